@@ -1,0 +1,1 @@
+//! The REST server and client of usher.

@@ -1,0 +1,149 @@
+//! What a workload was given, and how it loses it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Amounts, Key, Name, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Admission {
+    pub cluster_queue: Name,
+    pub pod_sets: Vec<Assignment>,
+}
+
+/// One PodSet's part of an admission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub name: Name,
+    pub count: u32,
+    /// Pods that it asked for and did without, through partial admission or because they were done.
+    pub forgone: u32,
+    /// For all `count` pods, in resource order.
+    pub charges: Vec<Charge>,
+    pub placement: Placing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Charge {
+    pub resource: Name,
+    pub flavor: Name,
+    pub amount: Amount,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Placing {
+    /// The flavor has no topology.
+    #[default]
+    None,
+    /// To be placed once the admission checks are ready.
+    Delayed,
+    Placed(Placement),
+}
+
+impl Placing {
+    pub fn placement(&self) -> Option<&Placement> {
+        match self {
+            Placing::Placed(placement) => Some(placement),
+            Placing::None | Placing::Delayed => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    /// Just the hostname label if that is the topology's last level, and otherwise every level.
+    pub levels: Vec<Name>,
+    /// What each pod takes of its node, its slot in `pods` included.
+    pub per_pod: Amounts,
+    /// In rank order.
+    pub runs: Vec<Run>,
+}
+
+/// Consecutive ranks on one node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    /// Empty while another scheduler's placement is not yet tied to a node.
+    pub node: Name,
+    pub pods: u32,
+    /// The node's value for each level. Left empty when that is just the node's name.
+    pub values: Vec<Name>,
+}
+
+impl Run {
+    pub fn domain(&self) -> &[Name] {
+        if self.values.is_empty() { std::slice::from_ref(&self.node) } else { &self.values }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CheckState {
+    #[default]
+    Pending,
+    Ready,
+    Retry,
+    Rejected,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Eviction {
+    pub reason: EvictionReason,
+    pub at: Timestamp,
+    /// When its quota is taken back unless it has stopped before. `None` waits for the report.
+    pub deadline: Option<Timestamp>,
+    pub then: AfterEviction,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EvictionReason {
+    Preempted {
+        cause: PreemptionCause,
+        by: Key,
+    },
+    PodsReadyTimeout,
+    AdmissionCheck {
+        check: Name,
+    },
+    ClusterQueueStopped,
+    LocalQueueStopped,
+    Deactivated(Deactivation),
+    NodeFailures {
+        nodes: Vec<Name>,
+    },
+    /// Its admission checks passed, and then its pods did not fit the nodes.
+    Unplaceable,
+    /// Another scheduler's eviction, in that scheduler's words.
+    Adopted {
+        reason: Name,
+        cause: Option<PreemptionCause>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PreemptionCause {
+    InClusterQueue,
+    InCohortReclamation,
+    InCohortFairSharing,
+    InCohortReclaimWhileBorrowing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AfterEviction {
+    Requeue,
+    /// Not to be queued before this time.
+    BackOff(Timestamp),
+    Deactivate(Deactivation),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Deactivation {
+    Requested,
+    CheckRejected { check: Name },
+    MaximumExecutionTimeExceeded,
+    RequeuingLimitExceeded,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    #[default]
+    Succeeded,
+    Failed,
+}

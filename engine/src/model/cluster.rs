@@ -1,0 +1,109 @@
+//! Nodes, their topology, and the settings that hold across a cluster.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amounts, Name, Resources, Selector, Span, Taint};
+
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub allocatable: Amounts,
+    pub ready: bool,
+    pub cordoned: bool,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Topology {
+    /// Node labels, widest first.
+    pub levels: Vec<Name>,
+}
+
+/// Volcano's HyperNode.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HyperNode {
+    pub tier: u32,
+    pub tier_name: Option<Name>,
+    pub members: Vec<HyperNodeMember>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HyperNodeMember {
+    Node(Name),
+    /// A regular expression, found anywhere in a node's name.
+    NodesMatching(Name),
+    NodesLabelled(Selector),
+    HyperNode(Name),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PriorityClass {
+    pub value: i32,
+    pub global_default: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LimitRange {
+    pub default_limits: Resources,
+    pub default_requests: Resources,
+    pub container: Bounds,
+    pub pod: Bounds,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub min: Resources,
+    pub max: Resources,
+}
+
+/// What scheduling reads of Kueue's Configuration. There is one, named [`Configuration::NAME`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Configuration {
+    /// Fair sharing is on when there is a strategy.
+    pub fair_strategies: Vec<FairStrategy>,
+    pub excluded_prefixes: Vec<Name>,
+    pub transformations: Vec<Transformation>,
+    pub pods_ready: Option<WaitForPodsReady>,
+    pub usage_sharing: Option<UsageSharing>,
+}
+
+impl Configuration {
+    pub const NAME: &str = "default";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FairStrategy {
+    LessThanOrEqualToFinalShare,
+    LessThanInitialShare,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transformation {
+    pub input: Name,
+    pub replace: bool,
+    pub multiply_by: Option<Name>,
+    pub outputs: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WaitForPodsReady {
+    pub timeout: Span,
+    /// How long pods that were ready may be unready again; `None` for no limit.
+    pub recovery_timeout: Option<Span>,
+    pub block_admission: bool,
+    /// `requeuingStrategy.timestamp: Creation`.
+    pub keep_queue_time: bool,
+    pub backoff_limit: Option<u32>,
+    pub backoff_base: Span,
+    pub backoff_max: Span,
+}
+
+/// `admissionFairSharing`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UsageSharing {
+    pub half_life: Span,
+    pub sampling_interval: Span,
+    /// 1 for a resource that is not listed.
+    pub weights: Resources,
+}

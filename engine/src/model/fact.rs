@@ -1,0 +1,144 @@
+//! The state as plain data: what a snapshot holds and what the digest sums.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Admission, CheckState, Deactivation, Eviction, Key, LogId, Name, NameMap, Object, Outcome, ScanPosition, Seq,
+    Settings, Span, Timestamp, WaitReason, Workload,
+};
+
+/// A place in a log: just after record `seq`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub seq: Seq,
+    /// The number of cycles so far.
+    pub cycle: u64,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fact {
+    /// Comes first.
+    Header {
+        log: LogId,
+        rules: u32,
+        settings: Settings,
+        position: Position,
+    },
+    Object(Arc<Object>),
+    Workload(Arc<Workload>, Status),
+    /// The verdict on the class that this workload belongs to.
+    Class(Key, Verdict),
+    /// A ClusterQueue's sticky workload.
+    Sticky(Name, Key),
+    Tree(TreeRoot, TreeStatus),
+    /// The recent usage of a LocalQueue.
+    Usage(Key, DecayedUsage),
+}
+
+/// Everything that has happened to a workload and still matters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// The record that created it.
+    pub submitted: Seq,
+    pub created: Timestamp,
+    pub queue_time: Timestamp,
+    /// How often it has been given quota.
+    pub attempt: u32,
+    pub evictions: u32,
+    /// Evictions for pods that were not ready in time.
+    pub requeues: u32,
+    /// Time spent admitted, in earlier attempts.
+    pub ran_for: Span,
+    pub inactive: Option<Box<Deactivation>>,
+    pub not_before: Option<Timestamp>,
+    pub reservation: Option<Box<Reservation>>,
+    pub last_eviction: Option<Box<Eviction>>,
+    pub scan: Option<Box<Scan>>,
+    /// Preemptions that it has started since the last outside change to its tree.
+    pub preemptions: u32,
+    /// A victim has stopped for it, so it goes first until it is admitted or gives up.
+    pub claim: bool,
+}
+
+/// Quota that a workload holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub admission: Arc<Admission>,
+    /// `None` if it was adopted.
+    pub cycle: Option<u64>,
+    pub at: Timestamp,
+    pub admitted_at: Option<Timestamp>,
+    pub checks: NameMap<CheckState>,
+    /// How long a check that asked for a retry wants it to wait.
+    pub retry_after: Option<Span>,
+    pub readiness: Readiness,
+    /// Its queue has been told to drain since it got its quota.
+    pub draining: bool,
+    /// Nodes that failed under its pods, each with the time from which the pods must move.
+    pub failed_nodes: NameMap<Timestamp>,
+    pub eviction: Option<Eviction>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Readiness {
+    #[default]
+    Starting,
+    Ready,
+    LostAt(Timestamp),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scan {
+    pub positions: Vec<ScanPosition>,
+    pub cycle: u64,
+    /// Its queue has admitted, evicted or released since.
+    pub outdated: bool,
+}
+
+/// What a cycle last decided of a class of equivalent workloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub reason: WaitReason,
+    pub cycle: u64,
+    /// The class is parked until its tree is woken by a later record than this.
+    pub parked_at: Option<Seq>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum TreeRoot {
+    Cohort(Name),
+    ClusterQueue(Name),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TreeStatus {
+    /// The last record that could help a parked class.
+    pub woken_at: Seq,
+    /// A hash of the scan positions after each cycle of the present run that has moved nothing else.
+    pub idle_scans: Vec<u64>,
+    pub asleep: bool,
+}
+
+/// Amounts here have 32 fractional bits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DecayedUsage {
+    pub consumed: NameMap<u128>,
+    /// Charged at each admission, until the next sample.
+    pub penalty: NameMap<u128>,
+    pub sampled_at: Timestamp,
+}
+
+/// A workload that has ended and left the engine's memory.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finished {
+    pub workload: Arc<Workload>,
+    /// As it was at the end, so with its last reservation.
+    pub status: Status,
+    pub priority: i32,
+    pub outcome: Outcome,
+    pub seq: Seq,
+    pub time: Timestamp,
+}

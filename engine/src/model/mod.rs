@@ -1,0 +1,31 @@
+//! The plain data that is logged, and that snapshots hold.
+//!
+//! Stored bytes and state digests follow the order of these fields and variants. Only ever append a variant.
+
+mod admission;
+mod change;
+mod cluster;
+mod fact;
+mod gang;
+mod names;
+mod object;
+mod pod;
+mod quantity;
+mod queue;
+mod record;
+mod time;
+mod workload;
+
+pub use admission::*;
+pub use change::*;
+pub use cluster::*;
+pub use fact::*;
+pub use gang::*;
+pub use names::*;
+pub use object::*;
+pub use pod::*;
+pub use quantity::*;
+pub use queue::*;
+pub use record::*;
+pub use time::*;
+pub use workload::*;

@@ -1,0 +1,225 @@
+//! The entries of the log.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, Span, Timestamp, Workload};
+
+/// A record's number. The genesis record is 1.
+pub type Seq = u64;
+pub type Digest = [u8; 32];
+pub type LogId = [u8; 16];
+
+/// The newest rules revision that this build decides by.
+pub const RULES: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: Seq,
+    /// Never before the time of the record ahead of it.
+    pub time: Timestamp,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Body {
+    Genesis { log: LogId, rules: u32 },
+    Input { input: Input, envelope: Envelope },
+    Cycle(Cycle),
+}
+
+/// Ties an input to the request that brought it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Empty if nobody signed in.
+    pub sender: Name,
+    /// How many more records the request has. No cycle comes between them.
+    pub remaining: u32,
+    /// Whether the object or workload did not exist before.
+    pub creates: bool,
+    /// On the request's first record.
+    pub idempotency: Option<Box<Idempotency>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Idempotency {
+    /// A hash of the sender and the key.
+    pub key: [u8; 16],
+    /// A hash of the request, which tells a retry from another use of the key.
+    pub request: [u8; 16],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Input {
+    Apply(Arc<Object>),
+    Submit(Arc<Workload>),
+    /// Takes over what another scheduler did with a workload.
+    Adopt {
+        workload: Key,
+        observed: Box<Observed>,
+    },
+    Delete {
+        kind: Kind,
+        key: Key,
+    },
+    Signal {
+        workload: Key,
+        signal: Signal,
+    },
+    /// Only moves the time.
+    Tick,
+    Settings(Settings),
+    /// Later records are under this rules revision.
+    Rules(u32),
+}
+
+/// What a runner, a check controller or an operator says of a workload.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    Finish(Outcome),
+    Stopped,
+    Ready(bool),
+    Activate,
+    Deactivate,
+    Check { check: Name, state: CheckState, retry_after: Option<Span> },
+}
+
+/// A workload's status, as another scheduler left it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Observed {
+    /// Its runs name no node yet, and `per_pod` and `forgone` are unset; the engine fills them in.
+    pub admission: Option<Admission>,
+    pub reserved_at: Option<Timestamp>,
+    pub admitted: bool,
+    pub admitted_at: Option<Timestamp>,
+    pub checks: NameMap<CheckState>,
+    pub ready: bool,
+    /// Under way if there is an admission, and otherwise the last one.
+    pub eviction: Option<Eviction>,
+    pub requeues: u32,
+    pub not_before: Option<Timestamp>,
+    pub ran_for: Span,
+    pub finished: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// No cycles run, and another scheduler's decisions arrive as inputs.
+    pub observe: bool,
+    /// An evicted workload keeps its quota past its grace period, until it is reported stopped.
+    pub wait_for_stop: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cycle {
+    /// Counts from 1.
+    pub number: u64,
+    /// In the order in which they were decided.
+    pub effects: Vec<Effect>,
+    /// Of the state after the cycle.
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    /// Reserves quota. The workload is admitted once `checks` are all ready.
+    Admit {
+        workload: Key,
+        admission: Arc<Admission>,
+        checks: Vec<Name>,
+    },
+    /// Replaces the admission of a workload that keeps running.
+    Amend {
+        workload: Key,
+        admission: Arc<Admission>,
+        why: Amendment,
+    },
+    Evict {
+        workload: Key,
+        eviction: Box<Eviction>,
+    },
+    /// Takes back the quota of an evicted workload.
+    Release {
+        workload: Key,
+    },
+    /// Ends a back-off.
+    Requeue {
+        workload: Key,
+    },
+    /// Leaves a head waiting. The reason is also that of every equivalent workload in its queue.
+    Wait {
+        workload: Key,
+        reason: WaitReason,
+        aside: Aside,
+    },
+    /// Sets where a head's next flavor search starts.
+    Scan {
+        workload: Key,
+        positions: Vec<ScanPosition>,
+    },
+    /// Folds each LocalQueue's present usage into its decaying average.
+    Sample,
+}
+
+impl Effect {
+    pub fn workload(&self) -> Option<&Key> {
+        match self {
+            Effect::Admit { workload, .. }
+            | Effect::Amend { workload, .. }
+            | Effect::Evict { workload, .. }
+            | Effect::Release { workload }
+            | Effect::Requeue { workload }
+            | Effect::Wait { workload, .. }
+            | Effect::Scan { workload, .. } => Some(workload),
+            Effect::Sample => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Amendment {
+    ScaledUp,
+    PlacedAfterChecks,
+    NodesReplaced,
+}
+
+/// What becomes of a head that was not admitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Aside {
+    /// It competes again in the next cycle.
+    Competing,
+    /// It stays its queue's head until it is admitted.
+    Sticky,
+    /// It and its equivalents wait for a change that could help.
+    Parked,
+}
+
+/// The code that a cycle logs for a waiting head. Evaluating it again gives the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum WaitReason {
+    NamespaceNotSelected,
+    InvalidRequests,
+    TooLarge,
+    ResourceNotCovered,
+    NoMatchingFlavor,
+    /// More than the queue could have even with its cohort idle.
+    ExceedsMaximumQuota,
+    InsufficientQuota,
+    /// Proved not to fit the nodes.
+    NoPlacement,
+    /// The placement search spent its steps, so a placement may exist.
+    PlacementBudgetSpent,
+    /// A head that came earlier in the cycle took or reserved the room.
+    LostToEarlierHead,
+    WaitingForVictims,
+    PreemptionLoop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScanPosition {
+    pub pod_set: u16,
+    pub group: u16,
+    /// An index into the group's flavors.
+    pub flavor: u16,
+}

@@ -1,0 +1,156 @@
+//! What a workload asks for.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{GangGap, Key, Labels, Name, PodTemplate, Span, Timestamp};
+
+/// A workload as it was submitted. Two equal values are the same submission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workload {
+    pub key: Key,
+    /// Only if the sender supplied one.
+    pub uid: Option<Name>,
+    /// Only if the sender supplied one.
+    pub created: Option<Timestamp>,
+    pub labels: Labels,
+    pub origin: Origin,
+    pub spec: WorkloadSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    #[default]
+    Direct,
+    /// Made from a job of some kind, in the same namespace.
+    Job(Owner),
+    /// Assembled by the engine from Pods, and from their PodGroup if they have one. It waits while there is a gap.
+    Pods { gap: Option<Box<GangGap>> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owner {
+    /// Such as `Job`, `JobSet` or `VolcanoJob`.
+    pub kind: Name,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkloadSpec {
+    pub terms: Terms,
+    pub active: bool,
+    pub pod_sets: Vec<PodSet>,
+    /// The fewest pods, over all PodSets, that it may start with.
+    pub min_total: Option<u32>,
+    /// A level that all PodSets together require or prefer.
+    pub topology: Option<Compactness>,
+}
+
+/// Where a workload queues, how urgently and for how long.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    pub queue: QueueRef,
+    /// Wins over the class.
+    pub priority: Option<i32>,
+    pub priority_class: Option<PriorityRef>,
+    /// Counted over all its admissions.
+    pub max_execution: Option<Span>,
+    /// How long it expects to run once admitted.
+    pub runtime: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QueueRef {
+    /// A LocalQueue of the workload's namespace.
+    Local(Name),
+    /// A Volcano Queue, which is open to every namespace.
+    Volcano(Name),
+}
+
+impl QueueRef {
+    pub fn name(&self) -> &Name {
+        let (QueueRef::Local(name) | QueueRef::Volcano(name)) = self;
+        name
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PriorityRef {
+    WorkloadPriorityClass(Name),
+    PriorityClass(Name),
+    /// The PriorityClass marked `globalDefault`, if there is one.
+    GlobalDefault,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodSet {
+    pub name: Name,
+    pub count: u32,
+    pub min_count: Option<u32>,
+    /// Pods that are done and will not be replaced.
+    pub reclaimable: u32,
+    pub template: Arc<PodTemplate>,
+    pub topology: Option<Arc<TopologyRequest>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TopologyRequest {
+    pub compactness: Option<Compactness>,
+    /// Outermost first.
+    pub slices: Vec<Slice>,
+    /// PodSets that share this name get one flavor, and one domain if a level is required.
+    pub group: Option<Name>,
+    pub ranks: RankLabels,
+}
+
+impl TopologyRequest {
+    /// Rank labels and a group name alone ask for no placement.
+    pub fn asks_for_placement(&self) -> bool {
+        self.compactness.is_some() || !self.slices.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Compactness {
+    Required(Level),
+    Preferred(Level),
+    Unconstrained,
+}
+
+impl Compactness {
+    pub fn level(&self) -> Option<&Level> {
+        match self {
+            Compactness::Required(level) | Compactness::Preferred(level) => Some(level),
+            Compactness::Unconstrained => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Level {
+    /// A node label that a Topology lists.
+    Label(Name),
+    /// The widest HyperNode tier that is at most this.
+    Tier(u32),
+    TierName(Name),
+    /// The narrowest HyperNode tier.
+    LowestTier,
+}
+
+/// Every `size` consecutive ranks share one domain of `level`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slice {
+    pub level: Level,
+    pub size: u32,
+}
+
+/// How a pod's labels give its rank.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RankLabels {
+    pub index: Option<Name>,
+    /// Subtracted from the index.
+    pub offset: u32,
+    pub sub_group_index: Option<Name>,
+    pub sub_group_count: Option<u32>,
+}

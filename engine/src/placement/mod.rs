@@ -1,0 +1,1 @@
+//! Nodes, their free capacity, and where pods go.

@@ -1,0 +1,1 @@
+//! Kueue, Volcano and Kubernetes objects to and from the types of usher.

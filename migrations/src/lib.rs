@@ -1,0 +1,1 @@
+//! The stored encodings of usher, one frozen module per format version.

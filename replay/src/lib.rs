@@ -1,0 +1,1 @@
+//! Any past state of an usher log: views, verification, explanations and simulation.

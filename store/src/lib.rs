@@ -1,0 +1,1 @@
+//! The hash-chained log, snapshots and indexes of usher.
