@@ -75,8 +75,6 @@ pub struct Reservation {
     /// How long a check that asked for a retry wants it to wait.
     pub retry_after: Option<Span>,
     pub readiness: Readiness,
-    /// Its queue has been told to drain since it got its quota.
-    pub draining: bool,
     /// Nodes that failed under its pods, each with the time from which the pods must move.
     pub failed_nodes: NameMap<Timestamp>,
     pub eviction: Option<Eviction>,
