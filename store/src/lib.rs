@@ -1,1 +1,43 @@
-//! The hash-chained log, snapshots and indexes of usher.
+//! The hash-chained log, snapshots and indexes of usher. docs/log-format.md gives the bytes.
+//!
+//! Records go in through [`Append`] and come out through [`History`]. The store never folds them: state reaches it,
+//! and leaves it, as a stream of facts.
+
+mod bundle;
+mod chain;
+mod data_dir;
+mod disk;
+mod error;
+mod frame;
+mod head_file;
+mod header;
+mod history;
+mod index;
+mod memory;
+mod operations;
+mod point;
+mod reader;
+mod records;
+mod recovery;
+mod retention;
+mod segment;
+mod snapshot;
+mod writer;
+
+pub use bundle::Bundle;
+pub use chain::{Append, Chain};
+pub use data_dir::DataDir;
+pub use disk::{Disk, DiskFile};
+#[cfg(feature = "simulation")]
+pub use disk::{Fault, SimulatedDisk};
+pub use error::{Error, Result};
+pub use history::{History, SaveSnapshot};
+pub use index::{Batch, Index, Receipt};
+pub use memory::{MemoryHistory, MemoryLog};
+pub use operations::{Salvaged, backup, copy, import, prune, salvage};
+pub use point::{Head, Point, Target};
+pub use reader::Reader;
+pub use records::{Entry, Frames, Records};
+pub use retention::snapshot_due;
+pub use snapshot::{Snapshot, StateAt};
+pub use writer::{Options, Writer};

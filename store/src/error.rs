@@ -1,0 +1,83 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use usher_engine::model::{Position, Seq};
+
+use crate::Target;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("there is no log in {}", path.display())]
+    NoLog { path: PathBuf },
+    #[error("{} already holds a log", path.display())]
+    NotEmpty { path: PathBuf },
+    #[error("{} is not a bundle", path.display())]
+    NotABundle { path: PathBuf },
+    #[error("another process is writing to {}", path.display())]
+    Locked { path: PathBuf },
+    #[error("{} is damaged at byte {offset}: {problem}", path.display())]
+    Damaged { path: PathBuf, offset: u64, problem: String },
+    #[error(transparent)]
+    Encoding(#[from] usher_migrations::Error),
+    /// The position lies before the checkpoint that the log starts from.
+    #[error("that position is no longer held: this log starts from a checkpoint at record {}", first.seq)]
+    Gone { first: Position },
+    #[error("there is no {target} yet: the log ends at record {}, with {} cycles", head.seq, head.cycle)]
+    PastHead { target: Target, head: Position },
+    #[error("record {seq} is out of order: {problem}")]
+    OutOfOrder { seq: Seq, problem: &'static str },
+    #[error("the two histories differ at record {seq}")]
+    Diverged { seq: Seq },
+    #[error("the log takes no more writes, because an earlier one failed")]
+    Stopped,
+    #[error("the index failed: {0}")]
+    Index(String),
+}
+
+impl Error {
+    /// What the user can do about it.
+    pub fn hint(&self) -> &'static str {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        use usher_migrations::Error::{Malformed, TooLarge, UnknownFormat};
+        match self {
+            Error::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded) => {
+                "free some disk space and try again; nothing that was acknowledged is lost"
+            }
+            Error::Io { .. } => "check the path, its permissions and the health of the disk",
+            Error::NoLog { .. } => "name the directory that `usher serve` or `usher simulate` was given as --data",
+            Error::NotEmpty { .. } => "name a new or empty directory",
+            Error::NotABundle { .. } => "name a file that `usher export` wrote",
+            Error::Locked { .. } => "stop that process, or use another data directory",
+            Error::Damaged { .. } => {
+                "restore a backup or fetch the file again; `usher salvage` copies the intact part of a data directory"
+            }
+            Error::Encoding(UnknownFormat { .. } | Malformed(_)) => "upgrade usher to the release that wrote this data",
+            Error::Encoding(TooLarge { .. }) => "split the object into smaller ones",
+            Error::Gone { .. } => "ask for a later position, or read the archive or log that holds the earlier records",
+            Error::PastHead { .. } => "ask for an earlier position",
+            Error::OutOfOrder { .. } => "this is a bug in usher; please report it",
+            Error::Diverged { .. } => "use a new directory, or one that holds an earlier copy of this same log",
+            Error::Stopped => "mend the cause of the first failure, then restart",
+            Error::Index(_) => "restart the server, which rebuilds the index from the log",
+        }
+    }
+
+    pub(crate) fn damaged(path: &Path, offset: u64, problem: impl Into<String>) -> Error {
+        Error::Damaged { path: path.to_owned(), offset, problem: problem.into() }
+    }
+}
+
+/// Names the file and the action in an I/O error.
+pub(crate) trait Doing<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> Doing<T> for io::Result<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause })
+    }
+}

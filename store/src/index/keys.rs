@@ -1,0 +1,156 @@
+//! The bytes of the index's keys and values. A change here raises `lifecycle::LAYOUT`.
+
+use usher_engine::model::{Key, Kind, Seq, Timestamp};
+
+use super::Receipt;
+use crate::frame::{read_varint, write_varint};
+use crate::point::take;
+use crate::{Error, Result};
+
+/// The first byte of a key.
+#[derive(Clone, Copy)]
+pub(super) enum Space {
+    /// -> the point covered
+    Covered,
+    /// kind, name, first seq -> the name's events in one batch
+    Mentions,
+    /// As `Mentions`, for a batch in which a workload finishes or is deleted.
+    Endings,
+    /// chunk number -> encoded finished workloads
+    Finished,
+    /// chunk number -> the hashes of their names, which fill the filter on opening
+    FinishedNames,
+    /// idempotency key -> receipt
+    Receipts,
+    /// last time, last seq -> idempotency keys, in the order in which they expire
+    Expiry,
+    /// first time, first seq -> (time, seq) pairs
+    Times,
+    /// first cycle, first seq -> (cycle, seq) pairs
+    Cycles,
+}
+
+/// What a record did to a name. Of a finish and a deletion in one record, the deletion sorts last and so stands.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Event {
+    pub seq: Seq,
+    pub what: What,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum What {
+    Mentioned,
+    Finished { chunk: u64, bytes: (u64, u64) },
+    Deleted,
+}
+
+impl Event {
+    pub(super) fn write(&self, out: &mut Vec<u8>) {
+        let fields: &[u64] = match self.what {
+            What::Mentioned => &[self.seq, 0],
+            What::Finished { chunk, bytes: (start, end) } => &[self.seq, 1, chunk, start, end],
+            What::Deleted => &[self.seq, 2],
+        };
+        fields.iter().for_each(|&field| write_varint(field, out));
+    }
+
+    pub(super) fn read_all(mut bytes: &[u8]) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        while !bytes.is_empty() {
+            let mut field = || read_varint(&mut bytes).ok_or_else(malformed);
+            let seq = field()?;
+            let what = match field()? {
+                0 => What::Mentioned,
+                1 => What::Finished { chunk: field()?, bytes: (field()?, field()?) },
+                _ => What::Deleted,
+            };
+            events.push(Event { seq, what });
+        }
+        Ok(events)
+    }
+}
+
+/// Sorts as [`Key`] does, and is the prefix of no other name's.
+pub(super) fn name(space: Space, kind: Kind, key: &Key) -> Vec<u8> {
+    let mut out = Vec::with_capacity(key.namespace.len() + key.name.len() + 12);
+    out.extend([space as u8, kind as u8]);
+    for part in [&key.namespace, &key.name] {
+        // UTF-8 has no byte 0xff, so adding one frees 0 to end the part.
+        out.extend(part.bytes().map(|byte| byte + 1));
+        out.push(0);
+    }
+    out
+}
+
+pub(super) fn numbered(mut stem: Vec<u8>, number: u64) -> Vec<u8> {
+    stem.extend(number.to_be_bytes());
+    stem
+}
+
+/// Undoes [`numbered`].
+pub(super) fn stem(key: &[u8]) -> &[u8] {
+    &key[..key.len().saturating_sub(8)]
+}
+
+pub(super) fn ordered(space: Space, ordinal: u64, seq: Seq) -> Vec<u8> {
+    numbered(numbered(vec![space as u8], ordinal), seq)
+}
+
+/// A time as a number that sorts the same way.
+pub(super) fn ordinal(time: Timestamp) -> u64 {
+    time.0.abs_diff(i64::MIN)
+}
+
+pub(super) fn receipt(key: &[u8; 16]) -> Vec<u8> {
+    [&[Space::Receipts as u8][..], key].concat()
+}
+
+pub(super) fn write_receipt(receipt: &Receipt) -> Vec<u8> {
+    let numbers = [receipt.first.to_le_bytes(), receipt.last.to_le_bytes(), receipt.time.0.to_le_bytes()];
+    [&receipt.request[..], numbers.as_flattened()].concat()
+}
+
+pub(super) fn read_receipt(mut bytes: &[u8]) -> Result<Receipt> {
+    if bytes.len() != 40 {
+        return Err(malformed());
+    }
+    Ok(Receipt {
+        request: take(&mut bytes),
+        first: u64::from_le_bytes(take(&mut bytes)),
+        last: u64::from_le_bytes(take(&mut bytes)),
+        time: Timestamp(i64::from_le_bytes(take(&mut bytes))),
+    })
+}
+
+/// Both numbers rise, so each pair is stored as its distance from the last.
+pub(super) fn write_pairs(pairs: &[(u64, Seq)]) -> Vec<u8> {
+    let (mut out, mut last) = (Vec::new(), (0, 0));
+    for &pair in pairs {
+        write_varint(pair.0.wrapping_sub(last.0), &mut out);
+        write_varint(pair.1.wrapping_sub(last.1), &mut out);
+        last = pair;
+    }
+    out
+}
+
+pub(super) fn read_pairs(mut bytes: &[u8]) -> Result<Vec<(u64, Seq)>> {
+    let (mut pairs, mut last) = (Vec::new(), (0u64, 0u64));
+    while !bytes.is_empty() {
+        let mut field = || read_varint(&mut bytes).ok_or_else(malformed);
+        last = (last.0.wrapping_add(field()?), last.1.wrapping_add(field()?));
+        pairs.push(last);
+    }
+    Ok(pairs)
+}
+
+pub(super) fn hash(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(take(&mut &blake3::hash(bytes).as_bytes()[..]))
+}
+
+pub(super) fn hash_name(key: &Key) -> u64 {
+    hash(&name(Space::Endings, Kind::Workload, key))
+}
+
+pub(super) fn malformed() -> Error {
+    Error::Index("an entry is malformed".to_owned())
+}

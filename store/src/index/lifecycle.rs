@@ -1,0 +1,158 @@
+//! Opening and closing, and deciding whether what is on disk can be trusted.
+//!
+//! sled does not survive a power cut, so a `STATE` file says either that all was synced, or in which boot of the
+//! machine the index was last open.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::{Mutex, RwLock};
+use std::time::Duration;
+
+use usher_engine::model::LogId;
+use usher_migrations::Format;
+
+use super::Index;
+use super::filter::Filter;
+use super::keys::{self, Space};
+use crate::disk::{RealDisk, publish};
+use crate::error::Doing;
+use crate::history::check_point;
+use crate::{Disk, Error, History, Point, Result};
+
+const LAYOUT: u32 = 1;
+const STATE: &str = "STATE";
+const CACHE_BYTES: u64 = 32 << 20;
+const POINT_BYTES: usize = 56;
+
+impl Index {
+    /// Opens the index of `log` in the data directory `dir`, whose writer the caller must be. An index that cannot
+    /// be trusted, or that does not match the log, is wiped and then covers nothing.
+    pub fn open(dir: &Path, log: &dyn History) -> Result<Index> {
+        let folder = dir.join("index");
+        let found = fs::read_to_string(folder.join(STATE)).ok();
+        let open_now = boot_id().map(|boot| state(log.log_id(), &format!("open in boot {boot}")));
+        let open_state = open_now.clone().unwrap_or_else(|| state(log.log_id(), "open"));
+        if found.is_some() && (found == open_now || found == Some(state(log.log_id(), "closed"))) {
+            write_state(&folder, &open_state)?;
+            match catch_unwind(AssertUnwindSafe(|| Index::load(&folder, log))) {
+                Ok(Ok(index)) => return Ok(index),
+                Ok(Err(error)) => tracing::warn!(%error, "wiping the index"),
+                Err(_) => tracing::warn!("wiping the index, on which sled panicked"),
+            }
+        }
+        wipe(&folder).doing("empty", &folder)?;
+        write_state(&folder, &open_state)?;
+        Index::load(&folder, log)
+    }
+
+    /// Makes the index durable, so that it outlasts a reboot. Merely dropping it counts as an unclean stop.
+    pub fn close(self) -> Result<()> {
+        self.checked(self.db.flush())?;
+        let Index { db, folder, .. } = self;
+        drop(db);
+        await_release(&folder);
+        // With no state, the index has failed, and must not be marked as sound.
+        let Ok(open) = fs::read_to_string(folder.join(STATE)) else { return Ok(()) };
+        sync_tree(&folder).doing("sync", &folder)?;
+        write_state(&folder, &format!("{}\nclosed\n", open.lines().next().unwrap_or_default()))
+    }
+
+    pub(super) fn distrust(&self) {
+        // If this fails too, the next opening still has its own checks.
+        let _ = fs::remove_file(self.folder.join(STATE));
+    }
+
+    fn load(folder: &Path, log: &dyn History) -> Result<Index> {
+        await_release(folder);
+        let db = sled::Config::new().path(folder.join("sled")).cache_capacity(CACHE_BYTES).open();
+        let db = db.map_err(|error| Error::Index(error.to_string()))?;
+        let covered = match db.get([Space::Covered as u8]).map_err(|error| Error::Index(error.to_string()))? {
+            Some(bytes) if bytes.len() == POINT_BYTES => Point::read(&mut &bytes[..]),
+            Some(_) => return Err(keys::malformed()),
+            None => Point::ORIGIN,
+        };
+        if covered.seq() > 0 {
+            check_point(log, covered)?;
+        }
+        let index = Index {
+            db,
+            folder: folder.to_owned(),
+            covered: RwLock::new(covered),
+            finished_names: Filter::new(),
+            request_keys: Filter::new(),
+            writing: Mutex::default(),
+        };
+        index.drop_uncovered_chunks()?;
+        index.fill_filters()?;
+        Ok(index)
+    }
+
+    /// A half-written batch's chunks of positions would overlap those of the batch that replaces it.
+    fn drop_uncovered_chunks(&self) -> Result<()> {
+        for space in [Space::Times, Space::Cycles] {
+            for row in self.db.scan_prefix([space as u8]).rev() {
+                let (key, pairs) = self.checked(row)?;
+                if keys::read_pairs(&pairs)?.first().is_some_and(|&(_, seq)| seq <= self.covered().seq()) {
+                    break;
+                }
+                self.checked(self.db.remove(key))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_filters(&self) -> Result<()> {
+        for row in self.db.scan_prefix([Space::FinishedNames as u8]) {
+            self.finished_names.extend(self.checked(row)?.1.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+        }
+        for row in self.db.scan_prefix([Space::Expiry as u8]) {
+            self.request_keys.extend(self.checked(row)?.1.as_chunks::<16>().0.iter().map(|key| keys::hash(key)));
+        }
+        Ok(())
+    }
+}
+
+fn state(log: LogId, condition: &str) -> String {
+    let (format, log) = (Format::CURRENT.number(), u128::from_be_bytes(log));
+    format!("layout {LAYOUT}, format {format}, log {log:032x}\n{condition}\n")
+}
+
+fn write_state(folder: &Path, state: &str) -> Result<()> {
+    let path = folder.join(STATE);
+    publish(&RealDisk, &path, |out| out.write_all(state.as_bytes()).doing("write", &path))
+}
+
+/// Only Linux has one.
+fn boot_id() -> Option<String> {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned())
+}
+
+/// The state goes first, so that a half-wiped index is never trusted.
+fn wipe(folder: &Path) -> io::Result<()> {
+    let unless_absent = |error: io::Error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) };
+    fs::remove_file(folder.join(STATE)).or_else(unless_absent)?;
+    fs::remove_dir_all(folder).or_else(unless_absent)?;
+    RealDisk.create_dir(folder)
+}
+
+/// sled's own threads may hold its file, and the lock on it, for a moment after it is dropped.
+fn await_release(folder: &Path) {
+    let Ok(file) = File::open(folder.join("sled/db")) else { return };
+    for _ in 0..200 {
+        if file.try_lock().is_ok() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// sled's `flush` is no fsync, and it never syncs its blobs or directories.
+fn sync_tree(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        return File::options().write(true).open(path)?.sync_all();
+    }
+    fs::read_dir(path)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
+    RealDisk.sync_dir(path)
+}

@@ -1,0 +1,166 @@
+//! What the server looks up without reading the log, kept in sled. All of it can be rebuilt.
+//!
+//! An insert is what costs, so a batch makes one for each name and each idempotency key, and packs all else into
+//! chunks under rising keys. The point covered is written last, and reads ignore whatever lies past it. So a batch
+//! is atomic without sled's own batches, which lock readers out, and writing one again does no harm.
+
+mod batch;
+mod filter;
+mod keys;
+mod lifecycle;
+mod write;
+
+use std::ops::Bound;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError, RwLock};
+
+use usher_engine::model::{Finished, Key, Kind, Seq, Span, Timestamp};
+use usher_migrations::Format;
+
+pub use batch::Batch;
+use filter::Filter;
+use keys::{Event, Space, What};
+
+use crate::{Error, Point, Result};
+
+/// How long an idempotency key lasts, in log time.
+const KEY_LIFETIME: Span = Span::seconds(24 * 60 * 60);
+
+/// Answers for the records up to [`Index::covered`]. Any thread may read while another writes.
+pub struct Index {
+    db: sled::Db,
+    folder: PathBuf,
+    covered: RwLock<Point>,
+    /// The workloads that have ever finished, and the idempotency keys. They keep a miss away from sled.
+    finished_names: Filter,
+    request_keys: Filter,
+    writing: Mutex<()>,
+}
+
+/// What is remembered of a request that had an idempotency key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub request: [u8; 16],
+    /// The request's first record.
+    pub first: Seq,
+    /// The last record of its commit.
+    pub last: Seq,
+    pub time: Timestamp,
+}
+
+impl Receipt {
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        now.since(self.time) >= KEY_LIFETIME
+    }
+}
+
+impl Index {
+    /// [`Point::ORIGIN`] if it covers nothing. The next batch starts here.
+    pub fn covered(&self) -> Point {
+        *self.covered.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The records that mention an object or a workload, in rising order.
+    pub fn mentions(&self, kind: Kind, key: &Key) -> Result<Vec<Seq>> {
+        let covered = self.covered().seq();
+        let mut events = self.events(Space::Mentions, kind, key)?;
+        events.extend(self.events(Space::Endings, kind, key)?);
+        let mut seqs: Vec<Seq> = events.iter().map(|event| event.seq).filter(|&seq| seq <= covered).collect();
+        seqs.sort_unstable();
+        seqs.dedup();
+        Ok(seqs)
+    }
+
+    /// The workload that had finished under this name at position `at`, unless it had been deleted by then.
+    pub fn finished(&self, key: &Key, at: Seq) -> Result<Option<Finished>> {
+        let at = at.min(self.covered().seq());
+        if !self.finished_names.may_hold(keys::hash_name(key)) {
+            return Ok(None);
+        }
+        self.standing(&self.events(Space::Endings, Kind::Workload, key)?, at)
+    }
+
+    /// All that [`Index::finished`] would find, in key order, after the key `after`. It reads as it is consumed.
+    pub fn list_finished(&self, after: Option<&Key>, at: Seq) -> impl Iterator<Item = Result<Finished>> + use<'_> {
+        let at = at.min(self.covered().seq());
+        let start = match after {
+            Some(key) => Bound::Excluded(keys::numbered(keys::name(Space::Endings, Kind::Workload, key), Seq::MAX)),
+            None => Bound::Included(vec![Space::Endings as u8]),
+        };
+        let mut rows = self.db.range((start, Bound::Excluded(vec![Space::Endings as u8 + 1]))).peekable();
+        let next_name = move || {
+            let first = rows.next()?;
+            Some(self.checked(first).and_then(|(name, value)| {
+                let mut events = Event::read_all(&value)?;
+                let same_name = |row: &Row| row.as_ref().is_ok_and(|(key, _)| keys::stem(key) == keys::stem(&name));
+                while let Some(Ok((_, value))) = rows.next_if(same_name) {
+                    events.extend(Event::read_all(&value)?);
+                }
+                self.standing(&events, at)
+            }))
+        };
+        std::iter::from_fn(next_name).filter_map(Result::transpose)
+    }
+
+    /// The request that used this idempotency key in the 24 hours before `now`.
+    pub fn receipt(&self, key: &[u8; 16], now: Timestamp) -> Result<Option<Receipt>> {
+        let covered = self.covered().seq();
+        if !self.request_keys.may_hold(keys::hash(key)) {
+            return Ok(None);
+        }
+        Ok(self.stored_receipt(key)?.filter(|receipt| receipt.last <= covered && !receipt.has_expired(now)))
+    }
+
+    /// The last indexed record at or before `time`.
+    pub fn seq_at_time(&self, time: Timestamp) -> Result<Option<Seq>> {
+        Ok(self.last_up_to(Space::Times, keys::ordinal(time))?.map(|(_, seq)| seq))
+    }
+
+    /// The record of a cycle, if it is indexed.
+    pub fn seq_of_cycle(&self, cycle: u64) -> Result<Option<Seq>> {
+        Ok(self.last_up_to(Space::Cycles, cycle)?.filter(|&(found, _)| found == cycle).map(|(_, seq)| seq))
+    }
+
+    fn events(&self, space: Space, kind: Kind, key: &Key) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        for row in self.db.scan_prefix(keys::name(space, kind, key)) {
+            events.extend(Event::read_all(&self.checked(row)?.1)?);
+        }
+        Ok(events)
+    }
+
+    /// The finished workload that a name's events leave standing at `at`.
+    fn standing(&self, events: &[Event], at: Seq) -> Result<Option<Finished>> {
+        let last = events.iter().filter(|event| event.seq <= at && event.what != What::Mentioned).max();
+        let Some(&Event { what: What::Finished { chunk, bytes: (start, end) }, .. }) = last else { return Ok(None) };
+        let chunk = self.checked(self.db.get(keys::numbered(vec![Space::Finished as u8], chunk)))?;
+        let bytes = chunk.as_ref().and_then(|chunk| chunk.get(start as usize..end as usize));
+        Ok(Some(Format::CURRENT.decode_finished(bytes.ok_or_else(keys::malformed)?)?))
+    }
+
+    fn stored_receipt(&self, key: &[u8; 16]) -> Result<Option<Receipt>> {
+        self.checked(self.db.get(keys::receipt(key)))?.map(|value| keys::read_receipt(&value)).transpose()
+    }
+
+    /// The last (ordinal, seq) pair of a space whose ordinal is at most `ordinal`.
+    fn last_up_to(&self, space: Space, ordinal: u64) -> Result<Option<(u64, Seq)>> {
+        let covered = self.covered().seq();
+        for row in self.db.range(vec![space as u8]..=keys::ordered(space, ordinal, Seq::MAX)).rev() {
+            let pairs = keys::read_pairs(&self.checked(row)?.1)?;
+            if let Some(pair) = pairs.into_iter().rfind(|&(held, seq)| held <= ordinal && seq <= covered) {
+                return Ok(Some(pair));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Once sled has failed, the next opening wipes the index.
+    fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
+        result.map_err(|error| {
+            self.distrust();
+            Error::Index(error.to_string())
+        })
+    }
+}
+
+type Row = sled::Result<(sled::IVec, sled::IVec)>;

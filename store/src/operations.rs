@@ -1,0 +1,142 @@
+//! Backup, import, prune and salvage: each copies records, with their hashes, from one log to another.
+
+use usher_engine::model::Seq;
+
+use crate::data_dir::Numbered;
+use crate::disk::publish;
+use crate::error::Doing;
+use crate::head_file::Slots;
+use crate::history::check_point;
+use crate::segment::Segment;
+use crate::{Append, DataDir, Error, Head, History, Options, Point, Reader, Result, StateAt, Target, Writer};
+
+/// What [`salvage`] could save.
+#[derive(Debug)]
+pub struct Salvaged {
+    /// Of the new log.
+    pub head: Point,
+    /// How far the damaged log claimed to reach, if `HEAD` could be read.
+    pub claimed: Option<Head>,
+    /// What is wrong with the source, if anything is.
+    pub damage: Option<Error>,
+}
+
+/// Appends what `target` lacks of `source`, up to record `until`, in the same commits. Returns its new end.
+pub fn copy(source: &dyn History, target: &mut dyn Append, until: Seq) -> Result<Point> {
+    copy_with(source, target, until, |_| Ok(()))?;
+    target.sync()?;
+    Ok(target.end())
+}
+
+/// Copies a log, which may be live, with its latest snapshot, then verifies the copy. An earlier backup of the same
+/// log in `target` is brought up to date. A backup is a data directory, so restoring is a backup the other way.
+pub fn backup(source: &dyn History, target: &DataDir) -> Result<Point> {
+    let mut writer = open_copy(source, target)?;
+    let head = copy(source, &mut writer, source.last()?.seq())?;
+    let first = source.first()?.seq();
+    if let Some(snapshot) = source.best_snapshot(head.seq())?.filter(|snapshot| snapshot.point().seq() > first) {
+        let (folder, path) =
+            (target.folder(Numbered::Snapshot), target.file(Numbered::Snapshot, snapshot.point().seq()));
+        target.disk.create_dir(&folder).doing("create", &folder)?;
+        publish(&*target.disk, &path, |out| snapshot.copy_to(out, &path))?;
+        Reader::open(target)?.thin_snapshots()?;
+    }
+    Reader::open(target)?.verify()
+}
+
+/// Makes a new data directory of a history, such as a bundle. A damaged source leaves nothing behind.
+pub fn import(source: &dyn History, target: &DataDir) -> Result<Point> {
+    if !target.numbers(Numbered::Segment)?.is_empty() {
+        return Err(Error::NotEmpty { path: target.path().to_owned() });
+    }
+    source.verify()?;
+    backup(source, target)
+}
+
+/// Makes the log start from `checkpoint`. The records up to it first go to `archive`, a log of its own that later
+/// prunes extend. The server must be stopped. If interrupted, it loses nothing and can be run again.
+pub fn prune(dir: &DataDir, checkpoint: StateAt<'_>, archive: &DataDir) -> Result<()> {
+    Reader::open(dir)?;
+    let _lock = Writer::open(dir, Options::default())?;
+    let (log, seq) = (Reader::open(dir)?, checkpoint.point().seq());
+    check_point(&log, checkpoint.point())?;
+    if seq == 0 {
+        return Ok(());
+    }
+    copy(&log, &mut open_copy(&log, archive)?, seq)?;
+    Reader::open(archive)?.verify()?;
+
+    let path = dir.file(Numbered::Checkpoint, seq);
+    publish(&*dir.disk, &path, |out| checkpoint.write(log.log_id(), out, &path))?;
+    for pair in dir.numbers(Numbered::Segment)?.windows(2).take_while(|pair| pair[1] <= seq + 1) {
+        dir.remove(Numbered::Segment, pair[0])?;
+        // One at a time, so that a crash leaves no hole among the segments.
+        dir.sync_log_folder()?;
+    }
+    for kind in [Numbered::Checkpoint, Numbered::Snapshot] {
+        dir.numbers(kind)?.into_iter().filter(|&old| old < seq).try_for_each(|old| dir.remove(kind, old))?;
+    }
+    Ok(())
+}
+
+/// Copies the whole commits that come before the first damage to a new directory. `dir` is only read.
+pub fn salvage(dir: &DataDir, target: &DataDir) -> Result<Salvaged> {
+    let no_log = || Error::NoLog { path: dir.path().to_owned() };
+    let oldest = *dir.numbers(Numbered::Segment)?.first().ok_or_else(no_log)?;
+    let log = Segment::open(dir.disk.clone(), &dir.file(Numbered::Segment, oldest), 0)?.log;
+
+    // `HEAD` may be what is damaged, so read towards a head that is never reached.
+    let mut endless = Point::ORIGIN;
+    endless.position.seq = Seq::MAX;
+    let whole = Reader::new(dir, log, Some(endless));
+    let mut intact = whole.first()?;
+    let mut records = whole.records_after(intact.seq())?;
+    loop {
+        match records.next_stored() {
+            Ok(Some(stored)) if stored.ends_commit => intact = stored.point,
+            Ok(Some(_)) => {}
+            Err(error) if intact.seq() == 0 || matches!(error, Error::Encoding(_)) => return Err(error),
+            Ok(None) | Err(_) => break,
+        }
+    }
+    Ok(Salvaged {
+        head: import(&Reader::new(dir, log, Some(intact)), target)?,
+        claimed: Slots::read(dir).ok().flatten().map(|slots| slots.newest.point.head()),
+        damage: Reader::open(dir).and_then(|reader| reader.verify()).err(),
+    })
+}
+
+/// As [`copy`], calling `committed` after each commit.
+pub(crate) fn copy_with<A: Append + ?Sized>(
+    source: &dyn History,
+    target: &mut A,
+    until: Seq,
+    mut committed: impl FnMut(&mut A) -> Result<()>,
+) -> Result<()> {
+    source.locate(Target::Seq(until))?;
+    check_point(source, target.end())?;
+    let mut records = source.records_after(target.end().seq())?;
+    while target.end().seq() < until
+        && let Some(stored) = records.next_stored()?
+    {
+        target.append_stored(stored.format, stored.bytes)?;
+        if stored.ends_commit || stored.point.seq() == until {
+            target.commit()?;
+            committed(target)?;
+        }
+    }
+    Ok(())
+}
+
+/// Opens a directory to copy `source` into. A new one starts where `source` does.
+fn open_copy(source: &dyn History, target: &DataDir) -> Result<Writer> {
+    let mut writer = Writer::open(target, Options { deferred: true, ..Options::default() })?;
+    match writer.reader() {
+        Some(earlier) if earlier.log_id() != source.log_id() => {
+            return Err(Error::NotEmpty { path: target.path().to_owned() });
+        }
+        Some(_) => {}
+        None => source.best_snapshot(source.first()?.seq())?.map_or(Ok(()), |start| writer.start_from(start))?,
+    }
+    Ok(writer)
+}

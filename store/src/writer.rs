@@ -1,0 +1,161 @@
+//! Appending to a data directory.
+
+use std::any::Any;
+use std::io::{Seek, SeekFrom, Write};
+
+use usher_engine::model::{Digest, LogId, Record, Seq};
+use usher_migrations::Format;
+
+use crate::data_dir::Numbered;
+use crate::disk::publish;
+use crate::error::Doing;
+use crate::frame::{Framer, Place};
+use crate::head_file::HeadFile;
+use crate::recovery::recover;
+use crate::segment::Segment;
+use crate::{Append, Chain, DataDir, DiskFile, Point, Reader, Result, Snapshot};
+
+/// How much deferred commits gather before they are written.
+const DEFERRED_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Commits become durable and visible only at [`Append::sync`], or when a segment fills. For simulations.
+    pub deferred: bool,
+    /// A segment of this size takes no further commit.
+    pub segment_bytes: u64,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { deferred: false, segment_bytes: 16 << 20 }
+    }
+}
+
+/// The one writer of a data directory. Dropping it releases the lock and discards what was not yet durable.
+pub struct Writer {
+    dir: DataDir,
+    options: Options,
+    framer: Framer,
+    /// The end of the last commit.
+    committed: Point,
+    /// `None` until a new log's first commit.
+    files: Option<Files>,
+    _lock: Box<dyn Any + Send>,
+}
+
+impl Writer {
+    /// Locks the directory, which is made if need be, and recovers its log. If it has none, [`Append::end`] is
+    /// [`Point::ORIGIN`], and the caller commits a genesis record.
+    pub fn open(dir: &DataDir, options: Options) -> Result<Writer> {
+        let lock = dir.lock()?;
+        let files = recover(dir)?;
+        let chain = files.as_ref().map_or_else(Chain::default, |files| Chain::after(files.log, files.end.before));
+        Ok(Writer { dir: dir.clone(), options, committed: chain.end(), framer: Framer::new(chain), files, _lock: lock })
+    }
+
+    /// A reader of this log. `None` before the genesis record.
+    pub fn reader(&self) -> Option<Reader> {
+        self.framer.log().map(|log| Reader::new(&self.dir, log, None))
+    }
+
+    /// Starts a new log from a checkpoint.
+    pub(crate) fn start_from(&mut self, checkpoint: Snapshot) -> Result<()> {
+        let (log, point) = (checkpoint.log_id(), checkpoint.point());
+        let path = self.dir.file(Numbered::Checkpoint, point.seq());
+        publish(&*self.dir.disk, &path, |out| checkpoint.copy_to(out, &path))?;
+        self.files = Some(Files::create(&self.dir, log, point)?);
+        (self.framer, self.committed) = (Framer::new(Chain::after(log, point)), point);
+        Ok(())
+    }
+
+    fn write_commits(&mut self) -> Result<()> {
+        let frames = self.framer.take_committed();
+        let Some(log) = self.framer.log().filter(|_| !frames.is_empty()) else { return Ok(()) };
+        let files = match &mut self.files {
+            Some(files) => files,
+            none => none.insert(Files::create(&self.dir, log, Point::ORIGIN)?),
+        };
+        if files.end.offset >= self.options.segment_bytes {
+            // So recovery never has to look behind the last segment.
+            files.sync()?;
+            (files.segment, files.end) = start_segment(&self.dir, log, files.end.before)?;
+        }
+        files.segment.write_all(&frames).doing("write", &files.end.path)?;
+        files.end.offset += frames.len() as u64;
+        files.end.before = self.committed;
+        Ok(())
+    }
+}
+
+impl Append for Writer {
+    fn end(&self) -> Point {
+        self.framer.end()
+    }
+
+    fn append(&mut self, record: &Record) -> Result<Digest> {
+        self.framer.append(record)
+    }
+
+    fn append_stored(&mut self, format: Format, record: &[u8]) -> Result<Digest> {
+        self.framer.append_stored(format, record)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.framer.commit()?;
+        self.committed = self.framer.end();
+        if !self.options.deferred {
+            self.sync()
+        } else if self.framer.committed_bytes() >= DEFERRED_BYTES {
+            let written = self.write_commits();
+            self.framer.stop_on_error(written)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.framer.sync()?;
+        let synced = self.write_commits().and_then(|()| self.files.as_mut().map_or(Ok(()), Files::sync));
+        self.framer.stop_on_error(synced)
+    }
+
+    fn appended_bytes(&self) -> u64 {
+        self.framer.appended_bytes()
+    }
+}
+
+/// `HEAD` and the last segment, open for writing.
+pub(crate) struct Files {
+    pub log: LogId,
+    pub head: HeadFile,
+    pub segment: Box<dyn DiskFile>,
+    /// Where the next frame goes.
+    pub end: Place,
+    pub synced: Seq,
+}
+
+impl Files {
+    fn create(dir: &DataDir, log: LogId, start: Point) -> Result<Files> {
+        let head = HeadFile::create(dir, log, start)?;
+        let (segment, end) = start_segment(dir, log, start)?;
+        Ok(Files { log, head, segment, end, synced: start.seq() })
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        if self.synced < self.end.before.seq() {
+            self.segment.sync().doing("sync", &self.end.path)?;
+            self.head.advance(self.end.before)?;
+            self.synced = self.end.before.seq();
+        }
+        Ok(())
+    }
+}
+
+fn start_segment(dir: &DataDir, log: LogId, before: Point) -> Result<(Box<dyn DiskFile>, Place)> {
+    let path = dir.file(Numbered::Segment, before.seq() + 1);
+    publish(&*dir.disk, &path, |out| Segment::write_header(out, log, before, &path))?;
+    let mut file = dir.disk.open_to_write(&path).doing("open", &path)?;
+    let offset = file.seek(SeekFrom::End(0)).doing("open", &path)?;
+    Ok((file, Place { path: path.into(), offset, before }))
+}
