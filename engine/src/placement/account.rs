@@ -1,0 +1,182 @@
+//! What the deciding code saw, as data for `why`.
+
+use std::collections::BTreeMap;
+
+use super::board::Board;
+use super::budget::{self, Budget};
+use super::eligibility::{Exclusion, Filter};
+use super::pack::Packer;
+use super::problem::{Problem, Unplaceable};
+use super::room::Overlay;
+use super::tree::{Domain, Tree};
+use super::{Fleet, Gang, Member, Refusal};
+use crate::model::{Name, Placement};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Account {
+    /// `None` if the gang can be placed now.
+    pub refusal: Option<Refusal>,
+    /// Set if no amount of room would help. There are no members then.
+    pub unplaceable: Option<Unplaceable>,
+    pub members: Vec<MemberAccount>,
+}
+
+/// Room is counted for the member alone, but for the leader of its group, and in whole slices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemberAccount {
+    pub eligible_nodes: u32,
+    pub ruled_out: Vec<RuledOut>,
+    /// The narrowest level that it, its group or the whole gang requires.
+    pub required: Option<Name>,
+    /// The roomiest domain of the required level, or the whole cluster if there is no such level or domain.
+    pub largest: DomainRoom,
+    /// The same with no admitted workload on the nodes.
+    pub largest_on_empty: DomainRoom,
+    /// The narrowest level that is required or preferred.
+    pub level: Option<Name>,
+    /// The best few domains of that level: those chosen, then others that hold the member, then the roomiest.
+    pub candidates: Vec<DomainRoom>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuledOut {
+    pub cause: Exclusion,
+    pub nodes: u32,
+    /// The first few, by name.
+    pub examples: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DomainRoom {
+    /// Empty for the whole cluster.
+    pub path: Vec<Name>,
+    /// How many of the member's pods it can take.
+    pub pods: u64,
+    /// Of candidates only: whether the gang's placement uses it.
+    pub chosen: bool,
+    /// Of candidates that hold the whole member only: the domains that it would use there, by level from the top.
+    pub spread: Vec<u64>,
+}
+
+const SHOWN: usize = 5;
+
+pub(super) fn account(
+    fleet: &Fleet,
+    sketch: &Overlay,
+    gang: &Gang,
+    outcome: Result<Vec<Placement>, Refusal>,
+) -> Account {
+    let members = Problem::new(fleet, gang).and_then(|_| {
+        let placed = |at: usize| outcome.as_ref().ok().map(|placements| &placements[at]);
+        (0..gang.members.len()).map(|at| member_account(fleet, sketch, gang, at, placed(at))).collect()
+    });
+    Account { refusal: outcome.err(), unplaceable: members.clone().err(), members: members.unwrap_or_default() }
+}
+
+fn member_account(
+    fleet: &Fleet,
+    sketch: &Overlay,
+    gang: &Gang,
+    at: usize,
+    placed: Option<&Placement>,
+) -> Result<MemberAccount, Unplaceable> {
+    // A member with nothing to place has no part, so ask about one more slice of it.
+    let mut asked = gang.clone();
+    if !Problem::new(fleet, gang)?.parts.iter().any(|part| part.member == at) {
+        let slice = gang.members[at].request.and_then(|request| request.slices.first()).map_or(1, |slice| slice.size);
+        asked.members[at] = Member { count: slice, kept: None, ..gang.members[at] };
+    }
+    let largest_on_empty = with_packer(&mut Board::new(fleet, None, &asked)?, at, largest).unwrap_or_default();
+    let mut board = Board::new(fleet, Some(sketch), &asked)?;
+    let (filter, required, wanted) = {
+        let ask = &board.problem.asks[at];
+        (ask.filter, ask.required, ask.wanted)
+    };
+    let used = placed.iter().flat_map(|placement| &placement.runs);
+    let used = used.filter_map(|run| filter.tree.position(fleet.nodes.slot(&run.node)?));
+    let mut chosen: Vec<usize> = used.map(|node| filter.tree.around(node, wanted).index).collect();
+    chosen.sort_unstable();
+
+    let (eligible_nodes, ruled_out) = sort_nodes(fleet, filter);
+    let level = |depth: usize| depth.checked_sub(1).map(|at| filter.tree.labels[at].clone());
+    Ok(MemberAccount {
+        eligible_nodes,
+        ruled_out,
+        required: level(required),
+        largest: with_packer(&mut board, at, largest).unwrap_or_default(),
+        largest_on_empty,
+        level: level(wanted),
+        candidates: with_packer(&mut board, at, |packer, _| candidates(packer, wanted, &chosen)).unwrap_or_default(),
+    })
+}
+
+/// Calls `read` with the packer of the member's first part, and the depth that is required of it.
+fn with_packer<T>(board: &mut Board, member: usize, read: impl FnOnce(&Packer, usize) -> T) -> Option<T> {
+    let problem = &board.problem;
+    let part = problem.parts.iter().position(|part| part.member == member)?;
+    let mut unit = *problem.units.iter().find(|unit| unit.parts().any(|held| held == part))?;
+    if unit.main != part {
+        (unit.main, unit.leader) = (part, None);
+    }
+    let required = problem.asks[member].required;
+    Some(read(&board.packer(unit), required))
+}
+
+fn largest(packer: &Packer, required: usize) -> DomainRoom {
+    let scope = packer.part.scope;
+    let depth = required.max(scope.depth);
+    let domains = packer.tree.below(scope, depth).rev().map(|index| Domain { depth, index });
+    let rooms = domains.map(|domain| (domain, packer.room_in(domain).unwrap_or(0)));
+    let roomiest = rooms.max_by_key(|(_, pods)| *pods).filter(|(_, pods)| *pods > 0);
+    roomiest.map_or_else(DomainRoom::default, |(domain, pods)| domain_room(packer.tree, domain, pods))
+}
+
+fn candidates(packer: &Packer, depth: usize, chosen: &[usize]) -> Vec<DomainRoom> {
+    let (tree, scope) = (packer.tree, packer.part.scope);
+    if depth == 0 {
+        return Vec::new();
+    }
+    let mut budget = Budget::new(budget::TIGHTENING);
+    let mut ranked = Vec::new();
+    for index in tree.below(tree.above(scope, scope.depth.min(depth)), depth) {
+        let domain = Domain { depth, index };
+        let inside = tree.overlap(scope, domain).unwrap_or(domain);
+        let (pods, is_chosen) = (packer.room_in(inside).unwrap_or(0), chosen.binary_search(&index).is_ok());
+        let before = packer.steps();
+        let packing = packer.holds(inside).then(|| packer.pack(inside, budget.left().min(budget::PACKING))).flatten();
+        budget.note(packer.steps() - before);
+        let preference = packing.map(|packing| {
+            let spread = packing.spread(tree);
+            let narrowest = spread.iter().take_while(|&&domains| domains == 1).count();
+            (spread, packer.table.snugness(tree, tree.around(packing.spots[0].0, narrowest)))
+        });
+        if pods > 0 || is_chosen {
+            ranked.push((!is_chosen, preference.is_none(), preference, std::cmp::Reverse(pods), index));
+        }
+    }
+    ranked.sort();
+    let shown = ranked.into_iter().take(SHOWN).map(|(passed_over, _, preference, pods, index)| DomainRoom {
+        chosen: !passed_over,
+        spread: preference.map_or_else(Vec::new, |(spread, _)| spread[..tree.labels.len()].to_vec()),
+        ..domain_room(tree, Domain { depth, index }, pods.0)
+    });
+    shown.collect()
+}
+
+fn domain_room(tree: &Tree, domain: Domain, pods: u64) -> DomainRoom {
+    DomainRoom { path: tree.domain_path(domain).to_vec(), pods, ..DomainRoom::default() }
+}
+
+fn sort_nodes(fleet: &Fleet, filter: Filter) -> (u32, Vec<RuledOut>) {
+    let mut by_cause: BTreeMap<Option<Exclusion>, Vec<&Name>> = BTreeMap::new();
+    for slot in fleet.nodes.present() {
+        by_cause.entry(filter.exclusion(&fleet.nodes, slot)).or_default().push(fleet.nodes.name(slot));
+    }
+    let eligible = by_cause.remove(&None).map_or(0, |names| names.len() as u32);
+    let ruled_out = by_cause.into_iter().filter_map(|(cause, mut names)| {
+        names.sort_unstable();
+        let examples = names.iter().take(SHOWN).copied().cloned().collect();
+        Some(RuledOut { cause: cause?, nodes: names.len() as u32, examples })
+    });
+    (eligible, ruled_out.collect())
+}

@@ -1,0 +1,108 @@
+//! A problem with the room that it is solved in. Units are put down and lifted again as the search goes.
+
+use std::sync::MutexGuard;
+
+use super::budget::Budget;
+use super::cache::{Cache, TableId};
+use super::pack::{Leader, Packer, Packing};
+use super::problem::{Layout, Problem, Unit, Unplaceable};
+use super::room::{Overlay, Room};
+use super::table::Table;
+use super::tree::{Domain, Spots};
+use super::{Fleet, Gang};
+
+pub(super) struct Board<'a> {
+    pub(super) problem: Problem<'a>,
+    pub(super) room: Room<'a>,
+    /// What is put down.
+    pub(super) layout: Layout,
+    cache: MutexGuard<'a, Cache>,
+    /// By part.
+    tables: Vec<TableId>,
+}
+
+/// The steps that putting pods on one node counts as, with the upkeep of the tables.
+const STEPS_PER_SPOT: usize = 40;
+
+impl<'a> Board<'a> {
+    /// With no `sketch`, the nodes are empty of other workloads.
+    pub(super) fn new(
+        fleet: &'a Fleet,
+        sketch: Option<&'a Overlay>,
+        gang: &Gang<'a>,
+    ) -> Result<Board<'a>, Unplaceable> {
+        let (problem, nodes) = (Problem::new(fleet, gang)?, &fleet.nodes);
+        let mut room = Room::new(nodes, sketch);
+        for (member, ask) in gang.members.iter().zip(&problem.asks) {
+            let Some(kept) = member.kept else { continue };
+            kept.failed.iter().filter_map(|name| nodes.slot(name)).for_each(|slot| room.bar(slot));
+            if sketch.is_none() {
+                let demand = nodes.demand(&kept.placement.per_pod);
+                for survivor in &ask.survivors {
+                    if let Some(slot) = nodes.slot(&survivor.run.node) {
+                        room.own.take(slot, &demand, survivor.ranks.len() as i128);
+                    }
+                }
+            }
+        }
+        let mut cache = fleet.cache.lock();
+        let tables = problem.parts.iter().map(|part| {
+            let (flavor, filter) = (gang.members[part.member].flavor, problem.asks[part.member].filter);
+            cache.open(&room, flavor, filter, &part.demand, &part.grains)
+        });
+        let tables = tables.collect();
+        Ok(Board { layout: vec![Spots::new(); problem.parts.len()], problem, room, cache, tables })
+    }
+
+    /// Brings these parts' tables up to date with what is put down.
+    pub(super) fn catch_up(&mut self, parts: impl Iterator<Item = usize>) {
+        parts.for_each(|part| self.cache.catch_up(self.tables[part], &self.room, self.problem.parts[part].tree));
+    }
+
+    /// As of the last [`Board::catch_up`].
+    pub(super) fn table(&self, part: usize) -> &Table {
+        self.cache.table(self.tables[part])
+    }
+
+    pub(super) fn packer(&mut self, unit: Unit) -> Packer<'_> {
+        self.catch_up(unit.parts());
+        let leader = |part: usize| Leader { demand: &self.problem.parts[part].demand, table: self.table(part) };
+        let (part, table, leader) = (&self.problem.parts[unit.main], self.table(unit.main), unit.leader.map(leader));
+        Packer::new(part, table, &self.room, leader, unit)
+    }
+
+    /// Packs a unit that is not down, with up to `effort` steps for making it tight.
+    pub(super) fn pack(&mut self, unit: Unit, scope: Domain, effort: u64, budget: &mut Budget) -> Option<Packing> {
+        let packer = self.packer(unit);
+        let packing = packer.pack(scope, effort.min(budget.left()));
+        budget.note(packer.steps() + STEPS_PER_SPOT * (1 + packing.as_ref().map_or(0, |packing| packing.spots.len())));
+        packing
+    }
+
+    pub(super) fn put(&mut self, unit: Unit, packing: Packing) {
+        if let Some((part, node)) = unit.leader.zip(packing.leader) {
+            self.replace(part, vec![(node, 1)]);
+        }
+        self.replace(unit.main, packing.spots);
+    }
+
+    pub(super) fn lift(&mut self, unit: Unit) -> Packing {
+        let leader = unit.leader.and_then(|part| self.replace(part, Spots::new()).first().map(|(node, _)| *node));
+        Packing { spots: self.replace(unit.main, Spots::new()), leader }
+    }
+
+    pub(super) fn lift_all(&mut self) -> Layout {
+        (0..self.layout.len()).map(|part| self.replace(part, Spots::new())).collect()
+    }
+
+    /// Returns where the part was.
+    pub(super) fn replace(&mut self, at: usize, spots: Spots) -> Spots {
+        let part = &self.problem.parts[at];
+        for (spots, sign) in [(&self.layout[at], -1), (&spots, 1)] {
+            for &(node, pods) in spots {
+                self.room.own.take(part.tree.slot(node), &part.demand, sign * i128::from(pods));
+            }
+        }
+        std::mem::replace(&mut self.layout[at], spots)
+    }
+}

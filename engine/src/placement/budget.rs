@@ -1,0 +1,45 @@
+//! Searches stop after a count of steps. These numbers are part of the rules: changing one changes decisions.
+
+/// For finding a placement of several shapes, or proving that there is none.
+pub(super) const FINDING: u64 = 20_000_000;
+/// For making a valid placement of several shapes tighter.
+pub(super) const TIGHTENING: u64 = 2_000_000;
+/// For making the placement of one shape tighter.
+pub(super) const PACKING: u64 = 200_000;
+
+#[derive(Debug)]
+pub(super) struct Budget {
+    left: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Spent;
+
+impl Budget {
+    pub(super) fn new(steps: u64) -> Budget {
+        Budget { left: steps }
+    }
+
+    pub(super) fn left(&self) -> u64 {
+        self.left
+    }
+
+    /// Counts work that goes on whether or not there is budget for it.
+    pub(super) fn note(&mut self, steps: usize) {
+        self.left = self.left.saturating_sub(steps as u64);
+    }
+
+    pub(super) fn spend(&mut self, steps: usize) -> Result<(), Spent> {
+        self.note(steps);
+        if self.left == 0 { Err(Spent) } else { Ok(()) }
+    }
+
+    /// Runs `work` on at most `steps` of what is left.
+    pub(super) fn lend<T>(&mut self, steps: u64, work: impl FnOnce(&mut Budget) -> T) -> T {
+        let lent = steps.min(self.left);
+        let mut share = Budget::new(lent);
+        let result = work(&mut share);
+        self.left -= lent - share.left;
+        result
+    }
+}

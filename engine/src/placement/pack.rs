@@ -1,0 +1,318 @@
+//! Places pods of one shape, and a leader with them. Whether they fit is exact, and takes no search.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use super::budget::Budget;
+use super::fronts;
+use super::nodes::Demand;
+use super::problem::{Part, Unit};
+use super::room::Room;
+use super::table::{Table, round};
+use super::tree::{Domain, Spots, Spread, Tree};
+
+pub(super) struct Packer<'a> {
+    pub(super) part: &'a Part<'a>,
+    pub(super) tree: &'a Tree,
+    pub(super) table: &'a Table,
+    pub(super) leader: Option<Leader<'a>>,
+    room: &'a Room<'a>,
+    unit: Unit,
+    steps: Cell<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Leader<'a> {
+    pub(super) demand: &'a Demand,
+    pub(super) table: &'a Table,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct Packing {
+    /// In path order.
+    pub(super) spots: Spots,
+    pub(super) leader: Option<usize>,
+}
+
+/// Which children to use, of the sets that are as small as can be.
+#[derive(Clone, Copy)]
+enum Pick {
+    /// Leaves the roomiest whole.
+    Snug,
+    /// Tends to need fewer domains further down.
+    Roomy,
+}
+
+/// The domain that takes the leader, what else it then holds, and how many domains that needs in all.
+struct Lead {
+    index: usize,
+    room: u64,
+    domains: usize,
+}
+
+impl Packing {
+    pub(super) fn spread(&self, tree: &Tree) -> Spread {
+        let (before, after) = self.spots.split_at(self.spots.partition_point(|&(node, _)| Some(node) < self.leader));
+        tree.spread(before.iter().map(|spot| spot.0).chain(self.leader).chain(after.iter().map(|spot| spot.0)))
+    }
+}
+
+impl<'a> Packer<'a> {
+    pub(super) fn new(
+        part: &'a Part,
+        table: &'a Table,
+        room: &'a Room,
+        leader: Option<Leader<'a>>,
+        unit: Unit,
+    ) -> Self {
+        Packer { part, tree: part.tree, table, leader, room, unit, steps: Cell::new(0) }
+    }
+
+    pub(super) fn steps(&self) -> usize {
+        self.steps.get()
+    }
+
+    pub(super) fn fits(&self, scope: Domain) -> bool {
+        let (depth, count) = (self.unit.required.max(scope.depth), self.part.count);
+        self.table.most(self.tree, scope, depth) >= count
+            && (self.leader.is_none() || self.table.holding(self.tree, scope, depth, count).any(|at| self.holds(at)))
+    }
+
+    pub(super) fn holds(&self, domain: Domain) -> bool {
+        self.table.room(domain) >= self.part.count && self.room_in(domain).is_some_and(|room| room >= self.part.count)
+    }
+
+    /// `None` only if it does not fit. `effort` limits the steps spent on making it tighter.
+    pub(super) fn pack(&self, scope: Domain, effort: u64) -> Option<Packing> {
+        let near = self.near(scope);
+        let scope = near.unwrap_or(scope);
+        if !self.unit.compact && self.leader.is_none() {
+            return self.scatter(scope);
+        }
+        let limit = self.steps() + effort as usize;
+        let depths = self.unit.required.max(scope.depth)..=self.tree.node_depth();
+        depths.rev().find_map(|depth| self.tightest_at(scope, depth, limit))
+    }
+
+    /// The pods that a domain can take, beside the leader if there is one. `None` if the leader does not fit.
+    pub(super) fn room_in(&self, domain: Domain) -> Option<u64> {
+        let room = self.table.room(domain);
+        let Some(leader) = self.leader else { return Some(room) };
+        self.count(4);
+        if leader.table.room(domain) == 0 {
+            return None;
+        }
+        if room == 0 {
+            return Some(0);
+        }
+        if domain.depth == self.tree.node_depth() {
+            let fit = self.room.fit_beside(self.tree.slot(domain.index), &self.part.demand, leader.demand);
+            return Some(round(fit, self.part.grains[domain.depth]));
+        }
+        let mut best = None;
+        for child in self.tree.children(domain).map(|index| Domain { depth: domain.depth + 1, index }) {
+            let beside = self.room_in(child).map(|left| self.table.room_less(domain, self.table.room(child) - left));
+            best = best.max(beside);
+            if best == Some(room) {
+                break;
+            }
+        }
+        best
+    }
+
+    fn count(&self, steps: usize) {
+        self.steps.set(self.steps.get() + steps);
+    }
+
+    /// The narrowest domain around a pod that stays which has room for all the new ones.
+    fn near(&self, scope: Domain) -> Option<Domain> {
+        (scope.depth + 1..=self.tree.node_depth()).rev().find_map(|depth| {
+            self.count(self.part.near.len());
+            let mut around = self.part.near.iter().map(|&node| self.tree.around(node, depth));
+            around.find(|&domain| self.tree.above(domain, scope.depth) == scope && self.fits(domain))
+        })
+    }
+
+    /// Pods that need not be close use up the scraps: the fullest leaf that holds them all, or the fullest leaves.
+    fn scatter(&self, scope: Domain) -> Option<Packing> {
+        let (tree, count) = (self.tree, self.part.count);
+        if self.table.room(scope) < count {
+            return None;
+        }
+        let leaves = tree.labels.len().max(scope.depth);
+        let depth = (scope.depth..leaves).find(|&depth| self.part.grains[depth] > 1).unwrap_or(leaves);
+        self.count(tree.below(scope, depth).len() / 8);
+        let mut shares = match self.table.snuggest(tree, scope, depth, count) {
+            Some(domain) => vec![(domain.index, count)],
+            None => self.table.fullest_first(tree, scope, depth, count),
+        };
+        shares.sort_unstable();
+        let mut packing = Packing::default();
+        for (index, pods) in shares {
+            self.descend(Domain { depth, index }, pods, false, Pick::Snug, &mut packing);
+        }
+        Some(packing)
+    }
+
+    /// The tightest packing inside one domain of this depth, given that no narrower domain holds it.
+    fn tightest_at(&self, scope: Domain, depth: usize, limit: usize) -> Option<Packing> {
+        let (tree, table, count) = (self.tree, self.table, self.part.count);
+        self.count(tree.below(scope, depth).len() / 8);
+        let first = table.snuggest(tree, scope, depth, count)?;
+        let at_least = |at| if at <= depth { 1 } else { count.div_ceil(table.most(tree, scope, at).max(1)).max(2) };
+        let floor: Spread = (1..=tree.node_depth()).map(at_least).collect();
+
+        let others = std::iter::once_with(|| {
+            let others = table.holding(tree, scope, depth, count).filter(|&domain| domain != first);
+            let mut heap: BinaryHeap<_> = others.map(|domain| Reverse(table.snugness(tree, domain))).collect();
+            self.count(heap.len());
+            std::iter::from_fn(move || heap.pop().map(|Reverse((.., index))| Domain { depth, index }))
+        });
+        let mut best: Option<(Spread, Packing)> = None;
+        for domain in [first].into_iter().chain(others.flatten()) {
+            self.try_domain(domain, &floor, limit, &mut best);
+            if best.as_ref().is_some_and(|(spread, _)| *spread <= floor || self.steps() >= limit) {
+                break;
+            }
+        }
+        best.map(|(_, packing)| packing)
+    }
+
+    /// Replaces `best` if this domain allows something tighter. Cheap ways come first; a bound says when to stop.
+    fn try_domain(&self, domain: Domain, floor: &Spread, limit: usize, best: &mut Option<(Spread, Packing)>) {
+        let offer = |best: &mut Option<(Spread, Packing)>, packing: Packing| {
+            let spread = packing.spread(self.tree);
+            self.count(packing.spots.len());
+            if best.as_ref().is_none_or(|(held, _)| spread < *held) {
+                *best = Some((spread, packing));
+            }
+        };
+        let meets =
+            |best: &Option<(Spread, Packing)>, bound: &Spread| best.as_ref().is_some_and(|best| best.0 <= *bound);
+        let is_first = best.is_none();
+        if !self.holds(domain) {
+            return;
+        }
+        if is_first {
+            offer(best, self.greedy(domain, Pick::Snug));
+        }
+        let mut bound = floor.clone();
+        for depth in domain.depth + 1..=self.tree.node_depth() {
+            if meets(best, &bound) || self.steps() >= limit {
+                return;
+            }
+            bound[depth - 1] = bound[depth - 1].max(self.fewest(depth, self.tree.below(domain, depth)) as u64);
+        }
+        for pick in [Pick::Snug, Pick::Roomy].into_iter().skip(is_first.into()) {
+            if !meets(best, &bound) {
+                offer(best, self.greedy(domain, pick));
+            }
+        }
+        if let Some((spread, _)) = best.as_ref().filter(|(spread, _)| *spread > bound) {
+            let allowed = limit.saturating_sub(self.steps()) as u64;
+            let mut budget = Budget::new(allowed);
+            let tighter = fronts::tighter_than(self, domain, spread, &mut budget);
+            self.count((allowed - budget.left()) as usize);
+            tighter.into_iter().for_each(|packing| offer(best, packing));
+        }
+    }
+
+    fn greedy(&self, domain: Domain, pick: Pick) -> Packing {
+        let mut packing = Packing::default();
+        self.descend(domain, self.part.count, self.leader.is_some(), pick, &mut packing);
+        packing
+    }
+
+    /// Shares pods that are known to fit among as few children as possible, and so on down.
+    fn descend(&self, domain: Domain, pods: u64, with_leader: bool, pick: Pick, packing: &mut Packing) {
+        if domain.depth == self.tree.node_depth() {
+            packing.spots.extend((pods > 0).then_some((domain.index, pods)));
+            packing.leader = packing.leader.or(with_leader.then_some(domain.index));
+            return;
+        }
+        let (depth, children) = (domain.depth + 1, self.tree.children(domain));
+        let lead = with_leader.then(|| self.lead(depth, children.clone(), pods)).flatten();
+        let led = lead.map(|lead| (lead.index, lead.room.min(pods)));
+        let mut others = self.roomiest_first(depth, children);
+        others.retain(|&(index, _)| led.is_none_or(|(leads, _)| leads != index));
+        let mut shares = cover(others, pods - led.map_or(0, |(_, pods)| pods), pick);
+        shares.extend(led);
+        shares.sort_unstable();
+        for (index, pods) in shares {
+            self.descend(Domain { depth, index }, pods, led.is_some_and(|(leads, _)| leads == index), pick, packing);
+        }
+    }
+
+    /// No packing uses fewer of these domains.
+    fn fewest(&self, depth: usize, domains: Range<usize>) -> usize {
+        match self.leader {
+            Some(_) => self.lead(depth, domains, self.part.count).map_or(0, |lead| lead.domains),
+            None => totals(&self.roomiest_first(depth, domains)).partition_point(|&total| total < self.part.count),
+        }
+    }
+
+    /// Puts the leader where the fewest domains are needed, and then where it displaces the fewest pods.
+    fn lead(&self, depth: usize, domains: Range<usize>, pods: u64) -> Option<Lead> {
+        let sorted = self.roomiest_first(depth, domains.clone());
+        let totals = totals(&sorted);
+        let covering = |pods: u64| Some(totals.partition_point(|&total| total < pods)).filter(|&n| n < totals.len());
+        let option = |index: usize| {
+            let (alone, room) = (self.table.row(depth)[index], self.room_in(Domain { depth, index })?);
+            let rest = pods.saturating_sub(room);
+            let others = covering(rest)?;
+            let is_among_them = others > 0 && (alone, index) >= (sorted[others - 1].1, sorted[others - 1].0);
+            let domains = if is_among_them { covering(rest + alone)? } else { others + 1 };
+            Some((
+                (domains, if domains == 1 { alone } else { alone - room }, Reverse(room)),
+                Lead { index, room, domains },
+            ))
+        };
+        domains.filter_map(option).min_by_key(|(key, _)| *key).map(|(_, lead)| lead)
+    }
+
+    /// Domains with their room. Of equals, the first in path order comes last, where [`cover`] ends up.
+    fn roomiest_first(&self, depth: usize, domains: Range<usize>) -> Vec<(usize, u64)> {
+        self.count(8 + 2 * domains.len());
+        let room = self.table.row(depth);
+        let mut sorted = Vec::with_capacity(domains.len());
+        sorted.extend(domains.rev().map(|index| (index, room[index])).filter(|(_, room)| *room > 0));
+        sorted.sort_by_key(|&(_, room)| Reverse(room));
+        sorted
+    }
+}
+
+/// Shares `pods` among as few of these domains, which are roomiest first, as can hold them.
+fn cover(mut sorted: Vec<(usize, u64)>, pods: u64, pick: Pick) -> Vec<(usize, u64)> {
+    let totals = totals(&sorted);
+    let needed = totals.partition_point(|&total| total < pods);
+    let (mut at, mut left) = (0, pods);
+    for taken in 0..needed {
+        let still = needed - taken;
+        if still == 1 || matches!(pick, Pick::Snug) {
+            while at + still < sorted.len() && totals[at + 1 + still] - totals[at + 1] >= left {
+                at += 1;
+            }
+        }
+        left = left.saturating_sub(sorted[at].1);
+        sorted[taken] = sorted[at];
+        at += 1;
+    }
+    sorted.truncate(needed);
+    sorted.sort_unstable_by_key(|&(index, room)| (Reverse(room), index));
+    left = pods;
+    for (_, share) in &mut sorted {
+        *share = left.min(*share);
+        left -= *share;
+    }
+    sorted
+}
+
+/// The room of the first 0, 1, 2, ... domains.
+fn totals(domains: &[(usize, u64)]) -> Vec<u64> {
+    let mut totals = Vec::with_capacity(domains.len() + 1);
+    totals.push(0);
+    domains.iter().for_each(|(_, room)| totals.push(totals[totals.len() - 1] + room));
+    totals
+}

@@ -1,0 +1,280 @@
+//! A gang restated for the search: levels as depths, and only the pods that need a place.
+
+use std::ops::Range;
+
+use super::eligibility::Filter;
+use super::kept::{self, Survivor};
+use super::nodes::Demand;
+use super::tree::{Domain, Grains, Spots, Tree};
+use super::{Fleet, Gang, Member};
+use crate::model::{Compactness, Level, Name, Placement, Run};
+
+/// Why a gang cannot be placed however much room there is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unplaceable {
+    NoTopology {
+        flavor: Name,
+    },
+    NoSuchLevel {
+        flavor: Name,
+        level: Level,
+    },
+    /// A size is 0 or does not divide the count or the slice around it, or the levels widen.
+    UnevenSlices,
+    /// The pods that stay are not in one known domain of a level that binds the others.
+    Unpinnable,
+}
+
+pub(super) struct Problem<'a> {
+    /// One for each member.
+    pub(super) asks: Vec<Ask<'a>>,
+    pub(super) parts: Vec<Part<'a>>,
+    pub(super) units: Vec<Unit>,
+    /// Required levels that span units.
+    pub(super) ties: Vec<Tie>,
+    /// Whether several units were asked to be compact together.
+    pub(super) together: bool,
+}
+
+pub(super) struct Ask<'a> {
+    pub(super) filter: Filter<'a>,
+    /// The narrowest depth that it, its group or the whole gang requires; 0 for none.
+    pub(super) required: usize,
+    /// That, or the narrowest that is preferred.
+    pub(super) wanted: usize,
+    /// The depths and sizes of its slices, outermost first.
+    pub(super) layers: Vec<(usize, u32)>,
+    pub(super) survivors: Vec<Survivor<'a>>,
+}
+
+/// Interchangeable pods of one member: all of them, unless some stay where they are.
+pub(super) struct Part<'a> {
+    pub(super) member: usize,
+    pub(super) tree: &'a Tree,
+    pub(super) demand: Demand,
+    pub(super) count: u64,
+    pub(super) grains: Grains,
+    pub(super) scope: Domain,
+    /// Nodes to stay close to, most wanted first.
+    pub(super) near: Vec<usize>,
+    ranks: Vec<Range<u32>>,
+}
+
+/// What is packed in one go: a part, with its group's one-pod leader if it has one.
+#[derive(Clone, Copy)]
+pub(super) struct Unit {
+    pub(super) main: usize,
+    pub(super) leader: Option<usize>,
+    pub(super) required: usize,
+    /// Whether its spread counts.
+    pub(super) compact: bool,
+}
+
+/// Parts that must share one domain, each with the level's depth in its own tree.
+pub(super) type Tie = Vec<(usize, usize)>;
+/// Where each part's pods are, in path order.
+pub(super) type Layout = Vec<Spots>;
+
+impl Unit {
+    pub(super) fn parts(self) -> impl Iterator<Item = usize> + Clone {
+        [self.main].into_iter().chain(self.leader)
+    }
+}
+
+impl<'a> Ask<'a> {
+    pub(super) fn new(fleet: &'a Fleet, gang: &Gang<'a>, member: &Member<'a>) -> Result<Ask<'a>, Unplaceable> {
+        let name = || member.flavor.clone();
+        let (flavor, tree) = fleet.flavor(member.flavor).ok_or_else(|| Unplaceable::NoTopology { flavor: name() })?;
+        let depth_of = |level: &Level| {
+            tree.depth_of(level).ok_or_else(|| Unplaceable::NoSuchLevel { flavor: name(), level: level.clone() })
+        };
+        let (mut required, mut wanted, mut tier_depth) = (0, 0, 0);
+        let mates = gang.members.iter().filter(|other| group(other).is_some() && group(other) == group(member));
+        for compactness in mates.chain([member]).filter_map(compactness).chain(gang.whole) {
+            let depth = compactness.level().map_or(Ok(0), depth_of)?;
+            wanted = wanted.max(depth);
+            if let Compactness::Required(_) = compactness {
+                (required, tier_depth) = (required.max(depth), tier_depth.max(tree.tier_depth(depth)));
+            }
+        }
+        let mut layers: Vec<(usize, u32)> = Vec::new();
+        for slice in member.request.iter().flat_map(|request| &request.slices) {
+            let (depth, (outer_depth, outer_size)) =
+                (depth_of(&slice.level)?, *layers.last().unwrap_or(&(0, member.count)));
+            if slice.size == 0 || outer_size % slice.size != 0 || depth < outer_depth {
+                return Err(Unplaceable::UnevenSlices);
+            }
+            tier_depth = tier_depth.max(tree.tier_depth(depth));
+            layers.push((depth, slice.size));
+        }
+        let filter = Filter { tree, flavor, rules: member.rules, tier_depth };
+        Ok(Ask { filter, required, wanted, layers, survivors: kept::survivors(member, &fleet.nodes, tree) })
+    }
+
+    pub(super) fn grains(&self, first_layer: usize) -> Grains {
+        let mut grains = Grains::from_elem(1, self.filter.tree.node_depth() + 1);
+        for &(depth, size) in &self.layers[first_layer..] {
+            grains[depth] = grains[depth].max(size.into());
+        }
+        grains
+    }
+}
+
+impl<'a> Problem<'a> {
+    pub(super) fn new(fleet: &'a Fleet, gang: &Gang<'a>) -> Result<Problem<'a>, Unplaceable> {
+        let asks = gang.members.iter().map(|member| Ask::new(fleet, gang, member)).collect::<Result<_, _>>()?;
+        let mut problem = Problem { asks, parts: Vec::new(), units: Vec::new(), ties: Vec::new(), together: false };
+        for (at, member) in gang.members.iter().enumerate() {
+            let is_mate = |&other: &usize| group(member).is_some() && group(&gang.members[other]) == group(member);
+            if !(0..at).any(|other| is_mate(&other)) {
+                let mates: Vec<usize> = [at].into_iter().chain((at + 1..gang.members.len()).filter(is_mate)).collect();
+                problem.add_group(fleet, gang, &mates)?;
+            }
+        }
+        if let Some(whole) = gang.whole.filter(|whole| whole.level().is_some()) {
+            let everyone: Vec<usize> = (0..gang.members.len()).collect();
+            problem.together = problem.units.len() > 1 && problem.asks.iter().all(|ask| ask.survivors.is_empty());
+            problem.bind(&everyone, 0, 0, std::iter::once(whole))?;
+        }
+        Ok(problem)
+    }
+
+    pub(super) fn scopes(&self) -> Vec<Domain> {
+        self.parts.iter().map(|part| part.scope).collect()
+    }
+
+    pub(super) fn placements(&self, gang: &Gang, mut layout: Layout) -> Vec<Placement> {
+        for unit in &self.units {
+            if let Some(&(leader, _)) = unit.leader.and_then(|leader| layout[leader].first()) {
+                let tree = self.parts[unit.main].tree;
+                // Every domain's nodes stay adjacent, so slices stay whole.
+                let shares = |node, depth| tree.around(node, depth) == tree.around(leader, depth);
+                let apart = |node| (1..=tree.node_depth()).rev().take_while(|&depth| !shares(node, depth)).count();
+                layout[unit.main].sort_by_cached_key(|&(node, _)| apart(node));
+            }
+        }
+        let placement = |(at, member): (usize, &Member)| Placement {
+            levels: self.asks[at].filter.tree.listed_levels().to_vec(),
+            per_pod: member.per_pod.clone(),
+            runs: self.runs(at, member, &layout),
+        };
+        gang.members.iter().enumerate().map(placement).collect()
+    }
+
+    /// Adds a group, or a member that is in none.
+    fn add_group(&mut self, fleet: &'a Fleet, gang: &Gang<'a>, members: &[usize]) -> Result<(), Unplaceable> {
+        let (first_part, first_unit) = (self.parts.len(), self.units.len());
+        for &member in members {
+            let (ask, Member { count, per_pod, .. }) = (&self.asks[member], gang.members[member]);
+            let tree = ask.filter.tree;
+            for gap in kept::gaps(count, &ask.survivors, &ask.layers, tree)? {
+                let mut near = kept::nearest(&ask.survivors, gap.ranks[0].start);
+                let others = self.asks.iter().enumerate().filter(|(other, _)| *other != member);
+                for (_, other) in others.filter(|(other, _)| gang.whole.is_some() || members.contains(other)) {
+                    near.extend(other.nodes_in(tree).flatten());
+                }
+                let count = gap.ranks.iter().map(|ranks| ranks.len() as u64).sum();
+                let (demand, grains) = (fleet.nodes.demand(per_pod), ask.grains(gap.first_layer));
+                self.units.push(Unit { main: self.parts.len(), leader: None, required: 0, compact: ask.wanted > 0 });
+                self.parts.push(Part { member, tree, demand, count, grains, scope: gap.scope, near, ranks: gap.ranks });
+            }
+        }
+        if let [one, other] = &self.parts[first_part..]
+            && std::ptr::eq(one.tree, other.tree)
+            && one.count.min(other.count) == 1
+            && members.iter().all(|&member| self.asks[member].survivors.is_empty())
+        {
+            let (leader, main) =
+                if one.count == 1 { (first_part, first_part + 1) } else { (first_part + 1, first_part) };
+            self.units.pop();
+            self.units[first_unit] = Unit { main, leader: Some(leader), ..self.units[first_unit] };
+        }
+        self.bind(members, first_part, first_unit, members.iter().filter_map(|&at| compactness(&gang.members[at])))
+    }
+
+    /// Keeps these members, whose parts and units are the latest ones, within one domain of each required level.
+    fn bind<'c>(
+        &mut self,
+        members: &[usize],
+        first_part: usize,
+        first_unit: usize,
+        asked: impl Iterator<Item = &'c Compactness>,
+    ) -> Result<(), Unplaceable> {
+        let is_pinned = members.iter().any(|&member| !self.asks[member].survivors.is_empty());
+        for compactness in asked {
+            let Compactness::Required(level) = compactness else { continue };
+            let depth = |part: &Part| part.tree.depth_of(level).unwrap_or(0);
+            if is_pinned {
+                for part in &mut self.parts[first_part..] {
+                    let tree = part.tree;
+                    let stayed = members.iter().flat_map(|&member| self.asks[member].nodes_in(tree));
+                    let pin = kept::pin(tree, depth(part), stayed)?;
+                    part.scope = tree.overlap(part.scope, pin).ok_or(Unplaceable::Unpinnable)?;
+                }
+            } else if let [unit] = &mut self.units[first_unit..] {
+                unit.required = unit.required.max(depth(&self.parts[unit.main]));
+            } else if first_part < self.parts.len() {
+                let tie = (first_part..self.parts.len()).map(|at| (at, depth(&self.parts[at]))).collect();
+                if !self.ties.contains(&tie) {
+                    self.ties.push(tie);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn runs(&self, at: usize, member: &Member, layout: &Layout) -> Vec<Run> {
+        let Ask { filter: Filter { tree, .. }, survivors, .. } = &self.asks[at];
+        let own = self.parts.iter().zip(layout).filter(|(part, _)| part.member == at);
+        if survivors.is_empty() {
+            return own.flat_map(|(_, spots)| spots).map(|&(node, pods)| tree.run(node, pods as u32)).collect();
+        }
+        let same_levels = member.kept.is_some_and(|kept| kept.placement.levels == tree.listed_levels());
+        let stay = |Survivor { ranks, run, node }: &Survivor| match node {
+            Some(node) if !same_levels => (ranks.start, tree.run(*node, ranks.len() as u32)),
+            _ => (ranks.start, Run { pods: ranks.len() as u32, ..Run::clone(run) }),
+        };
+        let mut runs: Vec<(u32, Run)> = survivors.iter().map(stay).collect();
+        own.for_each(|(part, spots)| part.fill(spots, &mut runs));
+        runs.sort_by_key(|(first_rank, _)| *first_rank);
+        runs.dedup_by(|(_, next), (_, run)| {
+            let joins = next.node == run.node && next.values == run.values;
+            run.pods += if joins { next.pods } else { 0 };
+            joins
+        });
+        runs.into_iter().map(|(_, run)| run).collect()
+    }
+}
+
+impl Ask<'_> {
+    /// Where its survivors are in a tree that may not be its own.
+    fn nodes_in(&self, tree: &Tree) -> impl Iterator<Item = Option<usize>> {
+        self.survivors.iter().map(|survivor| tree.position(self.filter.tree.slot(survivor.node?)))
+    }
+}
+
+impl Part<'_> {
+    /// Deals its ranks out to the spots, as runs with their first ranks.
+    fn fill(&self, spots: &Spots, runs: &mut Vec<(u32, Run)>) {
+        let mut spots = spots.iter().map(|&(node, pods)| (node, pods as u32));
+        let mut rest = None;
+        for mut ranks in self.ranks.iter().cloned() {
+            while !ranks.is_empty()
+                && let Some((node, pods)) = rest.take().or_else(|| spots.next())
+            {
+                let taken = pods.min(ranks.end - ranks.start);
+                runs.push((ranks.start, self.tree.run(node, taken)));
+                ranks.start += taken;
+                rest = (taken < pods).then(|| (node, pods - taken));
+            }
+        }
+    }
+}
+
+fn group<'a>(member: &Member<'a>) -> Option<&'a Name> {
+    member.request?.group.as_ref()
+}
+
+fn compactness<'a>(member: &Member<'a>) -> Option<&'a Compactness> {
+    member.request?.compactness.as_ref()
+}
