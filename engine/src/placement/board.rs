@@ -22,7 +22,8 @@ pub(super) struct Board<'a> {
 }
 
 /// The steps that putting pods on one node counts as, with the upkeep of the tables.
-const STEPS_PER_SPOT: usize = 40;
+const STEPS_PER_SPOT: usize = 200;
+const STEPS_PER_PACKING_STEP: usize = 8;
 
 impl<'a> Board<'a> {
     /// With no `sketch`, the nodes are empty of other workloads.
@@ -74,8 +75,11 @@ impl<'a> Board<'a> {
     /// Packs a unit that is not down, with up to `effort` steps for making it tight.
     pub(super) fn pack(&mut self, unit: Unit, scope: Domain, effort: u64, budget: &mut Budget) -> Option<Packing> {
         let packer = self.packer(unit);
-        let packing = packer.pack(scope, effort.min(budget.left()));
-        budget.note(packer.steps() + STEPS_PER_SPOT * (1 + packing.as_ref().map_or(0, |packing| packing.spots.len())));
+        let packing = packer.pack(scope, effort.min(budget.left() / STEPS_PER_PACKING_STEP as u64));
+        budget.note(
+            STEPS_PER_PACKING_STEP * packer.steps()
+                + STEPS_PER_SPOT * (4 + packing.as_ref().map_or(0, |packing| packing.spots.len())),
+        );
         packing
     }
 
@@ -95,8 +99,14 @@ impl<'a> Board<'a> {
         (0..self.layout.len()).map(|part| self.replace(part, Spots::new())).collect()
     }
 
+    pub(super) fn put_all(&mut self, layout: Layout) {
+        for (part, spots) in layout.into_iter().enumerate() {
+            self.replace(part, spots);
+        }
+    }
+
     /// Returns where the part was.
-    pub(super) fn replace(&mut self, at: usize, spots: Spots) -> Spots {
+    fn replace(&mut self, at: usize, spots: Spots) -> Spots {
         let part = &self.problem.parts[at];
         for (spots, sign) in [(&self.layout[at], -1), (&spots, 1)] {
             for &(node, pods) in spots {

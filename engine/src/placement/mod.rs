@@ -4,6 +4,7 @@
 //! Nothing here knows of queues or quotas. Every answer is a function of the current objects and charges alone.
 
 mod account;
+mod beam;
 mod bind;
 mod board;
 mod budget;
@@ -19,10 +20,15 @@ mod plan;
 mod problem;
 mod ranks;
 mod room;
+mod search;
+mod sequence;
+mod sites;
 mod sketch;
 mod table;
 mod ties;
+mod tighten;
 mod tree;
+mod weights;
 
 pub use account::{Account, DomainRoom, MemberAccount, RuledOut};
 pub use eligibility::Exclusion;

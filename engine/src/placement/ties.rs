@@ -27,7 +27,7 @@ impl<'t> Choices<'t> {
         &mut self,
         board: &mut Board,
         budget: &mut Budget,
-        mut is_hopeless: impl FnMut(&[Domain], &mut Budget) -> Result<bool, Spent>,
+        mut is_hopeless: impl FnMut(&Board, &[Domain], &mut Budget) -> Result<bool, Spent>,
     ) -> Result<Option<Vec<Domain>>, Spent> {
         while let Some((settled, scopes)) = self.open.pop() {
             board.catch_up(0..scopes.len());
@@ -35,7 +35,7 @@ impl<'t> Choices<'t> {
                 continue;
             }
             let Some(tie) = self.ties.get(settled) else { return Ok(Some(scopes)) };
-            if !is_hopeless(&scopes, budget)? {
+            if !is_hopeless(board, &scopes, budget)? {
                 self.open.extend(options(board, tie, &scopes, budget)?.into_iter().rev().map(|at| (settled + 1, at)));
             }
         }

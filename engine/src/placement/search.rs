@@ -1,0 +1,97 @@
+//! The complete search for several shapes: every choice of required domains, and within each, every mix on every node.
+
+use super::beam::{Beam, Outcome, solo_room};
+use super::board::Board;
+use super::budget::{Budget, Spent};
+use super::problem::{Layout, Problem, Tie};
+use super::sites::{Counts, Mixer, Site};
+use super::ties::Choices;
+use super::tree::Domain;
+use super::weights::telling_weights;
+
+/// More parts than this are only ever placed one after another.
+pub(super) const MOST_PARTS: usize = 32;
+
+pub(super) struct Search {
+    mixer: Mixer,
+    ties: Vec<Tie>,
+}
+
+impl Search {
+    pub(super) fn new(problem: &Problem, ties: &[Tie]) -> Search {
+        let mut grains: Vec<_> = problem.parts.iter().map(|part| part.grains.clone()).collect();
+        let mut own: Vec<Tie> = Vec::new();
+        for unit in problem.units.iter().filter(|unit| unit.required > 0) {
+            let part = &problem.parts[unit.main];
+            if unit.leader.is_none() && (unit.required == part.tree.node_depth() || part.count == 1) {
+                grains[unit.main][part.tree.node_depth()] = part.count;
+            } else {
+                own.push(unit.parts().map(|part| (part, unit.required)).collect());
+            }
+        }
+        own.sort_by_key(|tie| tie[0].1);
+        Search { mixer: Mixer::new(&problem.parts, grains), ties: ties.iter().cloned().chain(own).collect() }
+    }
+
+    /// `Ok(None)` is a proof that nothing fits. `allows` says whether a part may use a node.
+    /// Nothing may be down on the board.
+    pub(super) fn solve(
+        &mut self,
+        board: &mut Board,
+        scopes: Vec<Domain>,
+        allows: impl Fn(usize, usize) -> bool,
+        budget: &mut Budget,
+    ) -> Result<Option<Layout>, Spent> {
+        if scopes.len() > MOST_PARTS {
+            return Err(Spent);
+        }
+        let (mixer, mut choices) = (&mut self.mixer, Choices::new(&self.ties, scopes));
+        let (mut undecided, mut is_complete) = (Vec::new(), true);
+        let mut narrow = true;
+        // Every choice gets a narrow beam before any gets a wide one, since an easy choice often follows a hard one.
+        loop {
+            let is_hopeless = |board: &Board, scopes: &[Domain], budget: &mut Budget| {
+                let sites = mixer.sites(board, scopes, &allows, budget)?;
+                Ok(sites.is_complete && bounds(mixer, &sites.sites, budget)?.is_none())
+            };
+            let fresh = choices.next(board, budget, is_hopeless)?;
+            narrow &= fresh.is_some();
+            let Some(scopes) = fresh.or_else(|| undecided.pop()) else { break };
+            let sites = mixer.sites(board, &scopes, &allows, budget)?;
+            is_complete &= sites.is_complete;
+            let widths = if narrow { 0..2 } else { 2..12 };
+            match widen(mixer, &sites.sites, widths.map(|power| 2 << (2 * power)), budget)? {
+                Outcome::Found(chosen) => return Ok(Some(mixer.layout(&board.problem.parts, &sites.sites, &chosen))),
+                Outcome::Impossible => {}
+                Outcome::TooNarrow if narrow => undecided.push(scopes),
+                Outcome::TooNarrow => return Err(Spent),
+            }
+        }
+        if is_complete { Ok(None) } else { Err(Spent) }
+    }
+}
+
+/// `None` if the sites are proved too small.
+fn bounds(mixer: &Mixer, sites: &[Site], budget: &mut Budget) -> Result<Option<Vec<Counts>>, Spent> {
+    if mixer.counts.iter().enumerate().any(|(part, &count)| solo_room(sites, part) < count) {
+        return Ok(None);
+    }
+    telling_weights(mixer, sites, budget)
+}
+
+fn widen(
+    mixer: &Mixer,
+    sites: &[Site],
+    widths: impl Iterator<Item = usize>,
+    budget: &mut Budget,
+) -> Result<Outcome, Spent> {
+    let Some(weights) = bounds(mixer, sites, budget)? else { return Ok(Outcome::Impossible) };
+    let beam = Beam::new(mixer, sites, weights, budget)?;
+    for width in widths {
+        match beam.pass(width, budget)? {
+            Outcome::TooNarrow => {}
+            outcome => return Ok(outcome),
+        }
+    }
+    Ok(Outcome::TooNarrow)
+}
