@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard};
 use foldhash::fast::FixedState;
 
 use super::eligibility::Filter;
-use super::nodes::{Demand, Nodes, Slot};
-use super::room::{Overlay, Room};
+use super::nodes::{Demand, Journal, Nodes, Slot};
+use super::room::{MOST_PODS, Overlay, Room};
 use super::table::Table;
 use super::tree::{Grains, Tree};
 use crate::model::{Name, NodeRules};
@@ -196,13 +196,14 @@ impl Followed {
     }
 }
 
-fn journal<'a>(room: &Room<'a>) -> &'a super::nodes::Journal {
+fn journal<'a>(room: &Room<'a>) -> &'a Journal {
     if room.sketch.is_some() { &room.nodes.changes } else { &room.nodes.edits }
 }
 
 fn base_table(room: &Room, tree: &Tree, eligible: &[bool], demand: &Demand, grains: &Grains) -> Table {
-    let fit = |(node, &eligible): (usize, &bool)| if eligible { room.base_fit(tree.slot(node), demand) } else { 0 };
-    Table::new(tree, grains, eligible.iter().enumerate().map(fit).collect())
+    let mut fits: Vec<u64> = eligible.iter().map(|&eligible| if eligible { MOST_PODS } else { 0 }).collect();
+    room.base_fits(tree.slots(), demand, &mut fits);
+    Table::new(tree, grains, fits)
 }
 
 fn hash_of(key: impl Hash) -> u64 {

@@ -30,6 +30,9 @@ mod tighten;
 mod tree;
 mod weights;
 
+#[cfg(test)]
+mod tests;
+
 pub use account::{Account, DomainRoom, MemberAccount, RuledOut};
 pub use eligibility::Exclusion;
 pub(crate) use fleet::Fleet;

@@ -66,7 +66,7 @@ struct Cell {
 const UNKNOWN: Resource = Resource::MAX;
 /// Later resources get no column, or nodes that each list a name of their own would take quadratic memory.
 const COLUMNS: usize = 64;
-/// In a column, for an amount that only the cell can hold.
+/// In a column, for an overdraft that only the cell can hold.
 const SEE_CELL: Amount = Amount::MIN;
 
 impl Nodes {
@@ -115,6 +115,11 @@ impl Nodes {
             Some(SEE_CELL) | None => self.cell(slot, resource).free(),
             Some(free) => free.into(),
         }
+    }
+
+    /// Free amounts by slot, if the resource has a column. Only those that are not negative are sure to be exact.
+    pub(super) fn column(&self, resource: Resource) -> Option<&[Amount]> {
+        self.columns.get(resource as usize).map(Vec::as_slice)
     }
 
     /// What would be free with no admitted workload on the node.
@@ -215,7 +220,7 @@ impl Nodes {
             if column.len() <= slot {
                 column.resize(slot + 1, 0);
             }
-            column[slot] = Amount::try_from(cell.free()).unwrap_or(SEE_CELL);
+            column[slot] = cell.free().clamp(SEE_CELL.into(), Amount::MAX.into()) as Amount;
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which pod goes where.
 
-use crate::model::{Name, Placement, RankLabels};
+use crate::model::{Name, Placement, RankLabels, Run};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ranks {
@@ -71,7 +71,7 @@ struct Numbering {
 /// `leader_count` is the size of the group's leader if this PodSet is its workers, and otherwise 0.
 pub fn ranks(placement: &Placement, labels: &RankLabels, count: u32, leader_count: u32, pods: &[KnownPod]) -> Ranks {
     let places = placement.runs.iter().flat_map(|run| std::iter::repeat_n(run, run.pods as usize));
-    let blank = |(rank, run): (u32, &crate::model::Run)| {
+    let blank = |(rank, run): (u32, &Run)| {
         let (node, domain) = (run.node.clone(), run.domain().to_vec());
         Rank { rank, node, domain, index: None, sub_group_index: None, pod: None }
     };

@@ -83,10 +83,16 @@ impl<'a> Room<'a> {
         if self.barred.binary_search(&slot).is_ok() { 0 } else { pods_in(demand, self.free(slot)) }
     }
 
-    /// The same with neither overlay.
-    #[inline]
-    pub(super) fn base_fit(&self, slot: Slot, demand: &Demand) -> u64 {
-        pods_in(demand, |resource| clamp(self.base(slot, resource)))
+    /// The same with neither overlay, for many nodes at once. Lowers each of `fits` to what its node can take.
+    pub(super) fn base_fits(&self, slots: &[Slot], demand: &Demand, fits: &mut [u64]) {
+        for &(resource, amount) in demand {
+            match self.sketch.and(self.nodes.column(resource)) {
+                Some(column) => {
+                    lower(fits, slots, amount, |slot| column.get(slot).map_or(0, |&free| clamp(free.into())))
+                }
+                None => lower(fits, slots, amount, |slot| clamp(self.base(slot, resource))),
+            }
+        }
     }
 
     /// How many such pods the node can take beside one `other`, which is known to fit.
@@ -119,6 +125,18 @@ fn pods_in(demand: &Demand, free: impl Fn(Resource) -> u64) -> u64 {
         }
     }
     pods
+}
+
+fn lower(fits: &mut [u64], slots: &[Slot], amount: Amount, free: impl Fn(Slot) -> u64) {
+    // Neighbours are often alike, which saves the division.
+    let (mut last_free, mut pods) = (0, 0);
+    for (fit, &slot) in fits.iter_mut().zip(slots).filter(|(fit, _)| **fit > 0) {
+        let free = free(slot);
+        if free != last_free {
+            (last_free, pods) = (free, free / amount.unsigned_abs());
+        }
+        *fit = pods.min(*fit);
+    }
 }
 
 #[inline]

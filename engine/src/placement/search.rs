@@ -7,10 +7,13 @@ use super::problem::{Layout, Problem, Tie};
 use super::sites::{Counts, Mixer, Site};
 use super::ties::Choices;
 use super::tree::Domain;
-use super::weights::telling_weights;
+use super::weights::{outweighs_whole_slices, telling_weights};
 
 /// More parts than this are only ever placed one after another.
 pub(super) const MOST_PARTS: usize = 32;
+
+const NARROW_BEAMS: &[usize] = &[2, 8];
+const WIDE_BEAMS: &[usize] = &[32, 256, 2048, usize::MAX];
 
 pub(super) struct Search {
     mixer: Mixer,
@@ -59,8 +62,7 @@ impl Search {
             let Some(scopes) = fresh.or_else(|| undecided.pop()) else { break };
             let sites = mixer.sites(board, &scopes, &allows, budget)?;
             is_complete &= sites.is_complete;
-            let widths = if narrow { 0..2 } else { 2..12 };
-            match widen(mixer, &sites.sites, widths.map(|power| 2 << (2 * power)), budget)? {
+            match widen(mixer, &sites.sites, narrow, budget)? {
                 Outcome::Found(chosen) => return Ok(Some(mixer.layout(&board.problem.parts, &sites.sites, &chosen))),
                 Outcome::Impossible => {}
                 Outcome::TooNarrow if narrow => undecided.push(scopes),
@@ -79,15 +81,16 @@ fn bounds(mixer: &Mixer, sites: &[Site], budget: &mut Budget) -> Result<Option<V
     telling_weights(mixer, sites, budget)
 }
 
-fn widen(
-    mixer: &Mixer,
-    sites: &[Site],
-    widths: impl Iterator<Item = usize>,
-    budget: &mut Budget,
-) -> Result<Outcome, Spent> {
+fn widen(mixer: &Mixer, sites: &[Site], narrow: bool, budget: &mut Budget) -> Result<Outcome, Spent> {
     let Some(weights) = bounds(mixer, sites, budget)? else { return Ok(Outcome::Impossible) };
+    if let Some(best) = weights.last().filter(|_| !narrow) {
+        let share = budget.left() / 8;
+        if budget.lend(share, |budget| outweighs_whole_slices(mixer, sites, best, budget)).unwrap_or(false) {
+            return Ok(Outcome::Impossible);
+        }
+    }
     let beam = Beam::new(mixer, sites, weights, budget)?;
-    for width in widths {
+    for &width in if narrow { NARROW_BEAMS } else { WIDE_BEAMS } {
         match beam.pass(width, budget)? {
             Outcome::TooNarrow => {}
             outcome => return Ok(outcome),

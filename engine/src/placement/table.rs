@@ -186,5 +186,5 @@ fn class(room: u64) -> usize {
 }
 
 fn summary(room: &[u64]) -> u128 {
-    room.iter().fold(0, |summary, &pods| summary | 1 << class(pods))
+    room.chunk_by(|a, b| a == b).fold(0, |summary, equals| summary | 1 << class(equals[0]))
 }

@@ -14,6 +14,9 @@ pub(super) struct Best {
     pub(super) spread: Spread,
 }
 
+/// How many smaller sets of domains a unit tries at one depth.
+const SETS_TRIED: usize = 16;
+
 /// Keeps each part within its scope.
 pub(super) fn tighten(board: &mut Board, scopes: &[Domain], layout: Layout, budget: &mut Budget) -> Layout {
     let layout = repack(board, scopes, layout, budget);
@@ -129,7 +132,7 @@ fn vacate_one(
     false
 }
 
-/// A few sets of one domain less than `held` that would hold the unit alone: the roomiest, and `held` without its least.
+/// A few sets of one domain less than `held` that would hold the unit alone: `held` without one, then the roomiest.
 fn smaller_sets(
     board: &mut Board,
     scopes: &[Domain],
@@ -150,18 +153,30 @@ fn smaller_sets(
         siblings.filter(|&index| part.tree.overlap(scopes[unit.main], Domain { depth, index }).is_some()).collect();
     budget.note(50 * roomiest.len());
     roomiest.sort_by_key(|&index| std::cmp::Reverse(room[index]));
-    roomiest.truncate(held.len() - 1);
-    roomiest.sort_unstable();
 
     let mut least = held.to_vec();
     least.sort_by_key(|&index| room[index]);
     let without = |gone: usize| held.iter().copied().filter(|&index| index != gone).collect();
-    let mut sets: Vec<Vec<usize>> = least.into_iter().take(4).map(without).collect();
-    if !sets.contains(&roomiest) {
-        sets.push(roomiest);
+    let mut sets: Vec<Vec<usize>> = least.into_iter().take(SETS_TRIED / 2).map(without).collect();
+    let holds = |set: &Vec<usize>| set.iter().map(|&index| room[index]).sum::<u64>() >= part.count;
+    sets.retain(holds);
+    for picks in subsets(roomiest.len(), held.len() - 1).take(4 * SETS_TRIED) {
+        budget.note(20 + 10 * picks.len());
+        let mut set: Vec<usize> = picks.into_iter().map(|pick| roomiest[pick]).collect();
+        set.sort_unstable();
+        if sets.len() < SETS_TRIED && holds(&set) && !sets.contains(&set) {
+            sets.push(set);
+        }
     }
-    sets.retain(|set| set.iter().map(|&index| room[index]).sum::<u64>() >= part.count);
     sets
+}
+
+/// The ways to pick `size` of the numbers below `of`, those with the lowest numbers first.
+fn subsets(of: usize, size: usize) -> impl Iterator<Item = Vec<usize>> {
+    std::iter::successors(Some((0..size).collect()), move |picks: &Vec<usize>| {
+        let raised = (0..size).find(|&at| picks[at] + 1 < picks.get(at + 1).copied().unwrap_or(of))?;
+        Some((0..raised).chain([picks[raised] + 1]).chain(picks[raised + 1..].iter().copied()).collect())
+    })
 }
 
 fn total_spread(problem: &Problem, layout: &Layout) -> Spread {

@@ -105,6 +105,10 @@ impl Tree {
         self.slots[node]
     }
 
+    pub(super) fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
     pub(super) fn name(&self, node: usize) -> &Name {
         &self.names[node]
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::budget::{Budget, Spent};
 use super::sites::{Counts, Mixer, Site};
+use super::table::round;
 
 /// Weights are scaled down to this many bits, so that weighing any gang fits in a `u64`.
 const WEIGHT_BITS: u32 = 24;
@@ -54,6 +55,33 @@ pub(super) fn telling_weights(
         }
     }
     Ok(Some(found))
+}
+
+/// Whether the gang outweighs the sites once pods of incomplete slices count for nothing, which the relaxation misses.
+pub(super) fn outweighs_whole_slices(
+    mixer: &Mixer,
+    sites: &[Site],
+    weights: &[u64],
+    budget: &mut Budget,
+) -> Result<bool, Spent> {
+    let size = |part: usize| sites.iter().map(|site| site.closes[part]).max().unwrap_or(1);
+    let sizes: Counts = (0..weights.len()).map(size).collect();
+    // The most weight so far, by the pods that each part has beyond whole slices.
+    let mut heaviest = BTreeMap::from([(Counts::from_elem(0, weights.len()), 0u64)]);
+    for site in sites {
+        budget.spend(heaviest.len() * mixer.mixes(site.kind).len() * 10 * weights.len())?;
+        for (spare, weight) in std::mem::take(&mut heaviest) {
+            for mix in mixer.mixes(site.kind) {
+                let kept: Counts =
+                    (0..mix.len()).map(|part| round(spare[part] + mix[part], site.closes[part])).collect();
+                let weight = weight.saturating_add(weigh(weights, &kept)) - weigh(weights, &spare);
+                let most =
+                    heaviest.entry(kept.iter().zip(&sizes).map(|(pods, size)| pods % size).collect()).or_insert(0);
+                *most = weight.max(*most);
+            }
+        }
+    }
+    Ok(heaviest.values().all(|&weight| weight < weigh(weights, &mixer.counts)))
 }
 
 #[inline]
