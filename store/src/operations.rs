@@ -54,7 +54,7 @@ pub fn import(source: &dyn History, target: &DataDir) -> Result<Point> {
 }
 
 /// Makes the log start from `checkpoint`. The records up to it first go to `archive`, a log of its own that later
-/// prunes extend. The server must be stopped. If interrupted, it loses nothing and can be run again.
+/// prunes extend. The server must be stopped. If interrupted, it loses nothing.
 pub fn prune(dir: &DataDir, checkpoint: StateAt<'_>, archive: &DataDir) -> Result<()> {
     Reader::open(dir)?;
     let _lock = Writer::open(dir, Options::default())?;

@@ -170,7 +170,11 @@ fn read_head(dir: &DataDir) -> Result<Header> {
     let mut reads = 1;
     loop {
         match Slots::read(dir)? {
-            Some(Slots { damage: Some(damage), .. }) if reads == HEAD_READS => return Err(damage),
+            Some(Slots { damage: Some(Error::Damaged { path, offset, problem }), .. }) if reads == HEAD_READS => {
+                let problem = format!("{problem} (starting the server mends this if the log itself is whole)");
+                return Err(Error::Damaged { path, offset, problem });
+            }
+            Some(Slots { damage: Some(error), .. }) if reads == HEAD_READS => return Err(error),
             Some(Slots { damage: Some(_), .. }) => std::thread::sleep(Duration::from_micros(10 * 4u64.pow(reads))),
             Some(Slots { newest, .. }) if newest.point.seq() > 0 => return Ok(newest),
             _ => return Err(Error::NoLog { path: dir.path().to_owned() }),

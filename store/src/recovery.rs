@@ -1,6 +1,6 @@
 //! Finding the end of the log after any kind of stop. Nothing is written until the log is known to be sound.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom};
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
@@ -99,9 +99,9 @@ fn rewrite(file: &mut dyn DiskFile, from: u64, to: u64) -> io::Result<()> {
     file.seek(SeekFrom::Start(from))?;
     for offset in (from..to).step_by(STEP as usize) {
         let mut bytes = vec![0; STEP.min(to - offset) as usize];
-        Read::read_exact(file, &mut bytes)?;
+        file.read_exact(&mut bytes)?;
         file.seek(SeekFrom::Start(offset))?;
-        Write::write_all(file, &bytes)?;
+        file.write_all(&bytes)?;
     }
     Ok(())
 }
