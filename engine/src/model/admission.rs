@@ -10,6 +10,16 @@ pub struct Admission {
     pub pod_sets: Vec<Assignment>,
 }
 
+impl Admission {
+    pub(crate) fn uses(&self, flavor: &Name) -> bool {
+        self.pod_sets.iter().flat_map(|held| &held.charges).any(|charge| charge.flavor == *flavor)
+    }
+
+    pub(crate) fn is_delayed(&self) -> bool {
+        self.pod_sets.iter().any(|held| held.placement == Placing::Delayed)
+    }
+}
+
 /// One PodSet's part of an admission.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
@@ -26,6 +36,7 @@ pub struct Assignment {
 pub struct Charge {
     pub resource: Name,
     pub flavor: Name,
+    /// In an observed admission, negative if it was not stated.
     pub amount: Amount,
 }
 
@@ -108,8 +119,6 @@ pub enum EvictionReason {
     NodeFailures {
         nodes: Vec<Name>,
     },
-    /// Its admission checks passed, and then its pods did not fit the nodes.
-    Unplaceable,
     /// Another scheduler's eviction, in that scheduler's words.
     Adopted {
         reason: Name,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admission, CheckState, Deactivation, Eviction, Key, LogId, Name, NameMap, Object, Outcome, ScanPosition, Seq,
-    Settings, Span, Timestamp, WaitReason, Workload,
+    Admission, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object, Outcome,
+    ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
 };
 
 /// A place in a log: just after record `seq`.
@@ -36,6 +36,8 @@ pub enum Fact {
     Tree(TreeRoot, TreeStatus),
     /// The recent usage of a LocalQueue.
     Usage(Key, DecayedUsage),
+    /// The last spec of a deleted ClusterQueue, which counts in its cohort while anything runs in it.
+    Terminating(Name, Arc<ClusterQueue>),
 }
 
 /// Everything that has happened to a workload and still matters.
@@ -45,6 +47,8 @@ pub struct Status {
     pub submitted: Seq,
     pub created: Timestamp,
     pub queue_time: Timestamp,
+    /// As last resolved, so that it outlives its class.
+    pub priority: i32,
     /// How often it has been given quota.
     pub attempt: u32,
     pub evictions: u32,
@@ -54,11 +58,14 @@ pub struct Status {
     pub ran_for: Span,
     pub inactive: Option<Box<Deactivation>>,
     pub not_before: Option<Timestamp>,
+    pub checks: NameMap<CheckState>,
     pub reservation: Option<Box<Reservation>>,
     pub last_eviction: Option<Box<Eviction>>,
     pub scan: Option<Box<Scan>>,
-    /// Preemptions that it has started since the last outside change to its tree.
+    /// Preemptions that it has started with no outside change to its tree between them.
     pub preemptions: u32,
+    /// The cycle record that started the last of them.
+    pub preempted_at: Seq,
     /// A victim has stopped for it, so it goes first until it is admitted or gives up.
     pub claim: bool,
 }
@@ -71,7 +78,6 @@ pub struct Reservation {
     pub cycle: Option<u64>,
     pub at: Timestamp,
     pub admitted_at: Option<Timestamp>,
-    pub checks: NameMap<CheckState>,
     /// How long a check that asked for a retry wants it to wait.
     pub retry_after: Option<Span>,
     pub readiness: Readiness,
@@ -92,6 +98,8 @@ pub enum Readiness {
 pub struct Scan {
     pub positions: Vec<ScanPosition>,
     pub cycle: u64,
+    /// That cycle's record.
+    pub at: Seq,
     /// Its queue has admitted, evicted or released since.
     pub outdated: bool,
 }
@@ -115,6 +123,8 @@ pub enum TreeRoot {
 pub struct TreeStatus {
     /// The last record that could help a parked class.
     pub woken_at: Seq,
+    /// The last outside change, as opposed to a decision or a runner's answer to one.
+    pub disturbed_at: Seq,
     /// A hash of the scan positions after each cycle of the present run that has moved nothing else.
     pub idle_scans: Vec<u64>,
     pub asleep: bool,
@@ -124,8 +134,6 @@ pub struct TreeStatus {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DecayedUsage {
     pub consumed: NameMap<u128>,
-    /// Charged at each admission, until the next sample.
-    pub penalty: NameMap<u128>,
     pub sampled_at: Timestamp,
 }
 
@@ -135,7 +143,6 @@ pub struct Finished {
     pub workload: Arc<Workload>,
     /// As it was at the end, so with its last reservation.
     pub status: Status,
-    pub priority: i32,
     pub outcome: Outcome,
     pub seq: Seq,
     pub time: Timestamp,

@@ -214,6 +214,8 @@ pub enum WaitReason {
     LostToEarlierHead,
     WaitingForVictims,
     PreemptionLoop,
+    /// `waitForPodsReady.blockAdmission` holds it until every admitted workload is ready.
+    WaitingForPodsReady,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -222,4 +224,11 @@ pub struct ScanPosition {
     pub group: u16,
     /// An index into the group's flavors.
     pub flavor: u16,
+}
+
+impl WaitReason {
+    /// Whether a preemptor that waits for this reason keeps the room that its victims freed.
+    pub(crate) fn keeps_claim(self) -> bool {
+        matches!(self, WaitReason::WaitingForVictims | WaitReason::LostToEarlierHead | WaitReason::WaitingForPodsReady)
+    }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GangGap, Key, Labels, Name, PodTemplate, Span, Timestamp};
+use super::{GangGap, Key, Labels, LogId, Name, PodTemplate, Span, Status, Timestamp};
+use crate::digest::{Hasher, Sort};
 
 /// A workload as it was submitted. Two equal values are the same submission.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +18,17 @@ pub struct Workload {
     pub labels: Labels,
     pub origin: Origin,
     pub spec: WorkloadSpec,
+}
+
+impl Workload {
+    /// The supplied UID, or else a UUID that follows from the log's id and the record that created the workload.
+    pub fn uid_in(&self, log: LogId, status: &Status) -> Name {
+        self.uid.clone().unwrap_or_else(|| {
+            let seed = Hasher::default().hash(Sort::Uid, &(log, &self.key, status.submitted, status.created));
+            let uuid = uuid::Builder::from_custom_bytes(seed.as_u128().to_le_bytes()).into_uuid();
+            Name::new(uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()))
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,7 +119,7 @@ pub struct TopologyRequest {
 impl TopologyRequest {
     /// Rank labels and a group name alone ask for no placement.
     pub fn asks_for_placement(&self) -> bool {
-        self.compactness.is_some() || !self.slices.is_empty()
+        self.compactness.is_some() || self.slices.iter().any(|slice| slice.level != Level::Anywhere)
     }
 }
 
@@ -136,6 +148,8 @@ pub enum Level {
     TierName(Name),
     /// The narrowest HyperNode tier.
     LowestTier,
+    /// No level. Slices of it only make partial admission go in steps of their size.
+    Anywhere,
 }
 
 /// Every `size` consecutive ranks share one domain of `level`.

@@ -77,7 +77,7 @@ impl Hierarchy {
             Level::TierName(name) => at_most(*self.tier_names.get(name)?),
             // With no HyperNodes this is the host, so that a mere preference keeps nothing waiting.
             Level::LowestTier => Some(self.tiers.len().max(1)),
-            Level::Label(_) => None,
+            Level::Label(_) | Level::Anywhere => None,
         }
     }
 

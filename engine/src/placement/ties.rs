@@ -121,7 +121,7 @@ fn lacks_resources(board: &Board, tie: &Tie, scopes: &[Domain], budget: &mut Bud
         budget.spend(4 + 2 * tree.nodes(domain).len())?;
         let need = |&part: &usize| u128::from(parts[part].count) * u128::from(amount_of(&parts[part].demand, resource));
         let free = |node| u128::from(board.room.free(tree.slot(node))(resource));
-        if inside.iter().map(need).sum::<u128>() > tree.nodes(domain).map(free).sum() {
+        if inside.iter().map(need).sum::<u128>() > tree.nodes(domain).map(free).sum::<u128>() {
             return Ok(true);
         }
     }

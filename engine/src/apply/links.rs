@@ -1,0 +1,304 @@
+//! Takes a workload out of the indexes, and puts it back as its facts and the objects now have it.
+//!
+//! Every change to a workload is: detach, change its facts, attach. A restored state is built by the same attach.
+
+use std::collections::BTreeSet;
+
+use crate::decide::next_upkeep;
+use crate::model::{
+    Assignment, CheckState, ClusterQueue, Name, Origin, Placing, QueueRef, Readiness, StopPolicy, Verdict, Workload,
+};
+use crate::shape::{self, Shape};
+use crate::state::{
+    Alone, Class, ClassKey, Classes, Entry, Held, Links, Phase, Queue, QueueId, Sidelined, State, WorkloadId,
+};
+use crate::wants::Fitting;
+
+impl State {
+    pub(super) fn detach(&mut self, id: WorkloadId) {
+        let Links { attached, held, class, sidelined, due } = std::mem::take(self.workloads.links_mut(id));
+        if !attached {
+            return;
+        }
+        self.unsettled.detached.push(id);
+        let submitted = self.workloads[id].status.submitted;
+        if let Some(due) = due {
+            self.due.remove(&(due, submitted, id));
+        }
+        if sidelined.is_some() {
+            self.sidelined.remove(&id);
+        }
+        if let Some(held) = held {
+            self.charge(id, &held, false);
+        }
+        if let Some(class) = class {
+            let (queue, rank) = (self.classes[class].key.queue, self.workloads[id].rank(id));
+            self.with_classes(queue, |classes, queue| classes.leave(class, &rank, queue));
+            self.queues[queue].waiting -= 1;
+            self.unsettled.stirred.push(queue);
+            if self.queues[queue].sticky == Some(id) {
+                self.queues.set_sticky(queue, None);
+            }
+            self.set_scan(id, queue, None);
+            self.workloads.status_mut(id).claim = false;
+        }
+    }
+
+    pub(super) fn detach_where(&mut self, concerned: impl Fn(&Entry) -> bool) {
+        let ids: Vec<_> = self.workloads.all().filter(|(_, entry)| concerned(entry)).map(|(id, _)| id).collect();
+        ids.into_iter().for_each(|id| self.detach(id));
+    }
+
+    pub(super) fn attach(&mut self, id: WorkloadId) {
+        if self.workloads.get(id).is_none_or(|entry| entry.links.attached) {
+            return;
+        }
+        let missing_priority = self.resolve_priority(id).err();
+        let mut links = Links { attached: true, ..Links::default() };
+        if self.workloads[id].status.reservation.is_some() {
+            links.held = Some(self.attach_holder(id));
+        }
+        match self.queue_to_wait_in(&self.workloads[id], links.held.as_ref(), missing_priority) {
+            Ok(Some(queue)) => links.class = Some(self.enqueue(id, queue)),
+            Ok(None) => {}
+            Err(why) => {
+                links.sidelined = Some(Box::new(why));
+                self.sidelined.insert(id);
+            }
+        }
+        let entry = &self.workloads[id];
+        links.due = next_upkeep(self, entry).map(|(time, _)| time);
+        self.due.extend(links.due.map(|due| (due, entry.status.submitted, id)));
+        *self.workloads.links_mut(id) = links;
+    }
+
+    pub(crate) fn set_verdict(&mut self, id: WorkloadId, verdict: Verdict) {
+        if let Some(class) = self.workloads[id].links.class {
+            self.with_classes(self.classes[class].key.queue, |classes, queue| {
+                classes.set_verdict(class, verdict, queue)
+            });
+        }
+    }
+
+    pub(super) fn resolve_priority(&mut self, id: WorkloadId) -> Result<(), Sidelined> {
+        let entry = &self.workloads[id];
+        let terms = &entry.workload.spec.terms;
+        let priority = match (terms.priority, &terms.priority_class) {
+            (None, Some(class)) => {
+                self.catalog.priority(class).ok_or_else(|| Sidelined::MissingPriorityClass(class.clone()))?
+            }
+            (stated, _) => stated.unwrap_or(0),
+        };
+        if priority != entry.status.priority {
+            // Someone may now be able to preempt it.
+            self.unsettled.wake_queues.extend(entry.admission().and_then(|held| self.queues.find(&held.cluster_queue)));
+            self.workloads.status_mut(id).priority = priority;
+        }
+        Ok(())
+    }
+
+    fn attach_holder(&mut self, id: WorkloadId) -> Held {
+        self.complete_adopted(id);
+        let entry = &self.workloads[id];
+        let admission = entry.admission().expect("only holders are attached as such");
+        let queue = self.queues.find_or_add(&admission.cluster_queue);
+        let mut held = Held { queue, charges: Default::default() };
+        let known_slots = self.queues[queue].slots.len();
+        for assignment in &admission.pod_sets {
+            let pods = charged_pods(&entry.workload, assignment);
+            for charge in &assignment.charges {
+                let slot = self.queues[queue].slot(&charge.flavor, &charge.resource) as u32;
+                held.charges.push((slot, super::resize::share_of(charge.amount, pods, assignment.count)));
+            }
+        }
+        self.unsettled.replant |= self.queues[queue].slots.len() > known_slots;
+        if self.orders_by_usage(queue) {
+            self.recent_usage.track(entry.local_queue(), self.position.time, &mut self.hasher);
+        }
+        if entry.status.phase() == Phase::QuotaReserved && !self.settings.observe {
+            self.admit_if_checked(id, queue);
+        }
+        self.charge(id, &held, true);
+        held
+    }
+
+    fn admit_if_checked(&mut self, id: WorkloadId, queue: QueueId) {
+        let status = self.workloads.status_mut(id);
+        let Some(reservation) = &mut status.reservation else { return };
+        for check in self.queues[queue]
+            .spec
+            .iter()
+            .flat_map(|spec| required_checks(spec, |flavor| reservation.admission.uses(flavor)))
+        {
+            status.checks.entry(check);
+        }
+        if status.checks.values().all(|&state| state == CheckState::Ready) && !reservation.admission.is_delayed() {
+            reservation.admitted_at = Some(self.position.time);
+        }
+    }
+
+    /// Counts a holder in, or out of, its queue, its tree and its nodes.
+    fn charge(&mut self, id: WorkloadId, held: &Held, taking: bool) {
+        let entry = &self.workloads[id];
+        let (Some(holder), Some(reservation)) = (entry.holder(id), &entry.status.reservation) else { return };
+        let queue = &mut self.queues[held.queue];
+        if let Some(seat) = queue.seat {
+            let tree = self.forest.tree_mut(seat.tree);
+            let cells = tree.members[seat.member].cells.len();
+            // A slot that the tree lacks is new, and is charged when the forest is built again.
+            for &(slot, amount) in held.charges.iter().filter(|&&(slot, _)| (slot as usize) < cells) {
+                tree.charge(seat.first_cell + slot as usize, if taking { amount.into() } else { -i128::from(amount) });
+            }
+        }
+        let phase = entry.status.phase();
+        let unready = usize::from(phase == Phase::Admitted && reservation.readiness != Readiness::Ready);
+        if taking {
+            queue.hold(holder, held);
+            entry.placements().for_each(|placement| self.fleet.charge(placement));
+            self.unready += unready;
+            let checked = entry.status.checks.values().all(|&state| state == CheckState::Ready);
+            if phase == Phase::QuotaReserved && checked && reservation.admission.is_delayed() {
+                self.awaiting_nodes.insert((entry.status.submitted, id));
+            }
+        } else {
+            queue.let_go(&holder, held);
+            entry.placements().for_each(|placement| self.fleet.release(placement));
+            self.unready -= unready;
+            self.awaiting_nodes.remove(&(entry.status.submitted, id));
+        }
+        if reservation.admission.pod_sets.iter().any(|held| held.placement != Placing::None) {
+            self.forest.rouse_placing();
+        }
+        self.unsettled.stirred.push(held.queue);
+    }
+
+    /// `None` if it wants nothing more than it has.
+    fn queue_to_wait_in(
+        &self,
+        entry: &Entry,
+        held: Option<&Held>,
+        missing_priority: Option<Sidelined>,
+    ) -> Result<Option<QueueId>, Sidelined> {
+        let Workload { origin, spec, .. } = &*entry.workload;
+        let grows = |admission| spec.pod_sets.iter().any(|pod_set| shape::lacking(pod_set, admission) > 0);
+        let phase = entry.status.phase();
+        if phase != Phase::Pending && !(phase == Phase::Admitted && entry.admission().is_some_and(grows)) {
+            return Ok(None);
+        }
+        if let Origin::Pods { gap: Some(gap) } = origin {
+            return Err(Sidelined::IncompleteGang((**gap).clone()));
+        }
+        let queue = match held {
+            Some(held) => self.live_queue(&self.queues[held.queue].name)?,
+            None => self.route(entry)?,
+        };
+        let mut runtime_classes = spec.pod_sets.iter().filter(|pod_set| pod_set.template.overhead.is_empty());
+        let missing_runtime = runtime_classes
+            .find_map(|pod_set| {
+                pod_set.template.runtime_class.as_ref().filter(|class| self.catalog.overhead(class).is_none())
+            })
+            .map(|class| Sidelined::MissingRuntimeClass(class.clone()));
+        let backing_off = entry.status.not_before.map(Sidelined::BackingOff);
+        missing_priority.or(missing_runtime).or(backing_off).map_or(Ok(Some(queue)), Err)
+    }
+
+    pub(crate) fn route(&self, entry: &Entry) -> Result<QueueId, Sidelined> {
+        let target = &entry.workload.spec.terms.queue;
+        let missing = || Sidelined::MissingQueue(target.clone());
+        match target {
+            QueueRef::Volcano(name) => {
+                self.live_queue(name).ok().filter(|&queue| self.queues[queue].is_volcano).ok_or_else(missing)
+            }
+            QueueRef::Local(name) => {
+                let local = self.catalog.local_queue(&entry.local_queue()).ok_or_else(missing)?;
+                if local.stop != StopPolicy::None {
+                    return Err(Sidelined::LocalQueueStopped(name.clone()));
+                }
+                self.live_queue(&local.cluster_queue)
+            }
+        }
+    }
+
+    fn live_queue(&self, name: &Name) -> Result<QueueId, Sidelined> {
+        let queue = self.queues.find(name).filter(|&queue| self.queues[queue].live_spec().is_some());
+        queue.ok_or_else(|| Sidelined::MissingClusterQueue(name.clone()))
+    }
+
+    pub(crate) fn orders_by_usage(&self, queue: QueueId) -> bool {
+        self.queues[queue].spec.as_ref().is_some_and(|spec| spec.usage_based)
+            && self.catalog.configuration().usage_sharing.is_some()
+    }
+
+    pub(crate) fn selects_namespace(&self, queue: &Queue, namespace: &Name) -> bool {
+        let selector = queue.spec.as_ref().and_then(|spec| spec.namespaces.as_ref());
+        selector.is_some_and(|selector| {
+            (selector.labels.is_empty() && selector.expressions.is_empty())
+                || selector.matches(&self.catalog.namespace_labels(namespace))
+        })
+    }
+
+    fn enqueue(&mut self, id: WorkloadId, queue: QueueId) -> crate::state::ClassId {
+        let entry = &self.workloads[id];
+        let shape = Shape::wanted_by(entry, &self.catalog, &mut self.hasher);
+        let alone = if entry.admission().is_some() {
+            Some(Alone::Growing)
+        } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {
+            Some(Alone::NamespaceNotSelected)
+        } else {
+            shape.violation.as_ref().map(|_| Alone::InvalidRequests)
+        };
+        let key = ClassKey {
+            queue,
+            lane: self.orders_by_usage(queue).then(|| Box::new(entry.local_queue())),
+            priority: entry.status.priority,
+            fingerprint: shape.fingerprint.to_le_bytes(),
+            alone: alone.map(|why| (why, entry.status.submitted)),
+        };
+        let first = entry.rank(id);
+        if entry.status.scan.as_ref().is_some_and(|scan| !scan.outdated) {
+            self.queues[queue].scanning.push(id);
+        }
+        self.queues[queue].waiting += 1;
+        self.unsettled.stirred.push(queue);
+        if let Some(class) = self.classes.find(&key) {
+            self.classes.join(class, first, &mut self.queues[queue]);
+            return class;
+        }
+        let parts = self.fitting(&shape, queue, entry).parts();
+        let class = Class { key, shape, parts, first, rest: BTreeSet::new(), verdict: None };
+        self.with_classes(queue, |classes, queue| classes.found(class, queue))
+    }
+
+    pub(crate) fn fitting<'a>(&'a self, shape: &'a Shape, queue: QueueId, entry: &'a Entry) -> Fitting<'a> {
+        Fitting {
+            shape,
+            queue: &self.queues[queue],
+            held: entry.admission(),
+            catalog: &self.catalog,
+            fleet: &self.fleet,
+        }
+    }
+
+    /// Changes a queue's classes and keeps its tree's count of them.
+    pub(super) fn with_classes<T>(&mut self, id: QueueId, change: impl FnOnce(&mut Classes, &mut Queue) -> T) -> T {
+        let queue = &mut self.queues[id];
+        let before = queue.classes;
+        let result = change(&mut self.classes, queue);
+        if let Some(seat) = queue.seat {
+            self.forest.count_classes(seat, before, queue.classes);
+        }
+        result
+    }
+}
+
+/// The checks of a queue that apply when the flavors that pass `uses` are used.
+pub(crate) fn required_checks(queue: &ClusterQueue, uses: impl Fn(&Name) -> bool) -> impl Iterator<Item = &Name> {
+    let applying = queue.checks.iter().filter(move |rule| rule.flavors.is_empty() || rule.flavors.iter().any(&uses));
+    applying.map(|rule| &rule.check)
+}
+
+/// Pods that are done give their quota back.
+pub(super) fn charged_pods(workload: &Workload, assignment: &Assignment) -> u32 {
+    let pod_set = workload.spec.pod_sets.iter().find(|pod_set| pod_set.name == assignment.name);
+    pod_set.map_or(u32::MAX, |pod_set| pod_set.count.saturating_sub(pod_set.reclaimable)).min(assignment.count)
+}

@@ -1,0 +1,107 @@
+//! Follows nodes, what outsiders use of them, and their failures under placed pods.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::effective::EffectivePod;
+use crate::model::{
+    Amounts, Key, Kind, Name, NameMap, Node, Object, PodPhase, PodPurpose, Spec, Taint, TaintEffect, Timestamp,
+    Toleration,
+};
+use crate::state::{Entry, State, spec};
+
+impl State {
+    pub(super) fn node_changed(&mut self, name: &Name, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
+        self.fleet.update(Kind::Node, name, new);
+        let (old, new) = (old.and_then(node_of), new.and_then(node_of));
+        self.unsettled.volcano |= self.volcano.count_node(old, new);
+        self.unsettled.wake_placing |= new.is_some_and(|node| node.ready && !node.cordoned);
+        self.forest.rouse_placing();
+        if old.is_some_and(|old| {
+            new.is_none_or(|new| old.ready != new.ready || !evicting_taints(old).eq(evicting_taints(new)))
+        }) {
+            self.unsettled.nodes.insert(name.clone());
+        }
+    }
+
+    pub(super) fn outside_usage_changed(&mut self, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
+        if let Some((node, amounts)) = old.and_then(outside_usage) {
+            self.fleet.remove_outside(node, &amounts);
+            self.unsettled.wake_placing = true;
+        }
+        if let Some((node, amounts)) = new.and_then(outside_usage) {
+            self.fleet.add_outside(node, &amounts);
+            self.forest.rouse_placing();
+        }
+    }
+
+    pub(super) fn settle_node_health(&mut self) {
+        if self.unsettled.nodes.is_empty() {
+            return;
+        }
+        let changed = std::mem::take(&mut self.unsettled.nodes);
+        // A holder that this request has detached is missing from its queue's list.
+        let attached = self.queues.in_name_order().flat_map(|(_, queue)| &queue.holders).map(|holder| holder.id);
+        let holders: BTreeSet<_> = attached.chain(self.unsettled.detached.iter().copied()).collect();
+        for id in holders {
+            let Some(failed) = self.workloads.get(id).and_then(|entry| self.failed_nodes(entry, &changed)) else {
+                continue;
+            };
+            self.detach(id);
+            if let Some(reservation) = &mut self.workloads.status_mut(id).reservation {
+                reservation.failed_nodes = failed;
+            }
+        }
+    }
+
+    /// `None` if they are as they were.
+    fn failed_nodes(&self, entry: &Entry, changed: &BTreeSet<Name>) -> Option<NameMap<Timestamp>> {
+        let reservation = entry.status.reservation.as_ref()?;
+        let mut failed = reservation.failed_nodes.clone();
+        failed.retain(|node, _| !changed.contains(node));
+        for assignment in &reservation.admission.pod_sets {
+            let runs = assignment.placement.placement().into_iter().flat_map(|placement| &placement.runs);
+            for run in runs.filter(|run| changed.contains(&run.node)) {
+                let pod_set = entry.workload.spec.pod_sets.iter().find(|pod_set| pod_set.name == assignment.name);
+                let flavors = assignment.charges.iter().filter_map(|charge| self.catalog.flavor(&charge.flavor));
+                let own = pod_set.into_iter().flat_map(|pod_set| &pod_set.template.node_rules.tolerations);
+                let tolerations: Vec<_> = own.chain(flavors.flat_map(|flavor| &flavor.tolerations)).collect();
+                let Some(from) = self.must_leave_from(&run.node, &tolerations) else { continue };
+                let known = failed.get(&run.node).or(reservation.failed_nodes.get(&run.node));
+                failed.insert(run.node.clone(), known.map_or(from, |&known| from.min(known)));
+            }
+        }
+        (failed != reservation.failed_nodes).then_some(failed)
+    }
+
+    fn must_leave_from(&self, node: &Name, tolerations: &[&Toleration]) -> Option<Timestamp> {
+        let Some(node) = spec!(self.catalog, Node, &Key::global(node.clone())).filter(|node| node.ready) else {
+            return Some(self.now());
+        };
+        let tolerated_until = |taint: &Taint| match tolerations.iter().find(|toleration| toleration.tolerates(taint)) {
+            Some(toleration) => toleration.limit.map(|limit| self.now() + limit),
+            None => Some(self.now()),
+        };
+        evicting_taints(node).filter_map(tolerated_until).min()
+    }
+}
+
+fn node_of(object: &Arc<Object>) -> Option<&Node> {
+    if let Spec::Node(node) = &object.spec { Some(node) } else { None }
+}
+
+fn evicting_taints(node: &Node) -> impl Iterator<Item = &Taint> {
+    node.taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute)
+}
+
+/// A bound Pod has been through the API server, so its defaults and overhead are already in it.
+fn outside_usage(object: &Arc<Object>) -> Option<(&Name, Amounts)> {
+    match &object.spec {
+        Spec::NodeUsage(amounts) => Some((&object.key.name, amounts.clone())),
+        Spec::Pod(pod) if pod.phase == PodPhase::Live => {
+            let PodPurpose::Outside { node } = &pod.purpose else { return None };
+            Some((node, EffectivePod::new(&pod.template, &pod.template.overhead, &[]).on_node()?))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,94 @@
+//! Stores an object and notes everything that depends on it.
+
+use std::sync::Arc;
+
+use crate::digest::Sort;
+use crate::model::{Key, Kind, Object, PriorityRef, Spec};
+use crate::state::{Entry, State};
+
+impl State {
+    /// `None` deletes it.
+    pub(crate) fn set_object(&mut self, kind: Kind, key: &Key, new: Option<Arc<Object>>) {
+        let old = self.store_object(kind, key, new.clone());
+        let (old, new) = (old.as_ref(), new.as_ref());
+        match kind {
+            Kind::Workload => {}
+            Kind::Configuration => {
+                self.detach_where(|_| true);
+                self.unsettled.wake_all = true;
+            }
+            Kind::Namespace => self.detach_in_namespace(&Key::new(key.name.clone(), ""), is_queued),
+            Kind::LimitRange => self.detach_in_namespace(key, is_queued),
+            Kind::LocalQueue => {
+                self.detach_in_namespace(key, |entry| *entry.workload.spec.terms.queue.name() == key.name)
+            }
+            Kind::RuntimeClass => self.detach_where(|entry| {
+                entry
+                    .workload
+                    .spec
+                    .pod_sets
+                    .iter()
+                    .any(|pod_set| pod_set.template.runtime_class.as_ref() == Some(&key.name))
+            }),
+            Kind::WorkloadPriorityClass | Kind::PriorityClass => {
+                self.detach_where(|entry| takes_priority_from(entry, key))
+            }
+            Kind::Node => self.node_changed(&key.name, old, new),
+            Kind::NodeUsage => self.outside_usage_changed(old, new),
+            Kind::Pod => {
+                self.outside_usage_changed(old, new);
+                self.member_changed(old, new);
+            }
+            Kind::PodGroup => self.touch_gang(key.clone()),
+            Kind::Topology | Kind::ResourceFlavor | Kind::HyperNode | Kind::AdmissionCheck => {
+                if kind != Kind::AdmissionCheck {
+                    self.fleet.update(kind, &key.name, new);
+                }
+                self.unsettled.references = true;
+                self.unsettled.volcano |= kind == Kind::HyperNode;
+            }
+            Kind::Cohort => {
+                let parents = old.into_iter().chain(new).filter_map(|object| match &object.spec {
+                    Spec::Cohort(cohort) => cohort.parent.clone(),
+                    _ => None,
+                });
+                self.unsettled.wake_cohorts.extend(parents.chain([key.name.clone()]));
+                self.unsettled.replant = true;
+            }
+            Kind::ClusterQueue => {
+                self.unsettled.specs.insert(key.name.clone());
+                self.unsettled.volcano |= key.name == crate::volcano::DEFAULT_QUEUE;
+            }
+            Kind::VolcanoQueue | Kind::VolcanoActions => self.unsettled.volcano = true,
+        }
+    }
+
+    /// Changes the catalog and its digest alone.
+    pub(super) fn store_object(&mut self, kind: Kind, key: &Key, new: Option<Arc<Object>>) -> Option<Arc<Object>> {
+        if let Some(new) = &new {
+            self.objects_digest = self.objects_digest.wrapping_add(self.hasher.hash(Sort::Object, new));
+        }
+        let old = self.catalog.set(kind, key, new)?;
+        self.objects_digest = self.objects_digest.wrapping_sub(self.hasher.hash(Sort::Object, &old));
+        Some(old)
+    }
+
+    fn detach_in_namespace(&mut self, of: &Key, concerned: impl Fn(&Entry) -> bool) {
+        let concerned = self.workloads.in_namespace(&of.namespace).filter(|(_, entry)| concerned(entry));
+        let ids: Vec<_> = concerned.map(|(id, _)| id).collect();
+        ids.into_iter().for_each(|id| self.detach(id));
+    }
+}
+
+fn is_queued(entry: &Entry) -> bool {
+    entry.links.class.is_some()
+}
+
+fn takes_priority_from(entry: &Entry, class: &Key) -> bool {
+    let terms = &entry.workload.spec.terms;
+    terms.priority.is_none()
+        && terms.priority_class.as_ref().is_some_and(|named| match named {
+            PriorityRef::WorkloadPriorityClass(name) | PriorityRef::PriorityClass(name) => *name == class.name,
+            PriorityRef::GlobalDefault => true,
+        })
+}

@@ -1,0 +1,166 @@
+//! A workload's life: submission, edits, signals, release and its end.
+
+use std::sync::Arc;
+
+use super::resize;
+use crate::model::{
+    AfterEviction, CheckState, Deactivation, Eviction, EvictionReason, Finished, Key, NameMap, Origin, Outcome,
+    Readiness, Seq, Signal, Span, Status, Workload,
+};
+use crate::state::{Entry, Phase, State, WorkloadId};
+
+impl State {
+    pub(super) fn submit(&mut self, workload: Arc<Workload>, seq: Seq) {
+        if let Some(id) = self.workloads.find(&workload.key) {
+            return self.edit(id, workload);
+        }
+        let created = workload.created.unwrap_or(self.now());
+        let inactive = (!workload.spec.active).then(|| Box::new(Deactivation::Requested));
+        self.add_workload(
+            workload,
+            Status { submitted: seq, created, queue_time: created, inactive, ..Status::default() },
+        );
+    }
+
+    pub(crate) fn add_workload(&mut self, workload: Arc<Workload>, status: Status) {
+        self.unsettled.volcano |= self.volcano.count_workload(None, Some(&workload));
+        let id = self.workloads.insert(workload, status);
+        self.unsettled.detached.push(id);
+    }
+
+    pub(super) fn delete_workload(&mut self, key: &Key) {
+        if let Some(id) = self.workloads.find(key) {
+            self.remove_workload(id);
+        }
+    }
+
+    pub(super) fn finish(&mut self, id: WorkloadId, outcome: Outcome) {
+        self.detach(id);
+        // One that finishes in the request that submits it has not been attached. A missing class leaves it at 0.
+        self.resolve_priority(id).ok();
+        let Entry { workload, status, .. } = self.remove_workload(id);
+        self.unsettled.finished.push(Finished {
+            workload,
+            status,
+            outcome,
+            seq: self.position.seq,
+            time: self.position.time,
+        });
+    }
+
+    pub(super) fn signal(&mut self, key: &Key, signal: &Signal) {
+        let Some(id) = self.workloads.find(key) else { return };
+        let now = self.now();
+        self.detach(id);
+        let status = self.workloads.status_mut(id);
+        match signal {
+            Signal::Finish(outcome) => self.finish(id, *outcome),
+            Signal::Stopped if status.phase() == Phase::Evicting => self.release(id),
+            Signal::Stopped => {}
+            Signal::Activate => activate(status),
+            Signal::Deactivate => deactivate(status),
+            Signal::Ready(ready) => {
+                let Some(reservation) = &mut status.reservation else { return };
+                reservation.readiness = match (ready, reservation.readiness) {
+                    (true, _) => Readiness::Ready,
+                    (false, Readiness::Ready) => Readiness::LostAt(now),
+                    (false, unready) => unready,
+                };
+            }
+            Signal::Check { check, state, retry_after } => {
+                let Some(reservation) = &mut status.reservation else { return };
+                status.checks.insert(check.clone(), *state);
+                if *state == CheckState::Retry {
+                    reservation.retry_after = reservation.retry_after.max(*retry_after);
+                }
+            }
+        }
+    }
+
+    /// Takes back a workload's quota and queues it again.
+    pub(super) fn release(&mut self, id: WorkloadId) {
+        self.detach(id);
+        self.note_room_freed(id);
+        let now = self.now();
+        let keep_queue_time = self.catalog.configuration().pods_ready.is_some_and(|waiting| waiting.keep_queue_time);
+        let status = self.workloads.status_mut(id);
+        let Some(reservation) = status.reservation.take() else { return };
+        let stopped_at = reservation.eviction.as_ref().map_or(now, |eviction| eviction.at);
+        status.ran_for = status.ran_for + reservation.admitted_at.map_or(Span(0), |at| stopped_at.since(at));
+        status.checks = NameMap::new();
+        let Some(eviction) = reservation.eviction else { return };
+        match eviction.reason {
+            EvictionReason::PodsReadyTimeout if !keep_queue_time => status.queue_time = eviction.at,
+            EvictionReason::AdmissionCheck { .. } => status.queue_time = eviction.at,
+            _ => {}
+        }
+        if let AfterEviction::BackOff(until) = eviction.then {
+            status.not_before = Some(until).filter(|&until| until > now);
+        }
+        self.hold_room_for_preemptor(&eviction);
+        self.workloads.status_mut(id).last_eviction = Some(Box::new(eviction));
+    }
+
+    /// Wakes those who could use what this workload holds.
+    pub(super) fn note_room_freed(&mut self, id: WorkloadId) {
+        let entry = &self.workloads[id];
+        let Some(queue) = entry.admission().and_then(|held| self.queues.find(&held.cluster_queue)) else { return };
+        self.unsettled.wake_placing |= entry.placements().next().is_some();
+        self.unsettled.wake_queues.push(queue);
+        self.unsettled.moved.push(queue);
+    }
+
+    /// A victim that took time to stop leaves its room to the preemptor. One that stops at once leaves an open race.
+    fn hold_room_for_preemptor(&mut self, eviction: &Eviction) -> Option<()> {
+        let EvictionReason::Preempted { by, .. } = &eviction.reason else { return None };
+        let preemptor = self.workloads.find(by).filter(|_| self.now() > eviction.at)?;
+        let queue = self.classes[self.workloads[preemptor].links.class?].key.queue;
+        self.workloads.status_mut(preemptor).claim = true;
+        self.queues.set_sticky(queue, Some(preemptor));
+        self.unsettled.stirred.push(queue);
+        Some(())
+    }
+
+    fn edit(&mut self, id: WorkloadId, new: Arc<Workload>) {
+        self.detach(id);
+        let old = self.workloads.replace(id, new.clone());
+        self.unsettled.volcano |= self.volcano.count_workload(Some(&old), Some(&new));
+        match (old.spec.active, new.spec.active) {
+            (true, false) => deactivate(self.workloads.status_mut(id)),
+            (false, true) => activate(self.workloads.status_mut(id)),
+            _ => {}
+        }
+        let Some(admission) = self.workloads[id].admission() else { return };
+        let shrunk = resize::shrunk(admission, &old, &new);
+        if resize::charged_pods(&shrunk, &new) < resize::charged_pods(admission, &old) {
+            self.note_room_freed(id);
+        }
+        if shrunk.pod_sets.iter().all(|held| held.count == 0) && new.spec.pod_sets != old.spec.pod_sets {
+            self.release(id);
+        } else {
+            self.amend(id, Arc::new(shrunk));
+        }
+    }
+
+    fn remove_workload(&mut self, id: WorkloadId) -> Entry {
+        self.detach(id);
+        self.note_room_freed(id);
+        let entry = self.workloads.remove(id);
+        self.unsettled.volcano |= self.volcano.count_workload(Some(&entry.workload), None);
+        if matches!(entry.workload.origin, Origin::Pods { .. }) {
+            self.disband(entry.key());
+        }
+        entry
+    }
+}
+
+fn deactivate(status: &mut Status) {
+    status.inactive.get_or_insert_with(|| Box::new(Deactivation::Requested));
+}
+
+/// It starts afresh, or the limit that deactivated it would do so again at once.
+fn activate(status: &mut Status) {
+    if status.inactive.take().is_some() {
+        (status.requeues, status.ran_for, status.not_before) = (0, Span(0), None);
+    }
+}

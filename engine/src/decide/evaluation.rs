@@ -1,0 +1,306 @@
+//! Evaluates one head: flavors, then nodes, then victims.
+
+use smallvec::SmallVec;
+
+use super::account::Trial;
+use super::flavors::{Choice, FlavorSearch, Flavors, Start};
+use super::heads::Head;
+use super::partial;
+use super::victims::{self, Need, Victim};
+use super::workbench::{Placed, Workbench};
+use crate::apply::required_checks;
+use crate::model::{Admission, Amount, Assignment, Charge, Name, Placement, Placing, WaitReason};
+use crate::placement::{Gang, Kept, Member, Refusal};
+use crate::state::State;
+use crate::wants;
+
+/// A workload that has started this many preemptions with no outside change to its tree starts no more.
+pub const PREEMPTION_LOOP_LIMIT: u32 = 16;
+
+/// Its checks make the nodes, so there is nothing to place on before they pass.
+const PROVISIONING_CONTROLLER: &str = "kueue.x-k8s.io/provisioning-request";
+
+pub(super) type Counts = SmallVec<[u32; 4]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Prospect {
+    Fit,
+    /// It fits once its victims are gone.
+    Preempting,
+    /// It may preempt, but has no victims.
+    Short(WaitReason),
+    NoFit(WaitReason),
+}
+
+pub(super) struct Evaluation<'a> {
+    pub(super) prospect: Prospect,
+    pub(super) counts: Counts,
+    pub(super) flavors: Flavors,
+    pub(super) victims: Vec<Victim>,
+    /// With the victims gone, or if it is short of them on empty nodes.
+    pub(super) placed: Vec<Placed<'a>>,
+    pub(super) trial: Option<Box<Trial>>,
+}
+
+/// The PodSets that are placed now, as the placer takes them.
+pub(super) struct ToPlace<'a> {
+    pub(super) gang: Gang<'a>,
+    pub(super) pod_sets: Vec<usize>,
+}
+
+/// Where a PodSet's nodes come from.
+enum Nodes<'a> {
+    Anywhere,
+    Of(&'a Name),
+    AfterChecks,
+}
+
+/// At full size, or failing that at the largest size that fits or has victims.
+pub(super) fn evaluate<'a>(bench: &mut Workbench<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
+    let full = at_size(bench, head, head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect(), start);
+    if full.succeeds() || !head.shape.is_elastic() {
+        return full;
+    }
+    partial::largest(head.shape, |counts| Some(at_size(bench, head, counts, start)).filter(Evaluation::succeeds))
+        .unwrap_or(full)
+}
+
+pub(super) fn at_size<'a>(
+    bench: &mut Workbench<'_, 'a>,
+    head: &Head<'a>,
+    counts: Counts,
+    start: Start,
+) -> Evaluation<'a> {
+    let mut trial = bench.recording.then(Box::<Trial>::default);
+    let flavors = FlavorSearch { bench, head, counts: &counts, start, trial: trial.as_deref_mut() }.run();
+    let mut evaluation =
+        Evaluation { prospect: Prospect::Fit, counts, flavors, victims: Vec::new(), placed: Vec::new(), trial };
+    evaluation.prospect = match evaluation.flavors.refusal {
+        Some(reason) => Prospect::NoFit(reason),
+        None => evaluation.find_room(bench, head),
+    };
+    if let Some(trial) = &mut evaluation.trial {
+        let names = head.shape.pod_sets.iter().map(|pod_set| pod_set.name.clone());
+        trial.counts = names.zip(evaluation.counts.iter().copied()).collect();
+        trial.borrow_level = evaluation.flavors.level;
+        let named = |victim: &Victim| (bench.state.workloads[victim.id].key().clone(), victim.cause);
+        trial.victims = evaluation.victims.iter().map(named).collect();
+    }
+    evaluation
+}
+
+/// `Err` if a PodSet has two flavors that would both place it.
+pub(super) fn to_place<'a>(
+    state: &'a State,
+    head: &Head<'a>,
+    counts: &[u32],
+    choices: &[Choice],
+) -> Result<Option<ToPlace<'a>>, ()> {
+    if !head.queue.places {
+        return Ok(None);
+    }
+    let mut to_place =
+        ToPlace { gang: Gang { members: Vec::new(), whole: head.shape.whole.as_deref() }, pod_sets: Vec::new() };
+    for (index, pod_set) in head.shape.pod_sets.iter().enumerate() {
+        let held = held_by(head, &pod_set.name);
+        let flavor = match (nodes_of(state, head, choices, index)?, held) {
+            (Nodes::Of(flavor), _) => Some(flavor),
+            (_, Some(held)) => {
+                super::placing_flavor(state, &head.queue.name, held).filter(|_| held.placement.placement().is_some())
+            }
+            (Nodes::Anywhere | Nodes::AfterChecks, None) => None,
+        };
+        let Some(flavor) = flavor else { continue };
+        let kept = held.and_then(|held| held.placement.placement()).map(|placement| Kept { placement, failed: &[] });
+        to_place.gang.members.push(Member {
+            flavor,
+            count: counts[index] + held.map_or(0, |held| held.count),
+            per_pod: kept.map_or(&pod_set.on_node, |kept| &kept.placement.per_pod),
+            rules: pod_set.rules(),
+            request: pod_set.topology.as_deref(),
+            kept,
+        });
+        to_place.pod_sets.push(index);
+    }
+    Ok(Some(to_place).filter(|to_place| !to_place.pod_sets.is_empty()))
+}
+
+impl<'a> Evaluation<'a> {
+    pub(super) fn refused(reason: WaitReason, recording: bool) -> Self {
+        let (counts, flavors, trial) = (Counts::new(), Flavors::default(), recording.then(Box::default));
+        Evaluation {
+            prospect: Prospect::NoFit(reason),
+            counts,
+            flavors,
+            victims: Vec::new(),
+            placed: Vec::new(),
+            trial,
+        }
+    }
+
+    pub(super) fn succeeds(&self) -> bool {
+        matches!(self.prospect, Prospect::Fit | Prospect::Preempting)
+    }
+
+    /// For a running workload, what it has together with what it is given now.
+    pub(super) fn admission(&self, state: &State, head: &Head, mut placed: Vec<Placed>) -> Admission {
+        let pod_sets = head.shape.pod_sets.iter().zip(&head.entry.workload.spec.pod_sets).enumerate();
+        let assignments = pod_sets.map(|(index, (shape, asked))| {
+            let mut assignment = held_by(head, &shape.name).cloned().unwrap_or_else(|| Assignment {
+                name: shape.name.clone(),
+                count: 0,
+                forgone: 0,
+                charges: Vec::new(),
+                placement: Placing::None,
+            });
+            assignment.count += self.counts[index];
+            assignment.forgone = asked.count.saturating_sub(assignment.count);
+            self.add_charges(head, index, &mut assignment.charges);
+            if let Some(placed) = placed.iter_mut().find(|placed| placed.pod_set == index) {
+                assignment.placement = Placing::Placed(std::mem::take(&mut placed.placement));
+            } else if head.queue.places
+                && matches!(nodes_of(state, head, &self.flavors.choices, index), Ok(Nodes::AfterChecks))
+            {
+                assignment.placement = Placing::Delayed;
+            }
+            assignment
+        });
+        Admission { cluster_queue: head.queue.name.clone(), pod_sets: assignments.collect() }
+    }
+
+    fn add_charges(&self, head: &Head, pod_set: usize, charges: &mut Vec<Charge>) {
+        for choice in &self.flavors.choices {
+            let group = &head.spec.groups[choice.group];
+            let is_own =
+                |want: &&wants::Want| (usize::from(want.member), usize::from(want.group)) == (pod_set, choice.group);
+            for want in head.parts[choice.part].wants.iter().filter(is_own).filter(|want| !want.nominal) {
+                let resource = &group.resources[usize::from(want.resource)];
+                let amount = want.per_pod.saturating_mul(Amount::from(self.counts[pod_set]));
+                match charges.iter_mut().find(|charge| charge.resource == *resource) {
+                    Some(charge) => charge.amount = charge.amount.saturating_add(amount),
+                    None => charges.push(Charge {
+                        resource: resource.clone(),
+                        flavor: group.flavors[choice.flavor].flavor.clone(),
+                        amount,
+                    }),
+                }
+            }
+        }
+        charges.sort_by(|a, b| a.resource.cmp(&b.resource));
+    }
+
+    fn find_room(&mut self, bench: &mut Workbench<'_, 'a>, head: &Head<'a>) -> Prospect {
+        let Ok(to_place) = to_place(bench.state, head, &self.counts, &self.flavors.choices) else {
+            return Prospect::NoFit(WaitReason::NoMatchingFlavor);
+        };
+        let mut lacks = WaitReason::InsufficientQuota;
+        if let Some(to_place) = &to_place {
+            if let Some(trial) = &mut self.trial {
+                trial.nodes = Some((to_place.names(head), bench.sketch.account(&to_place.gang)));
+            }
+            if self.flavors.short.is_empty() {
+                match bench.sketch.place(&to_place.gang) {
+                    Ok(placements) => {
+                        self.placed = to_place.placed(placements);
+                        return Prospect::Fit;
+                    }
+                    Err(refusal) => lacks = self.unplaced(refusal),
+                }
+            }
+            match bench.sketch.place_on_empty(&to_place.gang) {
+                Ok(placements) => self.placed = to_place.placed(placements),
+                Err(refusal) => return Prospect::NoFit(self.unplaced(refusal)),
+            }
+            self.mark_short(head, to_place);
+        } else if self.flavors.short.is_empty() {
+            return Prospect::Fit;
+        }
+        self.find_victims(bench, head, to_place.as_ref()).unwrap_or(Prospect::Short(lacks))
+    }
+
+    fn find_victims(
+        &mut self,
+        bench: &mut Workbench<'_, 'a>,
+        head: &Head<'a>,
+        to_place: Option<&ToPlace<'a>>,
+    ) -> Option<Prospect> {
+        let need = Need {
+            amounts: &self.flavors.usage,
+            short: &self.flavors.short,
+            gang: to_place.map(|to_place| &to_place.gang),
+        };
+        let place = |bench: &mut Workbench<'_, 'a>| match to_place {
+            Some(to_place) => bench.sketch.place(&to_place.gang).map(|placements| to_place.placed(placements)),
+            None => Ok(Vec::new()),
+        };
+        let spared = self.trial.as_mut().map(|trial| &mut trial.spared);
+        let (victims, placed) = victims::find(bench, head, &need, spared, place)?;
+        let starts_more = victims.iter().any(|victim| !bench.state.workloads[victim.id].is_evicting());
+        if starts_more && head.grove.preemptions_by(&head.entry.status) >= PREEMPTION_LOOP_LIMIT {
+            return Some(Prospect::NoFit(WaitReason::PreemptionLoop));
+        }
+        (self.placed, self.victims) = (placed.ok()?, victims);
+        Some(Prospect::Preempting)
+    }
+
+    fn unplaced(&mut self, refusal: Refusal) -> WaitReason {
+        if let Some(trial) = &mut self.trial {
+            trial.unplaced = Some(refusal);
+        }
+        match refusal {
+            Refusal::DoesNotFit => WaitReason::NoPlacement,
+            Refusal::BudgetSpent => WaitReason::PlacementBudgetSpent,
+        }
+    }
+
+    /// Whoever holds any quota that a placed PodSet uses may be in its way.
+    fn mark_short(&mut self, head: &Head, to_place: &ToPlace) {
+        for choice in &self.flavors.choices {
+            let placed = |want: &&wants::Want| {
+                usize::from(want.group) == choice.group && to_place.pod_sets.contains(&want.member.into())
+            };
+            for want in head.parts[choice.part].wants.iter().filter(placed) {
+                let cell = head.cell(choice.group, choice.flavor, want.resource.into());
+                if !self.flavors.short.contains(&cell) {
+                    self.flavors.short.push(cell);
+                }
+            }
+        }
+    }
+}
+
+impl<'a> ToPlace<'a> {
+    pub(super) fn names(&self, head: &Head) -> Vec<Name> {
+        self.pod_sets.iter().map(|&index| head.shape.pod_sets[index].name.clone()).collect()
+    }
+
+    fn placed(&self, placements: Vec<Placement>) -> Vec<Placed<'a>> {
+        let members = self.pod_sets.iter().zip(&self.gang.members).zip(placements);
+        members
+            .map(|((&pod_set, member), placement)| Placed {
+                pod_set,
+                placement,
+                replaces: member.kept.map(|kept| kept.placement),
+            })
+            .collect()
+    }
+}
+
+fn held_by<'a>(head: &Head<'a>, pod_set: &Name) -> Option<&'a Assignment> {
+    head.entry.admission()?.pod_sets.iter().find(|held| held.name == *pod_set)
+}
+
+fn nodes_of<'a>(state: &State, head: &Head<'a>, choices: &[Choice], pod_set: usize) -> Result<Nodes<'a>, ()> {
+    let own = choices.iter().filter(|choice| head.parts[choice.part].members.contains(&(pod_set as u16)));
+    let flavors = own.map(|choice| &head.spec.groups[choice.group].flavors[choice.flavor].flavor);
+    let mut placing = flavors.filter(|flavor| state.fleet.has_topology(flavor));
+    let Some(flavor) = placing.next() else { return Ok(Nodes::Anywhere) };
+    if placing.next().is_some() {
+        return Err(());
+    }
+    let provisions =
+        |check: &Name| state.catalog.check(check).is_some_and(|check| check.controller == PROVISIONING_CONTROLLER);
+    let delayed =
+        head.entry.admission().is_none() && required_checks(head.spec, |named| named == flavor).any(provisions);
+    Ok(if delayed { Nodes::AfterChecks } else { Nodes::Of(flavor) })
+}

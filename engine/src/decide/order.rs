@@ -1,0 +1,135 @@
+//! The order in which a cycle handles its heads.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use super::account::OrderRule;
+use super::round::{Contender, Round, Turn};
+use crate::quota::{Ledger, MemberId, Share};
+use crate::state::Rank;
+
+/// The smallest goes first. Fields that an order does not use are left at their least.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Precedence {
+    no_claim: bool,
+    level: u32,
+    over_quota: bool,
+    share: Share,
+    rank: Rank,
+}
+
+impl Precedence {
+    pub(super) fn of(contender: &Contender) -> Precedence {
+        let head = &contender.head;
+        let level = if head.fair { 0 } else { contender.evaluation.flavors.level };
+        Precedence {
+            no_claim: !head.entry.status.claim,
+            level,
+            over_quota: false,
+            share: Share::ZERO,
+            rank: head.entry.rank(head.id),
+        }
+    }
+
+    fn rule_against(&self, other: &Precedence) -> OrderRule {
+        let differences = [
+            (self.no_claim != other.no_claim, OrderRule::RoomHeldForIt),
+            (self.level != other.level, OrderRule::BorrowsLess),
+            (self.over_quota != other.over_quota, OrderRule::WithinQuota),
+            (self.share != other.share, OrderRule::LowerShare),
+            (self.rank.priority != other.rank.priority, OrderRule::HigherPriority),
+            (self.rank.queue_time != other.rank.queue_time, OrderRule::QueuedEarlier),
+            (self.rank.uid != other.rank.uid, OrderRule::SmallerUid),
+        ];
+        differences.into_iter().find(|(differs, _)| *differs).map_or(OrderRule::SubmittedEarlier, |(_, rule)| rule)
+    }
+
+    fn turn_before(&self, other: Option<&Precedence>, share: Option<Share>) -> Turn {
+        Turn { share, ahead_of: other.map(|other| (other.rank.id, self.rule_against(other))) }
+    }
+}
+
+/// Handles claimants, then the heads of trees without fair sharing, then each fair tree by its tournament.
+pub(super) fn handle_all<'a>(round: &mut Round<'a>, contenders: &mut [Contender<'a>]) {
+    let mut sorted: Vec<(Precedence, usize)> = contenders.iter().map(Precedence::of).zip(0..).collect();
+    sorted.sort_unstable();
+    let mut fair_trees: Vec<(usize, Vec<usize>)> = Vec::new();
+    let mut place_of_tree = BTreeMap::new();
+    for (position, (precedence, index)) in sorted.iter().enumerate() {
+        let head = contenders[*index].head;
+        if head.fair && precedence.no_claim {
+            let place = *place_of_tree.entry(head.seat.tree).or_insert(fair_trees.len());
+            if place == fair_trees.len() {
+                fair_trees.push((head.seat.tree, Vec::new()));
+            }
+            fair_trees[place].1.push(*index);
+            continue;
+        }
+        let later = if round.is_recording() { &sorted[position + 1..] } else { &[] };
+        let next = later.iter().find(|(_, other)| contenders[*other].head.seat.tree == head.seat.tree);
+        let turn = precedence.turn_before(next.map(|(next, _)| next), None);
+        round.handle(&mut contenders[*index], turn);
+    }
+    for (tree, entrants) in fair_trees {
+        Tournament::default().run(round, tree, &entrants, contenders);
+    }
+}
+
+/// For each cohort, the best entry of each child, rated at that child.
+///
+/// A rating depends only on usage below the child, so handling a head changes only those on its own path.
+#[derive(Default)]
+struct Tournament(BTreeMap<MemberId, BinaryHeap<Reverse<(Precedence, usize)>>>);
+
+impl Tournament {
+    fn run<'a>(mut self, round: &mut Round<'a>, tree: usize, entrants: &[usize], contenders: &mut [Contender<'a>]) {
+        let shape = &contenders[entrants[0]].head.grove.tree;
+        if shape.members.len() == 1 {
+            return round.handle(&mut contenders[entrants[0]], Turn { share: None, ahead_of: None });
+        }
+        for &index in entrants {
+            self.enter(round.ledger(tree), contenders[index].head.seat.member, index, contenders);
+        }
+        // Children come after their parents, so backwards every cohort has all its entries before it goes up.
+        let mut below = usize::MAX;
+        while let Some(&cohort) = self.0.range(..below).next_back().map(|(cohort, _)| cohort) {
+            self.promote(round.ledger(tree), cohort, contenders);
+            below = cohort;
+        }
+        while let Some(index) = self.best_of(0) {
+            let queue = contenders[index].head.seat.member;
+            let mut turn = Turn { share: None, ahead_of: None };
+            for cohort in shape.path(queue).skip(1) {
+                let Some(entries) = self.0.get_mut(&cohort) else { continue };
+                let Some(Reverse((won, _))) = entries.pop() else { continue };
+                let here = won.turn_before(entries.peek().map(|Reverse((next, _))| next), Some(won.share));
+                turn = Turn { share: turn.share.or(here.share), ahead_of: here.ahead_of.or(turn.ahead_of) };
+            }
+            round.handle(&mut contenders[index], turn);
+            shape.path(queue).skip(1).for_each(|cohort| self.promote(round.ledger(tree), cohort, contenders));
+        }
+    }
+
+    fn best_of(&self, cohort: MemberId) -> Option<usize> {
+        self.0.get(&cohort)?.peek().map(|Reverse((_, index))| *index)
+    }
+
+    fn promote(&mut self, ledger: &mut Ledger, cohort: MemberId, contenders: &[Contender]) {
+        if let Some(index) = self.best_of(cohort) {
+            self.enter(ledger, cohort, index, contenders);
+        }
+    }
+
+    /// Puts a contender forward on behalf of `child`, rated with its usage added for the moment.
+    fn enter(&mut self, ledger: &mut Ledger, child: MemberId, index: usize, contenders: &[Contender]) {
+        let tree = ledger.tree;
+        let Some(parent) = tree.members[child].parent else { return };
+        let usage = &contenders[index].evaluation.flavors.usage;
+        let uses = |slot: usize| usage.iter().any(|&(cell, amount)| amount > 0 && tree.cells[cell].slot == slot);
+        ledger.charge_all(usage, 1);
+        let (over_quota, share) = (ledger.is_over_in(child, |cell| uses(cell.slot)), ledger.share(child));
+        ledger.charge_all(usage, -1);
+        let rating = Precedence { over_quota, share, ..Precedence::of(&contenders[index]) };
+        self.0.entry(parent).or_default().push(Reverse((rating, index)));
+    }
+}

@@ -1,0 +1,95 @@
+//! Partial admission: the largest pod counts at which a workload can start.
+
+use super::evaluation::Counts;
+use crate::shape::{PodShape, Shape};
+
+/// How removed pods are shared out among the elastic PodSets.
+#[derive(Clone, Copy)]
+enum Sharing {
+    Proportional,
+    /// This PodSet is cut last.
+    Sparing(usize),
+}
+
+/// The result of `attempt` at the largest size that it accepts, found by bisecting on the pods removed.
+pub(super) fn largest<T>(shape: &Shape, mut attempt: impl FnMut(Counts) -> Option<T>) -> Option<T> {
+    let full: Counts = shape.pod_sets.iter().map(|pod_set| pod_set.count).collect();
+    let slack: u64 = shape.pod_sets.iter().map(|pod_set| u64::from(removable(pod_set))).sum();
+    let most = slack.min(total(&full).saturating_sub(shape.min_total));
+    let elastic: Vec<usize> = (0..full.len()).filter(|&index| removable(&shape.pod_sets[index]) > 0).collect();
+    let mut probe = |counts: Counts| {
+        let result = (total(&counts) >= shape.min_total).then(|| attempt(counts.clone()))??;
+        Some((counts, result))
+    };
+
+    // When the total binds before the floors do, which PodSets give way matters.
+    let alternatives =
+        elastic.iter().filter(|_| elastic.len() > 1 && most < slack).map(|&index| Sharing::Sparing(index));
+    let mut sharings = std::iter::once(Sharing::Proportional).chain(alternatives);
+    let mut best = sharings.find_map(|sharing| bisect(most, |removed| probe(less(shape, removed, sharing))))?;
+
+    // PodSets shrink together but run short of different things, so each then takes back what it can.
+    for &index in elastic.iter().filter(|_| elastic.len() > 1) {
+        let (so_far, step) = (best.0.clone(), shape.pod_sets[index].step);
+        let Some(fewer_than_now) = ((full[index] - so_far[index]) / step).checked_sub(1) else { continue };
+        let with_steps_removed = |steps: u64| {
+            let mut counts = so_far.clone();
+            counts[index] = full[index] - steps as u32 * step;
+            probe(counts)
+        };
+        best = bisect(fewer_than_now.into(), with_steps_removed).unwrap_or(best);
+    }
+    Some(best.1)
+}
+
+/// Success is not always monotonic, so Kueue's outcomes depend on probing exactly these points.
+fn bisect<T>(most: u64, mut probe: impl FnMut(u64) -> Option<T>) -> Option<T> {
+    let (mut low, mut high, mut found) = (0, most + 1, None);
+    while low < high {
+        let middle = (low + high) / 2;
+        match probe(middle) {
+            Some(result) => (found, high) = (Some(result), middle),
+            None => low = middle + 1,
+        }
+    }
+    found
+}
+
+/// The counts with at most `removed` pods taken off, in whole steps.
+fn less(shape: &Shape, removed: u64, sharing: Sharing) -> Counts {
+    let slack: u64 = shape.pod_sets.iter().map(|pod_set| u64::from(removable(pod_set))).sum();
+    let mut counts: Counts = shape.pod_sets.iter().map(|pod_set| pod_set.count).collect();
+    let mut left = removed;
+    let mut cut = |index: usize, up_to: u64, left: &mut u64| {
+        let pod_set = &shape.pod_sets[index];
+        let still_removable = removable(pod_set) - (pod_set.count - counts[index]);
+        let pods = up_to.min(*left).min(still_removable.into()) as u32 / pod_set.step * pod_set.step;
+        counts[index] -= pods;
+        *left -= u64::from(pods);
+    };
+    let last_first = (0..shape.pod_sets.len()).rev();
+    match sharing {
+        Sharing::Proportional => {
+            for (index, pod_set) in shape.pod_sets.iter().enumerate() {
+                let part = u128::from(removable(pod_set)) * u128::from(removed) / u128::from(slack.max(1));
+                cut(index, part as u64, &mut left);
+            }
+            last_first.for_each(|index| cut(index, u64::MAX, &mut left));
+        }
+        Sharing::Sparing(spared) => {
+            last_first
+                .filter(|&index| index != spared)
+                .chain([spared])
+                .for_each(|index| cut(index, u64::MAX, &mut left));
+        }
+    }
+    counts
+}
+
+fn removable(pod_set: &PodShape) -> u32 {
+    (pod_set.count - pod_set.min_count) / pod_set.step * pod_set.step
+}
+
+fn total(counts: &[u32]) -> u64 {
+    counts.iter().map(|&count| u64::from(count)).sum()
+}

@@ -1,0 +1,314 @@
+//! Handles a cycle's heads one by one, on a working copy of quota and nodes that is thrown away at its end.
+
+use std::sync::Arc;
+
+use super::account::{HeadAccount, HeadOutcome, OrderRule};
+use super::evaluation::{Evaluation, Prospect, evaluate};
+use super::flavors::Start;
+use super::heads::Head;
+use super::upkeep::grace_deadline;
+use super::workbench::{Lift, Placed, Workbench, fits_nodes, occupy_nodes};
+use crate::apply::required_checks;
+use crate::model::{
+    AfterEviction, Amendment, Aside, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, WaitReason,
+};
+use crate::placement::Sketch;
+use crate::quota::{Ledger, Share};
+use crate::state::{Alone, Phase, State, WorkloadId};
+
+pub(super) struct Contender<'a> {
+    pub(super) head: Head<'a>,
+    pub(super) evaluation: Evaluation<'a>,
+}
+
+/// How a head came to be next, for the account.
+pub(super) struct Turn {
+    pub(super) share: Option<Share>,
+    pub(super) ahead_of: Option<(WorkloadId, OrderRule)>,
+}
+
+pub(super) struct Round<'a> {
+    state: &'a State,
+    recording: bool,
+    /// In tree order.
+    trees: Vec<TreeCopy<'a>>,
+    /// Nodes are shared between trees.
+    sketch: Sketch<'a>,
+    /// The nodes with only this cycle's admissions added, kept up once there are victims.
+    granted_nodes: Sketch<'a>,
+    grants: Vec<(WorkloadId, usize)>,
+    /// Victims so far, with their trees.
+    claimed: Vec<(WorkloadId, usize)>,
+    /// `waitForPodsReady.blockAdmission`, and whether it now holds everyone back.
+    blocking: Option<bool>,
+    effects: Vec<Effect>,
+    accounts: Vec<HeadAccount>,
+}
+
+struct TreeCopy<'a> {
+    index: usize,
+    working: Ledger<'a>,
+    /// With only this cycle's admissions added.
+    granted: Ledger<'a>,
+    has_effects: bool,
+}
+
+impl<'a> Round<'a> {
+    pub(super) fn new(state: &'a State, trees: &[usize], recording: bool) -> Self {
+        let copy = |&index: &usize| {
+            let tree = &state.forest.trees()[index].tree;
+            TreeCopy { index, working: Ledger::over(tree), granted: Ledger::over(tree), has_effects: false }
+        };
+        Round {
+            state,
+            recording,
+            trees: trees.iter().map(copy).collect(),
+            sketch: state.fleet.sketch(),
+            granted_nodes: state.fleet.sketch(),
+            grants: Vec::new(),
+            claimed: Vec::new(),
+            blocking: state.blocks_on_pods_ready().then_some(state.unready > 0),
+            effects: Vec::new(),
+            accounts: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_recording(&self) -> bool {
+        self.recording
+    }
+
+    pub(super) fn ledger(&mut self, tree: usize) -> &mut Ledger<'a> {
+        &mut self.copy_of(tree).working
+    }
+
+    /// To be called for every head before any is handled, so that all see the usage at the start of the cycle.
+    pub(super) fn evaluate(&mut self, head: Head<'a>) -> Contender<'a> {
+        let alone = head.entry.links.class.and_then(|class| self.state.classes[class].alone());
+        let refusal = match alone {
+            Some(Alone::NamespaceNotSelected) => Some(WaitReason::NamespaceNotSelected),
+            Some(Alone::InvalidRequests) => Some(WaitReason::InvalidRequests),
+            Some(Alone::Growing) | None => head.shape.overflow.as_ref().map(|_| WaitReason::TooLarge),
+        };
+        let start = Start::Resume(self.scan_of(&head));
+        let evaluation = match refusal {
+            Some(reason) => Evaluation::refused(reason, self.recording),
+            None => evaluate(&mut self.bench(&head, &[]), &head, start),
+        };
+        Contender { head, evaluation }
+    }
+
+    pub(super) fn handle(&mut self, contender: &mut Contender<'a>, turn: Turn) {
+        let before = self.effects.len();
+        let outcome = self.settle(contender);
+        let Contender { head, evaluation } = contender;
+        self.copy_of(head.seat.tree).has_effects |= self.effects.len() > before;
+        if let Some(trial) = evaluation.trial.take() {
+            self.accounts.push(HeadAccount {
+                workload: head.entry.key().clone(),
+                cluster_queue: head.queue.name.clone(),
+                tree: head.grove.tree.root.clone(),
+                priority: head.entry.status.priority,
+                queue_time: head.entry.status.queue_time,
+                share: turn.share,
+                ahead_of: turn.ahead_of.map(|(other, rule)| (self.state.workloads[other].key().clone(), rule)),
+                trial: *trial,
+                outcome,
+            });
+        }
+    }
+
+    /// The effects, the accounts, and the trees in which nothing is left to do.
+    pub(super) fn close(self) -> (Vec<Effect>, Vec<HeadAccount>, Vec<usize>) {
+        // Readiness in one tree unblocks all the others, so none may rest.
+        let quiet = self.trees.iter().filter(|copy| !copy.has_effects && self.blocking.is_none());
+        let quiet = quiet.map(|copy| copy.index).collect();
+        (self.effects, self.accounts, quiet)
+    }
+
+    fn settle(&mut self, Contender { head, evaluation }: &mut Contender<'a>) -> HeadOutcome {
+        let claimed = self.claimed_near(head, evaluation);
+        let overlaps = |evaluation: &Evaluation| evaluation.victims.iter().any(|victim| claimed.contains(&victim.id));
+        if overlaps(evaluation) {
+            let choices = evaluation.flavors.choices.clone();
+            let again = |bench: &mut Workbench<'_, 'a>| evaluate(bench, head, Start::Keep(&choices));
+            *evaluation = self.bench(head, &claimed).without(&claimed, Lift::QuotaAndPods, again);
+            if evaluation.prospect == Prospect::Fit {
+                self.occupy(head, evaluation);
+                return self.await_victims(head);
+            }
+        } else if evaluation.succeeds()
+            && !evaluation.placed.is_empty()
+            && self.still_fits(head, evaluation, &claimed) == (true, false)
+        {
+            let choices = evaluation.flavors.choices.clone();
+            *evaluation = evaluate(&mut self.bench(head, &[]), head, Start::Keep(&choices));
+        }
+        match evaluation.prospect {
+            Prospect::NoFit(reason) => self.set_aside(head, evaluation, reason),
+            Prospect::Short(reason) => {
+                self.reserve(head, evaluation);
+                self.set_aside(head, evaluation, reason)
+            }
+            _ if overlaps(evaluation) || self.still_fits(head, evaluation, &claimed) != (true, true) => {
+                self.move_scan(head, &evaluation.flavors.scan);
+                self.wait(head, WaitReason::LostToEarlierHead, Aside::Competing)
+            }
+            Prospect::Preempting => self.preempt(head, evaluation),
+            Prospect::Fit if self.blocking == Some(true) => {
+                self.wait(head, WaitReason::WaitingForPodsReady, Aside::Competing)
+            }
+            Prospect::Fit if !claimed.is_empty() && !self.fits_before_victims_stop(head, evaluation) => {
+                self.occupy(head, evaluation);
+                self.await_victims(head)
+            }
+            Prospect::Fit => self.admit(head, evaluation),
+        }
+    }
+
+    /// The victims so far that matter to a head: those of its tree, and if it needs nodes those of any.
+    fn claimed_near(&self, head: &Head, evaluation: &Evaluation) -> Vec<WorkloadId> {
+        let near = self.claimed.iter().filter(|&&(_, tree)| tree == head.seat.tree || !evaluation.placed.is_empty());
+        near.map(|&(id, _)| id).collect()
+    }
+
+    /// Whether its quota, and whether its placement, fit with all victims so far and its own gone.
+    fn still_fits(&mut self, head: &Head<'a>, evaluation: &Evaluation, claimed: &[WorkloadId]) -> (bool, bool) {
+        let own = evaluation.victims.iter().map(|victim| victim.id).filter(|id| !claimed.contains(id));
+        let gone: Vec<WorkloadId> = claimed.iter().copied().chain(own).collect();
+        let what = if evaluation.placed.is_empty() { Lift::Quota } else { Lift::QuotaAndPods };
+        self.bench(head, &[]).without(&gone, what, |bench| {
+            (bench.ledger.fits(&evaluation.flavors.usage), fits_nodes(bench.sketch, &evaluation.placed))
+        })
+    }
+
+    /// Victims hold their room until they stop, so nobody may be admitted into it.
+    fn fits_before_victims_stop(&mut self, head: &Head, evaluation: &Evaluation) -> bool {
+        if !evaluation.placed.is_empty() {
+            for (id, effect) in self.grants.drain(..) {
+                let (Effect::Admit { admission, .. } | Effect::Amend { admission, .. }) = &self.effects[effect] else {
+                    continue;
+                };
+                self.state.workloads[id].placements().for_each(|old| self.granted_nodes.remove(old));
+                admission
+                    .pod_sets
+                    .iter()
+                    .filter_map(|held| held.placement.placement())
+                    .for_each(|new| self.granted_nodes.add(new));
+            }
+        }
+        self.copy_of(head.seat.tree).granted.fits(&evaluation.flavors.usage)
+            && fits_nodes(&mut self.granted_nodes, &evaluation.placed)
+    }
+
+    fn admit(&mut self, head: &Head, evaluation: &mut Evaluation) -> HeadOutcome {
+        self.occupy(head, evaluation);
+        self.copy_of(head.seat.tree).granted.charge_all(&evaluation.flavors.usage, 1);
+        let placed: Vec<Placed> = std::mem::take(&mut evaluation.placed);
+        if !placed.is_empty() {
+            self.grants.push((head.id, self.effects.len()));
+        }
+        let (workload, admission) =
+            (head.entry.key().clone(), Arc::new(evaluation.admission(self.state, head, placed)));
+        if head.entry.admission().is_some() {
+            self.effects.push(Effect::Amend { workload, admission, why: Amendment::ScaledUp });
+        } else {
+            let checks = required_checks(head.spec, |flavor| admission.uses(flavor)).cloned().collect();
+            self.blocking = self.blocking.map(|_| true);
+            self.effects.push(Effect::Admit { workload, admission, checks });
+        }
+        HeadOutcome::Admitted
+    }
+
+    fn preempt(&mut self, head: &Head, evaluation: &Evaluation) -> HeadOutcome {
+        self.occupy(head, evaluation);
+        let (state, at) = (self.state, self.state.now());
+        for victim in &evaluation.victims {
+            self.claimed.push((victim.id, head.seat.tree));
+            let entry = &state.workloads[victim.id];
+            if !entry.is_evicting() {
+                let reason = EvictionReason::Preempted { cause: victim.cause, by: head.entry.key().clone() };
+                let deadline = grace_deadline(state, &entry.workload, entry.status.phase() == Phase::Admitted, at);
+                let eviction = Box::new(Eviction { reason, at, deadline, then: AfterEviction::Requeue });
+                self.effects.push(Effect::Evict { workload: entry.key().clone(), eviction });
+            }
+        }
+        self.await_victims(head)
+    }
+
+    fn await_victims(&mut self, head: &Head) -> HeadOutcome {
+        self.move_scan(head, &[]);
+        self.wait(
+            head,
+            WaitReason::WaitingForVictims,
+            if head.queue.is_strict() { Aside::Competing } else { Aside::Sticky },
+        )
+    }
+
+    fn set_aside(&mut self, head: &Head, evaluation: &Evaluation, reason: WaitReason) -> HeadOutcome {
+        let scan = &evaluation.flavors.scan;
+        self.move_scan(head, scan);
+        let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !head.queue.is_strict());
+        self.wait(head, reason, if parks { Aside::Parked } else { Aside::Competing })
+    }
+
+    /// Keeps later heads from borrowing what this one could not get back.
+    fn reserve(&mut self, head: &Head, evaluation: &Evaluation) {
+        if head.spec.preemption.reclaim == PreemptionPolicy::Any {
+            return;
+        }
+        let ledger = self.ledger(head.seat.tree);
+        for &(id, amount) in &evaluation.flavors.usage {
+            let cell = &ledger.tree.cells[id];
+            let limit = cell.nominal + if evaluation.flavors.level > 0 { cell.borrowing_limit } else { 0 };
+            ledger.charge(id, amount.min(limit - ledger.used(id)).max(0));
+        }
+        occupy_nodes(&mut self.sketch, &evaluation.placed);
+    }
+
+    fn occupy(&mut self, head: &Head, evaluation: &Evaluation) {
+        self.ledger(head.seat.tree).charge_all(&evaluation.flavors.usage, 1);
+        occupy_nodes(&mut self.sketch, &evaluation.placed);
+    }
+
+    /// Logged only if it changes something.
+    fn wait(&mut self, head: &Head, reason: WaitReason, aside: Aside) -> HeadOutcome {
+        let verdict = head.entry.links.class.and_then(|class| self.state.classes[class].verdict);
+        let changes = match aside {
+            Aside::Parked => true,
+            Aside::Sticky => head.queue.sticky != Some(head.id),
+            Aside::Competing => head.entry.status.claim && !reason.keeps_claim(),
+        };
+        if changes || verdict.is_none_or(|verdict| verdict.reason != reason) {
+            self.effects.push(Effect::Wait { workload: head.entry.key().clone(), reason, aside });
+        }
+        HeadOutcome::Waiting(reason)
+    }
+
+    fn move_scan(&mut self, head: &Head, positions: &[ScanPosition]) {
+        if !positions.is_empty() || head.entry.status.scan.is_some() {
+            self.effects.push(Effect::Scan { workload: head.entry.key().clone(), positions: positions.to_vec() });
+        }
+    }
+
+    /// Positions lapse with any outside change, and once the queue has moved on while another workload was its head.
+    fn scan_of(&self, head: &Head<'a>) -> &'a [ScanPosition] {
+        let scan = head.entry.status.scan.as_deref().filter(|scan| scan.at > head.grove.status.disturbed_at);
+        scan.filter(|scan| !scan.outdated || scan.cycle == self.state.position.cycle)
+            .map_or(&[], |scan| &scan.positions)
+    }
+
+    fn bench<'w>(&'w mut self, head: &Head, gone: &'w [WorkloadId]) -> Workbench<'w, 'a> {
+        let (tree, at) = (head.seat.tree, self.place_of(head.seat.tree));
+        let (ledger, sketch) = (&mut self.trees[at].working, &mut self.sketch);
+        Workbench { state: self.state, tree, ledger, sketch, gone, recording: self.recording }
+    }
+
+    fn copy_of(&mut self, tree: usize) -> &mut TreeCopy<'a> {
+        let at = self.place_of(tree);
+        &mut self.trees[at]
+    }
+
+    fn place_of(&self, tree: usize) -> usize {
+        self.trees.binary_search_by_key(&tree, |copy| copy.index).expect("heads come only from the round's trees")
+    }
+}

@@ -1,0 +1,65 @@
+//! The digest of a state: the sum mod 2^256 of a hash of each fact, kept up as facts change.
+
+use ethnum::U256;
+use serde::Serialize;
+
+/// Hashes values in the frozen encoding, reusing one buffer.
+#[derive(Clone, Default)]
+pub(crate) struct Hasher(Vec<u8>);
+
+/// Keeps facts of different sorts apart. The numbers are frozen.
+#[derive(Clone, Copy)]
+pub(crate) enum Sort {
+    Object = 1,
+    Workload = 2,
+    Status = 3,
+    Class = 4,
+    Queue = 5,
+    Tree = 6,
+    Usage = 7,
+    Settings = 8,
+    Shape = 9,
+    Scans = 10,
+    Uid = 11,
+}
+
+impl Hasher {
+    pub(crate) fn hash(&mut self, sort: Sort, value: &impl Serialize) -> U256 {
+        self.0.clear();
+        self.0.push(sort as u8);
+        bincode::serde::encode_into_std_write(value, &mut self.0, bincode::config::standard())
+            .expect("plain data encodes into memory");
+        U256::from_le_bytes(*blake3::hash(&self.0).as_bytes())
+    }
+}
+
+/// The hashes of the rows of one table. A row is hashed when a digest is next needed, however often it changed.
+#[derive(Clone, Default)]
+pub(crate) struct RowHashes {
+    hashes: Vec<U256>,
+    is_stale: Vec<bool>,
+    stale: Vec<usize>,
+    sum: U256,
+}
+
+impl RowHashes {
+    pub(crate) fn changed(&mut self, row: usize) {
+        if row >= self.is_stale.len() {
+            self.is_stale.resize(row + 1, false);
+        }
+        if !std::mem::replace(&mut self.is_stale[row], true) {
+            self.stale.push(row);
+        }
+    }
+
+    /// `hash_row` gives `None` for a row that holds no fact.
+    pub(crate) fn sum(&mut self, mut hash_row: impl FnMut(usize) -> Option<U256>) -> U256 {
+        self.hashes.resize(self.is_stale.len(), U256::ZERO);
+        for row in self.stale.drain(..) {
+            self.is_stale[row] = false;
+            let hash = hash_row(row).unwrap_or_default();
+            self.sum = self.sum.wrapping_sub(std::mem::replace(&mut self.hashes[row], hash)).wrapping_add(hash);
+        }
+        self.sum
+    }
+}

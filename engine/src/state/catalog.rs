@@ -1,0 +1,131 @@
+//! The objects as they were last applied.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use crate::model::{
+    AdmissionCheck, Configuration, Key, Kind, Labels, LimitRange, LocalQueue, Name, Object, PriorityRef,
+    ResourceFlavor, Resources, Spec,
+};
+
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+#[derive(Clone)]
+pub(crate) struct Catalog {
+    by_kind: Vec<BTreeMap<Key, Arc<Object>>>,
+    configuration: Configuration,
+    default_priority: i32,
+}
+
+/// The spec of the object of one kind under a key.
+macro_rules! spec {
+    ($catalog:expr, $kind:ident, $key:expr) => {
+        $catalog.get($crate::model::Kind::$kind, $key).and_then(|object| match &object.spec {
+            $crate::model::Spec::$kind(spec) => Some(spec),
+            _ => None,
+        })
+    };
+}
+
+/// The name and spec of each object of one kind, in key order.
+macro_rules! specs {
+    ($catalog:expr, $kind:ident) => {
+        $catalog.all($crate::model::Kind::$kind).filter_map(|object| match &object.spec {
+            $crate::model::Spec::$kind(spec) => Some((&object.key.name, spec)),
+            _ => None,
+        })
+    };
+}
+
+pub(crate) use {spec, specs};
+
+impl Default for Catalog {
+    fn default() -> Catalog {
+        Catalog {
+            by_kind: vec![BTreeMap::new(); Kind::ALL.len()],
+            configuration: Configuration::default(),
+            default_priority: 0,
+        }
+    }
+}
+
+impl Catalog {
+    pub(crate) fn get(&self, kind: Kind, key: &Key) -> Option<&Arc<Object>> {
+        self.by_kind[kind as usize].get(key)
+    }
+
+    pub(crate) fn all(&self, kind: Kind) -> impl ExactSizeIterator<Item = &Arc<Object>> {
+        self.by_kind[kind as usize].values()
+    }
+
+    pub(crate) fn from(&self, kind: Kind, start: Bound<&Key>) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        self.by_kind[kind as usize].range((start, Bound::Unbounded)).map(|(_, object)| object)
+    }
+
+    /// Stores or removes an object, and returns the one that was there.
+    pub(crate) fn set(&mut self, kind: Kind, key: &Key, object: Option<Arc<Object>>) -> Option<Arc<Object>> {
+        let objects = &mut self.by_kind[kind as usize];
+        let old = match object {
+            Some(object) => objects.insert(key.clone(), object),
+            None => objects.remove(key),
+        };
+        if kind == Kind::Configuration {
+            let stated = specs!(self, Configuration).map(|(_, spec)| spec.clone()).next();
+            self.configuration = stated.unwrap_or_default();
+        } else if kind == Kind::PriorityClass {
+            // Of several defaults, Kubernetes takes the lowest.
+            let defaults = specs!(self, PriorityClass).filter(|(_, class)| class.global_default);
+            self.default_priority = defaults.map(|(_, class)| class.value).min().unwrap_or(0);
+        }
+        old
+    }
+
+    pub(crate) fn configuration(&self) -> &Configuration {
+        &self.configuration
+    }
+
+    pub(crate) fn flavor(&self, name: &Name) -> Option<&ResourceFlavor> {
+        spec!(self, ResourceFlavor, &Key::global(name.clone()))
+    }
+
+    pub(crate) fn check(&self, name: &Name) -> Option<&AdmissionCheck> {
+        spec!(self, AdmissionCheck, &Key::global(name.clone()))
+    }
+
+    pub(crate) fn overhead(&self, runtime_class: &Name) -> Option<&Resources> {
+        spec!(self, RuntimeClass, &Key::global(runtime_class.clone()))
+    }
+
+    pub(crate) fn local_queue(&self, key: &Key) -> Option<&LocalQueue> {
+        spec!(self, LocalQueue, key)
+    }
+
+    /// `None` if the class does not exist.
+    pub(crate) fn priority(&self, class: &PriorityRef) -> Option<i32> {
+        match class {
+            PriorityRef::WorkloadPriorityClass(name) => {
+                spec!(self, WorkloadPriorityClass, &Key::global(name.clone())).copied()
+            }
+            PriorityRef::PriorityClass(name) => {
+                spec!(self, PriorityClass, &Key::global(name.clone())).map(|class| class.value)
+            }
+            PriorityRef::GlobalDefault => Some(self.default_priority),
+        }
+    }
+
+    pub(crate) fn limit_ranges(&self, namespace: &Name) -> Vec<&LimitRange> {
+        self.from(Kind::LimitRange, Bound::Included(&Key::new(namespace.clone(), "")))
+            .take_while(|object| object.key.namespace == *namespace)
+            .filter_map(|object| if let Spec::LimitRange(range) = &object.spec { Some(range) } else { None })
+            .collect()
+    }
+
+    /// Every namespace exists and carries its name as a label, declared or not.
+    pub(crate) fn namespace_labels(&self, namespace: &Name) -> Labels {
+        let declared = self.get(Kind::Namespace, &Key::global(namespace.clone()));
+        let mut labels = declared.map(|object| object.labels.clone()).unwrap_or_default();
+        labels.insert(Name::new_static(NAMESPACE_NAME_LABEL), namespace.clone());
+        labels
+    }
+}
