@@ -1,1 +1,30 @@
 //! Kueue, Volcano and Kubernetes objects to and from the types of usher.
+//!
+//! Only this crate knows the file, line and field that a value came from, so every check that needs no state is
+//! here. It knows nothing of the state: references between objects are left for the engine to resolve.
+
+mod entry;
+pub mod limits;
+mod names;
+mod read;
+mod reader;
+mod render;
+mod report;
+mod submission;
+mod text;
+mod timeline;
+mod tree;
+mod vocabulary;
+
+pub use names::Names;
+pub use reader::Reader;
+pub use render::{render_object, render_workload};
+pub use report::{Batch, Error, Item, Location, Notice, Skipped};
+pub use submission::{Submission, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest};
+pub use text::{
+    ParseError, format_amount, format_quantity, format_span, format_time, parse_key, parse_kind, parse_quantity,
+    parse_span, parse_time, plural,
+};
+pub use timeline::{Step, Timeline, is_timeline, timeline_line};
+
+type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,78 @@
+//! Job and JobSet.
+
+use super::{Plan, Role, finished, role_name};
+use crate::read::{Context, Source, workload};
+use crate::tree::Field;
+use crate::vocabulary::{MAIN, MIN_PARALLELISM};
+use crate::{Result, limits};
+
+const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-index";
+const JOB_FIELDS: &str = "template parallelism completions completionMode suspend activeDeadlineSeconds backoffLimit \
+    backoffLimitPerIndex managedBy manualSelector maxFailedIndexes podFailurePolicy podReplacementPolicy selector \
+    successPolicy ttlSecondsAfterFinished";
+
+pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> {
+    let spec = source.spec(JOB_FIELDS)?;
+    let (parallelism, completions) = sizes(spec)?;
+    let count = parallelism.min(completions);
+    let mut role = Role::new(MAIN, count, spec, spec.get("template")).indexed_by(COMPLETION_INDEX);
+    role.min_count =
+        workload::floor(source.annotation(MIN_PARALLELISM), parallelism.into())?.map(|least| least.min(count));
+
+    let status = source.status();
+    let done = match spec.get("completionMode").choice(&[("NonIndexed", false), ("Indexed", true)])? {
+        Some(true) => {
+            ["completedIndexes", "failedIndexes"].map(|key| count_indexes(status.get(key), completions)).iter().sum()
+        }
+        _ => status.get("succeeded").count(0)?.unwrap_or(0),
+    };
+    // A pod that is done is replaced for as long as completions are left.
+    if parallelism > 1 {
+        role.reclaimable = count.saturating_sub(completions.saturating_sub(done));
+    }
+    Ok(Plan { roles: vec![role], finished: finished(source, "Complete"), ..Plan::default() })
+}
+
+pub(super) fn job_set<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
+    let spec = source.spec(
+        "replicatedJobs network successPolicy failurePolicy startupPolicy suspend coordinator managedBy \
+         ttlSecondsAfterFinished volumeClaimPolicies",
+    )?;
+    let exclusive = source.annotation("alpha.jobset.sigs.k8s.io/exclusive-topology");
+    context.unsupported(exclusive, "jobs do not get domains of their own; use Kueue's topology annotations");
+    let roles = spec.get("replicatedJobs").filled_list(limits::POD_SETS, |field| replicated_job(field, source))?;
+    Ok(Plan { roles, finished: finished(source, "Completed"), ..Plan::default() })
+}
+
+fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Result<Role<'a>> {
+    field.known("name replicas template groupName dependsOn")?;
+    let spec = field.get("template").known("metadata spec")?.get("spec").known(JOB_FIELDS)?;
+    let (parallelism, completions) = sizes(spec)?;
+    let (replicas, each) = (field.get("replicas").count(0)?.unwrap_or(1), parallelism.min(completions));
+    let count = field.pods_within_limit(u64::from(replicas) * u64::from(each))?;
+    let mut role =
+        Role::new(role_name(field.get("name"))?, count, field, spec.get("template")).indexed_by(COMPLETION_INDEX);
+    (role.ranks.sub_group_index, role.ranks.sub_group_count) = (Some(JOB_INDEX.into()), Some(replicas));
+
+    let mut statuses = source.status().get("replicatedJobsStatus").contents();
+    if let Some(status) = statuses.find(|status| status.get("name").lenient() == field.get("name").lenient()) {
+        role.reclaimable = status.get("succeeded").count(0)?.filter(|&done| done <= replicas).unwrap_or(0) * each;
+    }
+    Ok(role)
+}
+
+/// A Job's parallelism and completions.
+fn sizes(spec: Field<'_>) -> Result<(u32, u32)> {
+    let parallelism = spec.get("parallelism").pods(0)?.unwrap_or(1);
+    Ok((parallelism, spec.get("completions").count(0)?.unwrap_or(parallelism)))
+}
+
+/// How many of the indexes in text such as `1,3-5` are below `completions`.
+fn count_indexes(field: Field<'_>, completions: u32) -> u32 {
+    let length = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(last.parse::<u32>().ok()?.saturating_add(1).min(completions).saturating_sub(first.parse().ok()?))
+    };
+    field.lenient().split(',').filter_map(length).fold(0, u32::saturating_add).min(completions)
+}

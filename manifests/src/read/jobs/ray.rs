@@ -1,0 +1,93 @@
+//! RayCluster and RayJob.
+
+use usher_engine::model::{CPU, Container, MEMORY, Outcome, Quantity, Requirements, Resources};
+
+use super::{Plan, Role, role_name};
+use crate::read::{Context, Source, template};
+use crate::tree::Field;
+use crate::vocabulary::Words;
+use crate::{Result, limits};
+
+#[derive(Clone, Copy)]
+enum Submitter {
+    OwnPod,
+    Sidecar,
+    None,
+}
+
+const SUBMITTERS: Words<Submitter> = &[
+    ("K8sJobMode", Submitter::OwnPod),
+    ("SidecarMode", Submitter::Sidecar),
+    ("HTTPMode", Submitter::None),
+    ("InteractiveMode", Submitter::None),
+];
+
+pub(super) fn cluster<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
+    Ok(Plan { roles: roles(source.root.get("spec"), context)?, ..Plan::default() })
+}
+
+pub(super) fn job<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
+    let spec = source.spec(
+        "rayClusterSpec submissionMode submitterPodTemplate submitterConfig clusterSelector entrypoint \
+         entrypointNumCpus entrypointNumGpus entrypointResources activeDeadlineSeconds backoffLimit deletionPolicy \
+         deletionStrategy jobId managedBy metadata preRunningDeadlineSeconds runtimeEnvYAML shutdownAfterJobFinishes \
+         suspend ttlSecondsAfterFinished",
+    )?;
+    if spec.get("clusterSelector").has_content() {
+        let error = spec.get("clusterSelector").error("a job on an existing cluster cannot be queued");
+        return Err(error.with_hint("remove its queue label, and queue the RayCluster"));
+    }
+    let mut roles = roles(spec.get("rayClusterSpec").required()?, context)?;
+    let resources = Requirements { requests: sized(500, 200), limits: sized(1000, 1024) };
+    let submitter = Container { name: "ray-job-submitter".into(), resources, sidecar: false };
+    match spec.get("submissionMode").choice(SUBMITTERS)?.unwrap_or(Submitter::OwnPod) {
+        Submitter::OwnPod => {
+            let template = spec.get("submitterPodTemplate");
+            let added = if template.is_present() { Vec::new() } else { vec![submitter] };
+            roles.push(Role { added, ..Role::new("submitter", 1, template, template) });
+        }
+        Submitter::Sidecar => roles[0].added.push(submitter),
+        Submitter::None => {}
+    }
+    let has_ended = matches!(source.status().get("jobDeploymentStatus").lenient(), "Complete" | "Failed");
+    let outcome =
+        if source.status().get("jobStatus").lenient() == "SUCCEEDED" { Outcome::Succeeded } else { Outcome::Failed };
+    Ok(Plan { roles, finished: has_ended.then_some(outcome), ..Plan::default() })
+}
+
+/// The head, and then the worker groups.
+fn roles<'a>(spec: Field<'a>, context: &mut Context) -> Result<Vec<Role<'a>>> {
+    spec.known(
+        "headGroupSpec workerGroupSpecs enableInTreeAutoscaling autoscalerOptions rayVersion suspend managedBy \
+         authOptions gcsFaultToleranceOptions headServiceAnnotations historyServerOptions networkPolicy tlsOptions \
+         upgradeStrategy",
+    )?;
+    let field = spec.get("headGroupSpec").required()?;
+    field.known("template rayStartParams serviceType headService enableIngress ingressOptions resources labels")?;
+    let mut head = Role::new("head", 1, field, field.get("template").required()?);
+    if spec.get("enableInTreeAutoscaling").is_true()? {
+        let stated = spec.get("autoscalerOptions").get("resources").optional(template::requirements)?;
+        let resources = stated.unwrap_or(Requirements { requests: sized(500, 512), limits: sized(500, 512) });
+        head.added.push(Container { name: "autoscaler".into(), resources, sidecar: false });
+    }
+    context.unsupported(spec.get("gcsFaultToleranceOptions"), "no quota is kept for the job that cleans up Redis");
+    let workers = spec.get("workerGroupSpecs").list(limits::POD_SETS, worker_group)?;
+    Ok([head].into_iter().chain(workers).collect())
+}
+
+fn worker_group(field: Field<'_>) -> Result<Role<'_>> {
+    field.known(
+        "groupName replicas numOfHosts template minReplicas maxReplicas rayStartParams scaleStrategy suspend \
+         idleTimeoutSeconds priority resources labels",
+    )?;
+    let replicas = field.get("replicas").count(0)?.unwrap_or(1);
+    let hosts = field.get("numOfHosts").count(0)?.unwrap_or(1).max(1);
+    let count = field.pods_within_limit(u64::from(replicas) * u64::from(hosts))?;
+    Ok(Role::new(role_name(field.get("groupName"))?, count, field, field.get("template")))
+}
+
+/// For the containers that KubeRay adds.
+fn sized(millicores: u32, mebibytes: u64) -> Resources {
+    let cpu = Quantity::from_nanos(u128::from(millicores) * 1_000_000).unwrap_or_default();
+    [(CPU, cpu), (MEMORY, Quantity::whole(mebibytes << 20))].into_iter().collect()
+}

@@ -1,0 +1,133 @@
+//! What scheduling reads of a pod's `spec`.
+
+use usher_engine::model::{Container, NodeRules, NodeTerm, PODS, PodTemplate, Requirements, Resources, Toleration};
+
+use super::{Context, selector, source};
+use crate::text::syntax;
+use crate::tree::Field;
+use crate::vocabulary::{DISTINCTION, Words};
+use crate::{Result, limits};
+
+const POD_FIELDS: &str = "containers affinity nodeSelector tolerations initContainers restartPolicy resources overhead \
+    terminationGracePeriodSeconds runtimeClassName priorityClassName schedulerName nodeName volumes activeDeadlineSeconds \
+    automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers hostAliases hostIPC \
+    hostNetwork hostPID hostUsers hostname hostnameOverride imagePullSecrets os preemptionPolicy priority readinessGates \
+    resourceClaims schedulingGates schedulingGroup securityContext serviceAccount serviceAccountName setHostnameAsFQDN \
+    shareProcessNamespace subdomain topologySpreadConstraints workloadRef";
+const CONTAINER_FIELDS: &str = "name resources image command args env envFrom ports restartPolicy imagePullPolicy \
+    lifecycle livenessProbe readinessProbe resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce \
+    terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir";
+const AFFINITY_FIELDS: &str =
+    "requiredDuringSchedulingIgnoredDuringExecution preferredDuringSchedulingIgnoredDuringExecution";
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const SIDECAR: Words<bool> = &[("Always", true), ("OnFailure", false), ("Never", false)];
+
+/// Reads a `template`, which holds `metadata` and `spec`.
+pub(super) fn read(template: Field<'_>, context: &mut Context) -> Result<PodTemplate> {
+    source::check_metadata(template.known("spec metadata")?.get("metadata"), context)?;
+    context.unsupported(template.get("spec").get("nodeName"), "pods are not pinned to this node; use a nodeSelector");
+    of_pod(template, context)
+}
+
+/// Reads a Pod, or a template whose metadata has been checked.
+pub(super) fn of_pod(pod: Field<'_>, context: &mut Context) -> Result<PodTemplate> {
+    let spec = pod.get("spec").known(POD_FIELDS)?;
+    let node_rules = NodeRules {
+        selector: spec.get("nodeSelector").labels()?,
+        affinity: required_affinity(spec.get("affinity"))?,
+        tolerations: tolerations(spec.get("tolerations"), context)?,
+    };
+    let template = PodTemplate {
+        containers: spec.get("containers").list(limits::CONTAINERS, |item| container(item, false))?,
+        init_containers: spec.get("initContainers").list(limits::CONTAINERS, |item| container(item, true))?,
+        resources: requirements(spec.get("resources"))?,
+        overhead: pod_resources(spec.get("overhead"))?,
+        runtime_class: spec.get("runtimeClassName").parse(syntax::name)?,
+        node_rules,
+        grace: spec.get("terminationGracePeriodSeconds").seconds(0)?,
+        distinction: distinction(pod, context)?,
+    };
+    report_gates_and_claims(spec, context);
+    Ok(template)
+}
+
+pub(crate) fn pod_resources(field: Field<'_>) -> Result<Resources> {
+    if field.get(PODS).is_present() {
+        return Err(field.get(PODS).error("is reserved").with_hint("remove it; each pod counts as one"));
+    }
+    field.resources()
+}
+
+pub(super) fn requirements(field: Field<'_>) -> Result<Requirements> {
+    field.known("requests limits claims")?;
+    Ok(Requirements { requests: pod_resources(field.get("requests"))?, limits: pod_resources(field.get("limits"))? })
+}
+
+fn container(field: Field<'_>, is_init: bool) -> Result<Container> {
+    field.known(CONTAINER_FIELDS)?;
+    Ok(Container {
+        name: field.get("name").parse(syntax::phrase)?.unwrap_or_default(),
+        resources: requirements(field.get("resources"))?,
+        sidecar: is_init && field.get("restartPolicy").choice(SIDECAR)? == Some(true),
+    })
+}
+
+fn tolerations(field: Field<'_>, context: &mut Context) -> Result<Vec<Toleration>> {
+    let tolerations = field.list(limits::LIST_ENTRIES, |item| {
+        if matches!(item.get("operator").lenient(), "Lt" | "Gt") {
+            context.notice(item, "a toleration that compares numbers tolerates nothing here");
+            return Ok(None);
+        }
+        selector::toleration(item).map(Some)
+    })?;
+    Ok(tolerations.into_iter().flatten().collect())
+}
+
+fn required_affinity(affinity: Field<'_>) -> Result<Vec<NodeTerm>> {
+    for part in affinity.known("nodeAffinity podAffinity podAntiAffinity")?.contents() {
+        part.known(AFFINITY_FIELDS)?;
+    }
+    let required = affinity.get("nodeAffinity").get(REQUIRED).known("nodeSelectorTerms")?;
+    required.get("nodeSelectorTerms").list(limits::LIST_ENTRIES, selector::node_term)
+}
+
+/// Hashes the settings that bind nothing here, and reports those that Kubernetes would act on.
+fn distinction(pod: Field<'_>, context: &mut Context) -> Result<u64> {
+    let mut hasher = None;
+    let mut add = |field: Field<'_>| field.hash_into(hasher.get_or_insert_with(|| Box::new(blake3::Hasher::new())));
+    let (spec, affinity) = (pod.get("spec"), pod.get("spec").get("affinity"));
+    let unbinding = [
+        (affinity.get("nodeAffinity").get(PREFERRED), "preferred node affinity is not considered"),
+        (affinity.get("podAffinity"), "pod affinity is not considered"),
+        (affinity.get("podAntiAffinity"), "pod anti-affinity is not considered"),
+        (spec.get("topologySpreadConstraints"), "spread constraints are not considered"),
+    ];
+    for (field, message) in unbinding.into_iter().filter(|(field, _)| field.has_content()) {
+        context.notice(field, message);
+        add(field);
+    }
+    for container in spec.get("containers").contents().chain(spec.get("initContainers").contents()) {
+        for port in container.get("ports").items()? {
+            port.known("containerPort name protocol hostPort hostIP")?;
+            if port.get("hostPort").count(0)?.unwrap_or(0) > 0 || spec.get("hostNetwork").is_true()? {
+                context.notice(port, "pods that use the same port of the host may be placed on one node");
+            }
+            add(port);
+        }
+    }
+    let hashed =
+        hasher.and_then(|hasher| hasher.finalize().as_bytes().first_chunk().map(|b| u64::from_le_bytes(*b).max(1)));
+    let stated = pod.get("metadata").get("annotations").get(DISTINCTION).integer(0..=u64::MAX)?;
+    Ok(hashed.or(stated).unwrap_or(0))
+}
+
+fn report_gates_and_claims(spec: Field<'_>, context: &mut Context) {
+    context.unsupported(spec.get("resourceClaims"), "devices that are claimed are not counted");
+    context.unsupported(spec.get("schedulingGroup").or(spec.get("workloadRef")), "Kubernetes' own gangs are not read");
+    for gate in spec.get("schedulingGates").contents() {
+        if !gate.get("name").lenient().starts_with("kueue.x-k8s.io/") {
+            context.notice(gate, "a scheduling gate does not hold back admission");
+        }
+    }
+}

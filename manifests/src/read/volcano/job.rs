@@ -1,0 +1,131 @@
+//! Volcano's Job, which becomes a workload with a PodSet for each task.
+
+use std::sync::Arc;
+
+use usher_engine::model::{Change, Compactness, Observed, Origin, Outcome, PodSet, Slice, WorkloadSpec};
+
+use super::{network_topology, terms, whole_topology};
+use crate::entry::{Claim, Reading};
+use crate::read::{Context, Source, jobs, owner, topology, workload};
+use crate::text::{parse_span, syntax};
+use crate::tree::Field;
+use crate::vocabulary::{VOLCANO_JOB, VOLCANO_TASK_INDEX};
+use crate::{Result, limits};
+
+struct Task {
+    pod_set: PodSet,
+    floor: u32,
+    /// The pods of `minPartitions`, which bind even when the floors do not.
+    partition_floor: u32,
+}
+
+#[derive(Default)]
+struct Partitions {
+    slice: Option<Slice>,
+    floor: u32,
+}
+
+pub(in crate::read) fn job(source: &Source<'_>, context: &mut Context) -> Result<Reading> {
+    let spec = source.spec(
+        "tasks minAvailable queue priorityClassName networkTopology schedulerName volumes policies plugins \
+         runningEstimate maxRetry ttlSecondsAfterFinished minSuccess",
+    )?;
+    report_unsupported(spec, context);
+    let mut position = 0..;
+    let list = spec.get("tasks");
+    let tasks =
+        list.filled_list(limits::VOLCANO_POD_SETS, |field| task(field, position.next().unwrap_or(0), context))?;
+    let (pod_sets, min_total) = with_floors(tasks, spec.get("minAvailable"))?;
+    workload::check_pod_sets(&pod_sets, list.contents())?;
+
+    let mut terms = terms(source, spec.get("queue"), spec.get("priorityClassName"))?;
+    if terms.queue.name() == "root" {
+        return Err(spec.get("queue").error("a job cannot be in the root queue"));
+    }
+    terms.runtime = terms.runtime.or(spec.get("runningEstimate").parse(parse_span)?);
+    let spec = WorkloadSpec { terms, active: true, pod_sets, min_total, topology: whole_topology(source, spec)? };
+    let workload = source.workload(Origin::Job(owner(VOLCANO_JOB, &source.key)), spec)?;
+    let observed = outcome(source).map(|outcome| Box::new(Observed { finished: Some(outcome), ..Observed::default() }));
+    Ok(Reading::Job(Claim { changes: vec![Change::Submit { workload, observed }], outside: None }))
+}
+
+/// Volcano sets the tasks' floors aside when the job's own minimum is below their sum.
+fn with_floors(tasks: Vec<Task>, min_available: Field<'_>) -> Result<(Vec<PodSet>, Option<u32>)> {
+    let total: u32 = tasks.iter().map(|task| task.pod_set.count).sum();
+    let floors: u32 = tasks.iter().map(|task| task.floor).sum();
+    let least = workload::floor(min_available, total.into())?.filter(|&least| least > 0).unwrap_or(floors);
+    let pod_set = |task: Task| {
+        let floor = if least >= floors { task.floor } else { 0 }.max(task.partition_floor);
+        PodSet { min_count: Some(floor).filter(|&floor| floor < task.pod_set.count), ..task.pod_set }
+    };
+    Ok((tasks.into_iter().map(pod_set).collect(), Some(least).filter(|&least| least < total)))
+}
+
+fn task(field: Field<'_>, position: u32, context: &mut Context) -> Result<Task> {
+    field.known("name replicas minAvailable template partitionPolicy policies topologyPolicy maxRetry dependsOn")?;
+    let count = field.get("replicas").pods(0)?.unwrap_or(0);
+    let partitions =
+        field.get("partitionPolicy").optional(|policy| partitions(policy, count, context))?.unwrap_or_default();
+    let default_floor = if partitions.floor > 0 { partitions.floor } else { count };
+    let template = jobs::pod_template(field.get("template"), context)?;
+    let mut request = topology::annotated(field.get("template"))?.unwrap_or_default();
+    if partitions.slice.is_some() && !request.slices.is_empty() {
+        return Err(field.get("partitionPolicy").error("cannot be set with Kueue's slice annotations"));
+    }
+    request.slices.extend(partitions.slice);
+    request.ranks.index.get_or_insert(VOLCANO_TASK_INDEX.into());
+    let pod_set = PodSet {
+        name: field.get("name").parse(syntax::short_name)?.unwrap_or_else(|| format!("default{position}").into()),
+        count,
+        min_count: None,
+        reclaimable: 0,
+        template: context.share(template),
+        topology: Some(Arc::new(request)),
+    };
+    let floor = workload::floor(field.get("minAvailable"), count.into())?.unwrap_or(default_floor);
+    Ok(Task { pod_set, floor, partition_floor: partitions.floor })
+}
+
+fn partitions(field: Field<'_>, replicas: u32, context: &mut Context) -> Result<Partitions> {
+    field.known("totalPartitions partitionSize minPartitions networkTopology")?;
+    let required = |key| field.get(key).pods(1)?.ok_or_else(|| field.get(key).error("is required"));
+    let (total, size) = (required("totalPartitions")?, required("partitionSize")?);
+    if total.checked_mul(size) != Some(replicas) {
+        return Err(field.error(format!("{total} partitions of {size} are not the task's {replicas} replicas")));
+    }
+    let least = field.get("minPartitions").integer(0..=total)?.unwrap_or(0);
+    let slice = match network_topology(field.get("networkTopology"))? {
+        Some(Compactness::Required(level)) => Some(Slice { level, size }),
+        _ => {
+            context.notice(field, "without a hard networkTopology, partitions are not kept whole or together");
+            None
+        }
+    };
+    Ok(Partitions { slice, floor: least * size })
+}
+
+fn report_unsupported(spec: Field<'_>, context: &mut Context) {
+    const POLICIES: &str = "lifecycle policies are left to the runner";
+    context.unsupported(spec.get("policies"), POLICIES);
+    context.unsupported(spec.get("plugins"), "plugins are left to the runner");
+    let job_class = spec.get("priorityClassName").lenient();
+    for task in spec.get("tasks").contents() {
+        context.unsupported(task.get("policies"), POLICIES);
+        context.unsupported(task.get("dependsOn"), "all tasks are admitted together");
+        if !["", "none"].contains(&task.get("topologyPolicy").lenient()) {
+            context.notice(task.get("topologyPolicy"), "NUMA nodes are not considered");
+        }
+        let class = task.get("template").get("spec").get("priorityClassName");
+        if !["", job_class].contains(&class.lenient()) {
+            context.notice(class, "all pods of a gang have the job's priority");
+        }
+    }
+}
+
+fn outcome(source: &Source<'_>) -> Option<Outcome> {
+    match source.status().get("state").get("phase").lenient() {
+        "Completed" => Some(Outcome::Succeeded),
+        "Failed" | "Terminated" => Some(Outcome::Failed),
+        _ => None,
+    }
+}

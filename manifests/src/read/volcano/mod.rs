@@ -1,0 +1,171 @@
+//! Volcano's Queue, PodGroup and HyperNode.
+
+mod job;
+
+pub(super) use job::job;
+use usher_engine::model::{
+    Compactness, HyperNode, HyperNodeMember, Level, Name, PodGroup, PriorityRef, QueueRef, Spec, SubGroupPolicy, Terms,
+    VolcanoQueue,
+};
+
+use super::{Context, Source, selector, topology, workload};
+use crate::text::{ParseError, syntax};
+use crate::tree::Field;
+use crate::vocabulary::*;
+use crate::{Result, limits};
+
+const MAX_WEIGHT: u32 = 65_535;
+
+pub(super) fn queue(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
+    let spec = source.spec(
+        "weight capability guarantee deserved parent reclaimable priority affinity dequeueStrategy extendClusters type",
+    )?;
+    if spec.get("reclaimable").flag()? == Some(false) {
+        context.notice(spec.get("reclaimable"), "what the queue borrows can still be reclaimed");
+    }
+    if spec.get("priority").count(0)?.unwrap_or(0) > 0 {
+        context.notice(spec.get("priority"), "queues have no priority; shares and the workloads' priorities decide");
+    }
+    if spec.get("dequeueStrategy").choice(&[("traverse", false), ("fifo", true)])? == Some(true) {
+        context.notice(spec.get("dequeueStrategy"), "a workload that does not fit does not block those behind it");
+    }
+    context.unsupported(spec.get("affinity"), "node groups are not considered");
+    context.unsupported(spec.get("extendClusters"), "other clusters are not used");
+    let bounds =
+        [spec.get("guarantee").known("resource")?.get("resource"), spec.get("deserved"), spec.get("capability")];
+    let queue = VolcanoQueue {
+        parent: spec.get("parent").parse(syntax::name)?,
+        weight: spec.get("weight").integer(1..=MAX_WEIGHT)?.unwrap_or(1),
+        guarantee: bounds[0].amounts()?,
+        deserved: bounds[1].amounts()?,
+        capability: bounds[2].amounts()?,
+        hierarchy: hierarchy(source.annotation(HIERARCHY), source.annotation(HIERARCHY_WEIGHTS))?,
+        closed: matches!(source.status().get("state").lenient(), "Closed" | "Closing"),
+    };
+    [(0, 1), (1, 2), (0, 2)].into_iter().try_for_each(|(lower, upper)| check_within(bounds[lower], bounds[upper]))?;
+    Ok(Spec::VolcanoQueue(queue))
+}
+
+pub(super) fn pod_group(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
+    let spec =
+        source.spec("minMember minTaskMember queue priorityClassName minResources networkTopology subGroupPolicy")?;
+    context.unsupported(spec.get("minResources"), "quota is charged for what the Pods request instead");
+    let min_per_role = spec.get("minTaskMember").name_map(|floor| Ok(floor.pods(0)?.unwrap_or(0)))?;
+    let sub_groups = spec.get("subGroupPolicy").list(limits::VOLCANO_POD_SETS, |policy| sub_group(policy, context))?;
+    Field::distinct(spec.get("subGroupPolicy").contents().map(|policy| policy.get("name")))?;
+    Ok(Spec::PodGroup(PodGroup {
+        terms: terms(source, spec.get("queue"), spec.get("priorityClassName"))?,
+        min_member: spec.get("minMember").pods(0)?.unwrap_or(0),
+        min_per_role,
+        topology: whole_topology(source, spec)?,
+        sub_groups,
+    }))
+}
+
+pub(super) fn hyper_node(source: &Source<'_>, _: &mut Context) -> Result<Spec> {
+    let spec = source.spec("tier tierName members")?;
+    Ok(Spec::HyperNode(HyperNode {
+        tier: spec.get("tier").count(0)?.ok_or_else(|| spec.get("tier").error("is required"))?,
+        tier_name: spec.get("tierName").parse(syntax::phrase)?,
+        members: spec.get("members").list(limits::LIST_ENTRIES, member)?,
+    }))
+}
+
+pub(super) fn terms<'a>(source: &Source<'a>, queue: Field<'a>, class: Field<'a>) -> Result<Terms> {
+    let queue = QueueRef::Volcano(queue.parse(syntax::name)?.unwrap_or(DEFAULT.into()));
+    let class = class.parse(syntax::name)?.map_or(PriorityRef::GlobalDefault, PriorityRef::PriorityClass);
+    workload::timed_terms(source, queue, Some(class), source.label(MAX_EXEC_SECONDS))
+}
+
+fn whole_topology(source: &Source<'_>, spec: Field<'_>) -> Result<Option<Compactness>> {
+    match (network_topology(spec.get("networkTopology"))?, topology::of_whole(source)?) {
+        (Some(_), Some(_)) => Err(spec.get("networkTopology").error("cannot be set with usher's topology annotations")),
+        (stated, annotated) => Ok(stated.or(annotated)),
+    }
+}
+
+fn network_topology(field: Field<'_>) -> Result<Option<Compactness>> {
+    field.known("mode highestTierAllowed highestTierName")?;
+    let (number, name) = (field.get("highestTierAllowed"), field.get("highestTierName"));
+    Field::exclusive(&[number, name])?;
+    let level = number.count(0)?.map(Level::Tier).or(name.parse(syntax::phrase)?.map(Level::TierName));
+    let is_soft = field.get("mode").choice(&[("hard", false), ("soft", true)])?.unwrap_or(false);
+    Ok(if is_soft { Some(Compactness::Preferred(Level::LowestTier)) } else { level.map(Compactness::Required) })
+}
+
+fn sub_group(field: Field<'_>, context: &mut Context) -> Result<SubGroupPolicy> {
+    field.known("name labelSelector matchLabelKeys subGroupSize minSubGroups networkTopology")?;
+    let policy = SubGroupPolicy {
+        name: field.get("name").require(syntax::phrase)?,
+        selector: selector::label_selector(field.get("labelSelector"))?,
+        label_keys: field.get("matchLabelKeys").list(limits::LABELS, |key| key.require(syntax::label_key))?,
+        size: field.get("subGroupSize").pods(1)?.unwrap_or(1),
+        min_sub_groups: field.get("minSubGroups").pods(0)?.unwrap_or(0),
+        topology: network_topology(field.get("networkTopology"))?,
+    };
+    if !field.get("labelSelector").has_content() && !policy.label_keys.is_empty() {
+        context.notice(field, "a subgroup that mixes roles is not kept together; select one role");
+    }
+    if matches!(policy.topology, Some(Compactness::Preferred(_))) {
+        context.notice(field.get("networkTopology"), "a soft topology for subgroups is not considered");
+    }
+    Ok(policy)
+}
+
+fn member(field: Field<'_>) -> Result<HyperNodeMember> {
+    let selector = field.known("type selector")?.get("selector").known("exactMatch regexMatch labelMatch")?;
+    let is_node = field.get("type").required_choice(&[("Node", true), ("HyperNode", false)])?;
+    let mut ways = selector.contents().filter(|way| way.is_present());
+    let (Some(way), None) = (ways.next(), ways.next()) else {
+        return Err(selector.error("needs exactly one of exactMatch, regexMatch and labelMatch"));
+    };
+    match way.key() {
+        "exactMatch" => {
+            let name = way.known("name")?.get("name").require(syntax::name)?;
+            Ok(if is_node { HyperNodeMember::Node(name) } else { HyperNodeMember::HyperNode(name) })
+        }
+        _ if !is_node => Err(way.error("selects only Nodes").with_hint("name a HyperNode with exactMatch")),
+        "regexMatch" => way.known("pattern")?.get("pattern").require(pattern).map(HyperNodeMember::NodesMatching),
+        _ => selector::label_selector(way).map(HyperNodeMember::NodesLabelled),
+    }
+}
+
+fn pattern(text: &str) -> Result<Name, ParseError> {
+    let pattern = syntax::phrase(text)?;
+    let invalid = |cause| ParseError::new(text, &format!("is not a regular expression: {cause}"));
+    regex_lite::Regex::new(text).map(|_| pattern).map_err(invalid)
+}
+
+fn check_within(lower: Field<'_>, upper: Field<'_>) -> Result<()> {
+    for entry in lower.contents() {
+        let (resource, bound) = (entry.key(), upper.get(entry.key()));
+        if bound.is_present() && entry.amount(resource)? > bound.amount(resource)? {
+            return Err(entry.error(format!("is more than {}", bound.path())));
+        }
+    }
+    Ok(())
+}
+
+/// Reads `root/eng/prod` with `1/2/8`, and leaves out the root.
+fn hierarchy(path: Field<'_>, weights: Field<'_>) -> Result<Vec<(Name, u32)>> {
+    let names =
+        path.parse(|text| syntax::phrase(text)?.split('/').map(syntax::phrase).collect::<Result<Vec<_>, _>>())?;
+    let weight = |text: &str| {
+        let weight = text.trim().parse().ok().filter(|&weight: &u32| weight > 0);
+        weight.ok_or_else(|| ParseError::new(text, "is not a positive whole number"))
+    };
+    let numbers = weights.parse(|text| text.split('/').map(weight).collect::<Result<Vec<_>, _>>())?;
+    let (names, numbers) = (names.unwrap_or_default(), numbers.unwrap_or_default());
+    if names.iter().any(|name| name.is_empty()) {
+        return Err(path.error("has an empty step"));
+    }
+    if names.len() != numbers.len() {
+        return Err(weights.error(format!(
+            "has {} weights for the {} steps of {HIERARCHY}",
+            numbers.len(),
+            names.len()
+        )));
+    }
+    let root = usize::from(names.first().is_some_and(|first| first == "root"));
+    Ok(names.into_iter().zip(numbers).skip(root).collect())
+}
