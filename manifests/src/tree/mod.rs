@@ -65,7 +65,9 @@ pub(crate) fn each_document(
     text: &str,
     mut visit: impl FnMut(Field<'_>, Implied<'_>) -> Result<()>,
 ) -> Result<()> {
-    parse(text, Builder::new(file, true, &mut |nodes, implied| visit(Document::new(file, nodes).root(), implied)))
+    // Files that were joined together have a byte-order mark at the start of each.
+    let text = if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n").into() } else { Cow::from(text) };
+    parse(&text, Builder::new(file, true, &mut |nodes, implied| visit(Document::new(file, nodes).root(), implied)))
 }
 
 /// Reads JSON that is wholly on one line of a file, or on none if `line` is 0. It must be a single value.
@@ -196,7 +198,7 @@ impl<'t, 's> Builder<'t, 's> {
                 let header = text_of(1, list, "apiVersion").zip(text_of(1, list, "kind"));
                 let is_typed =
                     ["apiVersion", "kind"].iter().all(|key| text_of(at + 1, self.nodes.len(), key).is_some());
-                if header.is_none() && !is_typed {
+                if !header.map_or(is_typed, |(_, kind)| kind.ends_with("List")) {
                     return Ok(());
                 }
                 header.and_then(|(api_version, kind)| implied_by(api_version, kind))
