@@ -301,6 +301,10 @@ impl<'a> Draft<'a> {
             Kind::Workload => !matches!(self.workload(&key), Known::Absent),
             _ => self.get(kind, &key).is_some(),
         };
+        // Most Pods are never stored, or are stored as a workload.
+        if !existed && kind == Kind::Pod {
+            return Ok(());
+        }
         if !existed {
             // A finished gang's PodGroup has gone with it, but deleting it should still free the name.
             let is_finished_gang = matches!(self.workload(&key), Known::Finished(workload, _) if matches!(workload.origin, Origin::Pods { .. }));

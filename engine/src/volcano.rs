@@ -12,7 +12,7 @@ use crate::placement::HYPERNODE_TOPOLOGY;
 use crate::state::{Catalog, specs};
 
 /// The flavor of every Volcano Queue. Its name is no valid one for a ResourceFlavor, so the two never collide.
-pub const FLAVOR: &str = "Volcano";
+pub(crate) const FLAVOR: &str = "Volcano";
 /// Volcano creates these two itself.
 pub(crate) const DEFAULT_QUEUE: &str = "default";
 pub(crate) const ROOT_QUEUE: &str = "root";

@@ -59,6 +59,7 @@ pub(crate) const DISTINCTION: &str = "usher/distinction";
 pub(crate) const TIER_PREFIX: &str = "tier:";
 pub(crate) const TIER_NAME_PREFIX: &str = "tier-name:";
 pub(crate) const LOWEST_TIER: &str = "tier:lowest";
+pub(crate) const ANYWHERE: &str = "level:none";
 
 /// The spellings of an enumerated field. A value is written with its first.
 pub(crate) type Words<T> = &'static [(&'static str, T)];

@@ -123,7 +123,9 @@ fn slice_layers(field: Field<'_>) -> Result<Vec<Slice>> {
 
 /// A node label, or a HyperNode tier. No label has a colon.
 fn level(text: &str) -> Result<Level, ParseError> {
-    if text == LOWEST_TIER {
+    if text == crate::vocabulary::ANYWHERE {
+        Ok(Level::Anywhere)
+    } else if text == LOWEST_TIER {
         Ok(Level::LowestTier)
     } else if let Some(name) = text.strip_prefix(TIER_NAME_PREFIX) {
         syntax::phrase(name).map(Level::TierName)

@@ -145,5 +145,6 @@ fn level(level: &Level) -> String {
         Level::Tier(tier) => format!("{TIER_PREFIX}{tier}"),
         Level::TierName(name) => format!("{TIER_NAME_PREFIX}{name}"),
         Level::LowestTier => LOWEST_TIER.to_owned(),
+        Level::Anywhere => crate::vocabulary::ANYWHERE.to_owned(),
     }
 }

@@ -90,7 +90,7 @@ pub(crate) fn admission(runs: usize) -> Arc<Admission> {
 
 pub(crate) fn eviction() -> Eviction {
     let (at, deadline) = (Timestamp(1), Some(Timestamp(2)));
-    Eviction { reason: EvictionReason::Unplaceable, at, deadline, then: AfterEviction::Requeue }
+    Eviction { reason: EvictionReason::LocalQueueStopped, at, deadline, then: AfterEviction::Requeue }
 }
 
 pub(crate) fn scan_positions() -> Vec<ScanPosition> {
@@ -103,7 +103,6 @@ pub(crate) fn status() -> Status {
         cycle: Some(1),
         at: Timestamp(2),
         admitted_at: Some(Timestamp(3)),
-        checks: map(CheckState::Retry),
         retry_after: Some(Span(4)),
         readiness: Readiness::Ready,
         failed_nodes: map(Timestamp(5)),
@@ -113,23 +112,26 @@ pub(crate) fn status() -> Status {
         submitted: 1,
         created: Timestamp(2),
         queue_time: Timestamp(3),
+        priority: 11,
         attempt: 4,
         evictions: 5,
         requeues: 6,
         ran_for: Span(7),
         inactive: Some(Box::new(Deactivation::Requested)),
         not_before: Some(Timestamp(8)),
+        checks: map(CheckState::Retry),
         reservation: Some(Box::new(reservation)),
         last_eviction: Some(Box::new(eviction())),
-        scan: Some(Box::new(Scan { positions: scan_positions(), cycle: 9, outdated: false })),
+        scan: Some(Box::new(Scan { positions: scan_positions(), cycle: 9, at: 12, outdated: false })),
         preemptions: 10,
+        preempted_at: 13,
         claim: true,
     }
 }
 
 pub(crate) fn finished() -> Finished {
     let (workload, status) = (workload(), status());
-    Finished { workload, status, priority: 7, outcome: Outcome::Failed, seq: 8, time: Timestamp(9) }
+    Finished { workload, status, outcome: Outcome::Failed, seq: 8, time: Timestamp(9) }
 }
 
 pub(crate) fn observed() -> Observed {

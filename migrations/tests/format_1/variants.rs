@@ -59,7 +59,7 @@ fn records() -> impl Iterator<Item = String> {
         Aside: Competing, Sticky, Parked;
         WaitReason: NamespaceNotSelected, InvalidRequests, TooLarge, ResourceNotCovered, NoMatchingFlavor,
             ExceedsMaximumQuota, InsufficientQuota, NoPlacement, PlacementBudgetSpent, LostToEarlierHead,
-            WaitingForVictims, PreemptionLoop;
+            WaitingForVictims, PreemptionLoop, WaitingForPodsReady;
     }
 }
 
@@ -69,8 +69,9 @@ fn facts() -> impl Iterator<Item = String> {
         Fact: Header { log: [1; 16], rules: 2, settings: Settings::default(), position }, Object(object()),
             Workload(workload(), status()),
             Class(key(), Verdict { reason: WaitReason::TooLarge, cycle: 3, parked_at: Some(4) }), Sticky(name(), key()),
-            Tree(TreeRoot::Cohort(name()), TreeStatus { woken_at: 2, idle_scans: vec![3], asleep: true }),
-            Usage(key(), DecayedUsage { consumed: map(1 << 70), penalty: map(2), sampled_at: Timestamp(3) });
+            Tree(TreeRoot::Cohort(name()), TreeStatus { woken_at: 2, disturbed_at: 4, idle_scans: vec![3], asleep: true }),
+            Usage(key(), DecayedUsage { consumed: map(1 << 70), sampled_at: Timestamp(3) }),
+            Terminating(name(), std::sync::Arc::default());
         Readiness: Starting, Ready, LostAt(Timestamp(1));
         TreeRoot: Cohort(name()), ClusterQueue(name());
     }
@@ -82,7 +83,7 @@ fn admissions() -> impl Iterator<Item = String> {
         CheckState: Pending, Ready, Retry, Rejected;
         EvictionReason: Preempted { cause: PreemptionCause::InCohortReclamation, by: key() }, PodsReadyTimeout,
             AdmissionCheck { check: name() }, ClusterQueueStopped, LocalQueueStopped,
-            Deactivated(Deactivation::Requested), NodeFailures { nodes: vec![name()] }, Unplaceable,
+            Deactivated(Deactivation::Requested), NodeFailures { nodes: vec![name()] },
             Adopted { reason: name(), cause: Some(PreemptionCause::InClusterQueue) };
         PreemptionCause: InClusterQueue, InCohortReclamation, InCohortFairSharing, InCohortReclaimWhileBorrowing;
         AfterEviction: Requeue, BackOff(Timestamp(1)), Deactivate(Deactivation::Requested);
@@ -136,7 +137,7 @@ fn workloads() -> impl Iterator<Item = String> {
         QueueRef: Local(name()), Volcano(name());
         PriorityRef: WorkloadPriorityClass(name()), PriorityClass(name()), GlobalDefault;
         Compactness: Required(Level::LowestTier), Preferred(Level::LowestTier), Unconstrained;
-        Level: Label(name()), Tier(2), TierName(name()), LowestTier;
+        Level: Label(name()), Tier(2), TierName(name()), LowestTier, Anywhere;
         Operator: In, NotIn, Exists, DoesNotExist, Gt, Lt;
         TaintEffect: NoSchedule, PreferNoSchedule, NoExecute;
     }

@@ -197,8 +197,7 @@ impl Server {
 
     fn finish(&mut self, name: &str) -> Seq {
         let (outcome, seq, time) = (Outcome::Succeeded, self.log.end().seq() + 1, Timestamp(self.now));
-        let finished =
-            Finished { workload: workload(key(name)), status: Status::default(), priority: 0, outcome, seq, time };
+        let finished = Finished { workload: workload(key(name)), status: Status::default(), outcome, seq, time };
         self.commit(input(Input::Signal { workload: key(name), signal: Signal::Finish(outcome) }), Some(finished))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use usher_engine::model::{Change, Compactness, Observed, Origin, Outcome, PodSet, Slice, WorkloadSpec};
+use usher_engine::model::{Change, Compactness, Level, Observed, Origin, Outcome, PodSet, Slice, WorkloadSpec};
 
 use super::{network_topology, terms, whole_topology};
 use crate::entry::{Claim, Reading};
@@ -97,8 +97,8 @@ fn partitions(field: Field<'_>, replicas: u32, context: &mut Context) -> Result<
     let slice = match network_topology(field.get("networkTopology"))? {
         Some(Compactness::Required(level)) => Some(Slice { level, size }),
         _ => {
-            context.notice(field, "without a hard networkTopology, partitions are not kept whole or together");
-            None
+            context.notice(field, "without a hard networkTopology, partitions are not placed together");
+            Some(Slice { level: Level::Anywhere, size })
         }
     };
     Ok(Partitions { slice, floor: least * size })
