@@ -45,10 +45,7 @@ impl Shape {
         let mut fingerprint = 0;
         let mut pod_sets = Vec::with_capacity(spec.pod_sets.len());
         for pod_set in &spec.pod_sets {
-            let template = &*pod_set.template;
-            let of_class = template.runtime_class.as_ref().and_then(|class| catalog.overhead(class));
-            let overhead = of_class.filter(|_| template.overhead.is_empty()).unwrap_or(&template.overhead);
-            let pod = EffectivePod::new(template, overhead, &ranges);
+            let pod = EffectivePod::new(&pod_set.template, catalog.overhead_of(&pod_set.template), &ranges);
             violation = violation.or_else(|| pod.violation().map(|found| Box::new((pod_set.name.clone(), found))));
             let amounts = pod.of_quota(catalog.configuration()).zip(pod.on_node());
             if amounts.is_none() {

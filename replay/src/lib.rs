@@ -1,1 +1,24 @@
 //! Any past state of an usher log: views, verification, explanations and simulation.
+//!
+//! Everything here only reads a log, or writes a new one. It knows nothing of HTTP or terminals.
+
+pub mod query;
+pub mod simulate;
+pub mod view;
+
+mod at;
+mod changes;
+mod error;
+mod lookup;
+mod past;
+mod scope;
+mod verify;
+mod words;
+
+pub use at::At;
+pub use changes::{Rejection, changes};
+pub use error::{Error, Result};
+pub use lookup::{Lookup, mentioned};
+pub use past::{Past, check_rules, restore};
+pub use scope::Scope;
+pub use verify::{Verification, verify};

@@ -39,7 +39,8 @@ pub(crate) use fleet::Fleet;
 pub use fleet::{Domains, NodePath};
 pub use nodes::NodeUsage;
 pub use problem::Unplaceable;
-pub use ranks::{KnownPod, Rank, RankFallback, Ranks, ranks};
+pub(crate) use ranks::{KnownPod, ranks};
+pub use ranks::{Rank, RankFallback, Ranks};
 pub(crate) use sketch::Sketch;
 
 use crate::model::{Amounts, Compactness, Name, NodeRules, Placement, TopologyRequest};

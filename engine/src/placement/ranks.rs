@@ -25,12 +25,12 @@ pub struct Rank {
 
 /// A pod that has not finished.
 #[derive(Clone, Copy, Debug)]
-pub struct KnownPod<'a> {
-    pub name: &'a Name,
+pub(crate) struct KnownPod<'a> {
+    pub(crate) name: &'a Name,
     /// The text of its index label.
-    pub index: Option<&'a str>,
+    pub(crate) index: Option<&'a str>,
     /// The text of its sub-group index label.
-    pub sub_group_index: Option<&'a str>,
+    pub(crate) sub_group_index: Option<&'a str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,7 +69,13 @@ struct Numbering {
 }
 
 /// `leader_count` is the size of the group's leader if this PodSet is its workers, and otherwise 0.
-pub fn ranks(placement: &Placement, labels: &RankLabels, count: u32, leader_count: u32, pods: &[KnownPod]) -> Ranks {
+pub(crate) fn ranks(
+    placement: &Placement,
+    labels: &RankLabels,
+    count: u32,
+    leader_count: u32,
+    pods: &[KnownPod],
+) -> Ranks {
     let places = placement.runs.iter().flat_map(|run| std::iter::repeat_n(run, run.pods as usize));
     let blank = |(rank, run): (u32, &Run)| {
         let (node, domain) = (run.node.clone(), run.domain().to_vec());

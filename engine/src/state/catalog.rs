@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use crate::model::{
-    AdmissionCheck, Configuration, Key, Kind, Labels, LimitRange, LocalQueue, Name, Object, PriorityRef,
+    AdmissionCheck, Configuration, Key, Kind, Labels, LimitRange, LocalQueue, Name, Object, PodTemplate, PriorityRef,
     ResourceFlavor, Resources, Spec,
 };
 
@@ -95,6 +95,12 @@ impl Catalog {
 
     pub(crate) fn overhead(&self, runtime_class: &Name) -> Option<&Resources> {
         spec!(self, RuntimeClass, &Key::global(runtime_class.clone()))
+    }
+
+    /// A template's own overhead, or else its RuntimeClass's.
+    pub(crate) fn overhead_of<'a>(&'a self, template: &'a PodTemplate) -> &'a Resources {
+        let of_class = template.runtime_class.as_ref().and_then(|class| self.overhead(class));
+        of_class.filter(|_| template.overhead.is_empty()).unwrap_or(&template.overhead)
     }
 
     pub(crate) fn local_queue(&self, key: &Key) -> Option<&LocalQueue> {

@@ -4,8 +4,10 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::{Entry, Inactivity, Sidelined, State};
+use crate::effective::EffectivePod;
 use crate::model::{
-    Key, Kind, LogId, Name, NameMap, Object, Position, Seq, Settings, Status, Timestamp, Verdict, Workload,
+    Amounts, Key, Kind, LogId, Name, NameMap, Object, PodSet, Position, Seq, Settings, Status, Timestamp, Verdict,
+    Workload,
 };
 use crate::placement::{Domains, NodeUsage};
 use crate::quota::{Ledger, MemberId, Share, UNLIMITED};
@@ -94,6 +96,11 @@ impl<'a> Live<'a> {
         links.held.as_ref().map(|held| held.queue).or(waits_in).map(|queue| &self.state.queues[queue].name)
     }
 
+    /// Why the ClusterQueue that it waits in admits nothing.
+    pub fn queue_inactivity(&self) -> Option<&'a Inactivity> {
+        self.state.queues[self.state.classes[self.entry.links.class?].key.queue].inactive.as_ref()
+    }
+
     /// Whether it waits in a ClusterQueue, for all its pods or for added ones.
     pub fn is_queued(&self) -> bool {
         self.entry.links.class.is_some()
@@ -160,6 +167,16 @@ impl State {
         self.workloads.len()
     }
 
+    /// For each PodSet, what one pod takes of quota under the present LimitRanges and Configuration.
+    pub fn pod_requests(&self, workload: &Workload) -> Vec<Amounts> {
+        let ranges = self.catalog.limit_ranges(&workload.key.namespace);
+        let of = |pod_set: &PodSet| {
+            let pod = EffectivePod::new(&pod_set.template, self.catalog.overhead_of(&pod_set.template), &ranges);
+            pod.of_quota(self.catalog.configuration()).unwrap_or_default()
+        };
+        workload.spec.pod_sets.iter().map(of).collect()
+    }
+
     /// The Pods of a gang, in name order.
     pub fn gang(&self, workload: &Key) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
         self.gangs.get(workload).into_iter().flat_map(|pods| pods.values())
@@ -182,6 +199,13 @@ impl State {
         let Some(seat) = self.queues.find(queue).and_then(|queue| self.queues[queue].seat) else { return Vec::new() };
         let tree = &self.forest.trees()[seat.tree].tree;
         tree.path(seat.member).map(|member| self.quota_holder(&Ledger::over(tree), member)).collect()
+    }
+
+    pub fn cohort(&self, name: &str) -> Option<QuotaHolder> {
+        self.forest.trees().iter().find_map(|grove| {
+            let member = grove.tree.members.iter().position(|member| member.queue.is_none() && member.name == name)?;
+            Some(self.quota_holder(&Ledger::over(&grove.tree), member))
+        })
     }
 
     /// The last record that could have helped a workload waiting in this ClusterQueue.

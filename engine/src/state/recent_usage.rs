@@ -85,10 +85,7 @@ impl RecentUsage {
     ) {
         for (queue, DecayedUsage { mut consumed, sampled_at }) in self.by_queue.clone() {
             let keep = decay(now.since(sampled_at), sharing.half_life);
-            consumed.retain(|_, fixed| {
-                *fixed = scale(*fixed, keep);
-                true
-            });
+            consumed.values_mut().for_each(|fixed| *fixed = scale(*fixed, keep));
             for (resource, &amount) in present.get(&queue).into_iter().flat_map(NameMap::iter) {
                 let fixed = consumed.entry(resource);
                 *fixed = fixed.saturating_add(scale(amount << FRACTION_BITS, FACTOR_ONE - keep));

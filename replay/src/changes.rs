@@ -1,0 +1,55 @@
+//! Ties the engine's refusals back to the file and line that caused them.
+
+use std::fmt;
+
+use usher_engine::model::Change;
+use usher_engine::{Phase, Problem, Refused};
+use usher_manifests::{Item, Location};
+
+/// A request that the state does not allow.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Rejection {
+    pub refused: Refused,
+    pub location: Option<Location>,
+}
+
+/// Splits items into the changes of a request and, for [`Rejection::new`], where each came from.
+pub fn changes(items: Vec<Item>) -> (Vec<Change>, Vec<Location>) {
+    items.into_iter().map(|item| (item.change, item.location)).unzip()
+}
+
+impl Rejection {
+    pub fn new(refused: Refused, locations: &[Location]) -> Box<Rejection> {
+        Box::new(Rejection { location: locations.get(refused.index).cloned(), refused })
+    }
+
+    pub fn hint(&self) -> &'static str {
+        match self.refused.problem {
+            Problem::NotFound => "check the name and the namespace",
+            Problem::AlreadyFinished => "delete it first, or use another name",
+            Problem::NameTaken(_) => "delete the other one first, or use another name",
+            Problem::OtherUid(_) => "this is another workload of the same name; to replace it, delete it first",
+            Problem::OtherAttempt(_) => "it has been admitted again since; read it afresh",
+            Problem::FrozenWhileRunning(_) => {
+                "change only counts and priority, or deactivate it and wait until it has stopped"
+            }
+            Problem::WrongPhase { is: Phase::Evicting, .. } => "it has been told to stop; report it stopped",
+            Problem::WrongPhase { .. } => "read its state afresh",
+            Problem::UnknownCheck(_) => "name one of the workload's admissionChecks",
+            Problem::QueueClosed(_) => "open the queue, or use another",
+            Problem::QueueNotLeaf(_) => "name a queue that has no children",
+            Problem::Loop(_) | Problem::SecondParent { .. } => "give each member one parent, with a root at the top",
+            Problem::TooDeep(_) => "flatten the hierarchy",
+            Problem::MalformedGroup => "give each flavor one quota for each covered resource",
+        }
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.location {
+            Some(location) => write!(f, "{location}: {}", self.refused),
+            None => self.refused.fmt(f),
+        }
+    }
+}

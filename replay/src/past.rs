@@ -1,0 +1,133 @@
+//! The state at any position of a log.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use usher_engine::State;
+use usher_engine::model::{Body, Input, RULES, Record, Seq, Timestamp};
+use usher_store::{History, Point, Snapshot};
+
+use crate::lookup::LogScan;
+use crate::{At, Error, Lookup, Result};
+
+/// People look at one moment many times, and then at the next.
+const STATES_KEPT: usize = 2;
+
+/// A log, and what is needed to answer questions about any moment of it.
+pub struct Past {
+    history: Arc<dyn History>,
+    lookup: Arc<dyn Lookup>,
+    /// States at the ends of requests, the latest used last.
+    recent: Mutex<Vec<Arc<State>>>,
+}
+
+impl Past {
+    pub fn new(history: Arc<dyn History>, lookup: Arc<dyn Lookup>) -> Past {
+        Past { history, lookup, recent: Mutex::default() }
+    }
+
+    /// With no index, for a directory beside a live server or a bundle.
+    pub fn offline(history: Arc<dyn History>) -> Past {
+        Past::new(history.clone(), Arc::new(LogScan::new(history)))
+    }
+
+    pub fn history(&self) -> &dyn History {
+        &*self.history
+    }
+
+    pub fn lookup(&self) -> &dyn Lookup {
+        &*self.lookup
+    }
+
+    /// The head if `at` is `None`. `now` is what `ago:` counts back from.
+    pub fn locate(&self, at: Option<At>, now: Timestamp) -> Result<Point> {
+        Ok(match at {
+            Some(at) => self.history.locate(at.target(now))?,
+            None => self.history.last()?,
+        })
+    }
+
+    /// The state just after record `seq`.
+    pub fn state_at(&self, seq: Seq) -> Result<Arc<State>> {
+        let recent = || self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let nearest = recent()
+            .iter()
+            .filter(|state| state.position().seq <= seq)
+            .max_by_key(|state| state.position().seq)
+            .cloned();
+        if let Some(state) = nearest.as_ref().filter(|state| state.position().seq == seq) {
+            return Ok(state.clone());
+        }
+        let snapshot = self.history.snapshots()?.into_iter().rfind(|&at| at <= seq).unwrap_or(0);
+        let mut state = match nearest.filter(|state| state.position().seq >= snapshot) {
+            Some(state) => State::clone(&state),
+            None => from_snapshot(&*self.history, seq)?,
+        };
+        let whole = fold(&mut state, &*self.history, seq)?;
+        let state = Arc::new(state);
+        if whole {
+            let mut recent = recent();
+            recent.push(state.clone());
+            let surplus = recent.len().saturating_sub(STATES_KEPT);
+            recent.drain(..surplus);
+        }
+        Ok(state)
+    }
+}
+
+/// The state just after record `seq`, from the best snapshot and the records that follow it.
+pub fn restore(history: &dyn History, seq: Seq) -> Result<State> {
+    let mut state = from_snapshot(history, seq)?;
+    fold(&mut state, history, seq)?;
+    Ok(state)
+}
+
+/// To be called on each stored record before it is applied.
+pub fn check_rules(record: &Record) -> Result<()> {
+    match record.body {
+        Body::Genesis { rules, .. } | Body::Input { input: Input::Rules(rules), .. } => known_rules(record.seq, rules),
+        _ => Ok(()),
+    }
+}
+
+/// `None` if the facts do not add up to the digest that was stored with them.
+pub(crate) fn load(snapshot: Snapshot) -> Result<Option<State>> {
+    let (digest, mut failure) = (snapshot.digest(), Ok(()));
+    let mut state = State::restore(snapshot.map_while(|fact| fact.map_err(|error| failure = Err(error)).ok()));
+    failure?;
+    known_rules(state.position().seq, state.rules())?;
+    Ok((state.digest() == digest).then_some(state))
+}
+
+fn known_rules(seq: Seq, rules: u32) -> Result<()> {
+    if rules > RULES { Err(Error::NewerRules { seq, rules }) } else { Ok(()) }
+}
+
+fn from_snapshot(history: &dyn History, mut seq: Seq) -> Result<State> {
+    while let Some(snapshot) = history.best_snapshot(seq)? {
+        let at = snapshot.point().seq();
+        match load(snapshot)? {
+            Some(state) => return Ok(state),
+            None if at > history.first()?.seq() => seq = at - 1,
+            None => return Err(usher_store::Error::Diverged { seq: at }.into()),
+        }
+    }
+    Ok(State::default())
+}
+
+/// Returns whether it stopped between requests. Only then may more records be applied.
+fn fold(state: &mut State, history: &dyn History, until: Seq) -> Result<bool> {
+    let (from, mut whole) = (state.position().seq, true);
+    if from < until {
+        history.locate(usher_store::Target::Seq(until))?;
+        for (_, entry) in (from..until).zip(history.records_after(from)?) {
+            let record = entry?.record;
+            check_rules(&record)?;
+            state.apply(&record);
+            whole = !matches!(&record.body, Body::Input { envelope, .. } if envelope.remaining > 0);
+        }
+    }
+    if !whole {
+        state.settle();
+    }
+    Ok(whole)
+}

@@ -1,0 +1,160 @@
+use std::ops::Bound;
+
+use serde::{Deserialize, Serialize};
+use usher_engine::model::{Finished, Key, Kind, Name, Workload};
+use usher_engine::{Live, State};
+
+use super::{cursor_key, fill, page_size};
+use crate::view::{Page, RanksView, WorkloadState, WorkloadView};
+use crate::{Error, Lookup, Result, Scope, words};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WorkloadQuery {
+    pub namespace: Option<String>,
+    /// One state or several, with commas between.
+    pub state: Option<String>,
+    /// A LocalQueue, a ClusterQueue or a Volcano Queue.
+    pub queue: Option<String>,
+    /// Text that `namespace/name` contains.
+    pub search: Option<String>,
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+pub(crate) enum Found<'a> {
+    Live(Live<'a>),
+    Finished(Box<Finished>),
+}
+
+pub fn workload(state: &State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Result<WorkloadView> {
+    let mut view = find(state, lookup, key, scope)?.view(state, scope);
+    if let Some((waiting, never)) = view.waiting.as_mut().and_then(|waiting| Some((waiting, state.never_fits(key)?))) {
+        let (code, message) = words::wait_reason(never.reason);
+        waiting.never_fits = true;
+        // A queue that is not yet complete, such as one that lacks its flavor, is the better thing to hear of.
+        if waiting.reason != "ClusterQueueInactive" && waiting.reason != "NamespaceNotSelected" {
+            (waiting.reason, waiting.message) =
+                (code.to_owned(), format!("it can never fit as things are configured: {message}"));
+        }
+    }
+    Ok(WorkloadView { at: Some(state.position().seq), ..view })
+}
+
+/// Live and finished workloads together, in key order.
+pub fn workloads(
+    state: &State,
+    lookup: &dyn Lookup,
+    query: &WorkloadQuery,
+    scope: &Scope,
+) -> Result<Page<WorkloadView>> {
+    let states: Vec<WorkloadState> = match &query.state {
+        Some(states) => states.split(',').map(str::parse).collect::<Result<_>>()?,
+        None => WorkloadState::ALL.to_vec(),
+    };
+    let at = state.position().seq;
+    let namespace_start = query.namespace.as_deref().map(|namespace| Key::new(namespace, ""));
+    let after = query.cursor.as_deref().map(cursor_key).max(namespace_start);
+    let wants_live = states.iter().any(|&state| state != WorkloadState::Finished);
+    let live = wants_live.then(|| state.workloads(after.as_ref().map_or(Bound::Unbounded, Bound::Excluded)));
+    let finished = states.contains(&WorkloadState::Finished).then(|| lookup.list_finished(after.as_ref(), at));
+    let in_namespace = |found: &Result<Found>| match (found, &query.namespace) {
+        (Ok(found), Some(namespace)) => found.workload().key.namespace == *namespace,
+        _ => true,
+    };
+    let entries = merge(live.into_iter().flatten(), finished.into_iter().flatten()).take_while(in_namespace);
+    let view = |found: &Found| {
+        let Workload { key, spec, .. } = found.workload();
+        let in_queue = |queue: &String| {
+            spec.terms.queue.name() == queue || found.cluster_queue().is_some_and(|name| name == queue)
+        };
+        let matches = states.contains(&found.state())
+            && query.queue.as_ref().is_none_or(in_queue)
+            && query.search.as_ref().is_none_or(|text| key.to_string().contains(text.as_str()));
+        matches.then(|| found.view(state, scope))
+    };
+    let seen =
+        |found: &Result<Found>| !found.as_ref().is_ok_and(|found| !scope.sees(Kind::Workload, &found.workload().key));
+    fill(entries.filter(seen), (page_size(query.limit)?, at), |found| found.workload().key.to_string(), view)
+}
+
+pub fn ranks(state: &State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Result<RanksView> {
+    let at = state.position().seq;
+    Ok(match find(state, lookup, key, scope)? {
+        Found::Live(live) => RanksView::of(live, at),
+        Found::Finished(_) => {
+            RanksView { namespace: key.namespace.to_string(), name: key.name.to_string(), pod_sets: Vec::new(), at }
+        }
+    })
+}
+
+pub(crate) fn find<'a>(state: &'a State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Result<Found<'a>> {
+    let at = state.position().seq;
+    if scope.sees(Kind::Workload, key) {
+        if let Some(live) = state.workload(key) {
+            return Ok(Found::Live(live));
+        }
+        if let Some(finished) = lookup.finished(key, at)? {
+            return Ok(Found::Finished(Box::new(finished)));
+        }
+    }
+    const FINISHED_COMPARED: usize = 1000;
+    let live = state.workloads(Bound::Unbounded).map(|live| live.workload().key.clone());
+    let finished = lookup
+        .list_finished(None, at)
+        .take(FINISHED_COMPARED)
+        .map_while(|finished| Some(finished.ok()?.workload.key.clone()));
+    Err(Error::not_found(
+        Kind::Workload,
+        key,
+        at,
+        live.chain(finished).filter(|known| scope.sees(Kind::Workload, known)),
+    ))
+}
+
+impl Found<'_> {
+    pub(crate) fn workload(&self) -> &Workload {
+        match self {
+            Found::Live(live) => live.workload(),
+            Found::Finished(finished) => &finished.workload,
+        }
+    }
+
+    pub(crate) fn view(&self, state: &State, scope: &Scope) -> WorkloadView {
+        match self {
+            Found::Live(live) => WorkloadView::live(state, *live, scope),
+            Found::Finished(finished) => WorkloadView::finished(state, finished, scope),
+        }
+    }
+
+    fn state(&self) -> WorkloadState {
+        match self {
+            Found::Live(live) => live.status().phase().into(),
+            Found::Finished(_) => WorkloadState::Finished,
+        }
+    }
+
+    fn cluster_queue(&self) -> Option<&Name> {
+        match self {
+            Found::Live(live) => live.cluster_queue(),
+            Found::Finished(finished) => finished.status.reservation.as_ref().map(|held| &held.admission.cluster_queue),
+        }
+    }
+}
+
+fn merge<'a>(
+    live: impl Iterator<Item = Live<'a>>,
+    finished: impl Iterator<Item = Result<Finished>>,
+) -> impl Iterator<Item = Result<Found<'a>>> {
+    let (mut live, mut finished) = (live.peekable(), finished.peekable());
+    std::iter::from_fn(move || {
+        let live_first = match (live.peek(), finished.peek()) {
+            (Some(live), Some(Ok(finished))) => live.workload().key < finished.workload.key,
+            (_, finished) => finished.is_none(),
+        };
+        if live_first {
+            live.next().map(|live| Ok(Found::Live(live)))
+        } else {
+            Some(finished.next()?.map(|ended| Found::Finished(Box::new(ended))))
+        }
+    })
+}

@@ -1,0 +1,89 @@
+use usher_engine::Live;
+use usher_engine::model::Name;
+use usher_engine::nodes::{Rank, RankFallback, Ranks};
+
+use super::{Reason, strings};
+
+view! {
+    /// Which pod goes to which node.
+    pub struct RanksView {
+        pub namespace: String,
+        pub name: String,
+        /// Only those that are placed on nodes.
+        pub pod_sets: Vec<PodSetRanks>,
+        pub at: u64,
+    }
+}
+
+view! {
+    pub struct PodSetRanks {
+        pub name: String,
+        /// Set if pods fill the ranks in name order, and not by their indexes.
+        #[omit]
+        pub fallback: Option<Reason>,
+        pub ranks: Vec<RankView>,
+    }
+}
+
+view! {
+    pub struct RankView {
+        pub rank: u32,
+        pub node: String,
+        /// The values of the topology assignment's levels.
+        pub domain: Vec<String>,
+        /// What the index label of this rank's pod says.
+        #[omit]
+        pub index: Option<u64>,
+        #[omit]
+        pub sub_group_index: Option<u32>,
+        /// Known for a gang that was assembled from Pods.
+        #[omit]
+        pub pod: Option<String>,
+    }
+}
+
+impl RanksView {
+    pub(crate) fn of(live: Live, at: u64) -> RanksView {
+        let key = &live.workload().key;
+        let pod_set = |(name, Ranks { ranks, fallback }): (Name, Ranks)| PodSetRanks {
+            name: name.to_string(),
+            fallback: fallback.as_ref().map(fallback_reason),
+            ranks: ranks.into_iter().map(RankView::of).collect(),
+        };
+        let pod_sets = live.ranks().into_iter().map(pod_set).collect();
+        RanksView { namespace: key.namespace.to_string(), name: key.name.to_string(), pod_sets, at }
+    }
+}
+
+impl RankView {
+    fn of(Rank { rank, node, domain, index, sub_group_index, pod }: Rank) -> RankView {
+        RankView {
+            rank,
+            node: node.to_string(),
+            domain: strings(&domain),
+            index,
+            sub_group_index,
+            pod: pod.map(|pod| pod.to_string()),
+        }
+    }
+}
+
+fn fallback_reason(fallback: &RankFallback) -> Reason {
+    let (code, fault) = match fallback {
+        RankFallback::MissingIndex { pod } => ("MissingIndex", format!("Pod {pod} has no index")),
+        RankFallback::NotANumber { pod, text } => {
+            ("InvalidIndex", format!("the index {text:?} of Pod {pod} is no number"))
+        }
+        RankFallback::OutOfRange { pod, index, first, end } => (
+            "IndexOutOfRange",
+            format!("the index {index} of Pod {pod} is outside {first} to {}", end.saturating_sub(1)),
+        ),
+        RankFallback::RepeatedIndex { pod, other } => {
+            ("RepeatedIndex", format!("Pods {other} and {pod} have the same index"))
+        }
+        RankFallback::UnevenSubGroups { count, sub_groups } => {
+            ("UnevenSubGroups", format!("{count} pods do not divide into {sub_groups} sub-groups"))
+        }
+    };
+    (code, format!("{fault}, so pods fill the ranks in name order")).into()
+}

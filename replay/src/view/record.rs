@@ -1,0 +1,312 @@
+use serde_json::Value;
+use usher_engine::model::{
+    Admission, Amendment, Aside, Body, Cycle, Effect, Input, Kind, Observed, Record, Settings, Signal,
+};
+use usher_manifests::{format_time, render_object, render_workload};
+use usher_store::Entry;
+
+use super::{AdmissionView, EvictionView, QuotaView, check_state, outcome};
+use crate::lookup::subject;
+use crate::{Scope, words};
+
+/// How many effects a cycle's summary names.
+const EFFECTS_SUMMARISED: usize = 3;
+
+view! {
+    pub struct RecordView {
+        pub seq: u64,
+        pub time: String,
+        /// The chain hash after it.
+        pub hash: String,
+        /// `Genesis`, `Create`, `Update`, `Delete`, `Adopt`, `Finish`, `Stopped`, `Ready`, `Unready`, `Activate`,
+        /// `Deactivate`, `Check`, `Tick`, `Settings`, `Rules` or `Cycle`.
+        pub action: String,
+        #[omit]
+        pub sender: Option<String>,
+        #[omit]
+        pub kind: Option<String>,
+        #[omit]
+        pub namespace: Option<String>,
+        #[omit]
+        pub name: Option<String>,
+        pub summary: String,
+        /// The manifest that was created or updated, as far as it is kept.
+        #[omit]
+        pub object: Option<Value>,
+        /// What was adopted.
+        #[omit]
+        pub admission: Option<AdmissionView>,
+        #[omit]
+        pub cycle: Option<CycleView>,
+    }
+}
+
+view! {
+    pub struct CycleView {
+        pub number: u64,
+        pub seq: u64,
+        pub time: String,
+        /// Of the state after it.
+        pub digest: String,
+        /// In the order in which they were decided.
+        pub effects: Vec<EffectView>,
+    }
+}
+
+view! {
+    pub struct EffectView {
+        /// `Admit`, `ScaleUp`, `Place`, `ReplaceNodes`, `Evict`, `Release`, `Requeue`, `Wait`, `Park`, `Scan` or `Sample`.
+        pub effect: String,
+        /// As `namespace/name`.
+        #[omit]
+        pub workload: Option<String>,
+        /// The code of a wait or an eviction.
+        #[omit]
+        pub reason: Option<String>,
+        pub message: String,
+        #[omit]
+        pub admission: Option<AdmissionView>,
+        #[omit]
+        pub eviction: Option<EvictionView>,
+    }
+}
+
+view! {
+    /// A logged cycle, decided again from the state before it.
+    pub struct ReplayView {
+        /// The effects and the digest of the resulting state are the same, bit for bit.
+        pub identical: bool,
+        pub recorded: CycleView,
+        pub replayed: CycleView,
+        pub before: StateBefore,
+    }
+}
+
+view! {
+    pub struct StateBefore {
+        pub seq: u64,
+        pub digest: String,
+        /// That have not finished.
+        pub workloads: u64,
+        /// The queues that the cycle concerned, and the cohorts above them.
+        pub quotas: Vec<QuotaView>,
+    }
+}
+
+view! {
+    pub struct SettingsView {
+        /// No cycles run, and another scheduler's decisions are adopted.
+        pub observe: bool,
+        /// An evicted workload keeps its quota past its grace period, until it is reported stopped.
+        pub wait_for_stop: bool,
+    }
+}
+
+impl RecordView {
+    /// `None` if it concerns only what the reader may not see.
+    pub fn of(entry: &Entry, scope: &Scope) -> Option<RecordView> {
+        let record = &entry.record;
+        let base = RecordView {
+            seq: record.seq,
+            time: format_time(record.time),
+            hash: hex::encode(entry.hash),
+            ..RecordView::default()
+        };
+        let told = |action: &str, summary: String| RecordView { action: action.to_owned(), summary, ..base };
+        let (input, envelope) = match &record.body {
+            Body::Genesis { log, rules } => {
+                return Some(told("Genesis", format!("log {} begins, under rules {rules}", hex::encode(log))));
+            }
+            Body::Cycle(cycle) => {
+                let view = CycleView::of(record, cycle, scope);
+                return (!view.effects.is_empty())
+                    .then(|| RecordView { cycle: Some(view.clone()), ..told("Cycle", view.summary()) });
+            }
+            Body::Input { input, envelope } => (input, envelope),
+        };
+        let about = subject(input);
+        if about.is_some_and(|(kind, key)| !scope.sees(kind, key)) {
+            return None;
+        }
+        let (action, verb) = describe(input, envelope.creates);
+        Some(RecordView {
+            sender: Some(envelope.sender.to_string()).filter(|sender| !sender.is_empty()),
+            kind: about.map(|(kind, _)| kind.to_string()),
+            namespace: about.map(|(_, key)| key.namespace.to_string()).filter(|namespace| !namespace.is_empty()),
+            name: about.map(|(_, key)| key.name.to_string()),
+            object: match input {
+                Input::Apply(object) => Some(render_object(object)),
+                Input::Submit(workload) => Some(render_workload(workload)),
+                _ => None,
+            },
+            admission: if let Input::Adopt { observed, .. } = input {
+                observed.admission.as_ref().map(AdmissionView::of)
+            } else {
+                None
+            },
+            ..told(action, about.map_or_else(|| verb.clone(), |(kind, key)| format!("{kind} {key} {verb}")))
+        })
+    }
+}
+
+impl CycleView {
+    pub(crate) fn of(record: &Record, cycle: &Cycle, scope: &Scope) -> CycleView {
+        let seen =
+            cycle.effects.iter().filter(|effect| effect.workload().is_none_or(|key| scope.sees(Kind::Workload, key)));
+        let effects = seen.map(|effect| EffectView::of(effect, scope)).collect();
+        CycleView {
+            number: cycle.number,
+            seq: record.seq,
+            time: format_time(record.time),
+            digest: hex::encode(cycle.digest),
+            effects,
+        }
+    }
+
+    fn summary(&self) -> String {
+        let mut notable: Vec<&EffectView> = self.effects.iter().collect();
+        notable
+            .sort_by_key(|effect| (effect.effect == "Scan", effect.admission.is_none() && effect.eviction.is_none()));
+        let brief = |effect: &&EffectView| {
+            let parts = [
+                Some(effect.effect.to_lowercase()),
+                effect.workload.clone(),
+                effect.reason.as_ref().map(|code| format!("({code})")),
+            ];
+            parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+        };
+        let mut parts: Vec<String> = notable.iter().take(EFFECTS_SUMMARISED).map(brief).collect();
+        parts.extend((notable.len() > parts.len()).then(|| format!("{} more", notable.len() - parts.len())));
+        format!("cycle {}: {}", self.number, parts.join(", "))
+    }
+}
+
+impl EffectView {
+    pub(crate) fn of(effect: &Effect, scope: &Scope) -> EffectView {
+        let workload = effect.workload().map(|key| scope.name(key));
+        let plain = |effect: &str, message: String| EffectView {
+            effect: effect.to_owned(),
+            workload,
+            message,
+            ..EffectView::default()
+        };
+        let granting = |view: EffectView, admission: &Admission| EffectView {
+            admission: Some(AdmissionView::of(admission)),
+            ..view
+        };
+        match effect {
+            Effect::Admit { admission, checks, .. } => {
+                let pending =
+                    if checks.is_empty() { String::new() } else { format!(", once {} is ready", checks.join(" and ")) };
+                granting(plain("Admit", format!("{}{pending}", grant(admission))), admission)
+            }
+            Effect::Amend { admission, why, .. } => {
+                let (effect, what) = match why {
+                    Amendment::ScaledUp => ("ScaleUp", "grows to"),
+                    Amendment::PlacedAfterChecks => ("Place", "is placed:"),
+                    Amendment::NodesReplaced => ("ReplaceNodes", "moves the pods of failed nodes, and keeps"),
+                };
+                granting(plain(effect, format!("{what} {}", grant(admission))), admission)
+            }
+            Effect::Evict { eviction, .. } => {
+                let view = EvictionView::of(eviction, scope);
+                EffectView {
+                    reason: Some(view.reason.clone()),
+                    eviction: Some(view.clone()),
+                    ..plain("Evict", view.message)
+                }
+            }
+            Effect::Release { .. } => {
+                plain("Release", "its grace period is over, and it gives its quota back".to_owned())
+            }
+            Effect::Requeue { .. } => plain("Requeue", "its back-off is over".to_owned()),
+            Effect::Wait { reason, aside, .. } => {
+                let (code, message) = words::wait_reason(*reason);
+                EffectView {
+                    reason: Some(code.to_owned()),
+                    ..plain(if *aside == Aside::Parked { "Park" } else { "Wait" }, message)
+                }
+            }
+            Effect::Scan { positions, .. } => {
+                let next = positions.first().map_or(0, |position| position.flavor) + 1;
+                plain("Scan", format!("its next search starts at flavor {next}"))
+            }
+            Effect::Sample => plain("Sample", "the usage of LocalQueues is sampled".to_owned()),
+        }
+    }
+}
+
+impl From<Settings> for SettingsView {
+    fn from(Settings { observe, wait_for_stop }: Settings) -> SettingsView {
+        SettingsView { observe, wait_for_stop }
+    }
+}
+
+impl From<SettingsView> for Settings {
+    fn from(SettingsView { observe, wait_for_stop }: SettingsView) -> Settings {
+        Settings { observe, wait_for_stop }
+    }
+}
+
+/// "4 pods in research on h100, on 2 nodes".
+pub(crate) fn grant(admission: &Admission) -> String {
+    let pods: u64 = admission.pod_sets.iter().map(|held| u64::from(held.count)).sum();
+    let mut flavors: Vec<&str> =
+        admission.pod_sets.iter().flat_map(|held| &held.charges).map(|charge| charge.flavor.as_str()).collect();
+    flavors.sort_unstable();
+    flavors.dedup();
+    let runs =
+        admission.pod_sets.iter().filter_map(|held| held.placement.placement()).flat_map(|placement| &placement.runs);
+    let nodes: std::collections::BTreeSet<_> =
+        runs.map(|run| if run.node.is_empty() { run.domain().join("/") } else { run.node.to_string() }).collect();
+    let mut text = format!("{} in {}", words::counted(pods, "pod"), admission.cluster_queue);
+    if !flavors.is_empty() {
+        text += &format!(" (flavor {})", flavors.join(", "));
+    }
+    match nodes.first() {
+        Some(only) if nodes.len() == 1 => format!("{text} on {only}"),
+        Some(_) => format!("{text} on {} nodes", nodes.len()),
+        None => text,
+    }
+}
+
+/// The action's code, and the words that follow the object's name.
+fn describe(input: &Input, creates: bool) -> (&'static str, String) {
+    let (action, verb) = match input {
+        Input::Submit(workload) if creates => {
+            return ("Create", format!("submitted to {}", workload.spec.terms.queue.name()));
+        }
+        Input::Apply(_) if creates => ("Create", "created"),
+        Input::Apply(_) | Input::Submit(_) => ("Update", "updated"),
+        Input::Delete { .. } => ("Delete", "deleted"),
+        Input::Adopt { observed, .. } => return ("Adopt", adopted(observed)),
+        Input::Signal { signal, .. } => match signal {
+            Signal::Finish(how) => return ("Finish", format!("finished: {}", outcome(*how))),
+            Signal::Stopped => ("Stopped", "stopped"),
+            Signal::Ready(true) => ("Ready", "is ready"),
+            Signal::Ready(false) => ("Unready", "is no longer ready"),
+            Signal::Activate => ("Activate", "activated"),
+            Signal::Deactivate => ("Deactivate", "deactivated"),
+            Signal::Check { check, state, .. } => {
+                return ("Check", format!("has check {check} {}", check_state(*state)));
+            }
+        },
+        Input::Tick => ("Tick", "a deadline passed"),
+        Input::Settings(Settings { observe: true, .. }) => ("Settings", "observing another scheduler"),
+        Input::Settings(Settings { wait_for_stop: true, .. }) => {
+            ("Settings", "scheduling; evictions last until reported stopped")
+        }
+        Input::Settings(_) => ("Settings", "scheduling; evictions last at most their grace period"),
+        Input::Rules(rules) => return ("Rules", format!("rules {rules} from here on")),
+    };
+    (action, verb.to_owned())
+}
+
+fn adopted(observed: &Observed) -> String {
+    match (&observed.admission, observed.finished, &observed.eviction) {
+        (_, Some(how), _) => format!("adopted as finished: {}", outcome(how)),
+        (Some(_), None, Some(_)) => "adopted as evicting".to_owned(),
+        (Some(admission), None, None) => format!("adopted with {}", grant(admission)),
+        (None, None, _) => "adopted as pending".to_owned(),
+    }
+}

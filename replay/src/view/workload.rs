@@ -1,0 +1,254 @@
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use usher_engine::model::{CheckState, Finished, Origin, Outcome, Readiness, Status, Workload};
+use usher_engine::{Live, Phase, State};
+use usher_manifests::{format_span, format_time};
+use utoipa::ToSchema;
+
+use super::{AdmissionView, EvictionView, Quantities, Reason, quantities};
+use crate::{Error, Scope, words};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub enum WorkloadState {
+    #[default]
+    Pending,
+    /// It holds quota, and admission checks are outstanding.
+    QuotaReserved,
+    Admitted,
+    /// It has been told to stop, and still holds its quota.
+    Evicting,
+    Finished,
+    Inactive,
+}
+
+view! {
+    pub struct WorkloadView {
+        pub namespace: String,
+        pub name: String,
+        pub uid: String,
+        pub state: WorkloadState,
+        pub queue: String,
+        #[omit]
+        pub cluster_queue: Option<String>,
+        pub priority: i32,
+        pub created: String,
+        /// The record that created it.
+        pub submitted: u64,
+        /// How often it has been given quota.
+        pub attempt: u32,
+        pub evictions: u32,
+        #[omit]
+        pub labels: BTreeMap<String, String>,
+        /// The kind of job that it was made from, or `Pods` for a gang.
+        #[omit]
+        pub source: Option<String>,
+        /// How long it expects to run.
+        #[omit]
+        pub runtime: Option<String>,
+        pub pod_sets: Vec<PodSetView>,
+        /// Set while it waits, for all its pods or for added ones.
+        #[omit]
+        pub waiting: Option<Waiting>,
+        /// Set while it holds quota.
+        #[omit]
+        pub admission: Option<AdmissionView>,
+        /// `Pending`, `Ready`, `Retry` or `Rejected`, by check.
+        #[omit]
+        pub admission_checks: BTreeMap<String, String>,
+        #[omit]
+        pub pods_ready: bool,
+        /// Set while it is Evicting.
+        #[omit]
+        pub eviction: Option<EvictionView>,
+        #[omit]
+        pub last_eviction: Option<EvictionView>,
+        #[omit]
+        pub inactive: Option<Reason>,
+        #[omit]
+        pub finished: Option<Ending>,
+        /// The record at which this was read, unless it is in a list.
+        #[omit]
+        pub at: Option<u64>,
+    }
+}
+
+view! {
+    pub struct PodSetView {
+        pub name: String,
+        pub count: u32,
+        #[omit]
+        pub min_count: Option<u32>,
+        /// Pods that are done.
+        #[omit]
+        pub reclaimable: u32,
+        /// What each pod takes of quota.
+        pub requests: Quantities,
+    }
+}
+
+view! {
+    pub struct Waiting {
+        pub reason: String,
+        pub message: String,
+        /// The cycle that found this, of it or of an equivalent workload.
+        #[omit]
+        pub cycle: Option<u64>,
+        /// It would wait even with its cohort idle and the nodes empty. Not worked out for lists.
+        #[omit]
+        pub never_fits: bool,
+    }
+}
+
+view! {
+    pub struct Ending {
+        /// `Succeeded` or `Failed`.
+        pub outcome: String,
+        pub time: String,
+        pub seq: u64,
+        /// What it held at the end.
+        #[omit]
+        pub admission: Option<AdmissionView>,
+    }
+}
+
+impl WorkloadView {
+    pub fn live(state: &State, live: Live, scope: &Scope) -> WorkloadView {
+        let status = live.status();
+        let reservation = status.reservation.as_deref();
+        WorkloadView {
+            state: status.phase().into(),
+            cluster_queue: live.cluster_queue().map(ToString::to_string),
+            waiting: Waiting::of(live),
+            admission: reservation.map(AdmissionView::held),
+            admission_checks: status
+                .checks
+                .iter()
+                .map(|(check, &state)| (check.to_string(), check_state(state).to_owned()))
+                .collect(),
+            pods_ready: reservation.is_some_and(|held| held.readiness == Readiness::Ready),
+            eviction: reservation
+                .and_then(|held| held.eviction.as_ref())
+                .map(|eviction| EvictionView::of(eviction, scope)),
+            inactive: status.inactive.as_deref().map(|why| words::deactivation(why).into()),
+            ..WorkloadView::common(state, live.workload(), status, scope)
+        }
+    }
+
+    pub fn finished(state: &State, finished: &Finished, scope: &Scope) -> WorkloadView {
+        let admission = finished.status.reservation.as_deref().map(AdmissionView::held);
+        WorkloadView {
+            state: WorkloadState::Finished,
+            cluster_queue: admission.as_ref().map(|admission| admission.cluster_queue.clone()),
+            finished: Some(Ending {
+                outcome: outcome(finished.outcome).to_owned(),
+                time: format_time(finished.time),
+                seq: finished.seq,
+                admission,
+            }),
+            ..WorkloadView::common(state, &finished.workload, &finished.status, scope)
+        }
+    }
+
+    fn common(state: &State, workload: &Workload, status: &Status, scope: &Scope) -> WorkloadView {
+        let pod_sets =
+            workload.spec.pod_sets.iter().zip(state.pod_requests(workload)).map(|(pod_set, requests)| PodSetView {
+                name: pod_set.name.to_string(),
+                count: pod_set.count,
+                min_count: pod_set.min_count.filter(|&least| least < pod_set.count),
+                reclaimable: pod_set.reclaimable,
+                requests: quantities(&requests),
+            });
+        WorkloadView {
+            namespace: workload.key.namespace.to_string(),
+            name: workload.key.name.to_string(),
+            uid: workload.uid_in(state.log(), status).to_string(),
+            queue: workload.spec.terms.queue.name().to_string(),
+            priority: status.priority,
+            created: format_time(status.created),
+            submitted: status.submitted,
+            attempt: status.attempt,
+            evictions: status.evictions,
+            labels: workload.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+            source: match &workload.origin {
+                Origin::Direct => None,
+                Origin::Job(owner) => Some(owner.kind.to_string()),
+                Origin::Pods { .. } => Some("Pods".to_owned()),
+            },
+            runtime: workload.spec.terms.runtime.map(format_span),
+            pod_sets: pod_sets.collect(),
+            last_eviction: status.last_eviction.as_deref().map(|eviction| EvictionView::of(eviction, scope)),
+            ..WorkloadView::default()
+        }
+    }
+}
+
+impl Waiting {
+    pub(crate) fn of(live: Live) -> Option<Waiting> {
+        let inactive = || Some(words::inactivity(live.cluster_queue()?, live.queue_inactivity()?));
+        let (words, cycle) = match (live.sidelined().map(words::sidelined).or_else(inactive), live.verdict()) {
+            (Some(words), _) => (words, None),
+            (None, Some(verdict)) => (words::wait_reason(verdict.reason), Some(verdict.cycle)),
+            (None, None) if live.is_queued() => (("Queued", "its turn has not come".to_owned()), None),
+            (None, None) => return None,
+        };
+        Some(Waiting { reason: words.0.to_owned(), message: words.1, cycle, never_fits: false })
+    }
+}
+
+impl WorkloadState {
+    pub const ALL: [WorkloadState; 6] = {
+        use WorkloadState::*;
+        [Pending, QuotaReserved, Admitted, Evicting, Finished, Inactive]
+    };
+}
+
+impl From<Phase> for WorkloadState {
+    fn from(phase: Phase) -> WorkloadState {
+        match phase {
+            Phase::Pending => WorkloadState::Pending,
+            Phase::QuotaReserved => WorkloadState::QuotaReserved,
+            Phase::Admitted => WorkloadState::Admitted,
+            Phase::Evicting => WorkloadState::Evicting,
+            Phase::Finished => WorkloadState::Finished,
+            Phase::Inactive => WorkloadState::Inactive,
+        }
+    }
+}
+
+impl std::fmt::Display for WorkloadState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Debug::fmt(self, f)
+    }
+}
+
+/// In any case.
+impl FromStr for WorkloadState {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<WorkloadState, Error> {
+        let names = WorkloadState::ALL.map(|state| state.to_string());
+        let found =
+            names.iter().position(|name| name.eq_ignore_ascii_case(text.trim())).map(|at| WorkloadState::ALL[at]);
+        found.ok_or_else(|| {
+            Error::invalid("state", format!("{text:?} is not a state"), format!("use one of {}", names.join(", ")))
+        })
+    }
+}
+
+pub(crate) fn check_state(state: CheckState) -> &'static str {
+    match state {
+        CheckState::Pending => "Pending",
+        CheckState::Ready => "Ready",
+        CheckState::Retry => "Retry",
+        CheckState::Rejected => "Rejected",
+    }
+}
+
+pub(crate) fn outcome(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Succeeded => "Succeeded",
+        Outcome::Failed => "Failed",
+    }
+}

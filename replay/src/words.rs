@@ -1,0 +1,170 @@
+//! A code and a sentence for each of the engine's typed reasons. No match has a catch-all arm, so none can be missed.
+
+use usher_engine::explain::{Inactivity, Sidelined};
+use usher_engine::model::{
+    Deactivation, EvictionReason, GangGap, Name, PreemptionCause, PriorityRef, QueueRef, StopPolicy, WaitReason,
+};
+use usher_engine::rules::PREEMPTION_LOOP_LIMIT;
+use usher_manifests::format_time;
+
+use crate::Scope;
+
+/// The code is part of the API and never changes. The sentence may.
+pub(crate) type Words = (&'static str, String);
+
+pub(crate) fn wait_reason(reason: WaitReason) -> Words {
+    let (code, sentence) = match reason {
+        WaitReason::NamespaceNotSelected => {
+            ("NamespaceNotSelected", "its ClusterQueue's namespaceSelector does not match its namespace")
+        }
+        WaitReason::InvalidRequests => ("InvalidRequests", "a request is above its limit or outside a LimitRange"),
+        WaitReason::TooLarge => ("TooLarge", "its total request is too large to count"),
+        WaitReason::ResourceNotCovered => {
+            ("ResourceNotCovered", "its ClusterQueue has no quota for a resource that it requests")
+        }
+        WaitReason::NoMatchingFlavor => {
+            ("NoMatchingFlavor", "no flavor matches its selectors, tolerations or topology request")
+        }
+        WaitReason::ExceedsMaximumQuota => {
+            ("ExceedsMaximumQuota", "it asks for more than its ClusterQueue could ever have")
+        }
+        WaitReason::InsufficientQuota => ("InsufficientQuota", "there is not enough unused quota"),
+        WaitReason::NoPlacement => ("NoPlacement", "its pods do not fit the nodes"),
+        WaitReason::PlacementBudgetSpent => {
+            ("PlacementBudgetSpent", "the search for a placement ran out of steps, though one may exist")
+        }
+        WaitReason::LostToEarlierHead => {
+            ("LostToEarlierHead", "a workload ahead of it in the cycle took or reserved the room")
+        }
+        WaitReason::WaitingForVictims => ("WaitingForVictims", "it waits for preempted workloads to stop"),
+        WaitReason::WaitingForPodsReady => {
+            ("WaitingForPodsReady", "admissions are blocked until every admitted workload is ready")
+        }
+        WaitReason::PreemptionLoop => {
+            return (
+                "PreemptionLoop",
+                format!("it has preempted {PREEMPTION_LOOP_LIMIT} times in a loop, and waits for an outside change"),
+            );
+        }
+    };
+    (code, sentence.to_owned())
+}
+
+pub(crate) fn sidelined(why: &Sidelined) -> Words {
+    match why {
+        Sidelined::MissingQueue(QueueRef::Local(name)) if name.is_empty() => {
+            ("MissingQueue", "it names no queue".to_owned())
+        }
+        Sidelined::MissingQueue(QueueRef::Local(name)) => {
+            ("MissingQueue", format!("its namespace has no LocalQueue {name}"))
+        }
+        Sidelined::MissingQueue(QueueRef::Volcano(name)) => {
+            ("MissingQueue", format!("there is no leaf Volcano Queue {name}"))
+        }
+        Sidelined::LocalQueueStopped(name) => ("LocalQueueStopped", format!("LocalQueue {name} is stopped")),
+        Sidelined::MissingClusterQueue(name) => ("MissingClusterQueue", format!("there is no ClusterQueue {name}")),
+        Sidelined::MissingPriorityClass(class) => {
+            let named = match class {
+                PriorityRef::WorkloadPriorityClass(name) => format!("WorkloadPriorityClass {name}"),
+                PriorityRef::PriorityClass(name) => format!("PriorityClass {name}"),
+                PriorityRef::GlobalDefault => "default PriorityClass".to_owned(),
+            };
+            ("MissingPriorityClass", format!("there is no {named}"))
+        }
+        Sidelined::MissingRuntimeClass(name) => ("MissingRuntimeClass", format!("there is no RuntimeClass {name}")),
+        Sidelined::IncompleteGang(gap) => gang_gap(gap),
+        Sidelined::BackingOff(until) => ("BackingOff", format!("it backs off until {}", format_time(*until))),
+    }
+}
+
+/// The two codes for too few Pods are Volcano's.
+fn gang_gap(gap: &GangGap) -> Words {
+    match gap {
+        GangGap::MissingPodGroup => ("MissingPodGroup", "its Pods name a PodGroup that does not exist".to_owned()),
+        GangGap::NotEnoughPodsOfRole { role, has, needs } => {
+            ("NotEnoughPodsOfTask", format!("role {role} has {has} of the {needs} Pods that it needs"))
+        }
+        GangGap::NotEnoughSubGroups { policy, has, needs } => {
+            ("NotEnoughPodsOfTask", format!("policy {policy} has {has} of the {needs} full subgroups that it needs"))
+        }
+        GangGap::NotEnoughPods { has, needs } => {
+            ("NotEnoughTasks", format!("the gang has {has} of the {needs} Pods that it needs"))
+        }
+        GangGap::PodsDisagree { one, other } => {
+            ("PodsDisagree", format!("Pods {one} and {other} name different queues or totals"))
+        }
+        GangGap::TooManyPodSets { has, limit } => {
+            ("TooManyPodSets", format!("its Pods have {has} roles and shapes; the limit is {limit}"))
+        }
+    }
+}
+
+pub(crate) fn inactivity(queue: &str, why: &Inactivity) -> Words {
+    let because = match why {
+        Inactivity::Stopped(StopPolicy::HoldAndDrain) => "is stopped (HoldAndDrain)".to_owned(),
+        Inactivity::Stopped(StopPolicy::Hold | StopPolicy::None) => "is stopped (Hold)".to_owned(),
+        Inactivity::Terminating => "has been deleted, and only lets its workloads finish".to_owned(),
+        Inactivity::MissingFlavor(flavor) => format!("names ResourceFlavor {flavor}, which does not exist"),
+        Inactivity::MissingTopology { flavor, topology } => {
+            format!("has flavor {flavor}, whose Topology {topology} does not exist")
+        }
+        Inactivity::MissingCheck(check) => format!("names AdmissionCheck {check}, which does not exist"),
+        Inactivity::InactiveCheck(check) => format!("names AdmissionCheck {check}, which is not active"),
+    };
+    ("ClusterQueueInactive", format!("ClusterQueue {queue} {because}"))
+}
+
+pub(crate) fn deactivation(why: &Deactivation) -> Words {
+    match why {
+        Deactivation::Requested => ("Requested", "it was deactivated".to_owned()),
+        Deactivation::CheckRejected { check } => ("CheckRejected", format!("admission check {check} rejected it")),
+        Deactivation::MaximumExecutionTimeExceeded => {
+            ("MaximumExecutionTimeExceeded", "it ran for its maximum execution time".to_owned())
+        }
+        Deactivation::RequeuingLimitExceeded => {
+            ("RequeuingLimitExceeded", "its pods were not ready in time too often".to_owned())
+        }
+    }
+}
+
+/// The codes are Kueue's, or for an adopted eviction whatever the other scheduler said.
+pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> (Name, String) {
+    let (code, sentence) = match reason {
+        EvictionReason::Preempted { cause, by } => {
+            ("Preempted", format!("{} preempted it {}", scope.name(by), preemption_cause(*cause).1))
+        }
+        EvictionReason::PodsReadyTimeout => ("PodsReadyTimeout", "its pods were not ready in time".to_owned()),
+        EvictionReason::AdmissionCheck { check } => {
+            ("AdmissionCheck", format!("admission check {check} asked for a retry"))
+        }
+        EvictionReason::ClusterQueueStopped => ("ClusterQueueStopped", "its ClusterQueue was stopped".to_owned()),
+        EvictionReason::LocalQueueStopped => ("LocalQueueStopped", "its LocalQueue was stopped".to_owned()),
+        EvictionReason::Deactivated(why) => ("Deactivated", deactivation(why).1),
+        EvictionReason::NodeFailures { nodes } => {
+            ("NodeFailures", format!("it lost {}, and no other node could take its pods", nodes.join(", ")))
+        }
+        EvictionReason::Adopted { reason, cause } => {
+            let why = cause.map_or_else(|| format!("({reason})"), |cause| preemption_cause(cause).1);
+            return (reason.clone(), format!("another scheduler evicted it {why}"));
+        }
+    };
+    (Name::new_static(code), sentence)
+}
+
+pub(crate) fn preemption_cause(cause: PreemptionCause) -> Words {
+    let (code, clause) = match cause {
+        PreemptionCause::InClusterQueue => ("InClusterQueue", "within their ClusterQueue"),
+        PreemptionCause::InCohortReclamation => ("InCohortReclamation", "to take back borrowed quota"),
+        PreemptionCause::InCohortFairSharing => ("InCohortFairSharing", "to even out the cohort's shares"),
+        PreemptionCause::InCohortReclaimWhileBorrowing => {
+            ("InCohortReclaimWhileBorrowing", "to borrow at a higher priority")
+        }
+    };
+    (code, clause.to_owned())
+}
+
+/// "1 pod", "2 pods".
+pub(crate) fn counted(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
