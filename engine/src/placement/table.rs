@@ -110,16 +110,15 @@ impl Table {
     /// The best of [`Table::holding`].
     pub(super) fn snuggest(&self, tree: &Tree, scope: Domain, depth: usize, need: u64) -> Option<Domain> {
         let row = &self.rows[depth];
-        let least = if scope == Domain::ROOT { (class(need)..=LARGE).find(|&at| row.tally[at] > 0)? } else { LARGE };
+        let is_summarised = scope == Domain::ROOT && depth > 0;
+        let least = if is_summarised { (class(need)..=LARGE).find(|&at| row.tally[at] > 0)? } else { LARGE };
         if least == LARGE {
             let holding = || self.holding(tree, scope, depth, need);
             let room = holding().map(|domain| self.room(domain)).min()?;
             let equals = holding().filter(|&domain| self.room(domain) == room);
             return equals.min_by_key(|&domain| self.surroundings(tree, domain));
         }
-        let chunks = row.chunks_with(least).map(|chunk| tree.chunk(depth, chunk));
-        let mut chunk = chunks.min_by_key(|chunk| self.surroundings(tree, Domain { depth, index: chunk.start }))?;
-        chunk.find(|&index| row.room[index] == least as u64).map(|index| Domain { depth, index })
+        self.snuggest_with(tree, depth, least, need)
     }
 
     /// Shares `need` pods among the domains with the least room.
@@ -145,6 +144,39 @@ impl Table {
             }
         }
         shares
+    }
+
+    /// The best domain with exactly this room. Skips the chunks of parents that cannot beat the best so far.
+    fn snuggest_with(&self, tree: &Tree, depth: usize, room: usize, need: u64) -> Option<Domain> {
+        let (row, above) = (&self.rows[depth], &self.rows[depth - 1]);
+        let child_with_room = |parent: usize| {
+            let children = tree.children(Domain { depth: depth - 1, index: parent });
+            let mut chunks = tree.chunk_of(depth, children.start)..=tree.chunk_of(depth, children.end - 1);
+            let chunk = chunks.find(|&chunk| row.summaries[chunk] >> room & 1 == 1)?;
+            tree.chunk(depth, chunk).find(|&index| row.room[index] == room as u64)
+        };
+        let (mut best, mut to_beat) = (None, (u64::MAX, u64::MAX));
+        for (chunk, summary) in above.summaries.iter().map(|summary| summary >> need).enumerate() {
+            let fullest = need + u64::from(summary.trailing_zeros());
+            if summary == 0 || fullest > to_beat.0 {
+                continue;
+            }
+            let parents = tree.chunk(depth - 1, chunk);
+            let outer = if depth < 2 { 0 } else { self.rows[depth - 2].room[tree.parent(depth - 1, parents.start)] };
+            for parent in parents {
+                if (fullest, outer) >= to_beat {
+                    break;
+                }
+                let around = (above.room[parent], outer);
+                if around.0 >= need
+                    && around < to_beat
+                    && let Some(index) = child_with_room(parent)
+                {
+                    (best, to_beat) = (Some(Domain { depth, index }), around);
+                }
+            }
+        }
+        best
     }
 
     #[inline]

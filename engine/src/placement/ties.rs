@@ -73,7 +73,7 @@ fn options(board: &Board, tie: &Tie, scopes: &[Domain], budget: &mut Budget) -> 
                 None => by_key.range::<Vec<&Name>, _>(..),
             };
             for (key, &domain) in matching.flat_map(|(key, domains)| domains.iter().map(move |domain| (key, domain))) {
-                budget.spend(8 + scopes.len())?;
+                budget.spend(100 + 4 * scopes.len())?;
                 let mut narrowed = scopes.clone();
                 own.iter().for_each(|&part| narrowed[part] = tree.overlap(scopes[part], domain).unwrap_or(domain));
                 options.push((Some(key.clone()), narrowed));

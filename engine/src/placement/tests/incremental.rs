@@ -4,6 +4,8 @@ use fastrand::Rng;
 
 use super::exhaustive::random_sets;
 use super::*;
+use crate::placement::table::Table;
+use crate::placement::tree::{Domain, Grains};
 
 /// What a fleet should be a function of.
 #[derive(Default)]
@@ -53,6 +55,24 @@ impl Facts {
         rng.shuffle(&mut objects);
         objects.into_iter().for_each(|object| fleet.apply(object));
         fleet
+    }
+}
+
+#[test]
+fn the_summaries_find_the_same_domain_as_a_scan() {
+    let mut rng = Rng::with_seed(5);
+    for levels in [&LEVELS[..], &[HOST]] {
+        let mut fleet = cluster(levels, &[]);
+        (0..300).for_each(|host| fleet.apply(node(&format!("{}/{}/{host}", host / 100, host % 9), 1)));
+        let (_, tree) = fleet.flavor(&FLAVOR.into()).unwrap();
+        let mut table = Table::new(tree, &Grains::from_elem(1, levels.len() + 1), vec![0; tree.len()]);
+        for _ in 0..500 {
+            table.set(tree, rng.usize(..tree.len()), [0, 1, 2, 3, 8, 130][rng.usize(..6)]);
+            table.settle(tree);
+            let (depth, need) = (rng.usize(..=levels.len()), rng.u64(1..12));
+            let scanned = table.holding(tree, Domain::ROOT, depth, need).min_by_key(|&at| table.snugness(tree, at));
+            assert_eq!(table.snuggest(tree, Domain::ROOT, depth, need), scanned);
+        }
     }
 }
 
