@@ -28,10 +28,15 @@ pub(super) struct Beam<'a> {
     /// By site: the most that the later sites can take, by each of the weights and then of each part alone.
     limits: Vec<Vec<u64>>,
     /// By kind: its mixes with what they weigh by the best weights, heaviest first.
-    mixes: BTreeMap<usize, Vec<(u64, usize, &'a [u64])>>,
+    mixes: BTreeMap<usize, Vec<WeighedMix<'a>>>,
     /// The part with the most steps. States that differ only in it are merged.
     longest: usize,
 }
+
+/// Its weight, its place in its kind's list, and its pods.
+type WeighedMix<'a> = (u64, usize, &'a [u64]);
+/// How much of the later sites a state needs: by the tightest bound, and then by all together. Less is more promising.
+type Load = (u64, u64);
 
 /// The states after one site.
 #[derive(Default)]
@@ -145,7 +150,7 @@ impl<'a> Beam<'a> {
     }
 
     /// The states that may still succeed and that no neighbour beats, each with its load.
-    fn rank(&self, at: usize, layer: &Layer, budget: &mut Budget) -> Result<Vec<((u64, u64), usize)>, Spent> {
+    fn rank(&self, at: usize, layer: &Layer, budget: &mut Budget) -> Result<Vec<(Load, usize)>, Spent> {
         let parts = self.mixer.counts.len();
         let (weighed, alone) = self.limits[at].split_at(self.weights.len());
         budget.spend(100 + (layer.origins.len() + 8) * (20 + parts * (self.weights.len() + 8)))?;

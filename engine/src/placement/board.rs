@@ -41,7 +41,7 @@ impl<'a> Board<'a> {
                 let demand = nodes.demand(&kept.placement.per_pod);
                 for survivor in &ask.survivors {
                     if let Some(slot) = nodes.slot(&survivor.run.node) {
-                        room.own.take(slot, &demand, survivor.ranks.len() as i128);
+                        room.own.take(slot, &demand, survivor.ranks.len() as i64);
                     }
                 }
             }
@@ -74,13 +74,13 @@ impl<'a> Board<'a> {
 
     /// Packs a unit that is not down, with up to `effort` steps for making it tight.
     pub(super) fn pack(&mut self, unit: Unit, scope: Domain, effort: u64, budget: &mut Budget) -> Option<Packing> {
-        let packer = self.packer(unit);
-        let packing = packer.pack(scope, effort.min(budget.left() / STEPS_PER_PACKING_STEP as u64));
-        budget.note(
-            STEPS_PER_PACKING_STEP * packer.steps()
-                + STEPS_PER_SPOT * (4 + packing.as_ref().map_or(0, |packing| packing.spots.len())),
-        );
-        packing
+        let effort = effort.min(budget.left() / STEPS_PER_PACKING_STEP as u64);
+        self.counted(unit, budget, |packer| packer.pack(scope, effort))
+    }
+
+    pub(super) fn best_fit(&mut self, unit: Unit, scope: Domain, budget: &mut Budget) -> Option<Packing> {
+        let wanted = self.problem.asks[self.problem.parts[unit.main].member].wanted;
+        self.counted(unit, budget, |packer| packer.best_fit(scope, wanted))
     }
 
     pub(super) fn put(&mut self, unit: Unit, packing: Packing) {
@@ -105,12 +105,25 @@ impl<'a> Board<'a> {
         }
     }
 
+    fn counted(
+        &mut self,
+        unit: Unit,
+        budget: &mut Budget,
+        pack: impl FnOnce(&Packer) -> Option<Packing>,
+    ) -> Option<Packing> {
+        let packer = self.packer(unit);
+        let packing = pack(&packer);
+        let spots = packing.as_ref().map_or(0, |packing| packing.spots.len());
+        budget.note(STEPS_PER_PACKING_STEP * packer.steps() + STEPS_PER_SPOT * (4 + spots));
+        packing
+    }
+
     /// Returns where the part was.
     fn replace(&mut self, at: usize, spots: Spots) -> Spots {
         let part = &self.problem.parts[at];
         for (spots, sign) in [(&self.layout[at], -1), (&spots, 1)] {
             for &(node, pods) in spots {
-                self.room.own.take(part.tree.slot(node), &part.demand, sign * i128::from(pods));
+                self.room.own.take(part.tree.slot(node), &part.demand, sign * pods as i64);
             }
         }
         std::mem::replace(&mut self.layout[at], spots)

@@ -9,6 +9,7 @@ mod bind;
 mod board;
 mod budget;
 mod cache;
+mod cover;
 mod eligibility;
 mod fleet;
 mod fronts;

@@ -105,7 +105,9 @@ impl Nodes {
 
     pub(super) fn demand(&self, per_pod: &Amounts) -> Demand {
         let resource = |name| self.resources.get(name).copied().unwrap_or(UNKNOWN);
-        per_pod.iter().filter(|(_, amount)| **amount > 0).map(|(name, amount)| (resource(name), *amount)).collect()
+        let mut demand: Demand = per_pod.iter().map(|(name, amount)| (resource(name), *amount)).collect();
+        demand.retain(|(_, amount)| *amount > 0);
+        demand
     }
 
     /// Negative if the node is overdrawn.

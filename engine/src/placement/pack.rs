@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::budget::Budget;
+use super::cover::{Pick, cover, totals};
 use super::fronts;
 use super::nodes::Demand;
 use super::problem::{Part, Unit};
@@ -34,15 +35,6 @@ pub(super) struct Packing {
     /// In path order.
     pub(super) spots: Spots,
     pub(super) leader: Option<usize>,
-}
-
-/// Which children to use, of the sets that are as small as can be.
-#[derive(Clone, Copy)]
-enum Pick {
-    /// Leaves the roomiest whole.
-    Snug,
-    /// Tends to need fewer domains further down.
-    Roomy,
 }
 
 /// The domain that takes the leader, what else it then holds, and how many domains that needs in all.
@@ -96,6 +88,35 @@ impl<'a> Packer<'a> {
         depths.rev().find_map(|depth| self.tightest_at(scope, depth, limit))
     }
 
+    /// Plain best fit from the `wanted` depth, filling the roomiest domains of each level. It may be looser than
+    /// [`Packer::pack`], but leaves few domains half used, which often suits the units that follow.
+    pub(super) fn best_fit(&self, scope: Domain, wanted: usize) -> Option<Packing> {
+        let (tree, count) = (self.tree, self.part.count);
+        if !self.unit.compact {
+            return self.pack(scope, 0);
+        }
+        let domain = (self.unit.required.max(scope.depth)..=wanted.max(scope.depth)).rev().find_map(|depth| {
+            self.count(tree.below(scope, depth).len());
+            let mut holding: Vec<Domain> = self.table.holding(tree, scope, depth, count).collect();
+            holding.sort_by_cached_key(|&domain| (self.table.room(domain), self.unsliced_room(domain)));
+            holding.into_iter().find(|&domain| self.holds(domain))
+        })?;
+        if self.leader.is_some() {
+            return Some(self.greedy(domain, Pick::Roomy));
+        }
+        // Down to the outermost slices, pods may move between the domains that were chosen a level up.
+        let (mut depth, mut shares) = (domain.depth, vec![(domain.index, count)]);
+        while depth < tree.node_depth() && self.part.grains[depth] == 1 {
+            let children = shares.iter().flat_map(|&(index, _)| tree.children(Domain { depth, index }));
+            let mut sorted = self.roomiest_first(depth + 1, children);
+            depth += 1;
+            sorted.sort_by_cached_key(|&(index, room)| (Reverse(room), self.unsliced_room(Domain { depth, index })));
+            shares = cover(sorted, count, Pick::Roomy);
+            shares.sort_unstable();
+        }
+        Some(self.descend_all(depth, shares, Pick::Roomy))
+    }
+
     /// The pods that a domain can take, beside the leader if there is one. `None` if the leader does not fit.
     pub(super) fn room_in(&self, domain: Domain) -> Option<u64> {
         let room = self.table.room(domain);
@@ -120,6 +141,16 @@ impl<'a> Packer<'a> {
             }
         }
         best
+    }
+
+    /// Tells apart domains that hold equally many slices; 0 if there are no slices.
+    fn unsliced_room(&self, domain: Domain) -> u64 {
+        if self.part.grains.iter().all(|&grain| grain == 1) {
+            return 0;
+        }
+        let (nodes, room) = (self.tree.nodes(domain), self.table.row(self.tree.node_depth()));
+        self.count(2 * nodes.len());
+        nodes.filter(|&node| room[node] > 0).map(|node| self.room.fit(self.tree.slot(node), &self.part.demand)).sum()
     }
 
     fn count(&self, steps: usize) {
@@ -149,11 +180,7 @@ impl<'a> Packer<'a> {
             None => self.table.fullest_first(tree, scope, depth, count),
         };
         shares.sort_unstable();
-        let mut packing = Packing::default();
-        for (index, pods) in shares {
-            self.descend(Domain { depth, index }, pods, false, Pick::Snug, &mut packing);
-        }
-        Some(packing)
+        Some(self.descend_all(depth, shares, Pick::Snug))
     }
 
     /// The tightest packing inside one domain of this depth, given that no narrower domain holds it.
@@ -225,6 +252,14 @@ impl<'a> Packer<'a> {
         packing
     }
 
+    fn descend_all(&self, depth: usize, shares: Vec<(usize, u64)>, pick: Pick) -> Packing {
+        let mut packing = Packing::default();
+        for (index, pods) in shares {
+            self.descend(Domain { depth, index }, pods, false, pick, &mut packing);
+        }
+        packing
+    }
+
     /// Shares pods that are known to fit among as few children as possible, and so on down.
     fn descend(&self, domain: Domain, pods: u64, with_leader: bool, pick: Pick, packing: &mut Packing) {
         if domain.depth == self.tree.node_depth() {
@@ -262,7 +297,8 @@ impl<'a> Packer<'a> {
             let (alone, room) = (self.table.row(depth)[index], self.room_in(Domain { depth, index })?);
             let rest = pods.saturating_sub(room);
             let others = covering(rest)?;
-            let is_among_them = others > 0 && (alone, index) >= (sorted[others - 1].1, sorted[others - 1].0);
+            let is_among_them =
+                others > 0 && (alone, Reverse(index)) >= (sorted[others - 1].1, Reverse(sorted[others - 1].0));
             let domains = if is_among_them { covering(rest + alone)? } else { others + 1 };
             Some((
                 (domains, if domains == 1 { alone } else { alone - room }, Reverse(room)),
@@ -272,47 +308,13 @@ impl<'a> Packer<'a> {
         domains.filter_map(option).min_by_key(|(key, _)| *key).map(|(_, lead)| lead)
     }
 
-    /// Domains with their room. Of equals, the first in path order comes last, where [`cover`] ends up.
-    fn roomiest_first(&self, depth: usize, domains: Range<usize>) -> Vec<(usize, u64)> {
-        self.count(8 + 2 * domains.len());
+    /// Domains with their room. Equals stay in path order.
+    fn roomiest_first(&self, depth: usize, domains: impl Iterator<Item = usize>) -> Vec<(usize, u64)> {
         let room = self.table.row(depth);
-        let mut sorted = Vec::with_capacity(domains.len());
-        sorted.extend(domains.rev().map(|index| (index, room[index])).filter(|(_, room)| *room > 0));
+        let mut sorted: Vec<_> = domains.map(|index| (index, room[index])).collect();
+        self.count(8 + 2 * sorted.len());
+        sorted.retain(|(_, room)| *room > 0);
         sorted.sort_by_key(|&(_, room)| Reverse(room));
         sorted
     }
-}
-
-/// Shares `pods` among as few of these domains, which are roomiest first, as can hold them.
-fn cover(mut sorted: Vec<(usize, u64)>, pods: u64, pick: Pick) -> Vec<(usize, u64)> {
-    let totals = totals(&sorted);
-    let needed = totals.partition_point(|&total| total < pods);
-    let (mut at, mut left) = (0, pods);
-    for taken in 0..needed {
-        let still = needed - taken;
-        if still == 1 || matches!(pick, Pick::Snug) {
-            while at + still < sorted.len() && totals[at + 1 + still] - totals[at + 1] >= left {
-                at += 1;
-            }
-        }
-        left = left.saturating_sub(sorted[at].1);
-        sorted[taken] = sorted[at];
-        at += 1;
-    }
-    sorted.truncate(needed);
-    sorted.sort_unstable_by_key(|&(index, room)| (Reverse(room), index));
-    left = pods;
-    for (_, share) in &mut sorted {
-        *share = left.min(*share);
-        left -= *share;
-    }
-    sorted
-}
-
-/// The room of the first 0, 1, 2, ... domains.
-fn totals(domains: &[(usize, u64)]) -> Vec<u64> {
-    let mut totals = Vec::with_capacity(domains.len() + 1);
-    totals.push(0);
-    domains.iter().for_each(|(_, room)| totals.push(totals[totals.len() - 1] + room));
-    totals
 }

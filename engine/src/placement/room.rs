@@ -30,11 +30,14 @@ pub(super) struct Room<'a> {
 }
 
 impl Overlay {
-    pub(super) fn take(&mut self, slot: Slot, demand: &Demand, pods: i128) {
+    pub(super) fn take(&mut self, slot: Slot, demand: &Demand, pods: i64) {
         self.touch(slot);
-        let row = self.taken.entry(slot).or_insert_with(|| Vec::with_capacity(demand.len()));
-        for &(resource, amount) in demand {
-            *entry(row, resource) += pods * i128::from(amount);
+        let amounts = demand.iter().map(|&(resource, amount)| (resource, i128::from(pods) * i128::from(amount)));
+        let row = self.taken.entry(slot).or_default();
+        if row.is_empty() && demand.is_sorted_by(|a, b| a.0 < b.0) {
+            row.extend(amounts);
+        } else {
+            amounts.for_each(|(resource, amount)| *entry(row, resource) += amount);
         }
     }
 

@@ -29,6 +29,15 @@ pub(super) fn any_order(board: &mut Board, scopes: &[Domain], budget: &mut Budge
     None
 }
 
+/// Plain best fit of each unit in the order written. Starting from this too, a gang is never looser than that.
+pub(super) fn as_written(board: &mut Board, scopes: &[Domain], budget: &mut Budget) -> Option<Layout> {
+    let fits = board.problem.units.clone().into_iter().all(|unit| {
+        let packing = board.best_fit(unit, scopes[unit.main], budget);
+        packing.map(|packing| board.put(unit, packing)).is_some()
+    });
+    Some(board.lift_all()).filter(|_| fits)
+}
+
 /// A branch-and-bound search over which unit goes next, and where.
 pub(super) struct Sequencer<'s, 'a> {
     board: &'s mut Board<'a>,
@@ -97,6 +106,7 @@ impl<'s, 'a> Sequencer<'s, 'a> {
     fn add_alternatives(&mut self, unit: Unit, packings: &mut Vec<Packing>, budget: &mut Budget) {
         let (scope, part) = (self.scopes[unit.main], &self.board.problem.parts[unit.main]);
         let (tree, count) = (part.tree, part.count);
+        packings.extend(self.board.best_fit(unit, scope, budget).filter(|packing| !packings.contains(packing)));
         for depth in (scope.depth + 1..=tree.node_depth()).rev().filter(|_| self.alternatives > 0) {
             self.board.catch_up(unit.parts());
             let table = self.board.table(unit.main);

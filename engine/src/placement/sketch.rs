@@ -69,12 +69,12 @@ impl<'a> Sketch<'a> {
         Ok(board.problem.placements(gang, layout))
     }
 
-    fn shift(&mut self, placement: &Placement, sign: i128) {
+    fn shift(&mut self, placement: &Placement, sign: i64) {
         let nodes = &self.fleet.nodes;
         let demand = nodes.demand(&placement.per_pod);
         for run in &placement.runs {
             if let Some(slot) = nodes.slot(&run.node) {
-                self.overlay.take(slot, &demand, sign * i128::from(run.pods));
+                self.overlay.take(slot, &demand, sign * i64::from(run.pods));
             }
         }
     }

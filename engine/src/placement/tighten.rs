@@ -4,7 +4,7 @@ use super::board::Board;
 use super::budget::{self, Budget};
 use super::problem::{Layout, Problem, Unit};
 use super::search::Search;
-use super::sequence::Sequencer;
+use super::sequence::{Sequencer, as_written};
 use super::tree::{Domain, Spread};
 
 /// The tightest layout so far.
@@ -28,11 +28,21 @@ pub(super) fn tighten(board: &mut Board, scopes: &[Domain], layout: Layout, budg
     let floors: Vec<Spread> =
         board.problem.units.clone().into_iter().map(|unit| alone(board, scopes, unit, budget)).collect();
     let floor = floors.iter().fold(Spread::new(), |sum, floor| add(&sum, floor));
+    if best.spread > floor
+        && let Some(layout) = as_written(board, scopes, budget)
+    {
+        let layout = repack(board, scopes, layout, budget);
+        best.offer(&board.problem, layout);
+    }
     for alternatives in [0, 2, 8] {
         if best.spread > floor {
             let share = budget.left() / 3;
             budget.lend(share, |budget| Sequencer::improve(board, scopes, &mut best, alternatives, budget));
         }
+    }
+    if best.spread > floor {
+        let layout = repack(board, scopes, best.layout.clone(), budget);
+        best.offer(&board.problem, layout);
     }
     let mut search = Search::new(&board.problem, &[]);
     for depth in 1..=floor.len() {
