@@ -67,7 +67,11 @@ impl<'a> Board<'a> {
 
     pub(super) fn packer(&mut self, unit: Unit) -> Packer<'_> {
         self.catch_up(unit.parts());
-        let leader = |part: usize| Leader { demand: &self.problem.parts[part].demand, table: self.table(part) };
+        let leader = |part: usize| Leader {
+            demand: &self.problem.parts[part].demand,
+            table: self.table(part),
+            has_same_nodes: self.tables[part].has_same_nodes(self.tables[unit.main]),
+        };
         let (part, table, leader) = (&self.problem.parts[unit.main], self.table(unit.main), unit.leader.map(leader));
         Packer::new(part, table, &self.room, leader, unit)
     }

@@ -3,7 +3,7 @@
 /// For finding a placement of several shapes, or proving that there is none.
 pub(super) const FINDING: u64 = 60_000_000;
 /// The part of that for placing them one after another, before the complete search.
-pub(super) const SEQUENCING: u64 = 300_000;
+pub(super) const SEQUENCING: u64 = 1_000_000;
 /// For making a valid placement of several shapes tighter.
 pub(super) const TIGHTENING: u64 = 6_000_000;
 /// For making the placement of one shape tighter.

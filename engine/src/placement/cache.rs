@@ -66,6 +66,13 @@ struct Followed {
 const MOST_SIZE: usize = 6 << 20;
 const LEAST_TABLE_SIZE: usize = MOST_SIZE / 512;
 
+impl TableId {
+    /// Whether the two have one flavor and one set of rules.
+    pub(super) fn has_same_nodes(self, other: TableId) -> bool {
+        self.pool == other.pool
+    }
+}
+
 impl SharedCache {
     pub(super) fn lock(&self) -> MutexGuard<'_, Cache> {
         let mut cache = self.0.lock().unwrap_or_else(|poisoned| {

@@ -10,9 +10,10 @@ use super::cover::{Pick, cover, totals};
 use super::fronts;
 use super::nodes::Demand;
 use super::problem::{Part, Unit};
-use super::room::Room;
+use super::room::{Room, amount_of};
 use super::table::{Table, round};
 use super::tree::{Domain, Spots, Spread, Tree};
+use crate::model::Amount;
 
 pub(super) struct Packer<'a> {
     pub(super) part: &'a Part<'a>,
@@ -28,6 +29,8 @@ pub(super) struct Packer<'a> {
 pub(super) struct Leader<'a> {
     pub(super) demand: &'a Demand,
     pub(super) table: &'a Table,
+    /// Whether it is eligible for the same nodes as the workers.
+    pub(super) has_same_nodes: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -67,7 +70,7 @@ impl<'a> Packer<'a> {
     }
 
     pub(super) fn fits(&self, scope: Domain) -> bool {
-        let (depth, count) = (self.unit.required.max(scope.depth), self.part.count);
+        let (depth, count) = (self.unit.required.max(scope.depth), self.least_room());
         self.table.most(self.tree, scope, depth) >= count
             && (self.leader.is_none() || self.table.holding(self.tree, scope, depth, count).any(|at| self.holds(at)))
     }
@@ -143,9 +146,23 @@ impl<'a> Packer<'a> {
         best
     }
 
+    /// No domain with less room holds the unit. A leader that is as large as a worker takes the place of one.
+    fn least_room(&self) -> u64 {
+        let displaces = |leader: Leader| {
+            let is_as_large =
+                |&(resource, amount): &_| amount_of(leader.demand, resource) >= Amount::unsigned_abs(amount);
+            leader.has_same_nodes && !self.is_sliced() && self.part.demand.iter().all(is_as_large)
+        };
+        self.part.count + u64::from(self.leader.is_some_and(displaces))
+    }
+
+    fn is_sliced(&self) -> bool {
+        self.part.grains.iter().any(|&grain| grain > 1)
+    }
+
     /// Tells apart domains that hold equally many slices; 0 if there are no slices.
     fn unsliced_room(&self, domain: Domain) -> u64 {
-        if self.part.grains.iter().all(|&grain| grain == 1) {
+        if !self.is_sliced() {
             return 0;
         }
         let (nodes, room) = (self.tree.nodes(domain), self.table.row(self.tree.node_depth()));
@@ -185,7 +202,7 @@ impl<'a> Packer<'a> {
 
     /// The tightest packing inside one domain of this depth, given that no narrower domain holds it.
     fn tightest_at(&self, scope: Domain, depth: usize, limit: usize) -> Option<Packing> {
-        let (tree, table, count) = (self.tree, self.table, self.part.count);
+        let (tree, table, count) = (self.tree, self.table, self.least_room());
         self.count(tree.below(scope, depth).len() / 8);
         let first = table.snuggest(tree, scope, depth, count)?;
         let at_least = |at| if at <= depth { 1 } else { count.div_ceil(table.most(tree, scope, at).max(1)).max(2) };

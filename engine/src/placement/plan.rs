@@ -6,7 +6,7 @@ use super::budget::{self, Budget, Spent};
 use super::problem::{Layout, Problem, Tie};
 use super::search::Search;
 use super::sequence::any_order;
-use super::ties::Choices;
+use super::ties::{Choices, lacks_resources};
 use super::tighten::tighten;
 use super::tree::Domain;
 use crate::model::Level;
@@ -67,6 +67,9 @@ fn find_within(board: &mut Board, ties: &[Tie], budget: &mut Budget) -> Result<O
         }
     }
     let scopes = board.problem.scopes();
+    if lacks_resources(board, (0, 0), &scopes, budget)? {
+        return Ok(None);
+    }
     Search::new(&board.problem, ties).solve(board, scopes, |_, _| true, budget)
 }
 

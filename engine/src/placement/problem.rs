@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::eligibility::Filter;
 use super::kept::{self, Survivor};
-use super::nodes::Demand;
+use super::nodes::{Demand, Resource};
 use super::tree::{Domain, Grains, Spots, Tree};
 use super::{Fleet, Gang, Member};
 use crate::model::{Compactness, Level, Name, Placement, Run};
@@ -269,6 +269,17 @@ impl Part<'_> {
             }
         }
     }
+}
+
+/// What any of the parts asks for, in an order that depends on names alone.
+pub(super) fn resources<'a>(parts: impl Iterator<Item = &'a Part<'a>>) -> Vec<Resource> {
+    let mut resources = Vec::new();
+    for &(resource, _) in parts.flat_map(|part| &part.demand) {
+        if !resources.contains(&resource) {
+            resources.push(resource);
+        }
+    }
+    resources
 }
 
 fn group<'a>(member: &Member<'a>) -> Option<&'a Name> {

@@ -14,7 +14,7 @@ use super::tree::{Domain, Spread};
 pub(super) fn any_order(board: &mut Board, scopes: &[Domain], budget: &mut Budget) -> Option<Layout> {
     let mut order = board.problem.units.clone();
     order.sort_by_key(|unit| (std::cmp::Reverse(unit.required.max(scopes[unit.main].depth)), !unit.compact));
-    for _ in 0..2 * order.len().max(1) {
+    for attempt in 0..2 * order.len() + 1 {
         let stuck = order.iter().position(|&unit| {
             let packing = board.pack(unit, scopes[unit.main], 0, budget);
             packing.map(|packing| board.put(unit, packing)).is_none()
@@ -22,8 +22,13 @@ pub(super) fn any_order(board: &mut Board, scopes: &[Domain], budget: &mut Budge
         let layout = board.lift_all();
         match stuck {
             None => return Some(layout),
-            Some(stuck) if stuck > 0 && budget.left() > 0 => order[..=stuck].rotate_right(1),
-            Some(_) => break,
+            Some(stuck) if stuck == 0 || budget.left() == 0 => break,
+            Some(_) if attempt == 0 => {
+                // The largest pods and those with the fewest places go first.
+                board.catch_up(0..scopes.len());
+                order.sort_by_key(|unit| board.table(unit.main).room(scopes[unit.main]));
+            }
+            Some(stuck) => order[..=stuck].rotate_right(1),
         }
     }
     None

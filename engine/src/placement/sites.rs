@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::board::Board;
 use super::budget::{Budget, Spent};
 use super::nodes::{Resource, Slot};
-use super::problem::{Layout, Part};
+use super::problem::{Layout, Part, resources};
 use super::room::amount_of;
 use super::table::round;
 use super::tree::{Domain, Grains, Spots, Tree};
@@ -45,12 +45,7 @@ pub(super) struct Sites {
 
 impl Mixer {
     pub(super) fn new(parts: &[Part], grains: Vec<Grains>) -> Mixer {
-        let mut resources = Vec::new();
-        for &(resource, _) in parts.iter().flat_map(|part| &part.demand) {
-            if !resources.contains(&resource) {
-                resources.push(resource);
-            }
-        }
+        let resources = resources(parts.iter());
         let amounts = |part: &Part| resources.iter().map(|&resource| amount_of(&part.demand, resource)).collect();
         let (counts, amounts) = (parts.iter().map(|part| part.count).collect(), parts.iter().map(amounts).collect());
         Mixer { counts, grains, resources, amounts, known: HashMap::default(), kinds: Vec::new() }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::board::Board;
 use super::budget::{Budget, Spent};
-use super::problem::Tie;
+use super::problem::{Tie, resources};
 use super::room::amount_of;
 use super::tree::{Domain, Tree};
 use crate::model::Name;
@@ -31,7 +31,7 @@ impl<'t> Choices<'t> {
     ) -> Result<Option<Vec<Domain>>, Spent> {
         while let Some((settled, scopes)) = self.open.pop() {
             board.catch_up(0..scopes.len());
-            if settled > 0 && lacks_resources(board, &self.ties[settled - 1], &scopes, budget)? {
+            if settled > 0 && lacks_resources(board, self.ties[settled - 1][0], &scopes, budget)? {
                 continue;
             }
             let Some(tie) = self.ties.get(settled) else { return Ok(Some(scopes)) };
@@ -105,9 +105,14 @@ fn roomy_domains(
     Ok(domains.filter(|&domain| own.iter().all(|&part| has_room(domain, part))).collect())
 }
 
-/// Whether the parts that are confined to the tie's domain together need more of a resource than its nodes have free.
-fn lacks_resources(board: &Board, tie: &Tie, scopes: &[Domain], budget: &mut Budget) -> Result<bool, Spent> {
-    let (parts, (first, depth)) = (&board.problem.parts, tie[0]);
+/// Whether the parts within one part's domain of some depth together need more of a resource than it has free.
+pub(super) fn lacks_resources(
+    board: &Board,
+    (first, depth): (usize, usize),
+    scopes: &[Domain],
+    budget: &mut Budget,
+) -> Result<bool, Spent> {
+    let parts = &board.problem.parts;
     let tree = parts[first].tree;
     let domain = tree.above(scopes[first], depth);
     let is_inside = |&part: &usize| {
@@ -117,7 +122,7 @@ fn lacks_resources(board: &Board, tie: &Tie, scopes: &[Domain], budget: &mut Bud
     if inside.len() < 2 {
         return Ok(false);
     }
-    for &(resource, _) in &parts[first].demand {
+    for resource in resources(inside.iter().map(|&part| &parts[part])) {
         budget.spend(4 + 2 * tree.nodes(domain).len())?;
         let need = |&part: &usize| u128::from(parts[part].count) * u128::from(amount_of(&parts[part].demand, resource));
         let free = |node| u128::from(board.room.free(tree.slot(node))(resource));
