@@ -1,1 +1,27 @@
-fn main() {}
+//! The `usher` command: argument parsing and terminal output. All else is in the crates below it.
+
+mod commands;
+mod error;
+mod input;
+mod output;
+mod progress;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Admission for batch and GPU clusters that can replay and explain every decision.
+#[derive(Parser)]
+#[command(
+    name = "usher",
+    version,
+    after_help = "Start with `usher demo`. Exit status: 0 done, 1 refused or a check failed, 2 wrong usage."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().map_or_else(|error| error.report(), |()| ExitCode::SUCCESS)
+}

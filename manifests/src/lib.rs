@@ -17,7 +17,7 @@ mod tree;
 mod vocabulary;
 
 pub use names::Names;
-pub use reader::Reader;
+pub use reader::{Reader, manifest_files};
 pub use render::{render_object, render_workload};
 pub use report::{Batch, Error, Item, Location, Notice, Skipped};
 pub use submission::{Submission, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest};

@@ -45,7 +45,7 @@ impl<'n> Reader<'n> {
 
     /// Reads a file, or the `.yaml`, `.yml` and `.json` files of a directory in name order.
     pub fn read_path(&mut self, path: &Path) -> Result<()> {
-        let result = files_at(path).map_err(|cause| unreadable(&name_of(path), &cause)).and_then(|files| {
+        let result = manifest_files(path).and_then(|files| {
             files.iter().try_for_each(|path| {
                 let file = name_of(path);
                 self.translate(&file, File::open(path).map_err(|cause| unreadable(&file, &cause))?, None)
@@ -105,6 +105,11 @@ pub(crate) fn unreadable(file: &Arc<str>, cause: &io::Error) -> Error {
 
 fn name_of(path: &Path) -> Arc<str> {
     path.to_string_lossy().replace(char::is_control, "?").into()
+}
+
+/// The file itself, or a directory's `.yaml`, `.yml` and `.json` files in name order.
+pub fn manifest_files(path: &Path) -> Result<Vec<PathBuf>> {
+    files_at(path).map_err(|cause| unreadable(&name_of(path), &cause))
 }
 
 fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {

@@ -98,7 +98,11 @@ impl AssignmentView {
             resource_usage: stated
                 .map(|charge| (charge.resource.to_string(), format_amount(&charge.resource, charge.amount.into())))
                 .collect(),
-            topology_assignment: assignment.placement.placement().map(TopologyAssignment::of),
+            topology_assignment: assignment
+                .placement
+                .placement()
+                .filter(|placed| !placed.runs.is_empty())
+                .map(TopologyAssignment::of),
             placement_delayed: assignment.placement == Placing::Delayed,
         }
     }

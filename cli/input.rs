@@ -1,0 +1,60 @@
+//! The files that `-f` names.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+const READ_BUFFER: usize = 1 << 16;
+
+pub(crate) struct Input {
+    /// What errors call it.
+    pub(crate) name: String,
+    /// 0 if it is not known.
+    pub(crate) size: u64,
+    pub(crate) reader: Box<dyn BufRead>,
+}
+
+/// A directory stands for its manifests in name order, and `-` for standard input.
+pub(crate) fn paths(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for path in arguments {
+        paths.extend(usher_manifests::manifest_files(path)?);
+    }
+    Ok(paths)
+}
+
+impl Input {
+    pub(crate) fn open(path: &Path) -> Result<Input> {
+        if path == Path::new("-") {
+            return Ok(Input {
+                name: "stdin".to_owned(),
+                size: 0,
+                reader: Box::new(BufReader::with_capacity(READ_BUFFER, io::stdin())),
+            });
+        }
+        let file = File::open(path).map_err(|cause| Error::file("read", path, &cause))?;
+        let size = file.metadata().map_or(0, |metadata| metadata.len());
+        Ok(Input {
+            name: path.display().to_string(),
+            size,
+            reader: Box::new(BufReader::with_capacity(READ_BUFFER, file)),
+        })
+    }
+
+    /// Goes by content, since standard input has no extension.
+    pub(crate) fn is_timeline(&mut self) -> Result<bool> {
+        const ENOUGH: u64 = 1024;
+        let mut start = Vec::new();
+        self.reader
+            .by_ref()
+            .take(ENOUGH)
+            .read_to_end(&mut start)
+            .map_err(|cause| Error::file("read", Path::new(&self.name), &cause))?;
+        let is_timeline = usher_manifests::is_timeline(&start);
+        let rest = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+        self.reader = Box::new(io::Cursor::new(start).chain(rest));
+        Ok(is_timeline)
+    }
+}

@@ -1,0 +1,157 @@
+//! Writes answers to the terminal. Users' text is data here: no control character in it reaches the screen.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
+
+use clap::{Args, ValueEnum};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+use usher_engine::model::Span;
+use usher_manifests::parse_time;
+
+use crate::error::{Error, Result};
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Output {
+    #[arg(short, long = "output", value_enum, default_value_t)]
+    pub(crate) output: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Table,
+    Json,
+    Yaml,
+}
+
+/// Standard output, buffered until it is flushed or dropped.
+pub(crate) struct Screen(BufWriter<StdoutLock<'static>>);
+
+impl Output {
+    /// Prints `value` as JSON or YAML, or else lets `for_people` lay it out.
+    pub(crate) fn print<T: Serialize>(self, value: &T, for_people: impl FnOnce(&mut Screen, &T) -> Result) -> Result {
+        let mut screen = Screen::new();
+        match self.output {
+            Format::Table => for_people(&mut screen, value)?,
+            Format::Json if io::IsTerminal::is_terminal(&io::stdout()) => {
+                serde_json::to_writer_pretty(&mut screen.0, value)?;
+                screen.blank()?;
+            }
+            Format::Json => screen.json_line(value)?,
+            Format::Yaml => screen.yaml(value)?,
+        }
+        screen.flush()
+    }
+}
+
+impl Screen {
+    pub(crate) fn new() -> Screen {
+        Screen(BufWriter::with_capacity(1 << 16, io::stdout().lock()))
+    }
+
+    pub(crate) fn line(&mut self, text: impl Display) -> Result {
+        Ok(writeln!(self.0, "{}", printable(&text.to_string()))?)
+    }
+
+    pub(crate) fn blank(&mut self) -> Result {
+        self.line("")
+    }
+
+    /// A blank line and a title.
+    pub(crate) fn section(&mut self, title: impl Display) -> Result {
+        self.blank()?;
+        self.line(title)
+    }
+
+    /// Aligned columns with no borders, as kubectl prints them. An empty cell shows as a dash.
+    pub(crate) fn table<const N: usize>(
+        &mut self,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Result {
+        self.indented_table("", header, rows)
+    }
+
+    pub(crate) fn indented_table<const N: usize>(
+        &mut self,
+        indent: &str,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Result {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).force_no_tty().set_header(header);
+        for row in rows {
+            table.add_row(row.map(|cell| if cell.is_empty() { "-".to_owned() } else { printable(&cell).into_owned() }));
+        }
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
+        table.lines().try_for_each(|line| Ok(writeln!(self.0, "{indent}{}", line.trim_end())?))
+    }
+
+    pub(crate) fn json_line(&mut self, value: &impl Serialize) -> Result {
+        serde_json::to_writer(&mut self.0, value)?;
+        self.blank()
+    }
+
+    pub(crate) fn yaml(&mut self, value: &impl Serialize) -> Result {
+        let text = serde_saphyr::to_string(value).map_err(|error| Error::failed(error, "use `-o json`"))?;
+        Ok(self.0.write_all(text.as_bytes())?)
+    }
+
+    pub(crate) fn flush(&mut self) -> Result {
+        Ok(self.0.flush()?)
+    }
+}
+
+/// Escapes control characters, and those that reorder text.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// To standard error, so that it never mixes with JSON.
+pub(crate) fn note(label: &str, text: impl Display) {
+    eprintln!("{label}: {}", printable(&text.to_string()));
+}
+
+/// In its two largest units: `3d4h`, `12m5s`, `800ms`.
+pub(crate) fn brief_span(Span(millis): Span) -> String {
+    const UNITS: [(u64, &str); 4] = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let Some(largest) = UNITS.iter().position(|&(size, _)| millis >= size) else {
+        return if millis == 0 { "0s".to_owned() } else { format!("{millis}ms") };
+    };
+    let (size, unit) = UNITS[largest];
+    let rest =
+        UNITS.get(largest + 1).map(|&(smaller, unit)| (millis % size / smaller, unit)).filter(|&(count, _)| count > 0);
+    format!("{}{unit}{}", millis / size, rest.map_or(String::new(), |(count, unit)| format!("{count}{unit}")))
+}
+
+/// The time between two RFC 3339 times.
+pub(crate) fn between(from: &str, to: &str) -> String {
+    parse_time(to).ok().zip(parse_time(from).ok()).map_or_else(String::new, |(to, from)| brief_span(to.since(from)))
+}
+
+/// "1 cycle", "2 cycles".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_escape_sequence_in_a_name_is_shown_and_not_obeyed() {
+        assert_eq!(printable("a\u{1b}[2Jb\n\u{202e}é"), "a\\u{1b}[2Jb\\n\\u{202e}é");
+    }
+
+    #[test]
+    fn a_span_is_cut_to_two_units() {
+        let shown = [0, 800, 61_500, 7_200_000, 273_900_000].map(|millis| brief_span(Span(millis)));
+        assert_eq!(shown, ["0s", "800ms", "1m1s", "2h", "3d4h"]);
+    }
+}
