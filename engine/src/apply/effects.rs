@@ -47,8 +47,7 @@ impl State {
     /// The workload must be detached.
     pub(super) fn amend(&mut self, id: WorkloadId, admission: Arc<Admission>) {
         let Some(reservation) = &mut self.workloads.status_mut(id).reservation else { return };
-        let runs =
-            || admission.pod_sets.iter().filter_map(|held| held.placement.placement()).flat_map(|placed| &placed.runs);
+        let runs = || admission.placements().flat_map(|placed| &placed.runs);
         reservation.failed_nodes.retain(|node, _| runs().any(|run| run.node == *node));
         reservation.admission = admission;
     }
@@ -161,10 +160,11 @@ impl State {
             }
             self.unsettled.stirred.push(queue);
         }
-        if aside == Aside::Sticky {
+        let becomes_sticky = aside == Aside::Sticky && self.queues[queue].sticky != Some(id);
+        if becomes_sticky {
             self.queues.set_sticky(queue, Some(id));
         }
-        if aside != Aside::Competing {
+        if becomes_sticky || aside == Aside::Parked {
             self.unsettled.stirred.push(queue);
         }
     }

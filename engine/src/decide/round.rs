@@ -48,8 +48,6 @@ pub(super) struct Round<'a> {
 struct TreeCopy<'a> {
     index: usize,
     working: Ledger<'a>,
-    /// With only this cycle's admissions added.
-    granted: Ledger<'a>,
     has_effects: bool,
 }
 
@@ -57,7 +55,7 @@ impl<'a> Round<'a> {
     pub(super) fn new(state: &'a State, trees: &[usize], recording: bool) -> Self {
         let copy = |&index: &usize| {
             let tree = &state.forest.trees()[index].tree;
-            TreeCopy { index, working: Ledger::over(tree), granted: Ledger::over(tree), has_effects: false }
+            TreeCopy { index, working: Ledger::over(tree), has_effects: false }
         };
         Round {
             state,
@@ -157,7 +155,7 @@ impl<'a> Round<'a> {
             Prospect::Fit if self.blocking == Some(true) => {
                 self.wait(head, WaitReason::WaitingForPodsReady, Aside::Competing)
             }
-            Prospect::Fit if !claimed.is_empty() && !self.fits_before_victims_stop(head, evaluation) => {
+            Prospect::Fit if !claimed.is_empty() && !self.fits_before_victims_stop(&evaluation.placed) => {
                 self.occupy(head, evaluation);
                 self.await_victims(head)
             }
@@ -181,28 +179,26 @@ impl<'a> Round<'a> {
         })
     }
 
-    /// Victims hold their room until they stop, so nobody may be admitted into it.
-    fn fits_before_victims_stop(&mut self, head: &Head, evaluation: &Evaluation) -> bool {
-        if !evaluation.placed.is_empty() {
-            for (id, effect) in self.grants.drain(..) {
-                let (Effect::Admit { admission, .. } | Effect::Amend { admission, .. }) = &self.effects[effect] else {
-                    continue;
-                };
-                self.state.workloads[id].placements().for_each(|old| self.granted_nodes.remove(old));
-                admission
-                    .pod_sets
-                    .iter()
-                    .filter_map(|held| held.placement.placement())
-                    .for_each(|new| self.granted_nodes.add(new));
-            }
+    /// Victims' pods run until they stop, so nobody may be placed into their room.
+    ///
+    /// Quota has no such guard. As in Kueue, a head may count on that of this cycle's victims, so a tree can be over
+    /// its quota by what its Evicting workloads hold.
+    fn fits_before_victims_stop(&mut self, placed: &[Placed]) -> bool {
+        if placed.is_empty() {
+            return true;
         }
-        self.copy_of(head.seat.tree).granted.fits(&evaluation.flavors.usage)
-            && fits_nodes(&mut self.granted_nodes, &evaluation.placed)
+        for (id, effect) in self.grants.drain(..) {
+            let (Effect::Admit { admission, .. } | Effect::Amend { admission, .. }) = &self.effects[effect] else {
+                continue;
+            };
+            self.state.workloads[id].placements().for_each(|old| self.granted_nodes.remove(old));
+            admission.placements().for_each(|new| self.granted_nodes.add(new));
+        }
+        fits_nodes(&mut self.granted_nodes, placed)
     }
 
     fn admit(&mut self, head: &Head, evaluation: &mut Evaluation) -> HeadOutcome {
         self.occupy(head, evaluation);
-        self.copy_of(head.seat.tree).granted.charge_all(&evaluation.flavors.usage, 1);
         let placed: Vec<Placed> = std::mem::take(&mut evaluation.placed);
         if !placed.is_empty() {
             self.grants.push((head.id, self.effects.len()));

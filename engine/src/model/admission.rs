@@ -15,6 +15,10 @@ impl Admission {
         self.pod_sets.iter().flat_map(|held| &held.charges).any(|charge| charge.flavor == *flavor)
     }
 
+    pub fn placements(&self) -> impl Iterator<Item = &Placement> {
+        self.pod_sets.iter().filter_map(|held| held.placement.placement())
+    }
+
     pub(crate) fn is_delayed(&self) -> bool {
         self.pod_sets.iter().any(|held| held.placement == Placing::Delayed)
     }

@@ -88,10 +88,7 @@ impl Entry {
     }
 
     pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
-        self.admission()
-            .into_iter()
-            .flat_map(|admission| &admission.pod_sets)
-            .filter_map(|held| held.placement.placement())
+        self.admission().into_iter().flat_map(Admission::placements)
     }
 
     pub(crate) fn is_evicting(&self) -> bool {

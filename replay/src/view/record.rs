@@ -255,8 +255,7 @@ pub(crate) fn grant(admission: &Admission) -> String {
         admission.pod_sets.iter().flat_map(|held| &held.charges).map(|charge| charge.flavor.as_str()).collect();
     flavors.sort_unstable();
     flavors.dedup();
-    let runs =
-        admission.pod_sets.iter().filter_map(|held| held.placement.placement()).flat_map(|placement| &placement.runs);
+    let runs = admission.placements().flat_map(|placement| &placement.runs);
     let nodes: std::collections::BTreeSet<_> =
         runs.map(|run| if run.node.is_empty() { run.domain().join("/") } else { run.node.to_string() }).collect();
     let mut text = format!("{} in {}", words::counted(pods, "pod"), admission.cluster_queue);
