@@ -84,3 +84,15 @@ impl From<usher_manifests::Error> for Error {
         usher_replay::Error::from(error).into()
     }
 }
+
+impl From<usher_api::Error> for Error {
+    fn from(error: usher_api::Error) -> Error {
+        Error::failed(&error, error.hint())
+    }
+}
+
+impl From<usher_api::ClientError> for Error {
+    fn from(error: usher_api::ClientError) -> Error {
+        Error::Failed { message: error.to_string(), hint: error.hint().map(str::to_owned) }
+    }
+}

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use usher_api::ManifestFile;
+
 use crate::error::{Error, Result};
 
 const READ_BUFFER: usize = 1 << 16;
@@ -57,4 +59,17 @@ impl Input {
         self.reader = Box::new(io::Cursor::new(start).chain(rest));
         Ok(is_timeline)
     }
+}
+
+/// The whole of each file, to be sent to a server.
+pub(crate) fn manifest_files(arguments: &[PathBuf]) -> Result<Vec<ManifestFile>> {
+    let read = |path: &PathBuf| {
+        let (mut input, mut bytes) = (Input::open(path)?, Vec::new());
+        if input.is_timeline()? {
+            return Err(Error::failed(format!("{} is a timeline", input.name), "run it with `usher simulate -f`"));
+        }
+        input.reader.read_to_end(&mut bytes).map_err(|cause| Error::file("read", path, &cause))?;
+        Ok(ManifestFile { name: input.name, bytes })
+    };
+    paths(arguments)?.iter().map(read).collect()
 }

@@ -3,8 +3,11 @@
 mod commands;
 mod error;
 mod input;
+mod object_tables;
 mod output;
 mod progress;
+mod source;
+mod tables;
 
 use std::process::ExitCode;
 

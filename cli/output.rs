@@ -66,24 +66,24 @@ impl Screen {
     }
 
     /// Aligned columns with no borders, as kubectl prints them. An empty cell shows as a dash.
-    pub(crate) fn table<const N: usize>(
+    pub(crate) fn table<'h>(
         &mut self,
-        header: [&str; N],
-        rows: impl IntoIterator<Item = [String; N]>,
+        header: impl IntoIterator<Item = &'h str>,
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
     ) -> Result {
         self.indented_table("", header, rows)
     }
 
-    pub(crate) fn indented_table<const N: usize>(
+    pub(crate) fn indented_table<'h>(
         &mut self,
         indent: &str,
-        header: [&str; N],
-        rows: impl IntoIterator<Item = [String; N]>,
+        header: impl IntoIterator<Item = &'h str>,
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
     ) -> Result {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).force_no_tty().set_header(header);
         for row in rows {
-            table.add_row(row.map(|cell| if cell.is_empty() { "-".to_owned() } else { printable(&cell).into_owned() }));
+            table.add_row(row.into_iter().map(|cell| if cell.is_empty() { "-".to_owned() } else { printable(&cell).into_owned() }));
         }
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
         table.lines().try_for_each(|line| Ok(writeln!(self.0, "{indent}{}", line.trim_end())?))
@@ -96,7 +96,11 @@ impl Screen {
 
     pub(crate) fn yaml(&mut self, value: &impl Serialize) -> Result {
         let text = serde_saphyr::to_string(value).map_err(|error| Error::failed(error, "use `-o json`"))?;
-        Ok(self.0.write_all(text.as_bytes())?)
+        self.raw(text.as_bytes())
+    }
+
+    pub(crate) fn raw(&mut self, bytes: &[u8]) -> Result {
+        Ok(self.0.write_all(bytes)?)
     }
 
     pub(crate) fn flush(&mut self) -> Result {
@@ -116,6 +120,16 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 /// To standard error, so that it never mixes with JSON.
 pub(crate) fn note(label: &str, text: impl Display) {
     eprintln!("{label}: {}", printable(&text.to_string()));
+}
+
+/// The first few of a list of notes.
+pub(crate) fn note_some(label: &str, notes: impl ExactSizeIterator<Item = impl Display>) {
+    const SHOWN: usize = 20;
+    let more = notes.len().saturating_sub(SHOWN);
+    notes.take(SHOWN).for_each(|text| note(label, text));
+    if more > 0 {
+        note(label, format!("and {more} more"));
+    }
 }
 
 /// In its two largest units: `3d4h`, `12m5s`, `800ms`.

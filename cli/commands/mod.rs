@@ -1,21 +1,102 @@
-//! One module for each command.
+//! A module for each command, or for a few that belong together.
 
+mod apply;
+mod bench;
+mod demo;
+mod get;
+mod log;
+mod maintenance;
+mod replay;
+mod serve;
+mod signal;
 mod simulate;
+mod submit;
+mod token;
+mod verify;
+mod wait;
 
-use clap::Subcommand;
+use clap::{CommandFactory, Subcommand};
 
 use crate::error::Result;
+use crate::output::Screen;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Serve a small GPU cluster with an incident to look into
+    Demo(demo::Demo),
+    /// Run a server
+    Serve(serve::Serve),
+    /// Create or update objects and workloads from manifests
+    Apply(apply::Apply),
+    /// Submit a workload of one PodSet
+    Submit(submit::Submit),
+    /// List workloads, quotas, ranks, or objects of any kind
+    Get(get::Get),
+    /// Delete objects or workloads
+    Delete(apply::Delete),
+    /// Report that a workload has ended, which frees its quota
+    Finish(signal::Finish),
+    /// Report that a workload is ready or has stopped, or answer an admission check
+    Report(signal::Report),
+    /// Take a workload out of its queue, and evict it if it runs
+    Deactivate(signal::Target),
+    /// Queue a deactivated workload again
+    Activate(signal::Target),
+    /// Wait until a workload is in some state
+    Wait(wait::Wait),
+    /// Show the records of the log
+    Log(log::Log),
+    /// Decide past cycles again, and show them
+    Replay(replay::Replay),
+    /// Check a log's hash chain and decide every cycle again
+    Verify(verify::Verify),
     /// Run the engine on a virtual clock over manifests and timelines
     Simulate(simulate::Simulate),
+    /// Copy a data directory, which a server may be using
+    Backup(maintenance::Backup),
+    /// Make a data directory from a backup
+    Restore(maintenance::Restore),
+    /// Move the records before a position to an archive
+    Prune(maintenance::Prune),
+    /// Copy the intact start of a damaged log
+    Salvage(maintenance::Salvage),
+    /// Create, list and revoke the tokens that a server accepts
+    Token(token::Token),
+    /// Measure durable submissions over REST
+    Bench(bench::Bench),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
     pub(crate) fn run(self) -> Result {
         match self {
+            Command::Demo(command) => command.run(),
+            Command::Serve(command) => command.run(),
+            Command::Apply(command) => command.run(),
+            Command::Submit(command) => command.run(),
+            Command::Get(command) => command.run(),
+            Command::Delete(command) => command.run(),
+            Command::Finish(command) => command.run(),
+            Command::Report(command) => command.run(),
+            Command::Deactivate(target) => target.tell(usher_api::Client::deactivate),
+            Command::Activate(target) => target.tell(usher_api::Client::activate),
+            Command::Wait(command) => command.run(),
+            Command::Log(command) => command.run(),
+            Command::Replay(command) => command.run(),
+            Command::Verify(command) => command.run(),
             Command::Simulate(command) => command.run(),
+            Command::Backup(command) => command.run(),
+            Command::Restore(command) => command.run(),
+            Command::Prune(command) => command.run(),
+            Command::Salvage(command) => command.run(),
+            Command::Token(command) => command.run(),
+            Command::Bench(command) => command.run(),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Cli::command(), "usher", &mut script);
+                Screen::new().raw(&script)
+            }
         }
     }
 }

@@ -12,11 +12,8 @@ use usher_store::{Append, Chain, DataDir, Writer};
 
 use crate::error::{Error, Result};
 use crate::input::{self, Input};
-use crate::output::{Output, Screen, brief_span, counted, note};
+use crate::output::{Output, Screen, brief_span, counted, note_some};
 use crate::progress;
-
-/// How many notices, and how many skipped objects, are printed.
-const NOTES_SHOWN: usize = 20;
 
 #[derive(Args)]
 pub(crate) struct Simulate {
@@ -69,8 +66,8 @@ impl Simulate {
             Some(dir) => self.to_directory(dir)?,
             None => self.simulate(&mut Chain::default())?,
         };
-        note_some("warning", &simulation.notices);
-        note_some("skipped", &simulation.skipped);
+        note_some("warning", simulation.notices.iter());
+        note_some("skipped", simulation.skipped.iter());
         let head = HeadView::of(simulation.head);
         self.output.print(
             &Report { cycles: head.cycle, head, queues: &simulation.queues, simulation: &simulation },
@@ -124,13 +121,6 @@ impl Simulate {
 
 fn each_workload<S: Serializer>(simulation: &&Simulation, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(simulation.workloads())
-}
-
-fn note_some(label: &str, notes: &[impl std::fmt::Display]) {
-    notes.iter().take(NOTES_SHOWN).for_each(|text| note(label, text));
-    if notes.len() > NOTES_SHOWN {
-        note(label, format!("and {} more", notes.len() - NOTES_SHOWN));
-    }
 }
 
 fn summary(screen: &mut Screen, Report { head, queues, simulation, .. }: &Report) -> Result {

@@ -1,0 +1,127 @@
+use clap::Args;
+use serde_json::Value;
+use usher_api::Client;
+use usher_engine::model::Kind;
+use usher_manifests::{parse_kind, plural};
+use usher_replay::At;
+use usher_replay::query::{ListQuery, PAGE_LIMIT, WorkloadQuery};
+use usher_replay::view::{QuotaView, RanksView, WorkloadView};
+
+use crate::error::{Error, Result};
+use crate::output::{Output, Screen, note};
+use crate::source::{Moment, Namespace, Source, all_pages};
+use crate::tables;
+
+#[derive(Args)]
+pub(crate) struct Get {
+    /// workloads, quotas, ranks, head, or a kind such as clusterqueues or nodes
+    kind: String,
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
+    /// Only workloads in these states, such as Pending,Evicting
+    #[arg(long)]
+    state: Option<String>,
+    /// Only workloads of this LocalQueue or ClusterQueue
+    #[arg(short, long)]
+    queue: Option<String>,
+    #[command(flatten)]
+    namespace: Namespace,
+    /// Lists cover every namespace already, but kubectl's habit does no harm.
+    #[arg(short = 'A', long, hide = true)]
+    all_namespaces: bool,
+    #[command(flatten)]
+    moment: Moment,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Get {
+    pub(crate) fn run(self) -> Result {
+        let word = self.kind.to_lowercase();
+        let kind = match word.as_str() {
+            "head" | "ranks" | "quota" | "quotas" => None,
+            _ => Some(parse_kind(&word).map_err(|error| Error::usage(error, "`usher get --help` lists what can be shown"))?),
+        };
+        if kind != Some(Kind::Workload) && (self.state.is_some() || self.queue.is_some()) {
+            return Err(Error::usage("--state and --queue filter only workloads", "leave them out"));
+        }
+        let client = self.source.client()?;
+        match (kind, word.as_str()) {
+            (Some(Kind::Workload), _) => self.workloads(&client),
+            (Some(kind), _) => self.objects(&client, kind),
+            (None, "ranks") => self.ranks(&client),
+            (None, "head") => self.output.print(&client.head(self.moment.at)?, |screen, head| screen.line(format!("{}:{}", head.seq, head.hash))),
+            (None, _) => self.quotas(&client),
+        }
+    }
+
+    fn workloads(&self, client: &Client) -> Result {
+        let show = |screen: &mut Screen, workloads: &[WorkloadView], at: u64| {
+            self.list(screen, client, (workloads.len(), "workloads", at), |screen, now| tables::workloads(screen, workloads, now))
+        };
+        if let Some(name) = &self.name {
+            let workload = client.workload(&self.namespace.workload(name)?, self.moment.at)?;
+            return self.output.print(&workload, |screen, workload| show(screen, std::slice::from_ref(workload), workload.at.unwrap_or(0)));
+        }
+        let (namespace, state, queue) = (self.namespace.namespace.clone(), self.state.clone(), self.queue.clone());
+        let query = WorkloadQuery { namespace, state, queue, limit: Some(PAGE_LIMIT), ..WorkloadQuery::default() };
+        let page = all_pages(self.moment.at, |cursor, at| Ok(client.workloads(&WorkloadQuery { cursor, ..query.clone() }, at)?))?;
+        self.output.print(&page, |screen, page| show(screen, &page.items, page.at))
+    }
+
+    fn objects(&self, client: &Client, kind: Kind) -> Result {
+        let show = |screen: &mut Screen, objects: &[Value], at: u64| {
+            self.list(screen, client, (objects.len(), plural(kind), at), |screen, _| crate::object_tables::print(screen, kind, objects))
+        };
+        if let Some(name) = &self.name {
+            let object = client.object(kind, &self.namespace.key(kind, name)?, self.moment.at)?;
+            return self.output.print(&object, |screen, object| show(screen, std::slice::from_ref(object), object["at"].as_u64().unwrap_or(0)));
+        }
+        let page = all_pages(self.moment.at, |cursor, at| Ok(client.objects(kind, &self.query(cursor), at)?))?;
+        self.output.print(&page, |screen, page| show(screen, &page.items, page.at))
+    }
+
+    fn quotas(&self, client: &Client) -> Result {
+        let mut page = all_pages(self.moment.at, |cursor, at| Ok(client.quotas(&self.query(cursor), at)?))?;
+        page.items.retain(|quota: &QuotaView| self.name.as_ref().is_none_or(|name| *name == quota.name));
+        self.output.print(&page, |screen, page| {
+            self.list(screen, client, (page.items.len(), "queues", page.at), |screen, _| tables::quotas(screen, "", &page.items, true))
+        })
+    }
+
+    fn ranks(&self, client: &Client) -> Result {
+        let name = self.name.as_ref().ok_or_else(|| Error::usage("ranks are those of one workload", "write `usher get ranks NS/NAME`"))?;
+        let ranks = client.ranks(&self.namespace.workload(name)?, self.moment.at)?;
+        self.output.print(&ranks, |screen, ranks| {
+            self.list(screen, client, (ranks.pod_sets.len(), "placed pods", ranks.at), |screen, _| rank_table(screen, ranks))
+        })
+    }
+
+    fn query(&self, cursor: Option<String>) -> ListQuery {
+        ListQuery { namespace: self.namespace.namespace.clone(), cursor, limit: Some(PAGE_LIMIT), ..ListQuery::default() }
+    }
+
+    /// Names a past position, and gives `table` its time.
+    fn list(&self, screen: &mut Screen, client: &Client, (count, what, at): (usize, &str, u64), table: impl FnOnce(&mut Screen, &str) -> Result) -> Result {
+        let time = client.head(Some(At::Record(at)))?.time.unwrap_or_default();
+        if self.moment.at.is_some() {
+            screen.line(format!("At record {at}, {time}:"))?;
+        }
+        if count == 0 { screen.line(format!("There are no {what}.")) } else { table(screen, &time) }
+    }
+}
+
+fn rank_table(screen: &mut Screen, ranks: &RanksView) -> Result {
+    for pod_set in &ranks.pod_sets {
+        pod_set.fallback.iter().for_each(|fallback| note("warning", format!("PodSet {}: {}", pod_set.name, fallback.message)));
+    }
+    let rows = ranks.pod_sets.iter().flat_map(|pod_set| {
+        pod_set.ranks.iter().map(|rank| {
+            let index = rank.index.map(|index| rank.sub_group_index.map_or(index.to_string(), |group| format!("{group}/{index}")));
+            [pod_set.name.clone(), rank.rank.to_string(), rank.node.clone(), index.unwrap_or_default(), rank.pod.clone().unwrap_or_default()]
+        })
+    });
+    screen.table(["PODSET", "RANK", "NODE", "INDEX", "POD"], rows)
+}

@@ -1,0 +1,42 @@
+use clap::Args;
+use usher_replay::view::ReplayView;
+
+use crate::error::{Error, Result};
+use crate::output::{Output, Screen, counted};
+use crate::source::Source;
+use crate::tables;
+
+#[derive(Args)]
+pub(crate) struct Replay {
+    /// Show the state before this cycle, what it decided, and whether deciding again gives the same
+    #[arg(long, value_name = "N")]
+    cycle: u64,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Replay {
+    pub(crate) fn run(self) -> Result {
+        let replay = self.source.client()?.replay_cycle(self.cycle)?;
+        self.output.print(&replay, cycle)?;
+        if replay.identical { Ok(()) } else { Err(Error::Told) }
+    }
+}
+
+fn cycle(screen: &mut Screen, ReplayView { identical, recorded, replayed, before }: &ReplayView) -> Result {
+    let verdict = if *identical { "identical" } else { "DIFFERENT" };
+    screen.line(format!("Cycle {} (record {}, {}) decided again: {verdict}.", recorded.number, recorded.seq, recorded.time))?;
+    screen.section(format!("Before, with {} not finished", counted(before.workloads, "workload")))?;
+    tables::quotas(screen, "  ", &before.quotas, true)?;
+    screen.section("Decided")?;
+    tables::effects(screen, &recorded.effects)?;
+    if replayed.effects != recorded.effects {
+        screen.section("Decided again")?;
+        tables::effects(screen, &replayed.effects)?;
+    }
+    screen.section("Digest of the state after")?;
+    screen.line(format!("  recorded   {}", recorded.digest))?;
+    screen.line(format!("  replayed   {}", replayed.digest))
+}

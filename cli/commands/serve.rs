@@ -1,0 +1,112 @@
+use std::io::IsTerminal;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use tracing_subscriber::EnvFilter;
+use usher_api::{Config, Log, Server, Tls};
+use usher_store::Bundle;
+
+use super::apply::note_omissions;
+use crate::error::Result;
+use crate::source::DEFAULT_ADDRESS;
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    /// The directory of the log, which is made if need be
+    #[arg(long, value_name = "DIR", default_value = "usher-data")]
+    data: PathBuf,
+    /// Serve a file from `usher export`, read-only
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "files"])]
+    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    listen: Listen,
+    /// Manifests to apply at the start
+    #[arg(short, long = "filename", value_name = "FILE", num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// Require a token from this file. Without it the server listens only on loopback
+    #[arg(long, value_name = "FILE", env = "USHER_TOKENS")]
+    tokens: Option<PathBuf>,
+    /// Serve https with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Of the lines on standard error, which RUST_LOG filters
+    #[arg(long, value_enum, default_value_t)]
+    log_format: LogFormat,
+}
+
+#[derive(Args)]
+pub(super) struct Listen {
+    /// Port 0 takes a free one
+    #[arg(long = "listen", value_name = "ADDRESS", default_value = DEFAULT_ADDRESS, value_parser = address)]
+    pub(super) address: SocketAddr,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(super) enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub(crate) fn run(self) -> Result {
+        trace(self.log_format, "info");
+        let log = match &self.bundle {
+            Some(file) => Log::ReadOnly(Arc::new(Bundle::open(file)?)),
+            None => Log::directory(&self.data),
+        };
+        let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
+        let config = Config { listen: self.listen.address, tokens: self.tokens, tls, apply: self.files, ..Config::new(log) };
+        let server = Server::start(config)?;
+        note_omissions(server.applied());
+        until_signalled(server, |url| {
+            tracing::info!(%url, "listening");
+            Ok(())
+        })
+    }
+}
+
+/// Calls `announce` once a signal would be heard, and then serves until one comes.
+pub(super) fn until_signalled(server: Server, announce: impl FnOnce(&str) -> Result) -> Result {
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let signal = stop_signal()?;
+        announce(&server.url())?;
+        Ok(server.run(signal).await?)
+    })
+}
+
+pub(super) fn trace(format: LogFormat, level: &str) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
+    let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => builder.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => builder.json().init(),
+    }
+}
+
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or_else(|| format!("expected HOST:PORT, such as {DEFAULT_ADDRESS}"))
+}

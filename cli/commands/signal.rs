@@ -1,0 +1,111 @@
+//! What a runner, a check or an operator says of one workload.
+
+use clap::{Args, Subcommand, ValueEnum};
+use usher_api::wire::{self, Guard};
+use usher_api::{Client, ClientError};
+use usher_engine::model::Key;
+use usher_replay::view::WorkloadView;
+
+use crate::error::Result;
+use crate::output::Output;
+use crate::source::{Connection, Namespace};
+use crate::tables::standing;
+
+#[derive(Args)]
+pub(crate) struct Target {
+    #[arg(value_name = "NS/NAME")]
+    workload: String,
+    /// Only if this is the workload's UID
+    #[arg(long)]
+    uid: Option<String>,
+    /// Only if the workload is on this attempt
+    #[arg(long)]
+    attempt: Option<u32>,
+    #[command(flatten)]
+    namespace: Namespace,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args)]
+pub(crate) struct Finish {
+    /// It ended without succeeding
+    #[arg(long)]
+    failed: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Args)]
+pub(crate) struct Report {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(Subcommand)]
+enum What {
+    /// All its pods are ready
+    Ready(Target),
+    /// Its pods are no longer all ready
+    Unready(Target),
+    /// It has stopped after an eviction, and its quota is free
+    Stopped(Target),
+    /// An admission check has an answer
+    Check {
+        #[command(flatten)]
+        target: Target,
+        check: String,
+        #[arg(value_enum, ignore_case = true, default_value = "ready")]
+        state: Answer,
+        /// With `retry`, how long it waits before it queues again
+        #[arg(long, value_name = "DURATION")]
+        retry_after: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Answer {
+    Ready,
+    Retry,
+    Rejected,
+}
+
+impl Target {
+    pub(super) fn tell(&self, send: impl FnOnce(&Client, &Key, &Guard) -> Result<WorkloadView, ClientError>) -> Result {
+        let guard = Guard { uid: self.uid.clone(), attempt: self.attempt };
+        let workload = send(&self.connection.client()?, &self.namespace.workload(&self.workload)?, &guard)?;
+        self.output.print(&workload, |screen, workload| screen.line(standing(workload)))
+    }
+
+    fn tell_ready(&self, ready: bool) -> Result {
+        self.tell(|client, key, guard| client.ready(key, &wire::Ready { uid: guard.uid.clone(), attempt: guard.attempt, ready: Some(ready) }))
+    }
+}
+
+impl Finish {
+    pub(crate) fn run(self) -> Result {
+        let outcome = self.failed.then_some(wire::Outcome::Failed);
+        self.target.tell(|client, key, guard| client.finish(key, &wire::Finish { uid: guard.uid.clone(), attempt: guard.attempt, outcome }))
+    }
+}
+
+impl Report {
+    pub(crate) fn run(self) -> Result {
+        match self.what {
+            What::Ready(target) => target.tell_ready(true),
+            What::Unready(target) => target.tell_ready(false),
+            What::Stopped(target) => target.tell(Client::stopped),
+            What::Check { target, check, state, retry_after } => {
+                let state = Some(match state {
+                    Answer::Ready => wire::CheckState::Ready,
+                    Answer::Retry => wire::CheckState::Retry,
+                    Answer::Rejected => wire::CheckState::Rejected,
+                });
+                let answer = |guard: &Guard| wire::Check { uid: guard.uid.clone(), attempt: guard.attempt, state, retry_after };
+                target.tell(|client, key, guard| client.check(key, &check, &answer(guard)))
+            }
+        }
+    }
+}

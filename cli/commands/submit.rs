@@ -1,0 +1,84 @@
+use clap::Args;
+use usher_manifests::{Submission, SubmittedPodSet, SubmittedTopologyRequest};
+
+use crate::error::Result;
+use crate::output::Output;
+use crate::source::{Connection, Namespace};
+use crate::tables::standing;
+
+#[derive(Args)]
+#[command(after_help = "Example: usher submit vision/train -q gpu -c 4 -r cpu=8,nvidia.com/gpu=8 --require rack\n\
+                        For several PodSets, use `usher apply`.")]
+pub(crate) struct Submit {
+    /// [default: a generated name]
+    #[arg(value_name = "NS/NAME")]
+    name: Option<String>,
+    /// A LocalQueue of its namespace
+    #[arg(short, long)]
+    queue: String,
+    /// What each pod needs
+    #[arg(short, long, visible_alias = "requests", value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = pair, required = true)]
+    request: Vec<(String, String)>,
+    /// How many pods, admitted all or nothing
+    #[arg(short, long, default_value_t = 1)]
+    count: u32,
+    /// The fewest pods that it may start with
+    #[arg(long, value_name = "COUNT")]
+    min_count: Option<u32>,
+    #[arg(short, long, allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// A WorkloadPriorityClass
+    #[arg(long, value_name = "NAME")]
+    priority_class: Option<String>,
+    /// How long it expects to run, such as 90m
+    #[arg(long, value_name = "DURATION")]
+    runtime: Option<String>,
+    /// Keep all pods in one domain of this topology level
+    #[arg(long, value_name = "LEVEL", conflicts_with = "prefer")]
+    require: Option<String>,
+    /// Keep the pods in as few domains of this topology level as can be
+    #[arg(long, value_name = "LEVEL")]
+    prefer: Option<String>,
+    #[arg(long, value_name = "LABEL=VALUE", value_delimiter = ',', value_parser = pair)]
+    node_selector: Vec<(String, String)>,
+    #[arg(short, long, value_name = "LABEL=VALUE", value_delimiter = ',', value_parser = pair)]
+    label: Vec<(String, String)>,
+    #[command(flatten)]
+    namespace: Namespace,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Submit {
+    pub(crate) fn run(self) -> Result {
+        let key = self.name.as_ref().map(|name| self.namespace.workload(name)).transpose()?;
+        let placed = self.require.is_some() || self.prefer.is_some();
+        let pod_set = SubmittedPodSet {
+            count: Some(self.count),
+            min_count: self.min_count,
+            requests: self.request.into_iter().collect(),
+            node_selector: self.node_selector.into_iter().collect(),
+            topology_request: placed.then(|| SubmittedTopologyRequest { required: self.require, preferred: self.prefer, ..Default::default() }),
+            ..SubmittedPodSet::default()
+        };
+        let submission = Submission {
+            namespace: key.as_ref().map(|key| key.namespace.to_string()).or(self.namespace.namespace),
+            generate_name: key.is_none().then(|| "workload-".to_owned()),
+            name: key.map(|key| key.name.to_string()),
+            queue: self.queue,
+            priority: self.priority,
+            priority_class: self.priority_class,
+            labels: self.label.into_iter().collect(),
+            runtime: self.runtime,
+            pod_sets: vec![pod_set],
+            ..Submission::default()
+        };
+        self.output.print(&self.connection.client()?.submit(&submission)?, |screen, workload| screen.line(standing(workload)))
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned())).ok_or("expected NAME=VALUE")
+}

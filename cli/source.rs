@@ -1,0 +1,112 @@
+//! Where a command reads from or writes to: a server, a data directory or a bundle.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use usher_api::{Client, ClientOptions};
+use usher_engine::model::{Key, Kind};
+use usher_manifests::parse_key;
+use usher_replay::At;
+use usher_replay::view::Page;
+use usher_store::{Bundle, DataDir, History, Reader};
+
+use crate::error::{Error, Result};
+
+pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7411";
+
+#[derive(Args)]
+#[command(next_help_heading = "Where")]
+pub(crate) struct Connection {
+    /// The server to ask
+    #[arg(long, value_name = "URL", env = "USHER_SERVER", default_value = "http://127.0.0.1:7411")]
+    server: String,
+    /// A token from `usher token create`
+    #[arg(long, env = "USHER_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// PEM certificates to trust for an https server
+    #[arg(long, value_name = "FILE", env = "USHER_CA_FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where")]
+pub(crate) struct Source {
+    /// Read this data directory instead of asking a server, which may be running on it
+    #[arg(long, value_name = "DIR", conflicts_with = "bundle")]
+    data: Option<PathBuf>,
+    /// Read a file from `usher export` instead of asking a server
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Moment {
+    /// Read as of a record number, cycle:N, an RFC 3339 time, or ago:10m
+    #[arg(long, value_name = "POSITION", value_parser = position)]
+    pub(crate) at: Option<At>,
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct Namespace {
+    /// The namespace of names that give none
+    #[arg(short, long)]
+    pub(crate) namespace: Option<String>,
+}
+
+impl Connection {
+    pub(crate) fn client(&self) -> Result<Client> {
+        let options = ClientOptions { token: self.token.clone(), ca_file: self.ca_file.clone(), ..ClientOptions::default() };
+        Ok(Client::new(&self.server, options)?)
+    }
+}
+
+impl Source {
+    /// A directory or a bundle is read through the same routes as a server, in process.
+    pub(crate) fn client(&self) -> Result<Client> {
+        self.local()?.map_or_else(|| self.connection.client(), |history| Ok(Client::offline(history)))
+    }
+
+    /// `None` for a server.
+    pub(crate) fn local(&self) -> Result<Option<Arc<dyn History>>> {
+        Ok(match (&self.data, &self.bundle) {
+            (Some(dir), _) => Some(Arc::new(Reader::open(&DataDir::new(dir))?)),
+            (None, Some(file)) => Some(Arc::new(Bundle::open(file)?)),
+            (None, None) => None,
+        })
+    }
+}
+
+impl Namespace {
+    pub(crate) fn key(&self, kind: Kind, name: &str) -> Result<Key> {
+        let full = match &self.namespace {
+            _ if !kind.is_namespaced() => return Ok(Key::global(name)),
+            Some(namespace) if !name.contains('/') => format!("{namespace}/{name}"),
+            _ => name.to_owned(),
+        };
+        parse_key(&full).map_err(|error| Error::usage(error, "write NAMESPACE/NAME, or just NAME for the namespace `default`"))
+    }
+
+    pub(crate) fn workload(&self, name: &str) -> Result<Key> {
+        self.key(Kind::Workload, name)
+    }
+}
+
+pub(crate) fn position(text: &str) -> Result<At, String> {
+    text.parse().map_err(|error: usher_replay::Error| error.hint().unwrap_or_else(|| error.to_string()))
+}
+
+/// Follows the cursors of a list and joins its pages. `page` is given the cursor, and the position to read at.
+pub(crate) fn all_pages<T>(at: Option<At>, mut page: impl FnMut(Option<String>, Option<At>) -> Result<Page<T>>) -> Result<Page<T>> {
+    let mut all = page(None, at)?;
+    // Pinning the present would make the server rebuild it from the log, so only a past position is held still.
+    let at = at.map(|_| At::Record(all.at));
+    while let Some(cursor) = all.next.take() {
+        let more = page(Some(cursor), at)?;
+        all.items.extend(more.items);
+        all.next = more.next;
+    }
+    Ok(all)
+}

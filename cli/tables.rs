@@ -1,0 +1,81 @@
+//! The tables that several commands print.
+
+use usher_replay::view::{EffectView, PodSetView, QuotaView, ResourceQuota, WorkloadView};
+
+use crate::error::Result;
+use crate::output::{Screen, between};
+
+/// `now` is the time of the position that was read.
+pub(crate) fn workloads(screen: &mut Screen, workloads: &[WorkloadView], now: &str) -> Result {
+    let row = |workload: &WorkloadView| {
+        [
+            workload.namespace.clone(),
+            workload.name.clone(),
+            workload.state.to_string(),
+            workload.cluster_queue.clone().unwrap_or_else(|| workload.queue.clone()),
+            workload.priority.to_string(),
+            pods(workload),
+            main_request(&workload.pod_sets),
+            between(&workload.created, now),
+            reason(workload),
+        ]
+    };
+    screen.table(["NAMESPACE", "NAME", "STATE", "QUEUE", "PRIORITY", "PODS", "EACH", "AGE", "REASON"], workloads.iter().map(row))
+}
+
+/// Each cohort or queue is named on its first row, indented by its depth if `as_tree`.
+pub(crate) fn quotas(screen: &mut Screen, indent: &str, quotas: &[QuotaView], as_tree: bool) -> Result {
+    let rows = quotas.iter().flat_map(|quota| {
+        let none = quota.resources.is_empty().then(ResourceQuota::default);
+        quota.resources.iter().cloned().chain(none).enumerate().map(move |(index, slot)| {
+            let first = |text: String| if index == 0 { text } else { " ".to_owned() };
+            let count = |count: u64| first(if quota.kind == "Cohort" { String::new() } else { count.to_string() });
+            let name = format!("{}{}", "  ".repeat(if as_tree { quota.depth as usize } else { 0 }), quota.name);
+            let ResourceQuota { flavor, resource, nominal, used, borrowed, free, overdraft, .. } = slot;
+            let used = overdraft.map_or(used.clone(), |over| format!("{used} ({over} over)"));
+            [first(name), count(quota.running), count(quota.pending), flavor, resource, nominal, used, borrowed, free]
+        })
+    });
+    screen.indented_table(indent, ["NAME", "RUNNING", "PENDING", "FLAVOR", "RESOURCE", "NOMINAL", "USED", "BORROWED", "FREE"], rows)?;
+    quotas.iter().filter_map(|quota| quota.inactive.as_ref()).try_for_each(|why| screen.line(format!("{indent}{}.", why.message)))
+}
+
+pub(crate) fn effects(screen: &mut Screen, effects: &[EffectView]) -> Result {
+    let row = |effect: &EffectView| [effect.effect.clone(), effect.workload.clone().unwrap_or_default(), effect.message.clone()];
+    screen.indented_table("  ", ["EFFECT", "WORKLOAD", "DETAIL"], effects.iter().map(row))
+}
+
+/// One line on where a workload stands after a write.
+pub(crate) fn standing(workload: &WorkloadView) -> String {
+    let detail = match (&workload.eviction, &workload.waiting, &workload.admission) {
+        (Some(eviction), ..) => format!(": {}", eviction.message),
+        (None, Some(waiting), None) => format!(": {}", waiting.message),
+        (None, _, Some(admission)) => format!(" in {}", admission.cluster_queue),
+        (None, None, None) => String::new(),
+    };
+    format!("{}/{} is {}{detail}", workload.namespace, workload.name, workload.state)
+}
+
+/// With those admitted first, if they are fewer.
+fn pods(workload: &WorkloadView) -> String {
+    let asked: u64 = workload.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum();
+    let admitted = workload.admission.as_ref().map(|held| held.pod_set_assignments.iter().map(|held| u64::from(held.count)).sum::<u64>());
+    admitted.filter(|&admitted| admitted != asked).map_or_else(|| asked.to_string(), |admitted| format!("{admitted}/{asked}"))
+}
+
+/// What a pod of the largest PodSet asks for: an accelerator if there is one, and otherwise cpu.
+fn main_request(pod_sets: &[PodSetView]) -> String {
+    let requests = pod_sets.iter().max_by_key(|pod_set| pod_set.count).into_iter().flat_map(|pod_set| &pod_set.requests);
+    let main = requests.min_by_key(|(resource, amount)| (*amount == "0", !resource.contains("gpu"), !resource.contains('/')));
+    main.map_or_else(String::new, |(resource, amount)| format!("{amount} {}", resource.rsplit('/').next().unwrap_or(resource)))
+}
+
+fn reason(workload: &WorkloadView) -> String {
+    let eviction = workload.eviction.as_ref().map(|eviction| match &eviction.by {
+        Some(by) => format!("{} by {by}", eviction.reason),
+        None => eviction.reason.clone(),
+    });
+    let waiting = workload.waiting.as_ref().map(|waiting| waiting.reason.clone());
+    let inactive = workload.inactive.as_ref().map(|why| why.reason.clone());
+    eviction.or(waiting).or(inactive).or(workload.finished.as_ref().map(|end| end.outcome.clone())).unwrap_or_default()
+}
