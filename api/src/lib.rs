@@ -1,1 +1,41 @@
-//! The REST server and client of usher.
+//! The REST server of usher, and its client. docs/api.md describes the routes, and docs/access.md who may use them.
+//!
+//! Nothing here decides or explains. The engine decides, `usher-replay` makes the views, and this crate makes
+//! requests durable and carries them.
+
+pub mod wire;
+pub mod writer;
+
+mod access;
+mod app;
+mod client;
+mod error;
+mod limits;
+mod listen;
+mod metrics;
+mod problem;
+mod routes;
+mod server;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use usher_engine::model::Timestamp;
+
+pub use access::{Principal, Role, tokens};
+pub use client::{Client, ClientError, ClientOptions, ManifestFile, Watch};
+pub use error::Error;
+pub use limits::Limits;
+pub use listen::Tls;
+pub use problem::{Problem, ProblemDocument};
+pub use server::{Background, Config, Log, Server};
+
+fn now() -> Timestamp {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Timestamp(i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX))
+}
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    bytes
+}

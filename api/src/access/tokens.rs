@@ -1,0 +1,154 @@
+//! The file of hashed bearer tokens.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Principal, Role};
+use crate::{Error, random};
+
+/// Adds a token to the file, which is made if need be, and returns the secret. Only its hash is stored.
+pub fn create(file: &Path, principal: &Principal) -> Result<String, Error> {
+    let secret = format!("usher_{}", hex::encode(random::<32>()));
+    edit(file, |entries| {
+        check(principal)?;
+        if entries.iter().any(|entry| entry.name == principal.name) {
+            return Err(format!("there already is a token named {}; revoke it first", principal.name));
+        }
+        let Principal { name, role, namespaces } = principal.clone();
+        entries.push(Entry { name, role, namespaces, blake3: blake3::hash(secret.as_bytes()).to_string() });
+        Ok(())
+    })?;
+    Ok(secret)
+}
+
+pub fn list(file: &Path) -> Result<Vec<Principal>, Error> {
+    Ok(read(file)?.into_iter().map(|(_, principal)| principal).collect())
+}
+
+/// A running server refuses the token from its next request on.
+pub fn revoke(file: &Path, name: &str) -> Result<(), Error> {
+    edit(file, |entries| match entries.extract_if(.., |entry| entry.name == name).count() {
+        0 => Err(format!("there is no token named {name:?}")),
+        _ => Ok(()),
+    })
+}
+
+/// The tokens of a file, read again whenever it changes.
+pub(crate) struct Keyring {
+    file: PathBuf,
+    known: Mutex<(Option<Stamp>, HashMap<blake3::Hash, Arc<Principal>>)>,
+}
+
+impl Keyring {
+    pub(crate) fn open(file: &Path) -> Result<Keyring, Error> {
+        Ok(Keyring { file: file.to_owned(), known: Mutex::new((stamp(file), by_hash(read(file)?))) })
+    }
+
+    pub(crate) fn principal(&self, secret: &str) -> Option<Arc<Principal>> {
+        let (now, hash) = (stamp(&self.file), blake3::hash(secret.as_bytes()));
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.0 != now {
+            // The edit may have been meant to revoke a token, so a file that cannot be read lets nobody in.
+            let tokens = read(&self.file).inspect_err(|error| tracing::error!(%error, "refusing every token"));
+            *known = (now, by_hash(tokens.unwrap_or_default()));
+        }
+        known.1.get(&hash).cloned()
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Contents {
+    tokens: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: String,
+    role: Role,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    namespaces: Vec<String>,
+    blake3: String,
+}
+
+type Stamp = (SystemTime, u64);
+
+fn stamp(file: &Path) -> Option<Stamp> {
+    let metadata = fs::metadata(file).ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
+
+fn by_hash(tokens: Vec<(blake3::Hash, Principal)>) -> HashMap<blake3::Hash, Arc<Principal>> {
+    tokens.into_iter().map(|(hash, principal)| (hash, Arc::new(principal))).collect()
+}
+
+fn read(file: &Path) -> Result<Vec<(blake3::Hash, Principal)>, Error> {
+    let token = |Entry { name, role, namespaces, blake3 }| {
+        let hash = blake3::Hash::from_hex(blake3).map_err(|_| format!("the hash of {name:?} is not 64 hex digits"))?;
+        let principal = Principal { name, role, namespaces };
+        check(&principal).map(|()| (hash, principal))
+    };
+    let contents = load(file).map_err(|cause| Error::file(file, cause))?;
+    contents.tokens.into_iter().map(token).collect::<Result<_, String>>().map_err(|cause| Error::file(file, cause))
+}
+
+fn load(file: &Path) -> io::Result<Contents> {
+    let text = fs::read_to_string(file)?;
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(if text.trim().is_empty() { Contents::default() } else { serde_json::from_str(text)? })
+}
+
+fn edit(file: &Path, change: impl FnOnce(&mut Vec<Entry>) -> Result<(), String>) -> Result<(), Error> {
+    let edit = || {
+        // The file itself is replaced, so two edits at once take turns on another.
+        let lock = File::create(file.with_added_extension("lock"))?;
+        lock.lock()?;
+        let absent =
+            |error: io::Error| if error.kind() == ErrorKind::NotFound { Ok(Contents::default()) } else { Err(error) };
+        let mut contents = load(file).or_else(absent)?;
+        change(&mut contents.tokens).map_err(io::Error::other)?;
+        replace(file, &contents)
+    };
+    edit().map_err(|cause| Error::file(file, cause))
+}
+
+fn replace(file: &Path, contents: &Contents) -> io::Result<()> {
+    let partial = file.with_added_extension("partial");
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut out = options.write(true).create(true).truncate(true).open(&partial)?;
+    if let Ok(old) = fs::metadata(file) {
+        out.set_permissions(old.permissions())?;
+    }
+    writeln!(out, "{}", serde_json::to_string_pretty(contents)?)?;
+    // The file system's own clock is too coarse to tell two quick edits apart.
+    out.set_modified(SystemTime::now())?;
+    out.sync_all()?;
+    fs::rename(partial, file)?;
+    // A revoked token must not come back after a power cut.
+    File::open(std::path::absolute(file)?.with_file_name(""))?.sync_all()
+}
+
+fn check(Principal { name, role, namespaces }: &Principal) -> Result<(), String> {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_.@:".contains(character);
+    if !(1..=128).contains(&name.len()) || !name.chars().all(is_plain) {
+        return Err(format!("{name:?} cannot name a token; use up to 128 letters, digits and any of - _ . @ :"));
+    }
+    for namespace in namespaces {
+        usher_manifests::parse_key(&format!("{namespace}/name"))
+            .map_err(|cause| format!("a namespace of {name}: {cause}"))?;
+    }
+    match role {
+        Role::Submitter if namespaces.is_empty() => Err(format!("the submitter {name} needs at least one namespace")),
+        Role::Admin if !namespaces.is_empty() => Err(format!("the admin {name} cannot be limited to namespaces")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,135 @@
+//! What the handlers share, and where each kind of work runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use usher_engine::State;
+use usher_engine::model::Seq;
+use usher_replay::{At, Lookup, Past};
+use usher_store::History;
+
+use crate::access::Access;
+use crate::metrics::Metrics;
+use crate::writer::thread::Handle;
+use crate::{Limits, Problem, now};
+
+/// Reading manifests takes many times their size, so few are read at once.
+const PARSERS: usize = 4;
+/// How often a watcher looks at a log that another process writes.
+const POLL: Duration = Duration::from_millis(100);
+
+pub(crate) struct App {
+    source: Source,
+    pub(crate) access: Access,
+    pub(crate) limits: Limits,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) stopping: watch::Sender<bool>,
+    pub(crate) bodies: Arc<Semaphore>,
+    pub(crate) watchers: Arc<Semaphore>,
+    parsers: Arc<Semaphore>,
+    replays: Arc<Semaphore>,
+    /// Replays that run or wait.
+    replay_places: Arc<Semaphore>,
+}
+
+pub(crate) enum Source {
+    Writer(Handle),
+    ReadOnly(Arc<Past>),
+}
+
+impl Source {
+    pub(crate) fn read_only(history: Arc<dyn History>) -> Source {
+        Source::ReadOnly(Arc::new(Past::offline(history)))
+    }
+}
+
+impl App {
+    pub(crate) fn new(source: Source, access: Access, limits: Limits, metrics: Arc<Metrics>) -> Arc<App> {
+        let permits = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
+        Arc::new(App {
+            source,
+            access,
+            limits,
+            metrics,
+            stopping: watch::Sender::new(false),
+            bodies: permits(limits.bytes_in_flight),
+            watchers: permits(limits.watchers),
+            parsers: permits(PARSERS),
+            replays: permits(limits.replays),
+            replay_places: permits(limits.replays.saturating_add(limits.waiting_replays)),
+        })
+    }
+
+    pub(crate) fn writer(&self) -> Result<&Handle, Problem> {
+        match &self.source {
+            Source::Writer(writer) => Ok(writer),
+            Source::ReadOnly(_) => Err(Problem::forbidden("this log is open only for reading")
+                .with_hint("send the change to a server that runs on a data directory")),
+        }
+    }
+
+    /// Fails while the writer is recovering.
+    pub(crate) fn past(&self) -> Result<Arc<Past>, Problem> {
+        match &self.source {
+            Source::Writer(writer) => Ok(writer.ready()?.0),
+            Source::ReadOnly(past) => Ok(past.clone()),
+        }
+    }
+
+    /// Returns once the log may have grown past `seq`.
+    pub(crate) async fn grows_past(&self, seq: Seq) {
+        match &self.source {
+            Source::Writer(writer) => writer.passes(seq).await,
+            Source::ReadOnly(_) => tokio::time::sleep(POLL).await,
+        }
+    }
+
+    /// Asks a bounded question of the state at a position, or of the present.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        at: Option<At>,
+        ask: impl FnOnce(&State, &dyn Lookup) -> usher_replay::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        match (&self.source, at) {
+            (Source::Writer(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
+            _ => self.replay(move |past| ask(&*past.state_at(past.locate(at, now())?.seq())?, past.lookup())).await,
+        }
+    }
+
+    /// Works on the log in the bounded pool, where admission does not feel it.
+    pub(crate) async fn replay<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Past) -> usher_replay::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let busy = |_| Problem::busy("replays", self.limits.replays, "reads of the past are running, and more wait");
+        let place = self.replay_places.clone().try_acquire_owned().map_err(busy)?;
+        let turn = turn(&self.replays).await;
+        let past = self.past()?;
+        Ok(blocking((place, turn), move || work(&past)).await??)
+    }
+
+    pub(crate) async fn parse<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        blocking(turn(&self.parsers).await, work).await?
+    }
+}
+
+/// `held` lasts as long as the work does, even if the client goes away.
+pub(crate) async fn blocking<T: Send + 'static>(
+    held: impl Send + 'static,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
+    let done = tokio::task::spawn_blocking(move || (work(), held).0).await;
+    done.map_err(|_| {
+        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request met a broken invariant")
+            .with_hint("this is a bug in usher; please report it with the server's output")
+    })
+}
+
+async fn turn(pool: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+    pool.clone().acquire_owned().await.expect("the semaphore is never closed")
+}

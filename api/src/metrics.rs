@@ -1,0 +1,116 @@
+//! What `/metrics` shows.
+
+use std::time::Duration;
+
+use axum::http::{Method, StatusCode};
+use prometheus_client::encoding::{EncodeLabelSet, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use usher_engine::State;
+
+use crate::writer::Tally;
+
+pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    requests: Family<RequestLabels, Counter>,
+    request_seconds: Histogram,
+    commit_seconds: Histogram,
+    commit_records: Histogram,
+    cycles: Counter,
+    admissions: Counter,
+    evictions: Counter,
+    pub(crate) failures: Counter,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Metrics {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            to: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            to.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("usher");
+        let to = &mut registry;
+        let seconds = || Histogram::new(exponential_buckets(0.000_125, 2.0, 18));
+        let records = Histogram::new(exponential_buckets(1.0, 4.0, 10));
+        Metrics {
+            requests: add(to, "requests", "Requests answered", Family::default()),
+            request_seconds: add(to, "request_seconds", "Time to answer a request", seconds()),
+            commit_seconds: add(to, "commit_seconds", "Time to apply, decide and sync a commit", seconds()),
+            commit_records: add(to, "commit_records", "Records in a commit", records),
+            cycles: add(to, "cycles", "Cycles logged", Counter::default()),
+            admissions: add(to, "admissions", "Workloads given quota", Counter::default()),
+            evictions: add(to, "evictions", "Workloads told to stop", Counter::default()),
+            failures: add(to, "writer_failures", "Times that the writer had to recover", Counter::default()),
+            registry,
+        }
+    }
+
+    pub(crate) fn answered(&self, method: &Method, route: &str, status: StatusCode, took: Duration) {
+        // A client chooses the method, and must not be able to mint labels.
+        let method = ["GET", "POST", "PUT", "DELETE"].into_iter().find(|known| method == known).unwrap_or("other");
+        self.requests.get_or_create(&RequestLabels { method, route: route.to_owned(), status: status.as_u16() }).inc();
+        self.request_seconds.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn committed(&self, tally: Tally, took: Duration) {
+        self.commit_seconds.observe(took.as_secs_f64());
+        self.commit_records.observe(tally.records as f64);
+        self.cycles.inc_by(tally.cycles);
+        self.admissions.inc_by(tally.admissions);
+        self.evictions.inc_by(tally.evictions);
+    }
+
+    pub(crate) fn render(&self, gauges: Option<&Registry>) -> String {
+        let mut out = String::new();
+        let mut registries = std::iter::once(&self.registry).chain(gauges);
+        registries
+            .try_for_each(|registry| text::encode_registry(&mut out, registry))
+            .and_then(|()| text::encode_eof(&mut out))
+            .expect("writing to a string cannot fail");
+        out
+    }
+}
+
+/// Made afresh for each scrape, so that a deleted queue leaves no series behind.
+pub(crate) fn gauges(state: &State) -> Registry {
+    let (waiting, running) = (Family::<QueueLabels, Gauge>::default(), Family::<QueueLabels, Gauge>::default());
+    for queue in state.quota_holders().filter(|holder| !holder.is_cohort) {
+        let labels = QueueLabels { queue: queue.name.into() };
+        waiting.get_or_create(&labels).set(queue.waiting as i64);
+        running.get_or_create(&labels).set(queue.holding as i64);
+    }
+    let mut registry = Registry::with_prefix("usher");
+    registry.register("waiting_workloads", "Workloads that wait in a ClusterQueue", waiting);
+    registry.register("running_workloads", "Workloads that hold a ClusterQueue's quota", running);
+    let position = state.position();
+    for (name, help, value) in
+        [("head_seq", "The last record", position.seq), ("head_cycle", "The last cycle", position.cycle)]
+    {
+        let gauge = Gauge::<i64>::default();
+        gauge.set(value as i64);
+        registry.register(name, help, gauge);
+    }
+    registry
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct RequestLabels {
+    method: &'static str,
+    route: String,
+    status: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct QueueLabels {
+    queue: String,
+}

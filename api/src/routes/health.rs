@@ -1,0 +1,41 @@
+//! For probes and scrapers.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use utoipa_axum::routes;
+
+use super::{Call, Routes};
+use crate::app::App;
+use crate::{Problem, metrics};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(scrape))
+}
+
+/// Whether the process answers.
+#[utoipa::path(get, path = "/healthz", tag = "server", security(()),
+    responses((status = 200, description = "It does", body = String)))]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the log is recovered and being served.
+#[utoipa::path(get, path = "/readyz", tag = "server", security(()),
+    responses((status = 200, description = "It is", body = String)))]
+async fn readyz(State(app): State<Arc<App>>, headers: axum::http::HeaderMap) -> Result<&'static str, Problem> {
+    // The cause may name the server's files, which a stranger has no need to learn.
+    let guarded = |cause| app.access.identify(&headers).map_or_else(|_| Problem::unavailable("not ready"), |_| cause);
+    app.past().map(|_| "ok\n").map_err(guarded)
+}
+
+/// Metrics for Prometheus.
+#[utoipa::path(get, path = "/metrics", tag = "server",
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
+async fn scrape(call: Call) -> impl IntoResponse {
+    // The counters matter most when the writer cannot answer.
+    let gauges = call.app.read(None, |state, _| Ok(metrics::gauges(state))).await.ok();
+    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], call.app.metrics.render(gauges.as_ref()))
+}

@@ -1,0 +1,54 @@
+//! The log itself: its head, its records and its cycles.
+
+use axum::Json;
+use usher_replay::query;
+use usher_replay::view::{CycleView, HeadView, Page, RecordView, ReplayView};
+use utoipa_axum::routes;
+
+use super::queries::{Position, Records};
+use super::{Call, Reply, Routes};
+use crate::{Problem, now};
+
+pub(super) fn routes() -> Routes {
+    [routes!(head), routes!(log), routes!(cycle), routes!(replay)].into_iter().fold(Routes::new(), Routes::routes)
+}
+
+/// Read the last record's number and chain hash, or resolve a position.
+#[utoipa::path(get, path = "/v1/head", tag = "log", params(Position),
+    responses((status = 200, description = "The head", body = HeadView)))]
+async fn head(call: Call<Position>) -> Reply<HeadView> {
+    let point = match (call.app.writer(), call.query.at) {
+        (Ok(writer), None) => writer.ready()?.1,
+        (_, at) => call.app.replay(move |past| past.locate(at, now())).await?,
+    };
+    Ok(Json(HeadView::of(point)))
+}
+
+/// List records, oldest first.
+#[utoipa::path(get, path = "/v1/log", tag = "log", params(Records),
+    responses((status = 200, description = "A page", body = Page<RecordView>)))]
+async fn log(call: Call<Records>) -> Reply<Page<RecordView>> {
+    let (question, scope) = (call.query.into(), call.caller.scope());
+    call.app.replay(move |past| query::records(past, &question, now(), &scope)).await.map(Json)
+}
+
+/// Read a cycle as it was recorded.
+#[utoipa::path(get, path = "/v1/cycles/{n}", tag = "log",
+    responses((status = 200, description = "The cycle", body = CycleView)))]
+async fn cycle(call: Call) -> Reply<CycleView> {
+    let (number, scope) = (number(&call)?, call.caller.scope());
+    call.app.replay(move |past| query::cycle(past, number, &scope)).await.map(Json)
+}
+
+/// Decide a cycle again, and compare.
+#[utoipa::path(get, path = "/v1/cycles/{n}/replay", tag = "log",
+    responses((status = 200, description = "Both decisions", body = ReplayView)))]
+async fn replay(call: Call) -> Reply<ReplayView> {
+    let (number, scope) = (number(&call)?, call.caller.scope());
+    call.app.replay(move |past| query::replay_cycle(past, number, &scope)).await.map(Json)
+}
+
+fn number(call: &Call) -> Result<u64, Problem> {
+    let text = call.segment("n");
+    text.parse().map_err(|_| Problem::in_field("cycle", format!("{text:?} is not a cycle's number")))
+}

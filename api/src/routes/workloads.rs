@@ -1,0 +1,86 @@
+//! Submitting and reading workloads.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::{IntoResponse, Response};
+use usher_engine::State;
+use usher_engine::model::{Change, Workload};
+use usher_manifests::{Names, Submission};
+use usher_replay::query;
+use usher_replay::view::{Page, RanksView, WorkloadView};
+use utoipa_axum::routes;
+
+use super::call::{SMALL_BODY, json, names};
+use super::queries::{Position, Workloads};
+use super::writing::Plan;
+use super::{Call, Reply, Routes};
+use crate::{Problem, Role};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(submit, list_workloads)).routes(routes!(get_workload)).routes(routes!(ranks))
+}
+
+/// Queue a workload.
+#[utoipa::path(post, path = "/v1/workloads", tag = "workloads", request_body = Submission, responses(
+    (status = 201, description = "The workload, with what its commit decided", body = WorkloadView),
+    (status = 200, description = "The same workload was there already", body = WorkloadView)))]
+async fn submit(mut call: Call) -> Result<Response, Problem> {
+    call.may_write(&[Role::Submitter])?;
+    let body = call.body().await?;
+    let idempotency = call.idempotency([&*body])?;
+    let names = names(idempotency.as_ref());
+    let change = match body.len() {
+        ..=SMALL_BODY => submission(&body, names)?,
+        _ => call.app.parse(move || submission(&body, names)).await?,
+    };
+    let Change::Submit { workload: Workload { key, .. }, .. } = &change else { unreachable!("a submission submits") };
+    call.caller.require_namespace(&key.namespace)?;
+    let (key, location) = (key.clone(), format!("/v1/workloads/{key}"));
+    let plan = Plan { changes: vec![change], idempotency, precondition: Some(is_no_edit), ..Plan::default() };
+    let (receipt, view) = call.write_and_show(plan, key).await?;
+    let status = if receipt.records.is_some() { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, [(LOCATION, location)], Json(view)).into_response())
+}
+
+/// List workloads, finished ones too, by namespace and name.
+#[utoipa::path(get, path = "/v1/workloads", tag = "workloads", params(Workloads),
+    responses((status = 200, description = "A page", body = Page<WorkloadView>)))]
+async fn list_workloads(call: Call<Workloads>) -> Reply<Page<WorkloadView>> {
+    call.query.namespace.iter().try_for_each(|namespace| call.caller.require_namespace(namespace))?;
+    let (at, question, scope) = (call.query.at, call.query.into(), call.caller.scope());
+    call.app.read(at, move |state, lookup| query::workloads(state, lookup, &question, &scope)).await.map(Json)
+}
+
+/// Read a workload.
+#[utoipa::path(get, path = "/v1/workloads/{namespace}/{name}", tag = "workloads", params(Position),
+    responses((status = 200, description = "The workload", body = WorkloadView)))]
+async fn get_workload(call: Call<Position>) -> Reply<WorkloadView> {
+    let (key, scope) = (call.key()?, call.caller.scope());
+    call.app.read(call.query.at, move |state, lookup| query::workload(state, lookup, &key, &scope)).await.map(Json)
+}
+
+/// Read where each pod of a workload runs.
+#[utoipa::path(get, path = "/v1/workloads/{namespace}/{name}/ranks", tag = "workloads", params(Position),
+    responses((status = 200, description = "The pods in rank order", body = RanksView)))]
+async fn ranks(call: Call<Position>) -> Reply<RanksView> {
+    let (key, scope) = (call.key()?, call.caller.scope());
+    call.app.read(call.query.at, move |state, lookup| query::ranks(state, lookup, &key, &scope)).await.map(Json)
+}
+
+fn submission(body: &[u8], mut names: Names) -> Result<Change, Problem> {
+    json::<Submission>(body)?.into_change(&mut names).map_err(|error| Problem::from(error).without_file())
+}
+
+/// A POST creates. The engine itself refuses another spec under the name of a finished workload.
+fn is_no_edit(state: &State, changes: &[Change]) -> Result<(), Problem> {
+    let [Change::Submit { workload: new, .. }] = changes else { return Ok(()) };
+    match state.workload(&new.key).map(|live| live.workload()) {
+        Some(old) if old.spec != new.spec || old.labels != new.labels => {
+            Err(Problem::new(StatusCode::CONFLICT, "it exists already, with another spec")
+                .with_hint("use another name, delete it first, or change it with PUT or /v1/apply")
+                .about(format!("Workload {}", new.key)))
+        }
+        _ => Ok(()),
+    }
+}

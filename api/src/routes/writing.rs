@@ -1,0 +1,191 @@
+//! The way of every write: to the writer and back, or for a retry, back out of the log.
+
+use std::cell::RefCell;
+use std::iter::Peekable;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use usher_engine::model::{Body, Change, Finished, Idempotency, Input, Key, Kind, Record, Seq};
+use usher_engine::{Action, Applied, Archive, Driver, Journal, Receipt, Request, State};
+use usher_manifests::Location;
+use usher_replay::view::WorkloadView;
+use usher_replay::{Lookup, Past, Rejection, query};
+
+use super::Call;
+use crate::writer::{Outcome, Precondition, Write};
+use crate::{Problem, now};
+
+/// A dry run copies the writer's state if it is no larger, and otherwise rebuilds it from the log.
+const WORKLOADS_COPIED: usize = 20_000;
+
+/// A request that has been read, and that its sender may make.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) changes: Vec<Change>,
+    /// Where each change came from, if from manifests.
+    pub(super) locations: Vec<Location>,
+    pub(super) idempotency: Option<Idempotency>,
+    pub(super) precondition: Option<Precondition>,
+}
+
+impl<Q> Call<Q> {
+    pub(super) async fn write(&self, plan: Plan) -> Result<Receipt, Problem> {
+        Ok(self.commit(plan, |_, _| ()).await?.receipt)
+    }
+
+    /// Also gives a workload as the write's commit left it.
+    pub(super) async fn write_and_show(&self, plan: Plan, key: Key) -> Result<(Receipt, WorkloadView), Problem> {
+        let scope = self.caller.scope();
+        let show = move |state: &State, lookup: &dyn Lookup| query::workload(state, lookup, &key, &scope);
+        let Committed { receipt, end, shown } = self.commit(plan, show.clone()).await?;
+        if let Some(Ok(view)) = shown {
+            return Ok((receipt, view));
+        }
+        let own_end = receipt.records.as_ref().map_or(end, |records| *records.end());
+        let view = self.app.replay(move |past| {
+            // A later request of the same commit may have deleted it.
+            let at = |seq| show(&*past.state_at(seq)?, past.lookup());
+            at(end).or_else(|_| at(own_end))
+        });
+        Ok((receipt, view.await?))
+    }
+
+    /// Checks the plan against a copy of the present state.
+    pub(super) async fn rehearse(&self, plan: Plan) -> Result<Receipt, Problem> {
+        let copy = |state: &State, _: &dyn Lookup| {
+            Ok((state.position().seq, (state.workload_count() <= WORKLOADS_COPIED).then(|| state.clone())))
+        };
+        let (at, copy) = self.app.read(None, copy).await?;
+        let checked = self.app.replay(move |past| {
+            let state = copy.map_or_else(|| usher_replay::restore(past.history(), at), Ok)?;
+            if let Some(Err(problem)) = plan.precondition.map(|holds| holds(&state, &plan.changes)) {
+                return Ok(Err(problem));
+            }
+            let mut journal = Unwritten { lookup: past.lookup(), at, failure: RefCell::default() };
+            let request = Request { time: now(), changes: plan.changes, ..Request::default() };
+            let receipt = Driver::resume(state).submit(request, &mut journal);
+            journal.failure.take().map_or(Ok(()), Err)?;
+            Ok(Ok(receipt.map_err(|refused| Rejection::new(refused, &plan.locations))?))
+        });
+        checked.await?
+    }
+
+    async fn commit<T: Send + 'static>(
+        &self,
+        Plan { changes, locations, idempotency, precondition }: Plan,
+        show: impl FnOnce(&State, &dyn Lookup) -> T + Send + 'static,
+    ) -> Result<Committed<T>, Problem> {
+        let write = Write { sender: self.caller.name.as_str().into(), idempotency, changes, precondition };
+        let answer = self.app.writer()?.write(write, |outcome, core| {
+            let head = core.head().seq();
+            let is_current = match &outcome {
+                Outcome::Done(_) => true,
+                Outcome::Retried { receipt, .. } => receipt.last == head,
+                _ => false,
+            };
+            (outcome, head, is_current.then(|| show(core.state(), &**core.catalogue())))
+        });
+        let (outcome, head, shown) = answer.await?;
+        match outcome {
+            Outcome::Done(receipt) => Ok(Committed { receipt, end: head, shown }),
+            Outcome::Retried { receipt, changes } => {
+                let first = self.app.replay(move |past| recall(past, receipt.first, &changes)).await?;
+                Ok(Committed { receipt: first, end: receipt.last, shown })
+            }
+            Outcome::Refused(refused) => Err(Problem::from(&*Rejection::new(refused, &locations))),
+            Outcome::Unmet(problem) => Err(problem),
+            Outcome::KeyReused => {
+                Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "this Idempotency-Key was used for another request")
+                    .with_field("Idempotency-Key")
+                    .with_hint("use a new key for each request, and the same one only to retry it"))
+            }
+        }
+    }
+}
+
+struct Committed<T> {
+    receipt: Receipt,
+    /// The last record of the commit that took the write.
+    end: Seq,
+    /// `None` if the state has moved on since.
+    shown: Option<T>,
+}
+
+/// The receipt that these changes got when they were logged, from record `first` on.
+fn recall(past: &Past, first: Seq, changes: &[Change]) -> usher_replay::Result<Receipt> {
+    let mut inputs = Vec::new();
+    for entry in past.history().records_after(first - 1)? {
+        let Body::Input { input, envelope } = entry?.record.body else { break };
+        inputs.push((input, envelope.creates));
+        if envelope.remaining == 0 {
+            break;
+        }
+    }
+    let records = Some(first..=first - 1 + inputs.len() as u64);
+    let mut inputs = inputs.into_iter().peekable();
+    Ok(Receipt { applied: changes.iter().flat_map(|change| recall_one(change, &mut inputs)).collect(), records })
+}
+
+/// Inputs are in the order of their changes, and a change that did nothing has none.
+fn recall_one(change: &Change, inputs: &mut Peekable<impl Iterator<Item = (Input, bool)>>) -> Vec<Applied> {
+    let mut own = std::iter::from_fn(|| inputs.next_if(|(input, _)| follows_from(input, change)));
+    let (kind, key) = match change {
+        Change::Apply(object) => (object.kind(), &object.key),
+        Change::Submit { workload, .. } => (Kind::Workload, &workload.key),
+        Change::Signal { workload, .. } => (Kind::Workload, workload),
+        Change::Delete { .. } | Change::DeleteOwned { .. } | Change::Settings(_) => {
+            let deleted = |(input, _)| match input {
+                Input::Delete { kind, key } => Some(Applied { kind, key, action: Action::Deleted }),
+                _ => None,
+            };
+            return own.filter_map(deleted).collect();
+        }
+    };
+    let action = match own.next() {
+        Some((_, true)) => Action::Created,
+        Some(_) => Action::Configured,
+        None => Action::Unchanged,
+    };
+    own.for_each(drop);
+    vec![Applied { kind, key: key.clone(), action }]
+}
+
+fn follows_from(input: &Input, change: &Change) -> bool {
+    match (input, change) {
+        (Input::Apply(logged), Change::Apply(object)) => **logged == *object,
+        (Input::Submit(logged), Change::Submit { workload, .. }) => logged.key == workload.key,
+        (Input::Adopt { workload: key, .. } | Input::Signal { workload: key, .. }, Change::Submit { workload, .. }) => {
+            *key == workload.key
+        }
+        (Input::Signal { workload: key, .. }, Change::Signal { workload, .. }) => key == workload,
+        (Input::Delete { kind, key }, Change::Delete { kind: asked, key: named }) => {
+            key == named && (kind == asked || (*kind, *asked) == (Kind::Workload, Kind::PodGroup))
+        }
+        (Input::Delete { kind: Kind::Workload, key }, Change::DeleteOwned { namespace, owner, keep }) => {
+            let is_owned = |suffix: &str| match suffix.strip_prefix('-') {
+                Some(replica) => replica.parse().is_ok_and(|replica: u32| replica >= *keep),
+                None => suffix.is_empty() && *keep == 0,
+            };
+            key.namespace == *namespace && key.name.strip_prefix(owner.name.as_str()).is_some_and(is_owned)
+        }
+        (Input::Settings(_), Change::Settings(_)) => true,
+        _ => false,
+    }
+}
+
+/// A dry run's journal.
+struct Unwritten<'a> {
+    lookup: &'a dyn Lookup,
+    at: Seq,
+    failure: RefCell<Option<usher_replay::Error>>,
+}
+
+impl Archive for Unwritten<'_> {
+    fn finished(&self, key: &Key) -> Option<Arc<Finished>> {
+        self.lookup.finished(key, self.at).map_err(|error| self.failure.replace(Some(error))).ok()?.map(Arc::new)
+    }
+}
+
+impl Journal for Unwritten<'_> {
+    fn append(&mut self, _: Record, _: Vec<Finished>) {}
+}

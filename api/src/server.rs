@@ -1,0 +1,209 @@
+//! Starting and stopping.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use tokio::sync::{Semaphore, oneshot};
+use tokio_rustls::TlsAcceptor;
+use usher_manifests::{Batch, Names, Reader};
+use usher_replay::Rejection;
+use usher_store::{Append, DataDir, History, MemoryLog, SaveSnapshot};
+
+use crate::access::Access;
+use crate::app::{App, Source};
+use crate::listen::Listener;
+use crate::metrics::Metrics;
+use crate::tokens::Keyring;
+use crate::wire::Report;
+use crate::writer::thread::{Running, Setup};
+use crate::writer::{Core, Opened, Outcome, Storage, Write};
+use crate::{Error, Limits, Problem, Tls, now, routes};
+
+pub struct Config {
+    pub log: Log,
+    /// Port 0 takes a free one. Without `tokens` it must be a loopback address.
+    pub listen: SocketAddr,
+    /// A file that [`crate::tokens::create`] wrote.
+    pub tokens: Option<PathBuf>,
+    pub tls: Option<Tls>,
+    /// Files and directories of manifests, applied as one request before any other. Their statuses are adopted.
+    pub apply: Vec<PathBuf>,
+    pub limits: Limits,
+}
+
+/// What a server serves.
+pub enum Log {
+    /// `index` is the data directory for the index. Without one, finished workloads stay in memory.
+    Writable { storage: Box<dyn Storage>, index: Option<PathBuf> },
+    /// Every write is refused.
+    ReadOnly(Arc<dyn History>),
+}
+
+/// A server that has its address and has recovered its log. It answers once it is run.
+pub struct Server {
+    socket: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    app: Arc<App>,
+    writer: Option<Running>,
+    applied: Report,
+}
+
+/// A server on threads of its own. Dropping it stops it.
+pub struct Background {
+    url: String,
+    running: Option<(oneshot::Sender<()>, JoinHandle<Result<(), Error>>)>,
+}
+
+impl Config {
+    /// On a free port of loopback, with no tokens.
+    pub fn new(log: Log) -> Config {
+        let listen = SocketAddr::from(([127, 0, 0, 1], 0));
+        Config { log, listen, tokens: None, tls: None, apply: Vec::new(), limits: Limits::default() }
+    }
+}
+
+impl Log {
+    /// A data directory, which is made if need be.
+    pub fn directory(path: impl Into<PathBuf>) -> Log {
+        let path = path.into();
+        Log::Writable { storage: Box::new(DataDir::new(&path)), index: Some(path) }
+    }
+
+    /// The two ends of a log that is open already, and may be empty.
+    pub fn opened(log: impl Append + 'static, history: impl SaveSnapshot + 'static) -> Log {
+        Log::Writable {
+            storage: Box::new(Opened { log: Some(Box::new(log)), history: Arc::new(history) }),
+            index: None,
+        }
+    }
+
+    /// A new log that ends with the process.
+    pub fn memory() -> Log {
+        let log = MemoryLog::default();
+        let history = log.history();
+        Log::opened(log, history)
+    }
+}
+
+impl Server {
+    /// Blocks while the log is recovered. All else that can fail is checked before the log is touched.
+    pub fn start(config: Config) -> Result<Server, Error> {
+        let Config { log, listen, tokens, tls, apply, limits } = config;
+        let is_loopback = listen.ip().to_canonical().is_loopback();
+        let access = match tokens {
+            Some(file) => Access::Tokens(Keyring::open(&file)?),
+            None if is_loopback => Access::local(),
+            None => return Err(Error::Exposed { address: listen }),
+        };
+        let tls = tls.as_ref().map(Tls::acceptor).transpose()?;
+        if tls.is_none() && !is_loopback {
+            tracing::warn!("without TLS, tokens cross the network in the clear");
+        }
+        let batch = read_files(&apply).map_err(|error| Error::Refused(error.into()))?;
+        let (socket, address) = bind(listen).map_err(|cause| Error::Listen { address: listen, cause })?;
+        let metrics = Arc::new(Metrics::new());
+        let (source, writer, applied) = match log {
+            Log::ReadOnly(history) if apply.is_empty() => (Source::read_only(history), None, Report::default()),
+            Log::ReadOnly(_) => return Err(Error::file(&apply[0], "cannot be applied to a log that is only read")),
+            Log::Writable { storage, index } => {
+                let mut setup = Setup { storage, index, metrics: metrics.clone() };
+                let (core, applied) = apply_first(setup.open()?, batch)?;
+                let (handle, running) = setup.spawn(core, limits.queue_depth);
+                (Source::Writer(handle), Some(running), applied)
+            }
+        };
+        Ok(Server { socket, address, tls, app: App::new(source, access, limits, metrics), writer, applied })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    /// What became of [`Config::apply`].
+    pub fn applied(&self) -> &Report {
+        &self.applied
+    }
+
+    /// Serves until `shutdown`. Then it ends the requests in progress, saves a snapshot and closes the index.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        let Server { socket, address, tls, app, writer, .. } = self;
+        let socket = tokio::net::TcpListener::from_std(socket).map_err(|cause| Error::Listen { address, cause })?;
+        let listener = Listener { socket, tls, room: Arc::new(Semaphore::new(app.limits.connections)) };
+        let stop = async {
+            shutdown.await;
+            app.stopping.send_replace(true);
+        };
+        listener.serve(routes::router(app.clone()), stop).await;
+        let Some(mut writer) = writer else { return Ok(()) };
+        tokio::task::spawn_blocking(move || writer.stop()).await.unwrap_or(Err(Error::Panicked))
+    }
+
+    /// For callers with no async runtime.
+    pub fn spawn(self) -> Background {
+        let (url, address, (stop, stopped)) = (self.url(), self.address, oneshot::channel());
+        let thread = std::thread::spawn(move || {
+            let runtime = tokio::runtime::Runtime::new().map_err(|cause| Error::Listen { address, cause })?;
+            runtime.block_on(self.run(async { drop(stopped.await) }))
+        });
+        Background { url, running: Some((stop, thread)) }
+    }
+}
+
+impl Background {
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn stop(mut self) -> Result<(), Error> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        let Some((stop, thread)) = self.running.take() else { return Ok(()) };
+        drop(stop);
+        thread.join().unwrap_or(Err(Error::Panicked))
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Err(error) = self.end() {
+            tracing::warn!(%error, "the server did not stop cleanly");
+        }
+    }
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
+    let socket = TcpListener::bind(address)?;
+    socket.set_nonblocking(true)?;
+    socket.local_addr().map(|bound| (socket, bound))
+}
+
+fn read_files(paths: &[PathBuf]) -> Result<Batch, usher_manifests::Error> {
+    // One seed, so that a restart with the same files mints the same names and adds nothing.
+    let mut names = Names::new(0);
+    let mut reader = Reader::new(&mut names);
+    paths.iter().try_for_each(|path| reader.read_path(path))?;
+    reader.finish()
+}
+
+fn apply_first(core: Core, batch: Batch) -> Result<(Core, Report), Error> {
+    let report = Report::of(&batch);
+    if batch.items.is_empty() {
+        return Ok((core, report));
+    }
+    let (changes, locations) = usher_replay::changes(batch.items);
+    let (core, mut commit) = core.commit(now(), vec![Write { changes, ..Write::default() }])?;
+    match commit.outcomes.pop() {
+        Some(Outcome::Done(receipt)) => Ok((core, report.with(receipt))),
+        Some(Outcome::Refused(refused)) => Err(Error::Refused(Problem::from(&*Rejection::new(refused, &locations)))),
+        _ => unreachable!("a write with no key and no precondition is done or refused"),
+    }
+}

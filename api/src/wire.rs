@@ -1,0 +1,176 @@
+//! The bodies and options of writes. What reads give is in `usher_replay::view`.
+
+use serde::{Deserialize, Serialize};
+use usher_engine::model::Seq;
+use usher_manifests::Batch;
+use utoipa::{IntoParams, ToSchema};
+
+/// How manifests are applied or deleted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ApplyOptions {
+    /// Checks the request and writes nothing.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Takes over each Workload's status, admission included. Only for an admin.
+    #[serde(default)]
+    pub adopt: bool,
+    /// For objects that name none; otherwise `default`.
+    pub namespace: Option<String>,
+    /// What messages call the body.
+    pub file: Option<String>,
+}
+
+/// What a request did to each object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub items: Vec<Applied>,
+    pub notices: Vec<Notice>,
+    pub skipped: Vec<Skipped>,
+    /// The request's last record, or null if nothing was written.
+    pub seq: Option<Seq>,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Applied {
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Created,
+    Configured,
+    Deleted,
+    Unchanged,
+}
+
+/// A setting that affects scheduling and is not honoured.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Notice {
+    pub file: String,
+    pub line: Option<u32>,
+    pub object: String,
+    pub field: String,
+    pub message: String,
+}
+
+/// An object that gave no change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Skipped {
+    pub file: String,
+    pub line: Option<u32>,
+    pub kind: String,
+    pub name: String,
+    pub why: String,
+}
+
+/// Where given, these must be the workload's present ones, or the call gets 409.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Guard {
+    pub uid: Option<String>,
+    pub attempt: Option<u32>,
+}
+
+/// `uid` and `attempt` are as in `Guard`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Finish {
+    pub uid: Option<String>,
+    pub attempt: Option<u32>,
+    /// `Succeeded` if left out.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+}
+
+/// `uid` and `attempt` are as in `Guard`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ready {
+    pub uid: Option<String>,
+    pub attempt: Option<u32>,
+    /// True if left out.
+    pub ready: Option<bool>,
+}
+
+/// `uid` and `attempt` are as in `Guard`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Check {
+    pub uid: Option<String>,
+    pub attempt: Option<u32>,
+    /// `Ready` if left out.
+    pub state: Option<CheckState>,
+    /// With `Retry`, how long the workload waits before it is queued again, such as `5m`.
+    pub retry_after: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum CheckState {
+    Pending,
+    Ready,
+    Retry,
+    Rejected,
+}
+
+/// A PUT replaces them all, so one that is left out becomes false.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Settings {
+    /// No cycles run, and another scheduler's decisions arrive as inputs.
+    #[serde(default)]
+    pub observe: bool,
+    /// An evicted workload keeps its quota past its grace period, until it is reported stopped.
+    #[serde(default)]
+    pub wait_for_stop: bool,
+    /// The record at which they were read or written. A PUT ignores it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Seq>,
+}
+
+impl Report {
+    /// What was left out of a batch, before anything is applied.
+    pub(crate) fn of(batch: &Batch) -> Report {
+        let notices =
+            batch.notices.iter().cloned().map(|usher_manifests::Notice { location, object, field, message }| Notice {
+                file: location.file.to_string(),
+                line: location.line,
+                object,
+                field,
+                message,
+            });
+        let skipped = batch.skipped.iter().cloned().map(|usher_manifests::Skipped { location, kind, name, why }| {
+            Skipped { file: location.file.to_string(), line: location.line, kind, name, why }
+        });
+        Report { notices: notices.collect(), skipped: skipped.collect(), ..Report::default() }
+    }
+
+    pub(crate) fn with(self, receipt: usher_engine::Receipt) -> Report {
+        let items = receipt.applied.into_iter().map(|usher_engine::Applied { kind, key, action }| Applied {
+            kind: kind.to_string(),
+            namespace: kind.is_namespaced().then(|| key.namespace.into()),
+            name: key.name.into(),
+            action: match action {
+                usher_engine::Action::Created => Action::Created,
+                usher_engine::Action::Configured => Action::Configured,
+                usher_engine::Action::Deleted => Action::Deleted,
+                usher_engine::Action::Unchanged => Action::Unchanged,
+            },
+        });
+        let seq = receipt.records.filter(|_| !self.dry_run).map(|records| *records.end());
+        Report { items: items.collect(), seq, ..self }
+    }
+}

@@ -1,0 +1,168 @@
+//! Groups of writes in, durable outcomes out.
+
+use std::sync::Arc;
+
+use usher_engine::model::{Change, Digest, Fact, Idempotency, Name, Seq, Timestamp};
+use usher_engine::{Driver, Receipt, Refused, Request, State};
+use usher_store::{Batch, Point, SaveSnapshot, StateAt, snapshot_due};
+
+use super::Catalogue;
+use super::journal::LogJournal;
+use crate::{Error, Problem};
+
+/// The cycles of one commit, beyond two for each of its writes. Any that remain run in the next.
+const CYCLES: usize = 256;
+
+/// A log's writer and the state that the log folds into.
+pub struct Core {
+    pub(super) driver: Driver,
+    pub(super) journal: LogJournal,
+    pub(super) history: Arc<dyn SaveSnapshot>,
+    pub(super) cycles_remain: bool,
+    /// The last snapshot's position, and how many bytes had been appended by then.
+    pub(super) snapshot_mark: (Seq, u64),
+}
+
+/// Changes that are logged whole or not at all.
+#[derive(Clone, Default)]
+pub struct Write {
+    pub sender: Name,
+    pub idempotency: Option<Idempotency>,
+    pub changes: Vec<Change>,
+    pub precondition: Option<Precondition>,
+}
+
+/// A check against the state just as the changes would find it.
+pub type Precondition = fn(&State, &[Change]) -> Result<(), Problem>;
+
+#[derive(Debug)]
+pub enum Outcome {
+    Done(Receipt),
+    Refused(Refused),
+    Unmet(Problem),
+    /// The same write was logged before. Its changes come back unused.
+    Retried {
+        receipt: usher_store::Receipt,
+        changes: Vec<Change>,
+    },
+    /// Its idempotency key belongs to another write.
+    KeyReused,
+}
+
+/// What has become durable.
+#[derive(Debug)]
+pub struct Commit {
+    /// One for each write, in order.
+    pub outcomes: Vec<Outcome>,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub records: u64,
+    pub cycles: u64,
+    pub admissions: u64,
+    pub evictions: u64,
+}
+
+/// A state that any thread may save.
+pub struct Snapshot {
+    history: Arc<dyn SaveSnapshot>,
+    point: Point,
+    digest: Digest,
+    facts: Vec<Fact>,
+}
+
+impl Core {
+    /// Applies the writes, runs cycles and makes it all durable. A failure takes the core with it, because its state
+    /// is then ahead of the log. Whether the writes were logged is unknown until [`Core::open`] has run again.
+    pub fn commit(mut self, now: Timestamp, writes: Vec<Write>) -> Result<(Core, Commit), Error> {
+        let cycles = CYCLES + 2 * writes.len();
+        let mut outcomes: Vec<Outcome> = writes.into_iter().map(|write| self.take(now, write)).collect();
+        self.driver.tick(now, &mut self.journal);
+        self.cycles_remain = (0..cycles).all(|_| self.driver.cycle(&mut self.journal));
+        let tally = self.journal.commit()?;
+        for outcome in &mut outcomes {
+            if let Outcome::Retried { receipt, .. } = outcome {
+                // The first try may be of this same commit, whose end was still open.
+                receipt.last = receipt.last.min(self.head().seq());
+            }
+        }
+        Ok((self, Commit { outcomes, tally }))
+    }
+
+    /// When [`Core::commit`] next has work though nobody writes. It may be long past.
+    pub fn next_work(&self) -> Option<Timestamp> {
+        let state = self.state();
+        let deadline = state.next_deadline().filter(|&deadline| deadline > state.position().time);
+        if self.cycles_remain { Some(Timestamp::MIN) } else { deadline }
+    }
+
+    /// Never ahead of what is durable.
+    pub fn state(&self) -> &State {
+        self.driver.state()
+    }
+
+    pub fn head(&self) -> Point {
+        self.journal.log.end()
+    }
+
+    pub fn history(&self) -> &Arc<dyn SaveSnapshot> {
+        &self.history
+    }
+
+    pub fn catalogue(&self) -> &Arc<Catalogue> {
+        &self.journal.catalogue
+    }
+
+    /// The records not yet handed out for [`Catalogue::index`], if there are at least `least` of them.
+    pub fn take_batch(&mut self, least: u64) -> Option<Batch> {
+        let batch = self.journal.batch.as_mut().filter(|batch| batch.records() >= least.max(1))?;
+        Some(std::mem::replace(batch, Batch::after(batch.end())))
+    }
+
+    /// `last_size` is what [`Snapshot::save`] last returned, or 0.
+    pub fn is_snapshot_due(&self, last_size: u64) -> bool {
+        let (seq, bytes) = self.snapshot_mark;
+        snapshot_due(self.head().seq() - seq, self.journal.log.appended_bytes() - bytes, last_size)
+    }
+
+    /// `None` if nothing was logged since the last one.
+    pub fn snapshot(&mut self) -> Option<Snapshot> {
+        let point = Some(self.head()).filter(|head| head.seq() > self.snapshot_mark.0)?;
+        self.snapshot_mark = (point.seq(), self.journal.log.appended_bytes());
+        let digest = self.driver.digest();
+        Some(Snapshot { history: self.history.clone(), point, digest, facts: self.state().facts().collect() })
+    }
+
+    /// Makes the index durable, unless a reader still holds the catalogue, and then gives up the log.
+    pub fn close(self) -> usher_store::Result<()> {
+        Arc::into_inner(self.journal.catalogue).map_or(Ok(()), Catalogue::close)
+    }
+
+    fn take(&mut self, now: Timestamp, write: Write) -> Outcome {
+        let Write { sender, idempotency, changes, precondition } = write;
+        let time = now.max(self.state().position().time);
+        if let Some(used) = &idempotency
+            && let Some(receipt) = self.journal.receipt(&used.key, time)
+        {
+            return if receipt.request == used.request {
+                Outcome::Retried { receipt, changes }
+            } else {
+                Outcome::KeyReused
+            };
+        }
+        if let Some(Err(problem)) = precondition.map(|holds| holds(self.state(), &changes)) {
+            return Outcome::Unmet(problem);
+        }
+        let request = Request { time, sender, idempotency, changes };
+        self.driver.submit(request, &mut self.journal).map_or_else(Outcome::Refused, Outcome::Done)
+    }
+}
+
+impl Snapshot {
+    /// Returns its size in bytes.
+    pub fn save(self) -> usher_store::Result<u64> {
+        self.history.save_snapshot(StateAt::new(self.point, self.digest, self.facts))
+    }
+}
