@@ -1,0 +1,177 @@
+use std::io::Write;
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, RwLock};
+
+use usher_api::Limits;
+use usher_engine::model::{Digest, LogId, Record};
+use usher_store::{Append, Frames, History, MemoryHistory, MemoryLog, Point, Result, Snapshot, Target};
+
+use super::*;
+
+fn limited(limits: Limits, log: Log) -> Site {
+    Site::start(Config { limits, ..Config::new(log) }, None)
+}
+
+fn padded(text: &str, length: usize) -> String {
+    text.to_owned() + &" ".repeat(length - text.len())
+}
+
+#[track_caller]
+fn assert_busy(answer: &Answer, limit: &str) {
+    assert_eq!(answer.problem(429).limit.as_deref(), Some(limit));
+    assert_eq!(answer.headers["retry-after"], "1");
+}
+
+#[test]
+fn bodies() {
+    let site = limited(Limits { body_bytes: 200, manifest_bytes: 2000, ..Limits::default() }, Log::memory());
+    let cases = [
+        ("POST /v1/apply", cluster(4), 2000, "manifestBytes"),
+        ("POST /v1/workloads", submission("a/w", 1), 200, "bodyBytes"),
+    ];
+    for (line, body, limit, name) in cases {
+        assert!(site.call(line, &[], &padded(&body, limit)).status < 300);
+        for headers in [&[][..], &[("Transfer-Encoding", "chunked")]] {
+            assert_eq!(site.call(line, headers, &padded(&body, limit + 1)).problem(413).limit.as_deref(), Some(name));
+        }
+    }
+    assert_eq!(refusal(site.apply(&padded("", 8 << 20))).status, 413);
+}
+
+#[test]
+fn bytes_in_flight() {
+    const FREE: usize = 16 << 10;
+    let site = limited(Limits { bytes_in_flight: 1000, ..Limits::default() }, Log::memory());
+    let post = |length| site.call("POST /v1/apply", &[], &padded(&cluster(4), FREE + length));
+    assert_eq!(post(1000).status, 200);
+    assert_busy(&post(1001), "bytesInFlight");
+
+    let mut slow = TcpStream::connect(site.server.url().trim_start_matches("http://")).unwrap();
+    write!(
+        slow,
+        "POST /v1/apply HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99999\r\n\r\n{}",
+        padded("", FREE + 400)
+    )
+    .unwrap();
+    std::thread::sleep(Duration::from_millis(200));
+    eventually(|| post(1000).status == 429);
+    drop(slow);
+    eventually(|| post(1000).status == 200);
+}
+
+#[test]
+fn page_size() {
+    let (site, most) = (Site::new(), usher_replay::query::PAGE_LIMIT);
+    for list in ["workloads", "nodes", "quotas", "log"] {
+        let get = |limit| site.call(&format!("GET /v1/{list}?limit={limit}"), &[], "");
+        assert_eq!((get(most).status, get(most + 1).problem(400).field.as_deref()), (200, Some("limit")));
+    }
+}
+
+#[test]
+fn watchers() {
+    let site = limited(Limits { watchers: 2, ..Limits::default() }, Log::memory());
+    let open = [site.client.watch(None).unwrap(), site.client.watch(None).unwrap()];
+    assert_busy(&site.call("GET /v1/watch", &[], ""), "watchers");
+    drop(open);
+    eventually(|| site.call("GET /v1/watch", &[], "").status == 200);
+}
+
+#[test]
+fn queue_depth() {
+    let (log, gate) = (MemoryLog::default(), Gate::default());
+    let history = log.history();
+    let site = limited(Limits { queue_depth: 2, ..Limits::default() }, Log::opened(Gated(log, gate.clone()), history));
+    let post = |index| site.call("POST /v1/workloads", &[], &submission(&format!("a/w{index}"), 1));
+    assert_eq!(gate.crowd(3, "queueDepth", post), [201, 201, 201, 429]);
+}
+
+#[test]
+fn replays() {
+    let (log, gate) = (MemoryLog::default(), Gate::default());
+    let history = log.history();
+    Site::start(Config::new(Log::opened(log, history.clone())), None).server.stop().unwrap();
+    let limits = Limits { replays: 1, waiting_replays: 1, ..Limits::default() };
+    let site = limited(limits, Log::ReadOnly(Arc::new(Gated(history, gate.clone()))));
+    assert_eq!(gate.crowd(2, "replays", |_| site.call("GET /v1/head?at=1", &[], "")), [200, 200, 429]);
+}
+
+/// Holds up a log's commits or reads.
+#[derive(Clone, Default)]
+struct Gate(Arc<(RwLock<()>, AtomicUsize)>);
+
+struct Gated<T>(T, Gate);
+
+impl Gate {
+    fn pass(&self) {
+        self.0.1.fetch_add(1, SeqCst);
+        drop(self.0.0.read().unwrap());
+    }
+
+    /// Lets one request reach the closed gate, sends `more`, and opens once one is refused. Gives all the statuses.
+    fn crowd(&self, more: usize, limit: &str, send: impl Fn(usize) -> Answer + Sync) -> Vec<u16> {
+        std::thread::scope(|scope| {
+            let (closed, arrived, send) = (self.0.0.write().unwrap(), self.0.1.load(SeqCst), &send);
+            let mut threads = vec![scope.spawn(|| send(0))];
+            eventually(|| self.0.1.load(SeqCst) > arrived);
+            threads.extend((1..=more).map(|index| scope.spawn(move || send(index))));
+            eventually(|| threads.iter().any(|thread| thread.is_finished()));
+            drop(closed);
+            let mut answers: Vec<Answer> = threads.into_iter().map(|thread| thread.join().unwrap()).collect();
+            answers.sort_by_key(|answer| answer.status);
+            assert_busy(&answers[more], limit);
+            answers.iter().map(|answer| answer.status).collect()
+        })
+    }
+}
+
+impl Append for Gated<MemoryLog> {
+    fn end(&self) -> Point {
+        self.0.end()
+    }
+
+    fn append(&mut self, record: &Record) -> Result<Digest> {
+        self.0.append(record)
+    }
+
+    fn append_stored(&mut self, format: usher_migrations::Format, record: &[u8]) -> Result<Digest> {
+        self.0.append_stored(format, record)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.1.pass();
+        self.0.commit()
+    }
+
+    fn appended_bytes(&self) -> u64 {
+        self.0.appended_bytes()
+    }
+}
+
+impl History for Gated<MemoryHistory> {
+    fn log_id(&self) -> LogId {
+        self.0.log_id()
+    }
+
+    fn first(&self) -> Result<Point> {
+        self.0.first()
+    }
+
+    fn last(&self) -> Result<Point> {
+        self.0.last()
+    }
+
+    fn snapshots(&self) -> Result<Vec<u64>> {
+        self.0.snapshots()
+    }
+
+    fn open_snapshot(&self, seq: u64) -> Result<Snapshot> {
+        self.0.open_snapshot(seq)
+    }
+
+    fn frames(&self, target: Target) -> Result<Frames> {
+        self.1.pass();
+        self.0.frames(target)
+    }
+}
