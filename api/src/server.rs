@@ -54,8 +54,10 @@ pub struct Server {
 /// A server on threads of its own. Dropping it stops it.
 pub struct Background {
     url: String,
-    running: Option<(oneshot::Sender<()>, JoinHandle<Result<(), Error>>)>,
+    running: Option<(oneshot::Sender<()>, Serving)>,
 }
+
+type Serving = JoinHandle<Result<(), Error>>;
 
 impl Config {
     /// On a free port of loopback, with no tokens.

@@ -42,7 +42,7 @@ pub fn revoke(file: &Path, name: &str) -> Result<(), Error> {
 /// The tokens of a file, read again whenever it changes.
 pub(crate) struct Keyring {
     file: PathBuf,
-    known: Mutex<(Option<Stamp>, HashMap<blake3::Hash, Arc<Principal>>)>,
+    known: Mutex<(Option<Stamp>, Holders)>,
 }
 
 impl Keyring {
@@ -79,13 +79,14 @@ struct Entry {
 }
 
 type Stamp = (SystemTime, u64);
+type Holders = HashMap<blake3::Hash, Arc<Principal>>;
 
 fn stamp(file: &Path) -> Option<Stamp> {
     let metadata = fs::metadata(file).ok()?;
     Some((metadata.modified().ok()?, metadata.len()))
 }
 
-fn by_hash(tokens: Vec<(blake3::Hash, Principal)>) -> HashMap<blake3::Hash, Arc<Principal>> {
+fn by_hash(tokens: Vec<(blake3::Hash, Principal)>) -> Holders {
     tokens.into_iter().map(|(hash, principal)| (hash, Arc::new(principal))).collect()
 }
 
