@@ -54,7 +54,7 @@ impl State {
             to_refit.iter().for_each(|&id| self.review(id));
             self.unsettled.wake_all = true;
         }
-        to_refit.into_iter().for_each(|id| self.refit(id));
+        self.refit(&to_refit);
         self.unsettled.replant = true;
     }
 
@@ -161,16 +161,19 @@ impl State {
         })
     }
 
-    /// Sets each waiting class against the queue's new flavors and resources.
-    fn refit(&mut self, id: QueueId) {
-        let classes: Vec<ClassId> =
-            self.queues[id].lanes.values().flat_map(|lane| lane.places()).map(|place| place.class).collect();
-        for class in classes {
-            let first = &self.workloads[self.classes[class].first.id];
-            let parts = self.fitting(&self.classes[class].shape, id, first).parts();
-            self.classes.set_parts(class, parts);
+    /// Sets each waiting class against its queue's new flavors and resources, also one that has left its lane.
+    fn refit(&mut self, queues: &BTreeSet<QueueId>) {
+        if queues.is_empty() {
+            return;
         }
-        self.classes.refresh_floors(&mut self.queues[id]);
+        let classes = self.classes.all().filter(|class| queues.contains(&class.key.queue));
+        let classes: Vec<ClassId> = classes.filter_map(|class| self.workloads[class.first.id].links.class).collect();
+        for id in classes {
+            let class = &self.classes[id];
+            let parts = self.fitting(&class.shape, class.key.queue, &self.workloads[class.first.id]).parts();
+            self.classes.set_parts(id, parts);
+        }
+        queues.iter().for_each(|&id| self.classes.refresh_floors(&mut self.queues[id]));
     }
 }
 
