@@ -194,7 +194,7 @@ impl<'a> Round<'a> {
             self.state.workloads[id].placements().for_each(|old| self.granted_nodes.remove(old));
             admission.placements().for_each(|new| self.granted_nodes.add(new));
         }
-        fits_nodes(&mut self.granted_nodes, placed)
+        fits_nodes(&self.granted_nodes, placed)
     }
 
     fn admit(&mut self, head: &Head, evaluation: &mut Evaluation) -> HeadOutcome {

@@ -1,5 +1,7 @@
 //! The working copy of quota and nodes on which one head is tried out.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 
 use crate::model::Placement;
@@ -67,19 +69,28 @@ pub(super) struct Placed<'a> {
     pub(super) replaces: Option<&'a Placement>,
 }
 
-pub(super) fn occupy_nodes(sketch: &mut Sketch, placed: &[Placed]) {
-    for Placed { placement, replaces, .. } in placed {
-        replaces.iter().for_each(|old| sketch.remove(old));
-        sketch.add(placement);
+impl Placed<'_> {
+    /// The ranks past those that are charged already.
+    fn added(&self) -> Cow<'_, Placement> {
+        let Some(old) = self.replaces else { return Cow::Borrowed(&self.placement) };
+        let mut to_skip: u32 = old.runs.iter().map(|run| run.pods).sum();
+        let mut added = self.placement.clone();
+        added.runs.retain_mut(|run| {
+            let skipped = run.pods.min(to_skip);
+            to_skip -= skipped;
+            run.pods -= skipped;
+            run.pods > 0
+        });
+        Cow::Owned(added)
     }
 }
 
-pub(super) fn fits_nodes(sketch: &mut Sketch, placed: &[Placed]) -> bool {
-    if placed.is_empty() {
-        return true;
-    }
-    placed.iter().filter_map(|placed| placed.replaces).for_each(|old| sketch.remove(old));
-    let fits = sketch.fits(placed.iter().map(|placed| &placed.placement));
-    placed.iter().filter_map(|placed| placed.replaces).for_each(|old| sketch.add(old));
-    fits
+pub(super) fn occupy_nodes(sketch: &mut Sketch, placed: &[Placed]) {
+    placed.iter().for_each(|placed| sketch.add(&placed.added()));
+}
+
+/// Pods that already run are not asked about: their node may have shrunk, or be unknown.
+pub(super) fn fits_nodes(sketch: &Sketch, placed: &[Placed]) -> bool {
+    let added: SmallVec<[_; 2]> = placed.iter().map(Placed::added).collect();
+    added.is_empty() || sketch.fits(added.iter().map(|added| &**added))
 }
