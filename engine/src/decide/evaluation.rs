@@ -89,14 +89,14 @@ pub(super) fn at_size<'a>(
     evaluation
 }
 
-/// `Err` if a PodSet has two flavors that would both place it.
+/// `Err` if a PodSet has two flavors that would both place it, or must add to a placement whose topology is gone.
 pub(super) fn to_place<'a>(
     state: &'a State,
     head: &Head<'a>,
     counts: &[u32],
     choices: &[Choice],
 ) -> Result<Option<ToPlace<'a>>, ()> {
-    if !head.queue.places {
+    if !head.queue.places && head.entry.placements().next().is_none() {
         return Ok(None);
     }
     let mut to_place =
@@ -110,8 +110,11 @@ pub(super) fn to_place<'a>(
             }
             (Nodes::Anywhere | Nodes::AfterChecks, None) => None,
         };
-        let Some(flavor) = flavor else { continue };
         let kept = held.and_then(|held| held.placement.placement()).map(|placement| Kept { placement, failed: &[] });
+        if flavor.is_none() && kept.is_some() && counts[index] > 0 {
+            return Err(());
+        }
+        let Some(flavor) = flavor else { continue };
         to_place.gang.members.push(Member {
             flavor,
             count: counts[index] + held.map_or(0, |held| held.count),
