@@ -42,6 +42,8 @@ impl Shape {
         let spec = &workload.spec;
         let ranges = catalog.limit_ranges(&workload.key.namespace);
         let (mut overflow, mut violation) = (None, None);
+        let done: u64 = spec.pod_sets.iter().map(|pod_set| u64::from(pod_set.reclaimable)).sum();
+        let min_total = u64::from(spec.min_total.unwrap_or(0)).saturating_sub(done).max(1);
         let mut fingerprint = 0;
         let mut pod_sets = Vec::with_capacity(spec.pod_sets.len());
         for pod_set in &spec.pod_sets {
@@ -52,15 +54,15 @@ impl Shape {
                 overflow = Some(Box::new(Name::default()));
             }
             let shape = PodShape::new(pod_set, amounts.unwrap_or_default());
-            let own = (&shape.name, shape.count, pod_set.min_count, &pod_set.topology, &shape.of_quota, pod.identity());
-            fingerprint = hasher.hash(Sort::Shape, &(fingerprint, own, spec.min_total, &spec.topology)).as_u128();
+            let amounts = (&shape.of_quota, &shape.on_node);
+            let own = (&shape.name, shape.count, pod_set.min_count, &pod_set.topology, amounts, pod.identity());
+            fingerprint = hasher.hash(Sort::Shape, &(fingerprint, own, min_total, &spec.topology)).as_u128();
             pod_sets.push(shape);
         }
         let total = pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum();
-        let done: u64 = spec.pod_sets.iter().map(|pod_set| u64::from(pod_set.reclaimable)).sum();
         Shape {
             fingerprint,
-            min_total: u64::from(spec.min_total.unwrap_or(0)).saturating_sub(done).max(1).min(total),
+            min_total: min_total.min(total),
             whole: spec.topology.clone().map(Box::new),
             overflow: overflow.or_else(|| overflowing_total(&pod_sets)),
             violation,
