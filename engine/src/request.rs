@@ -227,11 +227,10 @@ impl<'a> Draft<'a> {
         let has_children = || {
             crate::state::specs!(self.state.catalog, VolcanoQueue).any(|(_, queue)| queue.parent.as_ref() == Some(name))
         };
+        let is_leaf = self.state.volcano.queue(name).is_some();
         match spec!(self, VolcanoQueue, &Key::global(name.clone())) {
             Some(queue) if queue.closed => Err(Problem::QueueClosed(name.clone())),
-            _ if name == ROOT_QUEUE || (self.state.queues.find(name).is_none() && has_children()) => {
-                Err(Problem::QueueNotLeaf(name.clone()))
-            }
+            _ if name == ROOT_QUEUE || (!is_leaf && has_children()) => Err(Problem::QueueNotLeaf(name.clone())),
             _ => Ok(()),
         }
     }
