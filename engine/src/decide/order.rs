@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use super::account::OrderRule;
+use super::account::{HeadOutcome, OrderRule};
 use super::round::{Contender, Round, Turn};
 use crate::quota::{Ledger, MemberId, Share};
 use crate::state::Rank;
@@ -85,7 +85,8 @@ impl Tournament {
     fn run<'a>(mut self, round: &mut Round<'a>, tree: usize, entrants: &[usize], contenders: &mut [Contender<'a>]) {
         let shape = &contenders[entrants[0]].head.grove.tree;
         if shape.members.len() == 1 {
-            return round.handle(&mut contenders[entrants[0]], Turn { share: None, ahead_of: None });
+            round.handle(&mut contenders[entrants[0]], Turn { share: None, ahead_of: None });
+            return;
         }
         for &index in entrants {
             self.enter(round.ledger(tree), contenders[index].head.seat.member, index, contenders);
@@ -105,7 +106,11 @@ impl Tournament {
                 let here = won.turn_before(entries.peek().map(|Reverse((next, _))| next), Some(won.share));
                 turn = Turn { share: turn.share.or(here.share), ahead_of: here.ahead_of.or(turn.ahead_of) };
             }
-            round.handle(&mut contenders[index], turn);
+            let (outcome, head) = (round.handle(&mut contenders[index], turn), contenders[index].head);
+            // Volcano compares shares again after each job, so this queue's next may deserve to go before the rest.
+            if outcome == HeadOutcome::Admitted && head.grove.is_volcano && head.queue.waiting > 1 {
+                return;
+            }
             shape.path(queue).skip(1).for_each(|cohort| self.promote(round.ledger(tree), cohort, contenders));
         }
     }

@@ -95,7 +95,7 @@ impl<'a> Round<'a> {
         Contender { head, evaluation }
     }
 
-    pub(super) fn handle(&mut self, contender: &mut Contender<'a>, turn: Turn) {
+    pub(super) fn handle(&mut self, contender: &mut Contender<'a>, turn: Turn) -> HeadOutcome {
         let before = self.effects.len();
         let outcome = self.settle(contender);
         let Contender { head, evaluation } = contender;
@@ -113,6 +113,7 @@ impl<'a> Round<'a> {
                 outcome,
             });
         }
+        outcome
     }
 
     /// The effects, the accounts, and the trees in which nothing is left to do.
