@@ -6,13 +6,23 @@ use std::collections::BTreeSet;
 
 use crate::decide::next_upkeep;
 use crate::model::{
-    Assignment, CheckState, ClusterQueue, Name, Origin, Placing, QueueRef, Readiness, StopPolicy, Verdict, Workload,
+    Assignment, CheckState, ClusterQueue, Name, Origin, Placing, QueueRef, Readiness, Seq, StopPolicy, Verdict,
+    Workload,
 };
 use crate::shape::{self, Shape};
 use crate::state::{
     Alone, Class, ClassKey, Classes, Entry, Held, Links, Phase, Queue, QueueId, Sidelined, State, WorkloadId,
 };
 use crate::wants::Fitting;
+
+/// A preemptor's hold on freed room, while it is detached.
+#[derive(Clone)]
+pub(super) struct Claim {
+    id: WorkloadId,
+    submitted: Seq,
+    queue: QueueId,
+    sticky: bool,
+}
 
 impl State {
     pub(super) fn detach(&mut self, id: WorkloadId) {
@@ -36,11 +46,27 @@ impl State {
             self.with_classes(queue, |classes, queue| classes.leave(class, &rank, queue));
             self.queues[queue].waiting -= 1;
             self.unsettled.stirred.push(queue);
-            if self.queues[queue].sticky == Some(id) {
+            let sticky = self.queues[queue].sticky == Some(id);
+            if sticky {
                 self.queues.set_sticky(queue, None);
             }
             self.set_scan(id, queue, None);
-            self.workloads.status_mut(id).claim = false;
+            if std::mem::take(&mut self.workloads.status_mut(id).claim) {
+                self.unsettled.claims.push(Claim { id, submitted, queue, sticky });
+            }
+        }
+    }
+
+    /// Room stays held for a preemptor that is back in the same queue after an edit to it or to its surroundings.
+    pub(super) fn renew_claims(&mut self) {
+        while let Some(Claim { id, submitted, queue, sticky }) = self.unsettled.claims.pop() {
+            let entry = self.workloads.get(id).filter(|entry| entry.status.submitted == submitted);
+            if entry.and_then(|entry| entry.links.class).is_some_and(|class| self.classes[class].key.queue == queue) {
+                self.workloads.status_mut(id).claim = true;
+                if sticky && self.queues[queue].sticky.is_none() {
+                    self.queues.set_sticky(queue, Some(id));
+                }
+            }
         }
     }
 

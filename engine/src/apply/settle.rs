@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
+use super::links::Claim;
 use crate::model::{Finished, Key, Name, Seq};
 use crate::quota;
 use crate::state::{QueueId, State, WorkloadId, specs};
@@ -13,6 +14,7 @@ pub(crate) struct Unsettled {
     pub(super) from_outside: bool,
     pub(super) finished: Vec<Finished>,
     pub(super) detached: Vec<WorkloadId>,
+    pub(super) claims: Vec<Claim>,
     /// Each with the first record that touched it.
     pub(crate) gangs: BTreeMap<Key, Seq>,
     /// ClusterQueues whose spec may have changed.
@@ -50,6 +52,7 @@ impl State {
         let mut detached = take(&mut self.unsettled.detached);
         detached.drain(..).for_each(|id| self.attach(id));
         self.unsettled.detached = detached;
+        self.renew_claims();
         self.drop_drained_queues();
         if take(&mut self.unsettled.replant) {
             let cohorts = specs!(self.catalog, Cohort).chain(self.volcano.cohorts());
