@@ -37,6 +37,8 @@ pub(super) struct Round<'a> {
     /// The nodes with only this cycle's admissions added, kept up once there are victims.
     granted_nodes: Sketch<'a>,
     grants: Vec<(WorkloadId, usize)>,
+    /// An earlier head has reserved nodes that it is not given.
+    nodes_reserved_briefly: bool,
     /// Victims so far, with their trees.
     claimed: Vec<(WorkloadId, usize)>,
     /// `waitForPodsReady.blockAdmission`, and whether it now holds everyone back.
@@ -64,6 +66,7 @@ impl<'a> Round<'a> {
             sketch: state.fleet.sketch(),
             granted_nodes: state.fleet.sketch(),
             grants: Vec::new(),
+            nodes_reserved_briefly: false,
             claimed: Vec::new(),
             blocking: state.blocks_on_pods_ready().then_some(state.unready > 0),
             effects: Vec::new(),
@@ -140,7 +143,11 @@ impl<'a> Round<'a> {
             && self.still_fits(head, evaluation, &claimed) == (true, false)
         {
             let choices = evaluation.flavors.choices.clone();
-            *evaluation = evaluate(&mut self.bench(head, &[]), head, Start::Keep(&choices));
+            let again = evaluate(&mut self.bench(head, &[]), head, Start::Keep(&choices));
+            // Nothing would wake a head that was parked over nodes which are only reserved for this cycle.
+            if again.succeeds() || !self.nodes_reserved_briefly {
+                *evaluation = again;
+            }
         }
         match evaluation.prospect {
             Prospect::NoFit(reason) => self.set_aside(head, evaluation, reason),
@@ -259,6 +266,7 @@ impl<'a> Round<'a> {
             let limit = cell.nominal + if evaluation.flavors.level > 0 { cell.borrowing_limit } else { 0 };
             ledger.charge(id, amount.min(limit - ledger.used(id)).max(0));
         }
+        self.nodes_reserved_briefly |= !evaluation.placed.is_empty();
         occupy_nodes(&mut self.sketch, &evaluation.placed);
     }
 
