@@ -86,7 +86,11 @@ impl State {
         let status = self.workloads.status_mut(id);
         let Some(reservation) = status.reservation.take() else { return };
         let stopped_at = reservation.eviction.as_ref().map_or(now, |eviction| eviction.at);
-        status.ran_for = status.ran_for + reservation.admitted_at.map_or(Span(0), |at| stopped_at.since(at));
+        let then = reservation.eviction.as_ref().map(|eviction| &eviction.then);
+        let activated_since = matches!(then, Some(AfterEviction::Deactivate(_))) && status.inactive.is_none();
+        if let Some(admitted_at) = reservation.admitted_at.filter(|_| !activated_since) {
+            status.ran_for = status.ran_for + stopped_at.since(admitted_at);
+        }
         status.checks = NameMap::new();
         let Some(eviction) = reservation.eviction else { return };
         match eviction.reason {
