@@ -3,7 +3,7 @@
 use ethnum::U256;
 use smallvec::SmallVec;
 
-use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, PreemptionPolicy};
+use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, Preemption, PreemptionPolicy};
 use crate::quota::{CellId, Ledger, UNLIMITED};
 use crate::shape::Shape;
 use crate::state::{Class, Entry, Grove, Lane, Queue, QueueId, Rank, Rest, Seat, State, WorkloadId};
@@ -60,6 +60,7 @@ pub(super) fn of<'a>(state: &'a State, trees: &[usize], rest: &mut Rest) -> Vec<
             let Some(id) = grove.tree.members[member].queue else { continue };
             match head_of(state, grove, id) {
                 Some((workload, class)) => heads.extend(Head::new(state, workload, id, (&class.shape, &class.parts))),
+                None if may_gain_a_head(grove, &state.queues[id]) => {}
                 None => rest.headless.extend(state.queues[id].seat),
             }
         }
@@ -103,6 +104,12 @@ pub(super) fn head_of<'a>(state: &'a State, grove: &'a Grove, id: QueueId) -> Op
         (if queue.lanes.len() > 1 { usage_score(state, local_queue) } else { U256::ZERO }, &class.first)
     };
     firsts.min_by_key(order).map(|(_, class)| (class.first.id, class))
+}
+
+/// Another queue's admission can make parked classes hopeless, and so bring a later one among those that are tried.
+fn may_gain_a_head(grove: &Grove, queue: &Queue) -> bool {
+    let preempts = queue.spec.as_ref().is_some_and(|spec| spec.preemption != Preemption::default());
+    grove.is_crowded() && preempts && queue.classes > PREEMPTING_CLASSES
 }
 
 fn may_preempt_to_borrow(spec: &ClusterQueue, fair: bool) -> bool {
