@@ -1,0 +1,58 @@
+//! Once cycles have stopped, nothing waits that a fresh evaluation would admit, unless a stated rule blocks it.
+
+use std::ops::Bound::Unbounded;
+
+use usher_engine::explain::Queued;
+use usher_engine::model::{Effect, Fact, WaitReason};
+use usher_engine::{Live, Phase, State};
+
+use super::Log;
+
+pub(super) fn check(state: &State, log: &Log) {
+    for live in state.workloads(Unbounded).filter(|live| live.is_queued() && !state.settings().observe) {
+        let key = &live.workload().key;
+        let queued = state.diagnose(key).and_then(|diagnosis| diagnosis.queued).expect("it waits in a ClusterQueue");
+        let never_fits = state.never_fits(key);
+        assert_eq!(never_fits, queued.never_fits, "of {key}");
+        if queued.reason.is_none() {
+            assert_eq!(never_fits, None, "{key} fits now");
+            let blocked =
+                is_barred(&queued) || is_behind_a_head(state, live, &queued) || stays_parked(state, log, live);
+            assert!(blocked, "{key} fits but waits, with {:?} and {queued:#?}", live.verdict());
+        }
+    }
+}
+
+fn is_barred(queued: &Queued) -> bool {
+    queued.inactive.is_some()
+        || !queued.namespace_selected
+        || queued.violation.is_some()
+        || queued.overflow.is_some()
+        || queued.unready > 0
+}
+
+/// A head that stays in the running holds back its own queue, and keeps the room that it reserves from others.
+fn is_behind_a_head(state: &State, live: Live, queued: &Queued) -> bool {
+    let competes =
+        |other: Live| other.workload().key != live.workload().key && other.verdict().is_some() && !other.is_parked();
+    let is_asleep = || state.facts().any(|fact| matches!(fact, Fact::Tree(_, status) if status.asleep));
+    let as_head = match live.verdict().map(|verdict| verdict.reason) {
+        Some(WaitReason::WaitingForVictims) => any_is_evicting(state),
+        Some(WaitReason::LostToEarlierHead) => state.workloads(Unbounded).any(competes),
+        Some(WaitReason::WaitingForPodsReady) | None => false,
+        // Its flavor search went round in a circle.
+        Some(_) => is_asleep(),
+    };
+    !live.is_parked() && (queued.head.is_some() || as_head)
+}
+
+/// It was parked while victims were still to stop, or by a flavor search that resumed after a lost flavor.
+fn stays_parked(state: &State, log: &Log, live: Live) -> bool {
+    let Some(verdict) = live.verdict().filter(|_| live.is_parked()) else { return false };
+    let mut effects = log.cycles().filter(|cycle| cycle.number == verdict.cycle).flat_map(|cycle| &cycle.effects);
+    any_is_evicting(state) || effects.any(|effect| matches!(effect, Effect::Scan { .. }))
+}
+
+fn any_is_evicting(state: &State) -> bool {
+    state.workloads(Unbounded).any(|live| live.status().phase() == Phase::Evicting)
+}

@@ -1,0 +1,17 @@
+//! Stories told to the engine through manifests, each with its outcome and its typed reason.
+
+mod harness;
+
+mod crowds;
+mod fair_sharing;
+mod gangs;
+mod jobs;
+mod life_cycle;
+mod nodes;
+mod placement;
+mod preemption;
+mod quota;
+mod random;
+mod refusals;
+mod sizes;
+mod volcano;

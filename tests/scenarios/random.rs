@@ -1,0 +1,294 @@
+//! Random clusters and random histories. The harness holds the invariants at every step.
+//!
+//! `USHER_SEEDS=2000` runs more seeds, `USHER_SEEDS=17..18` just one, and `USHER_SHOW_LOG=1` prints a failing log.
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use fastrand::Rng;
+
+use crate::harness::*;
+
+const STEPS: usize = 60;
+const QUEUES: [&str; 4] = ["a", "b", "c", "d"];
+const NODES: [&str; 5] = ["n1", "n2", "n3", "n4", "n5"];
+const WORKLOADS: [&str; 12] = ["w0", "w1", "w2", "w3", "w4", "w5", "w6", "w7", "w8", "w9", "g", "h"];
+
+#[test]
+fn invariants_hold_under_quota() {
+    run(|_| Features::default());
+}
+
+#[test]
+fn invariants_hold_under_fair_sharing() {
+    run(|_| Features { fair: true, ..Features::default() });
+}
+
+#[test]
+fn invariants_hold_on_a_topology() {
+    run(|rng| Features { topology: true, fair: rng.bool(), ..Features::default() });
+}
+
+#[test]
+fn invariants_hold_with_checks_and_timers() {
+    run(|rng| Features { timers: true, topology: rng.bool(), ..Features::default() });
+}
+
+#[test]
+fn invariants_hold_with_gangs_and_everything_else() {
+    run(|rng| Features { gangs: true, topology: rng.bool(), fair: rng.bool(), timers: rng.bool() });
+}
+
+#[derive(Clone, Copy, Default)]
+struct Features {
+    topology: bool,
+    fair: bool,
+    timers: bool,
+    gangs: bool,
+}
+
+struct Dice {
+    rng: Rng,
+    with: Features,
+}
+
+fn seeds() -> Range<u64> {
+    let stated = std::env::var("USHER_SEEDS").unwrap_or("12".into());
+    let (first, end) = stated.split_once("..").unwrap_or(("0", &stated));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+fn run(features: fn(&mut Rng) -> Features) {
+    let admissions_of = |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let mut dice = Dice { with: features(&mut rng), rng };
+        let mut cluster = Scenario::with(dice.cluster());
+        (0..STEPS).for_each(|_| dice.step(&mut cluster));
+        cluster.admissions().len()
+    };
+    let outcomes: Vec<_> = seeds().map(|seed| catch_unwind(|| admissions_of(seed)).map_err(|_| seed)).collect();
+    let failed: Vec<u64> = outcomes.iter().filter_map(|outcome| outcome.err()).collect();
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+    assert!(outcomes.iter().flatten().sum::<usize>() >= outcomes.len(), "the histories admit next to nothing");
+}
+
+impl Dice {
+    fn cluster(&mut self) -> Vec<Doc> {
+        let mut docs = vec![self.configuration(), self.flavor("default"), self.flavor("spot"), self.cohort()];
+        docs.extend([check("budget"), provisioning_check("nodes"), priority_class("high", 2), self.topology()]);
+        docs.extend(QUEUES.map(|name| self.queue(name)));
+        docs.extend(NODES.map(|name| self.node(name)));
+        docs.extend([local_queue("extra", "a"), volcano_actions("allocate, reclaim, preempt")]);
+        docs
+    }
+
+    fn step(&mut self, cluster: &mut Scenario) {
+        if self.one_in(6) {
+            return cluster.pass(self.pick(&[1, 5, 30, 100]));
+        }
+        let size = self.pick(&[1, 1, 1, 2, 4]);
+        let changes = (0..size).flat_map(|_| self.changes(cluster)).collect();
+        // Some requests make no sense where they fall. The harness checks that those change nothing.
+        cluster.request(changes).ok();
+    }
+
+    fn changes(&mut self, cluster: &Scenario) -> Vec<Change> {
+        match self.rng.u32(..20) {
+            0..8 => changes([self.workload()]),
+            8..10 => self.resize(cluster).into_iter().collect(),
+            10..15 => self.signal(cluster).into_iter().collect(),
+            15 => vec![self.deletion()],
+            16 if self.one_in(4) => {
+                vec![Change::Settings(Settings { observe: self.one_in(5), wait_for_stop: self.one_in(3) })]
+            }
+            _ if self.with.gangs && self.rng.bool() => changes(self.gang_objects()),
+            _ => changes([self.object()]),
+        }
+    }
+
+    fn object(&mut self) -> Doc {
+        let (name, host, flavor) = (self.pick(&QUEUES), self.pick(&NODES), self.pick(&["default", "spot"]));
+        match self.rng.u32(..if self.with.topology || self.with.gangs { 20 } else { 10 }) {
+            0..4 => self.queue(name),
+            4 => self.cohort(),
+            5 => self.flavor(flavor),
+            6 => self.configuration(),
+            7 => priority_class("high", self.rng.i32(0..4)),
+            8 => local_queue("extra", name).stop(self.pick(&["None", "None", "Hold", "HoldAndDrain"])),
+            9 => object("v1", "Namespace", "default").label("team", self.pick(&["red", "blue"])),
+            10 => self.topology(),
+            11..13 => outside_usage(host, self.rng.u32(..4)),
+            _ => self.node(host),
+        }
+    }
+
+    fn deletion(&mut self) -> Change {
+        match self.rng.u32(..12) {
+            0..2 => deletion(Kind::ClusterQueue, self.pick(&QUEUES)),
+            2 => deletion(Kind::ResourceFlavor, "spot"),
+            3 => {
+                let objects = [(Kind::Cohort, "inner"), (Kind::Topology, "hall"), (Kind::PodGroup, "g")];
+                let more = [(Kind::WorkloadPriorityClass, "high"), (Kind::VolcanoQueue, "v"), (Kind::HyperNode, "s1")];
+                let (kind, name) = self.pick(&[objects, more].concat());
+                deletion(kind, name)
+            }
+            4..6 => deletion(Kind::Node, self.pick(&NODES)),
+            6..8 if self.with.gangs => deletion(Kind::Pod, self.pick(&["g-x-0", "g-y-0", "g-y-1", "h-0", "h-1"])),
+            _ => deletion(Kind::Workload, self.pick(&WORKLOADS)),
+        }
+    }
+
+    fn configuration(&mut self) -> Doc {
+        let mut doc = if self.with.fair && !self.one_in(8) { fair_sharing() } else { configuration() };
+        if self.with.timers && self.rng.bool() {
+            let requeuing = json!({"backoffBaseSeconds": 10, "backoffLimitCount": 2});
+            let waiting = json!({"timeout": "60s", "blockAdmission": self.rng.bool(), "requeuingStrategy": requeuing});
+            doc = doc.set("waitForPodsReady", waiting);
+        }
+        let sharing = json!({"usageHalfLifeTime": "100s", "usageSamplingInterval": "50s"});
+        self.maybe(3, doc, |doc, _| doc.set("admissionFairSharing", sharing))
+    }
+
+    fn topology(&mut self) -> Doc {
+        topology(if self.one_in(5) { &["rack"] } else { &["rack", HOST] })
+    }
+
+    fn flavor(&mut self, name: &str) -> Doc {
+        if self.with.topology && !self.one_in(6) { placing_flavor(name) } else { flavor(name) }
+    }
+
+    fn cohort(&mut self) -> Doc {
+        let doc = cohort("inner", self.rng.u32(..4));
+        self.maybe(2, doc, |doc, rng| doc.within("top").borrowing_limit(rng.u32(..8)))
+    }
+
+    fn queue(&mut self, name: &str) -> Doc {
+        let mut quotas = [("default", self.rng.u32(2..9)), ("spot", self.rng.u32(..6))];
+        self.rng.shuffle(&mut quotas);
+        let mut doc = queue(name, 0).flavors(&quotas[..self.rng.usize(1..3)]).weight(self.rng.u32(..3));
+        if !self.one_in(5) {
+            doc = doc.within(self.pick(&["top", "inner", "inner"]));
+            doc = self.maybe(4, doc, |doc, rng| doc.borrowing_limit(rng.u32(..4)));
+            doc = self.maybe(4, doc, |doc, rng| doc.lending_limit(rng.u32(..=quotas[0].1)));
+        }
+        doc = doc.preempts(self.pick(&["Never", "LowerPriority", "LowerOrNewerEqualPriority"]));
+        doc = doc.reclaims(self.pick(&["Never", "LowerPriority", "Any"]));
+        for field in ["whenCanBorrow", "whenCanPreempt"] {
+            doc = doc.set(&format!("spec.flavorFungibility.{field}"), self.pick(&["TryNextFlavor", "MayStopSearch"]));
+        }
+        doc = self.maybe(5, doc, |doc, _| doc.preempts_to_borrow());
+        doc = self.maybe(5, doc, |doc, _| doc.strict());
+        doc = self.maybe(3, doc, |doc, _| doc.usage_based());
+        doc = self.maybe(5, doc, |doc, rng| doc.covering("pods", rng.u32(2..8)));
+        doc = self.maybe(10, doc, |doc, _| doc.set("spec.namespaceSelector.matchLabels.team", "red"));
+        doc = self.maybe(12, doc, |doc, rng| doc.stop(if rng.bool() { "Hold" } else { "HoldAndDrain" }));
+        if self.with.timers && self.rng.bool() { doc.checked_by(self.pick(&["budget", "nodes"])) } else { doc }
+    }
+
+    fn node(&mut self, name: &str) -> Doc {
+        let doc = node(name, self.pick(&["r1", "r2"]), self.rng.u32(2..7)).ready(!self.one_in(8));
+        let doc = self.maybe(10, doc, |doc, _| doc.set("spec.unschedulable", true));
+        self.maybe(6, doc, |doc, rng| doc.tainted(if rng.bool() { "NoSchedule" } else { "NoExecute" }))
+    }
+
+    fn workload(&mut self) -> Doc {
+        let (name, queue) = (self.pick(&WORKLOADS[..10]), self.pick(&["a", "a", "b", "b", "c", "d", "extra"]));
+        if self.one_in(25) {
+            let hosts = [self.pick(&NODES)];
+            return workload(name, queue, 2).admitted_in(queue, &hosts[..usize::from(self.with.topology)]);
+        }
+        if self.with.gangs && self.one_in(3) {
+            return volcano_job(name, self.pick(&["default", "v"]), self.rng.u32(1..4), self.rng.u32(1..4));
+        }
+        let names = &["main", "aux"][..self.pick(&[1, 1, 2])];
+        let mut doc = gang(name, queue, names.iter().map(|name| self.pod_set(name)).collect::<Vec<_>>());
+        doc = match self.one_in(5) {
+            true => doc.set(
+                "spec.priorityClassRef",
+                json!({"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": "high"}),
+            ),
+            false => doc.priority(self.rng.i32(0..3)),
+        };
+        doc = doc.grace(self.pick(&[0, 0, 5, 30]));
+        if self.with.timers && self.one_in(4) { doc.set("spec.maximumExecutionTimeSeconds", 50) } else { doc }
+    }
+
+    fn pod_set(&mut self, name: &str) -> Doc {
+        let count = self.pick(&[1, 1, 2, 2, 4]);
+        let mut doc = pods(name, count, self.pick(&[0, 1, 1, 1, 2, 2, 3]));
+        doc = self.maybe(4, doc, |doc, rng| doc.at_least(rng.u32(1..=count)));
+        if self.with.topology {
+            let toleration =
+                json!([{"key": "repair", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 20}]);
+            doc = self.maybe(2, doc, |doc, _| doc.required("rack"));
+            doc = self.maybe(5, doc, |doc, _| doc.sliced(HOST, count.min(2)));
+            doc = self.maybe(5, doc, |doc, _| doc.set("template.spec.tolerations", toleration));
+        }
+        doc
+    }
+
+    fn gang_objects(&mut self) -> Vec<Doc> {
+        let phase = self.pick(&["Pending", "Pending", "Running", "Running", "Succeeded", "Failed"]);
+        let deserved = json!({GPU: self.rng.u32(..8)});
+        match self.rng.u32(..8) {
+            0..2 => {
+                let group = pod_group("g", &[("x", self.rng.u32(..2)), ("y", self.rng.u32(..3))]);
+                vec![group, member("g", "x", 0), member("g", "y", 0), member("g", "y", 1)]
+            }
+            2..4 => vec![member("g", self.pick(&["x", "y"]), self.rng.u32(..3)).set("status.phase", phase)],
+            4 => (0..2).map(|index| grouped_pod(&format!("h-{index}"), "a", "h", 2)).collect(),
+            5 => vec![grouped_pod(self.pick(&["h-0", "h-1", "h-2"]), "a", "h", 2).set("status.phase", phase)],
+            6 => vec![self.maybe(2, volcano_queue("v"), |doc, _| doc.set("spec.deserved", deserved))],
+            _ => vec![hyper_node("s1", 1, &NODES[..self.rng.usize(2..6)])],
+        }
+    }
+
+    /// Changes the count, the pods that are done or the priority of a live workload.
+    fn resize(&mut self, cluster: &Scenario) -> Option<Change> {
+        let mut workload = Workload::clone(self.live(cluster)?.workload());
+        let pod_set = workload.spec.pod_sets.first_mut().filter(|_| workload.origin == Origin::Direct)?;
+        let step = pod_set.topology.iter().flat_map(|request| &request.slices).map(|slice| slice.size).max();
+        match self.rng.u32(..4) {
+            0 => workload.spec.terms.priority = Some(self.rng.i32(0..3)),
+            1 => pod_set.reclaimable = self.rng.u32(..=pod_set.count),
+            _ => pod_set.count = self.rng.u32(1..4) * step.unwrap_or(1),
+        }
+        pod_set.reclaimable = pod_set.reclaimable.min(pod_set.count);
+        pod_set.min_count = pod_set.min_count.min(Some(pod_set.count));
+        Some(Change::Submit { workload, observed: None })
+    }
+
+    fn signal(&mut self, cluster: &Scenario) -> Option<Change> {
+        let live = self.live(cluster)?;
+        let states = [CheckState::Ready, CheckState::Ready, CheckState::Ready, CheckState::Retry, CheckState::Rejected];
+        let signal = match (live.status().phase(), live.status().checks.names().next()) {
+            _ if self.one_in(12) => Signal::Deactivate,
+            _ if self.one_in(12) => Signal::Finish(Outcome::Failed),
+            (Phase::Inactive, _) => Signal::Activate,
+            (Phase::Evicting, _) => Signal::Stopped,
+            (Phase::QuotaReserved, Some(check)) => {
+                let retry_after = self.rng.bool().then_some(Span::seconds(10));
+                Signal::Check { check: check.clone(), state: self.pick(&states), retry_after }
+            }
+            (Phase::Admitted, _) if self.with.timers => Signal::Ready(!self.one_in(4)),
+            _ => return Some(deletion(Kind::Workload, &live.workload().key.name)),
+        };
+        Some(Change::signal(live.workload().key.clone(), signal))
+    }
+
+    fn live<'a>(&mut self, cluster: &'a Scenario) -> Option<usher_engine::Live<'a>> {
+        self.rng.choice(WORKLOADS.iter().filter_map(|name| cluster.state().workload(&key(name))).collect::<Vec<_>>())
+    }
+
+    fn maybe(&mut self, one_in: u32, doc: Doc, change: impl FnOnce(Doc, &mut Rng) -> Doc) -> Doc {
+        if self.one_in(one_in) { change(doc, &mut self.rng) } else { doc }
+    }
+
+    fn one_in(&mut self, chances: u32) -> bool {
+        self.rng.u32(..chances) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+}

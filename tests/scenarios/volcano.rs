@@ -1,0 +1,115 @@
+//! Volcano's Queues, Jobs and HyperNodes.
+
+use crate::harness::*;
+
+fn ones(queue: &str, count: u32) -> impl Iterator<Item = Doc> {
+    (0..count).map(move |index| volcano_job(&format!("{queue}{index}"), queue, 1, 1))
+}
+
+fn deserving(name: &str, gpus: u32) -> Doc {
+    volcano_queue(name).set("spec.deserved", json!({GPU: gpus}))
+}
+
+/// Two leaves of two 2-GPU nodes each, under one spine.
+fn fabric() -> Scenario {
+    let leaves =
+        [hyper_node("s1", 1, &["n1", "n2"]), hyper_node("s2", 1, &["n3", "n4"]), hyper_node("spine", 2, &["s1", "s2"])];
+    Scenario::with(["n1", "n2", "n3", "n4"].map(|name| node(name, "r1", 2)).into_iter().chain(leaves))
+}
+
+#[test]
+fn the_default_queue_offers_what_the_nodes_have() {
+    let mut cluster = Scenario::with([node("n1", "r1", 4), volcano_job("j", "default", 6, 1)]);
+    cluster.assert_waiting("j", WaitReason::ExceedsMaximumQuota);
+    cluster.apply(node("n2", "r1", 4));
+    cluster.assert_running("j");
+}
+
+#[test]
+fn what_is_deserved_is_lent_and_comes_back_only_with_the_reclaim_action() {
+    let mut cluster =
+        Scenario::with([node("n1", "r1", 8), deserving("a", 4), deserving("b", 4), volcano_job("guest", "a", 8, 1)]);
+    cluster.apply(volcano_job("owner", "b", 4, 1));
+    cluster.assert_waiting("owner", WaitReason::InsufficientQuota);
+    cluster.apply(volcano_actions("allocate, reclaim"));
+    cluster.assert_preempting("guest", "owner", PreemptionCause::InCohortReclamation);
+}
+
+#[test]
+fn a_guarantee_is_never_lent_and_a_capability_never_passed() {
+    let guaranteed = deserving("b", 4).set("spec.guarantee.resource", json!({GPU: 3}));
+    let mut cluster =
+        Scenario::with([node("n1", "r1", 8), deserving("a", 2), guaranteed.set("spec.capability", json!({GPU: 4}))]);
+    cluster.apply_all(ones("a", 8));
+    assert_eq!(cluster.used("a"), 5);
+    cluster.apply_all([node("n2", "r1", 8)].into_iter().chain(ones("b", 8)));
+    assert_eq!((cluster.used("a"), cluster.used("b")), (8, 4));
+}
+
+#[test]
+fn a_parent_bounds_its_children_and_takes_no_jobs_itself() {
+    let mut cluster =
+        Scenario::with([node("n1", "r1", 8), deserving("lab", 4).set("spec.capability", json!({GPU: 5}))]);
+    cluster.apply_all(["a", "b"].map(|name| deserving(name, 2).set("spec.parent", "lab")));
+    cluster.apply_all(ones("a", 4).chain(ones("b", 4)));
+    assert_eq!(cluster.used("a") + cluster.used("b"), 5);
+    assert_eq!(cluster.refusal_of(ones("lab", 1)), Problem::QueueNotLeaf("lab".into()));
+}
+
+#[test]
+fn queues_that_state_only_weights_share_in_proportion() {
+    let mut cluster =
+        Scenario::with([node("n1", "r1", 8), volcano_queue("a").set("spec.weight", 3), volcano_queue("b")]);
+    cluster.apply_all(ones("a", 8).chain(ones("b", 8)));
+    assert_eq!((cluster.used("a"), cluster.used("b")), (6, 2));
+}
+
+#[test]
+fn hierarchy_annotations_share_level_by_level() {
+    let under = |name, path| {
+        volcano_queue(name).annotate("volcano.sh/hierarchy", path).annotate("volcano.sh/hierarchy-weights", "1/1/1")
+    };
+    let queues = [under("a", "root/eng/a"), under("b", "root/eng/b"), under("c", "root/sci/c")];
+    let mut cluster = Scenario::with(queues.into_iter().chain([node("n1", "r1", 8)]));
+    cluster.apply_all(["a", "b", "c"].into_iter().flat_map(|name| ones(name, 6)));
+    assert_eq!(["a", "b", "c"].map(|name| cluster.used(name)), [2, 2, 4]);
+}
+
+#[test]
+fn a_closed_queue_refuses_new_jobs_and_keeps_the_old() {
+    let mut cluster = Scenario::with([node("n1", "r1", 8), volcano_queue("a"), volcano_job("old", "a", 1, 1)]);
+    cluster.apply(volcano_queue("a").set("status.state", "Closed"));
+    assert_eq!(cluster.refusal_of(ones("a", 1)), Problem::QueueClosed("a".into()));
+    cluster.assert_running("old");
+}
+
+#[test]
+fn a_job_starts_between_its_minimum_and_its_replicas() {
+    let job = volcano_job("j", "default", 6, 1).set("spec.tasks.0.minAvailable", 3);
+    let mut cluster = Scenario::with([node("n1", "r1", 2), job]);
+    cluster.assert_waiting("j", WaitReason::ExceedsMaximumQuota);
+    cluster.apply(node("n2", "r1", 2));
+    assert_eq!(cluster.counts("j"), [("main", 4)]);
+}
+
+#[test]
+fn a_hard_tier_keeps_all_tasks_under_one_hyper_node() {
+    let job = |name, tier: u32| {
+        let tasks = ["a", "b"].map(|task| json!({"name": task, "replicas": 3, "template": template(1)}));
+        let topology = json!({"mode": "hard", "highestTierAllowed": tier});
+        volcano_job(name, "default", 1, 1).set("spec.tasks", tasks).set("spec.networkTopology", topology)
+    };
+    let mut cluster = fabric();
+    cluster.apply_all([job("tight", 1), job("loose", 2)]);
+    assert_eq!(cluster.running(), ["loose"]);
+    assert_eq!(cluster.why("tight").never_fits, Some(NeverFits { reason: WaitReason::NoPlacement }));
+}
+
+#[test]
+fn a_hyper_node_that_gains_a_node_wakes_the_job_that_needs_it() {
+    let mut cluster = fabric();
+    cluster.apply(volcano_job("j", "default", 3, 2).set("spec.networkTopology.highestTierAllowed", 1));
+    cluster.assert_waiting("j", WaitReason::NoPlacement);
+    cluster.apply_all([hyper_node("s1", 1, &["n1"]), hyper_node("s2", 1, &["n2", "n3", "n4"])]);
+    assert_eq!(cluster.nodes("j"), ["n2", "n3", "n4"]);
+}
