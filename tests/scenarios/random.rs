@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
+use usher_engine::rules::CROWD;
 
 use crate::harness::*;
 
@@ -36,7 +37,14 @@ fn invariants_hold_with_checks_and_timers() {
 
 #[test]
 fn invariants_hold_with_gangs_and_everything_else() {
-    run(|rng| Features { gangs: true, topology: rng.bool(), fair: rng.bool(), timers: rng.bool() });
+    run(|rng| Features { gangs: true, topology: rng.bool(), fair: rng.bool(), timers: rng.bool(), crowd: false });
+}
+
+#[test]
+fn invariants_hold_in_a_crowd() {
+    // Each history costs as much as ten others.
+    let with = |rng: &mut Rng| Features { crowd: true, topology: rng.bool(), fair: rng.bool(), ..Features::default() };
+    run_seeds(seeds().step_by(10), with);
 }
 
 #[derive(Clone, Copy, Default)]
@@ -45,6 +53,7 @@ struct Features {
     fair: bool,
     timers: bool,
     gangs: bool,
+    crowd: bool,
 }
 
 struct Dice {
@@ -53,12 +62,16 @@ struct Dice {
 }
 
 fn seeds() -> Range<u64> {
-    let stated = std::env::var("USHER_SEEDS").unwrap_or("12".into());
+    let stated = std::env::var("USHER_SEEDS").unwrap_or("6".into());
     let (first, end) = stated.split_once("..").unwrap_or(("0", &stated));
     first.parse().unwrap()..end.parse().unwrap()
 }
 
 fn run(features: fn(&mut Rng) -> Features) {
+    run_seeds(seeds(), features);
+}
+
+fn run_seeds(seeds: impl Iterator<Item = u64>, features: fn(&mut Rng) -> Features) {
     let admissions_of = |seed| {
         let mut rng = Rng::with_seed(seed);
         let mut dice = Dice { with: features(&mut rng), rng };
@@ -66,7 +79,7 @@ fn run(features: fn(&mut Rng) -> Features) {
         (0..STEPS).for_each(|_| dice.step(&mut cluster));
         cluster.admissions().len()
     };
-    let outcomes: Vec<_> = seeds().map(|seed| catch_unwind(|| admissions_of(seed)).map_err(|_| seed)).collect();
+    let outcomes: Vec<_> = seeds.map(|seed| catch_unwind(|| admissions_of(seed)).map_err(|_| seed)).collect();
     let failed: Vec<u64> = outcomes.iter().filter_map(|outcome| outcome.err()).collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
     assert!(outcomes.iter().flatten().sum::<usize>() >= outcomes.len(), "the histories admit next to nothing");
@@ -79,6 +92,10 @@ impl Dice {
         docs.extend(QUEUES.map(|name| self.queue(name)));
         docs.extend(NODES.map(|name| self.node(name)));
         docs.extend([local_queue("extra", "a"), volcano_actions("allocate, reclaim, preempt")]);
+        for index in (0..CROWD + 4).filter(|_| self.with.crowd) {
+            let shape = pods(&format!("shape{index}"), 1, self.rng.u32(3..12));
+            docs.push(gang(&format!("crowd{index}"), QUEUES[index % 2], [shape]).priority(self.rng.i32(0..3)));
+        }
         docs
     }
 

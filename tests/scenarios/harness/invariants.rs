@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::Unbounded;
 
-use usher_engine::State;
 use usher_engine::model::{Assignment, Fact, Key, Kind, Name, Spec, Workload};
+use usher_engine::{Live, Phase, State};
 
 /// By how much a queue, cohort or node is past its limit in a resource.
 pub(super) type Overdrafts = BTreeMap<String, i128>;
@@ -32,17 +32,26 @@ pub(super) fn check_same(kept: &State, restored: &State) {
     }
 }
 
-pub(super) fn check_no_deeper(before: &Overdrafts, after: &Overdrafts) {
-    for (what, &overdraft) in after {
-        assert!(overdraft <= before.get(what).copied().unwrap_or(0), "a cycle overdrew {what} by {overdraft}");
+/// As in Kueue, a cycle may count on the quota of its victims. It may never count on their nodes.
+pub(super) fn check_no_deeper(before: &Overdrafts, state: &State) {
+    let staying = of_quotas(state, |live| live.status().phase() != Phase::Evicting);
+    for (what, overdraft) in staying.overdrafts.into_iter().chain(of_nodes(state)) {
+        assert!(overdraft <= before.get(&what).map_or(0, |&was| was.max(0)), "a cycle overdrew {what} by {overdraft}");
     }
 }
 
 pub(super) fn overdrafts(state: &State) -> Overdrafts {
-    let mut overdrafts = of_quotas(state);
+    let Quotas { mut overdrafts, miscounted } = of_quotas(state, |_| true);
+    assert!(miscounted.is_empty(), "the usage of {miscounted:?} is not that of the admissions");
     overdrafts.extend(of_nodes(state));
-    overdrafts.retain(|_, overdraft| *overdraft > 0);
     overdrafts
+}
+
+#[derive(Default)]
+struct Quotas {
+    overdrafts: Overdrafts,
+    /// Where the engine's own sum differs.
+    miscounted: Vec<String>,
 }
 
 /// Only the verdicts of classes come in no fixed order.
@@ -52,16 +61,16 @@ fn facts(state: &State) -> Vec<Fact> {
     facts
 }
 
-fn assignments(state: &State) -> impl Iterator<Item = (&Workload, &Name, &Assignment)> {
-    state.workloads(Unbounded).flat_map(|live| {
+fn assignments(state: &State, counts: fn(&Live) -> bool) -> impl Iterator<Item = (&Workload, &Name, &Assignment)> {
+    state.workloads(Unbounded).filter(counts).flat_map(|live| {
         let admissions = live.status().reservation.iter().map(|reservation| &reservation.admission);
         admissions.flat_map(move |of| of.pod_sets.iter().map(move |held| (&**live.workload(), &of.cluster_queue, held)))
     })
 }
 
-fn of_quotas(state: &State) -> Overdrafts {
+fn of_quotas(state: &State, counts: fn(&Live) -> bool) -> Quotas {
     let mut used: BTreeMap<(bool, Name), BTreeMap<(Name, Name), i128>> = BTreeMap::new();
-    for (workload, queue, held) in assignments(state).filter(|(.., held)| held.count > 0) {
+    for (workload, queue, held) in assignments(state, counts).filter(|(.., held)| held.count > 0) {
         let asked = workload.spec.pod_sets.iter().find(|asked| asked.name == held.name);
         let running = asked.map_or(held.count, |asked| held.count.min(asked.count - asked.reclaimable));
         for charge in &held.charges {
@@ -70,7 +79,7 @@ fn of_quotas(state: &State) -> Overdrafts {
                 i128::from(charge.amount) * i128::from(running) / i128::from(held.count);
         }
     }
-    let mut overdrafts = Overdrafts::new();
+    let mut quotas = Quotas::default();
     // Backwards, children come before their parents.
     for holder in state.quota_holders().collect::<Vec<_>>().into_iter().rev() {
         let mut own = used.remove(&(holder.is_cohort, holder.name.clone())).unwrap_or_default();
@@ -78,9 +87,9 @@ fn of_quotas(state: &State) -> Overdrafts {
             let what = format!("{} of {} in {}", slot.resource, slot.flavor, holder.name);
             let name = (slot.flavor, slot.resource);
             let amount = own.remove(&name).unwrap_or(0);
-            assert_eq!(slot.used, amount, "the usage of {what} is not that of its admissions");
+            quotas.miscounted.extend((slot.used != amount).then(|| what.clone()));
             let may_borrow = if holder.parent.is_some() { slot.borrowing_limit } else { Some(0) };
-            overdrafts.extend(may_borrow.map(|limit| (what, amount - slot.total - limit)));
+            quotas.overdrafts.extend(may_borrow.map(|limit| (what, amount - slot.total - limit)));
             if let Some(parent) = &holder.parent {
                 *used.entry((true, parent.clone())).or_default().entry(name).or_default() +=
                     (amount - slot.kept).max(0);
@@ -88,7 +97,7 @@ fn of_quotas(state: &State) -> Overdrafts {
         }
         assert!(own.values().all(|&amount| amount == 0), "{} does not count {own:?}", holder.name);
     }
-    overdrafts
+    quotas
 }
 
 fn of_nodes(state: &State) -> Overdrafts {
@@ -101,7 +110,7 @@ fn of_nodes(state: &State) -> Overdrafts {
         i128::from(amounts.copied().unwrap_or(0))
     };
     let mut overdrafts = Overdrafts::new();
-    for (workload, _, held) in assignments(state) {
+    for (workload, _, held) in assignments(state, |_| true) {
         let Some(placement) = held.placement.placement() else { continue };
         let placed: u32 = placement.runs.iter().map(|run| run.pods).sum();
         assert_eq!(placed, held.count, "{} has other pods placed than charged", workload.key);

@@ -139,11 +139,14 @@ impl Scenario {
             let account = self.state().decide_with_account();
             assert_eq!(account.effects, self.state().decide(), "keeping an account changed the decision");
             self.check_restore(&account.effects);
-            let before = invariants::overdrafts(self.state());
+            let (before, queues) = (invariants::overdrafts(self.state()), self.state().quota_holders().count());
             if !self.driver.cycle(&mut self.log) {
                 return waiting::check(self.state(), &self.log);
             }
-            invariants::check_no_deeper(&before, &invariants::overdrafts(self.state()));
+            // A deleted queue takes its quota out of its cohort when its last workload is released.
+            if self.state().quota_holders().count() == queues {
+                invariants::check_no_deeper(&before, self.state());
+            }
             self.heads.extend(account.heads);
         }
         panic!("cycles do not stop: {:#?}", self.log.cycles().rev().take(4).collect::<Vec<_>>());
