@@ -108,8 +108,8 @@ impl State {
     /// Wakes those who could use what this workload holds.
     pub(super) fn note_room_freed(&mut self, id: WorkloadId) {
         let entry = &self.workloads[id];
-        let Some(queue) = entry.admission().and_then(|held| self.queues.find(&held.cluster_queue)) else { return };
         self.unsettled.wake_placing |= entry.placements().next().is_some();
+        let Some(queue) = entry.admission().and_then(|held| self.queues.find(&held.cluster_queue)) else { return };
         self.unsettled.wake_queues.push(queue);
         self.unsettled.moved.push(queue);
     }
