@@ -190,6 +190,7 @@ impl State {
             queue.let_go(&holder, held);
             entry.placements().for_each(|placement| self.fleet.release(placement));
             self.unready -= unready;
+            self.unsettled.fewer_unready |= unready > 0;
             self.awaiting_nodes.remove(&(entry.status.submitted, id));
         }
         if reservation.admission.pod_sets.iter().any(|held| held.placement != Placing::None) {

@@ -35,6 +35,7 @@ pub(crate) struct Unsettled {
     pub(super) wake_cohorts: BTreeSet<Name>,
     pub(super) wake_placing: bool,
     pub(super) wake_all: bool,
+    pub(super) fewer_unready: bool,
 }
 
 impl State {
@@ -101,6 +102,10 @@ impl State {
             }
         }
         self.unsettled.from_outside = false;
+        // A head that was blocked by unready pods may be in any tree, also in one that has fallen asleep since.
+        if take(&mut self.unsettled.fewer_unready) && self.unready == 0 && self.blocks_on_pods_ready() {
+            (0..self.forest.trees().len()).for_each(|tree| self.end_sleep(tree));
+        }
     }
 
     fn end_sleep(&mut self, tree: usize) {
