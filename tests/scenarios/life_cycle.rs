@@ -84,6 +84,17 @@ fn blocking_admits_one_workload_at_a_time_across_queues() {
 }
 
 #[test]
+fn readiness_unblocks_a_tree_in_which_another_head_goes_round_its_flavors() {
+    let circling = queue("c", 0).within("all").strict().flavors(&[("default", 1), ("spot", 1)]);
+    let mut cluster =
+        Scenario::with([waiting_for_pods(true), flavor("spot"), queue("a", 4), workload("first", "a", 1)]);
+    cluster.apply_all([circling, gang("hopeless", "c", [pods("fits", 1, 1), pods("huge", 1, 99)])]);
+    cluster.apply_all([queue("b", 4).within("all"), workload("second", "b", 1)]);
+    cluster.signal("first", Signal::Ready(true));
+    cluster.assert_running("second");
+}
+
+#[test]
 fn execution_time_adds_up_over_admissions() {
     let limited = workload("w", "q", 4).grace(0).set("spec.maximumExecutionTimeSeconds", 100);
     let mut cluster = Scenario::with([queue("q", 4).preempts("LowerPriority"), limited]);

@@ -84,6 +84,16 @@ fn a_gang_is_evicted_rather_than_repaired_in_a_rack_of_similar_name() {
 }
 
 #[test]
+fn an_adoption_that_names_a_deleted_queue_folds_alike_after_a_restart() {
+    let mut cluster = Scenario::on_racks([node("n1", "r1", 4), queue("q", 4), queue("gone", 4)]);
+    cluster.delete(Kind::ClusterQueue, "gone");
+    let mut fleeting = changes([workload("w", "gone", 1).admitted_in("gone", &["n1"])]);
+    fleeting.push(deletion(Kind::Workload, "w"));
+    cluster.request(fleeting).unwrap();
+    assert_eq!(cluster.state().node_usage("n1").placed.get(GPU).copied().unwrap_or(0), 0);
+}
+
+#[test]
 fn a_cordon_or_a_no_schedule_taint_moves_nothing() {
     let mut cluster = three_in_a_rack();
     cluster.apply(node("n4", "rack-a", 8));

@@ -40,8 +40,8 @@ fn is_behind_a_head(state: &State, live: Live, queued: &Queued) -> bool {
         Some(WaitReason::WaitingForVictims) => any_is_evicting(state),
         Some(WaitReason::LostToEarlierHead) => state.workloads(Unbounded).any(competes),
         Some(WaitReason::WaitingForPodsReady) | None => false,
-        // Its flavor search went round in a circle.
-        Some(_) => is_asleep(),
+        // Its flavor search went round in a circle, or its nodes are held for a preemptor.
+        Some(_) => is_asleep() || any_is_evicting(state),
     };
     !live.is_parked() && (queued.head.is_some() || as_head)
 }
