@@ -37,8 +37,8 @@ pub(super) struct Round<'a> {
     /// The nodes with only this cycle's admissions added, kept up once there are victims.
     granted_nodes: Sketch<'a>,
     grants: Vec<(WorkloadId, usize)>,
-    /// An earlier head has reserved nodes that it is not given.
-    nodes_reserved_briefly: bool,
+    /// The tree of each head that has reserved nodes which it is not given.
+    reserving: Vec<usize>,
     /// Victims so far, with their trees.
     claimed: Vec<(WorkloadId, usize)>,
     /// `waitForPodsReady.blockAdmission`, and whether it now holds everyone back.
@@ -66,7 +66,7 @@ impl<'a> Round<'a> {
             sketch: state.fleet.sketch(),
             granted_nodes: state.fleet.sketch(),
             grants: Vec::new(),
-            nodes_reserved_briefly: false,
+            reserving: Vec::new(),
             claimed: Vec::new(),
             blocking: state.blocks_on_pods_ready().then_some(state.unready > 0),
             effects: Vec::new(),
@@ -144,8 +144,8 @@ impl<'a> Round<'a> {
         {
             let choices = evaluation.flavors.choices.clone();
             let again = evaluate(&mut self.bench(head, &[]), head, Start::Keep(&choices));
-            // Nothing would wake a head that was parked over nodes which are only reserved for this cycle.
-            if again.succeeds() || !self.nodes_reserved_briefly {
+            // As in Kueue, a reservation can park a head of its own tree. It must not idle a tree that owes it nothing.
+            if again.succeeds() || self.reserving.iter().all(|&tree| tree == head.seat.tree) {
                 *evaluation = again;
             }
         }
@@ -266,7 +266,7 @@ impl<'a> Round<'a> {
             let limit = cell.nominal + if evaluation.flavors.level > 0 { cell.borrowing_limit } else { 0 };
             ledger.charge(id, amount.min(limit - ledger.used(id)).max(0));
         }
-        self.nodes_reserved_briefly |= !evaluation.placed.is_empty();
+        self.reserving.extend((!evaluation.placed.is_empty()).then_some(head.seat.tree));
         occupy_nodes(&mut self.sketch, &evaluation.placed);
     }
 
