@@ -146,7 +146,7 @@ fn nodes_that_victims_free_are_held_against_other_trees() {
 }
 
 #[test]
-fn nodes_that_a_parked_head_reserved_for_one_cycle_are_offered_again() {
+fn nodes_that_a_parked_head_reserved_are_offered_to_other_trees_again() {
     let mut cluster = Scenario::on_racks([node("n1", "r1", 4), queue("a", 8), queue("b", 8), workload("runs", "a", 2)]);
     cluster.apply_all([workload("large", "a", 4).priority(1), workload("small", "b", 2)]);
     cluster.assert_waiting("large", NoPlacement);

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use usher_engine::explain::HeadAccount;
 use usher_engine::model::{Body, Cycle, Digest, Finished, Input, Key, Kind, Record};
 use usher_engine::{Archive, Driver, Journal, State};
 
 #[derive(Default)]
 pub(super) struct Log {
     pub(super) records: Vec<Record>,
+    /// The account of each cycle.
+    pub(super) heads: Vec<Vec<HeadAccount>>,
     finished: BTreeMap<Key, Arc<Finished>>,
 }
 

@@ -24,8 +24,6 @@ pub(crate) struct Scenario {
     now: Timestamp,
     /// Restored from the facts at the last check, to see that it folds the next records alike.
     restored: State,
-    /// Of every cycle so far.
-    heads: Vec<HeadAccount>,
 }
 
 pub(crate) fn key(name: &str) -> Key {
@@ -61,7 +59,7 @@ impl Scenario {
     pub(crate) fn with(docs: impl IntoIterator<Item = Doc>) -> Scenario {
         let (mut log, now) = (Log::default(), Timestamp(0));
         let driver = Driver::start([7; 16], now, &mut log);
-        let mut scenario = Scenario { restored: driver.state().clone(), driver, log, now, heads: Vec::new() };
+        let mut scenario = Scenario { restored: driver.state().clone(), driver, log, now };
         scenario.apply_all([flavor("default")].into_iter().chain(docs));
         scenario
     }
@@ -147,7 +145,7 @@ impl Scenario {
             if self.state().quota_holders().count() == queues {
                 invariants::check_no_deeper(&before, self.state());
             }
-            self.heads.extend(account.heads);
+            self.log.heads.push(account.heads);
         }
         panic!("cycles do not stop: {:#?}", self.log.cycles().rev().take(4).collect::<Vec<_>>());
     }

@@ -105,7 +105,7 @@ impl Scenario {
 
     /// The rule by which `first` last went ahead of `second` in a cycle.
     pub(crate) fn rule_between(&self, first: &str, second: &str) -> Option<OrderRule> {
-        let turns = self.heads.iter().filter(|head| head.workload == key(first));
+        let turns = self.log.heads.iter().flatten().filter(|head| head.workload == key(first));
         let mut rivals = turns.filter_map(|head| head.ahead_of.as_ref());
         rivals.rfind(|(rival, _)| *rival == key(second)).map(|(_, rule)| *rule)
     }

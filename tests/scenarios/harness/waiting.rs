@@ -2,7 +2,7 @@
 
 use std::ops::Bound::Unbounded;
 
-use usher_engine::explain::Queued;
+use usher_engine::explain::{HeadAccount, HeadOutcome, Queued};
 use usher_engine::model::{Effect, Fact, WaitReason};
 use usher_engine::{Live, Phase, State};
 
@@ -46,11 +46,19 @@ fn is_behind_a_head(state: &State, live: Live, queued: &Queued) -> bool {
     !live.is_parked() && (queued.head.is_some() || as_head)
 }
 
-/// It was parked while victims were still to stop, or by a flavor search that resumed after a lost flavor.
+/// It was parked while victims were still to stop, by a flavor search that resumed after a lost flavor, or over nodes
+/// that an earlier head of its tree reserved.
 fn stays_parked(state: &State, log: &Log, live: Live) -> bool {
     let Some(verdict) = live.verdict().filter(|_| live.is_parked()) else { return false };
     let mut effects = log.cycles().filter(|cycle| cycle.number == verdict.cycle).flat_map(|cycle| &cycle.effects);
-    any_is_evicting(state) || effects.any(|effect| matches!(effect, Effect::Scan { .. }))
+    let heads = &log.heads[verdict.cycle as usize - 1];
+    let own = heads.iter().position(|head| Some(&head.cluster_queue) == live.cluster_queue()).unwrap_or(0);
+    let reserved = |head: &HeadAccount| {
+        head.tree == heads[own].tree && head.outcome != HeadOutcome::Admitted && head.trial.nodes.is_some()
+    };
+    any_is_evicting(state)
+        || effects.any(|effect| matches!(effect, Effect::Scan { .. }))
+        || heads[..own].iter().any(reserved)
 }
 
 fn any_is_evicting(state: &State) -> bool {
