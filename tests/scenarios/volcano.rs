@@ -65,6 +65,17 @@ fn queues_that_state_only_weights_share_in_proportion() {
 }
 
 #[test]
+fn going_over_to_weights_wakes_a_queue_that_is_below_its_share() {
+    let mut cluster =
+        Scenario::with([node("n1", "r1", 4), volcano_actions("reclaim"), deserving("a", 0), volcano_queue("b")]);
+    cluster.apply_all(ones("a", 4));
+    cluster.apply_all(ones("b", 1));
+    cluster.assert_waiting("b0", WaitReason::InsufficientQuota);
+    cluster.apply(volcano_queue("a"));
+    cluster.assert_preempting("a0", "b0", PreemptionCause::InCohortFairSharing);
+}
+
+#[test]
 fn hierarchy_annotations_share_level_by_level() {
     let under = |name, path| {
         volcano_queue(name).annotate("volcano.sh/hierarchy", path).annotate("volcano.sh/hierarchy-weights", "1/1/1")

@@ -18,7 +18,9 @@ impl State {
 
     pub(super) fn derive_volcano(&mut self) {
         let had_topology = self.volcano.flavor().cloned();
+        let was_proportional = self.volcano.is_proportional();
         let changed = self.volcano.derive(&self.catalog);
+        self.unsettled.wake_all |= was_proportional != self.volcano.is_proportional();
         let flavor = self.volcano.flavor();
         if flavor != had_topology.as_ref() {
             self.fleet.update(Kind::ResourceFlavor, &Name::new_static(volcano::FLAVOR), flavor);
