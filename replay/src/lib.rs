@@ -2,9 +2,12 @@
 //!
 //! Everything here only reads a log, or writes a new one. It knows nothing of HTTP or terminals.
 
+pub mod export;
+pub mod history;
 pub mod query;
 pub mod simulate;
 pub mod view;
+pub mod whatif;
 
 mod at;
 mod changes;

@@ -94,6 +94,10 @@ impl<'a> Simulator<'a> {
         self.driver.state()
     }
 
+    pub(crate) fn now(&self) -> Timestamp {
+        self.now
+    }
+
     pub(crate) fn limit_cycles(&mut self, cycles: Option<u64>) {
         self.cycles_left = cycles.unwrap_or(u64::MAX);
     }

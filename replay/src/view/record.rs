@@ -270,7 +270,7 @@ pub(crate) fn grant(admission: &Admission) -> String {
 }
 
 /// The action's code, and the words that follow the object's name.
-fn describe(input: &Input, creates: bool) -> (&'static str, String) {
+pub(crate) fn describe(input: &Input, creates: bool) -> (&'static str, String) {
     let (action, verb) = match input {
         Input::Submit(workload) if creates => {
             return ("Create", format!("submitted to {}", workload.spec.terms.queue.name()));

@@ -1,0 +1,44 @@
+//! A window of history as a file: a bundle that replays it exactly, or a timeline to simulate it afresh.
+
+mod timeline;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use usher_engine::model::Timestamp;
+use usher_store::{Bundle, StateAt};
+
+use crate::history::{Moment, Window};
+use crate::view::{HeadView, view};
+use crate::{Past, Result};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ExportQuery {
+    /// The first position to include; the start of the log if absent.
+    pub from: Option<String>,
+    /// The last; the head if absent.
+    pub to: Option<String>,
+    /// Asks for a timeline instead of a bundle.
+    pub timeline: Option<bool>,
+}
+
+view! {
+    pub struct Exported {
+        /// The position whose state the file starts from.
+        pub from: Moment,
+        pub head: HeadView,
+    }
+}
+
+/// Writes a bundle or a timeline, whole or not at all. `now` is what `ago:` counts back from.
+pub fn export(past: &Past, query: &ExportQuery, now: Timestamp, path: &Path) -> Result<Exported> {
+    let window = Window::of(past, query.from.as_deref(), query.to.as_deref(), now)?;
+    if query.timeline == Some(true) {
+        timeline::write(past, window, path)?;
+    } else {
+        let mut state = window.state(past)?;
+        let start = StateAt::new(window.start, state.digest(), state.facts());
+        Bundle::export(past.history(), Some(start), window.end.seq(), path)?;
+    }
+    Ok(Exported { from: Moment::of(window.start.position), head: HeadView::of(window.end) })
+}

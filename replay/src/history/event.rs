@@ -1,0 +1,180 @@
+//! One readable event for each thing that a record did.
+
+use std::sync::Arc;
+
+use usher_engine::State;
+use usher_engine::model::{
+    Body, Effect, Input, Key, Kind, Object, PodPurpose, Record, Signal, Spec, TaintEffect, Workload,
+};
+use usher_manifests::format_time;
+
+use super::fields::{FieldChange, object_changes, workload_changes};
+use crate::Scope;
+use crate::lookup::{preemptor, subject};
+use crate::view::{EffectView, describe, view};
+
+/// The most fields that an event lists, and that its message names.
+const FIELDS_LISTED: usize = 50;
+const FIELDS_TOLD: usize = 3;
+
+view! {
+    pub struct Event {
+        pub seq: u64,
+        pub time: String,
+        /// Set if a cycle decided it.
+        #[omit]
+        pub cycle: Option<u64>,
+        #[omit]
+        pub sender: Option<String>,
+        /// The action of an input (`Create`, `Update`, `Finish`, ...), the effect of a cycle (`Admit`, `Wait`, `Evict`,
+        /// ...), `Preempt` for a preemptor, or `Fail` for a node.
+        pub event: String,
+        #[omit]
+        pub kind: Option<String>,
+        /// `name` or `namespace/name`.
+        #[omit]
+        pub object: Option<String>,
+        /// The code of a wait or an eviction.
+        #[omit]
+        pub reason: Option<String>,
+        /// Reads on from the object's name.
+        pub message: String,
+        /// A victim's preemptor, a preemptor's victims, or the workloads on a node that failed.
+        #[omit]
+        pub related: Vec<String>,
+        #[omit]
+        pub fields: Vec<FieldChange>,
+        /// Set if it stands for several like events, the last of them at `until`.
+        #[omit]
+        pub count: Option<u64>,
+        #[omit]
+        pub until: Option<String>,
+    }
+}
+
+/// An object or a workload as it was before an input.
+#[derive(Clone)]
+pub(crate) enum Version {
+    Object(Arc<Object>),
+    Workload(Arc<Workload>),
+}
+
+impl Version {
+    pub(super) fn held(state: &State, kind: Kind, key: &Key) -> Option<Version> {
+        match kind {
+            Kind::Workload => state.workload(key).map(|live| Version::Workload(live.workload().clone())),
+            _ => state.object(kind, key).cloned().map(Version::Object),
+        }
+    }
+
+    pub(super) fn written(input: &Input) -> Option<Version> {
+        match input {
+            Input::Apply(object) => Some(Version::Object(object.clone())),
+            Input::Submit(workload) => Some(Version::Workload(workload.clone())),
+            _ => None,
+        }
+    }
+}
+
+impl Event {
+    pub(super) fn new(record: &Record, event: &str, about: Option<(Kind, &Key)>, message: String) -> Event {
+        let (cycle, sender) = match &record.body {
+            Body::Cycle(cycle) => (Some(cycle.number), None),
+            Body::Input { envelope, .. } => (None, Some(&envelope.sender).filter(|sender| !sender.is_empty())),
+            Body::Genesis { .. } => (None, None),
+        };
+        Event {
+            seq: record.seq,
+            time: format_time(record.time),
+            cycle,
+            sender: sender.map(ToString::to_string),
+            event: event.to_owned(),
+            kind: about.map(|(kind, _)| kind.to_string()),
+            object: about.map(|(_, key)| key.to_string()),
+            message,
+            ..Event::default()
+        }
+    }
+
+    /// `None` if the record is no input. `old` is what its subject was before.
+    pub(super) fn of_input(record: &Record, old: Option<&Version>) -> Option<Event> {
+        let Body::Input { input, envelope } = &record.body else { return None };
+        let (mut action, verb) = describe(input, envelope.creates);
+        let mut fields = match (old.filter(|_| !envelope.creates), input) {
+            (Some(Version::Object(old)), Input::Apply(new)) => object_changes(old, new),
+            (Some(Version::Workload(old)), Input::Submit(new)) => workload_changes(old, new),
+            _ => Vec::new(),
+        };
+        let mut message = match input {
+            Input::Signal { signal: Signal::Stopped, .. } => "stopped, and gave its quota back".to_owned(),
+            _ if fields.is_empty() => verb,
+            _ => edit(&fields),
+        };
+        if matches!(old, Some(Version::Object(old)) if fails(old, input)) && !fields.is_empty() {
+            (action, message) = ("Fail", format!("failed ({message})"));
+        }
+        fields.truncate(FIELDS_LISTED);
+        Some(Event { fields, ..Event::new(record, action, subject(input), message) })
+    }
+
+    /// `None` for a scan or a sample, which decide nothing.
+    pub(super) fn of_effect(record: &Record, effect: &Effect, scope: &Scope) -> Option<Event> {
+        let EffectView { effect: code, reason, message, .. } = EffectView::of(effect, scope);
+        let (code, message) = match effect {
+            Effect::Scan { .. } | Effect::Sample => return None,
+            Effect::Admit { checks, .. } if checks.is_empty() => (&*code, format!("admitted: {message}")),
+            Effect::Admit { .. } => (&*code, format!("reserved quota: {message}")),
+            Effect::Evict { .. } => (&*code, format!("evicted: {message}")),
+            Effect::Wait { .. } => ("Wait", format!("waits: {}", message.trim_start_matches("it waits "))),
+            Effect::Amend { .. } | Effect::Release { .. } | Effect::Requeue { .. } => (&*code, message),
+        };
+        let related = preemptor(effect).map(|by| scope.name(by)).into_iter().collect();
+        let about = effect.workload().map(|key| (Kind::Workload, key));
+        Some(Event { reason, related, ..Event::new(record, code, about, message) })
+    }
+
+    /// Makes it stand for one more event like it.
+    pub(super) fn repeat(&mut self, record: &Record) {
+        (self.count, self.until) = (Some(self.count.unwrap_or(1) + 1), Some(format_time(record.time)));
+    }
+}
+
+/// What an input did to `state`, in a clause that names its subject.
+pub(crate) fn told(record: &Record, state: &State) -> Option<String> {
+    let Body::Input { input, .. } = &record.body else { return None };
+    let about = subject(input);
+    let event = Event::of_input(record, about.and_then(|(kind, key)| Version::held(state, kind, key)).as_ref())?;
+    Some(about.map_or(event.message.clone(), |(kind, key)| format!("{kind} {key} {}", event.message)))
+}
+
+pub(crate) fn edit(fields: &[FieldChange]) -> String {
+    let mut parts: Vec<String> = fields.iter().take(FIELDS_TOLD).map(|field| field.message.clone()).collect();
+    parts.extend((fields.len() > FIELDS_TOLD).then(|| format!("{} more", fields.len() - FIELDS_TOLD)));
+    parts.join("; ")
+}
+
+/// Whether `input` takes away a node that was fit to run pods.
+pub(super) fn fails(old: &Object, input: &Input) -> bool {
+    let evicting = |node: &Object| match &node.spec {
+        Spec::Node(node) if node.ready => {
+            Some(node.taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute).count())
+        }
+        _ => None,
+    };
+    evicting(old).is_some_and(|before| match input {
+        Input::Apply(new) => evicting(new).is_none_or(|after| after > before),
+        _ => true,
+    })
+}
+
+/// The workload that a PodGroup or a member Pod is part of.
+pub(crate) fn gang_of(object: &Object) -> Option<Key> {
+    match &object.spec {
+        Spec::PodGroup(_) => Some(object.key.clone()),
+        Spec::Pod(pod) => match &pod.purpose {
+            PodPurpose::Member(member) => Some(Key::new(object.key.namespace.clone(), member.group.clone())),
+            PodPurpose::Outside { .. } => None,
+        },
+        _ => None,
+    }
+}

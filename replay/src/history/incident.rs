@@ -1,0 +1,220 @@
+//! A window as a timeline to read, with every cycle decided again.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use usher_engine::model::{Body, Effect, Input, Key, Kind, Record, Signal, Timestamp, WaitReason};
+use usher_engine::{Driver, State};
+
+use super::event::{Event, Version};
+use super::{Moment, Pager, Window, ends_request, listed, some_of, tallied};
+use crate::lookup::subject;
+use crate::view::view;
+use crate::words::counted;
+use crate::{Past, Result, Scope};
+
+const DEFAULT_EVENTS: usize = 500;
+/// A request that does the same to more objects of a kind than this is told in one event.
+const TOLD_SINGLY: usize = 5;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct IncidentQuery {
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+view! {
+    pub struct Incident {
+        pub summary: String,
+        /// The position before the first record.
+        pub from: Moment,
+        pub to: Moment,
+        /// How many cycles were decided again.
+        pub cycles: u64,
+        /// Each of them gave the logged effects and the logged digest.
+        pub identical: bool,
+        /// The first that did not.
+        #[omit]
+        pub diverged_at: Option<u64>,
+        pub counts: IncidentCounts,
+        pub events: Vec<Event>,
+        pub total: u64,
+        pub next: Option<String>,
+    }
+}
+
+view! {
+    pub struct IncidentCounts {
+        pub submissions: u64,
+        pub admissions: u64,
+        pub evictions: u64,
+        pub finishes: u64,
+        /// Updates and deletions of objects other than workloads and Pods.
+        pub edits: u64,
+        pub node_failures: u64,
+    }
+}
+
+/// `now` is what `ago:` counts back from.
+pub fn incident(past: &Past, query: &IncidentQuery, now: Timestamp, scope: &Scope) -> Result<Incident> {
+    let pager = Pager::new(query.cursor.as_deref(), query.limit, DEFAULT_EVENTS)?;
+    let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
+    let (from, to) = window.moments();
+    let incident = Incident { cycles: to.cycle - from.cycle, from, to, ..Incident::default() };
+    let mut narrator = Narrator { incident, pager, scope, request: Vec::new(), waits: HashMap::default() };
+    let mut driver = Driver::resume(window.state(past)?);
+    for record in window.records(past)? {
+        let record = record?;
+        narrator.tell(&record, driver.state());
+        if driver.replay(&record).is_err() {
+            narrator.incident.diverged_at.get_or_insert(driver.state().position().cycle);
+        }
+    }
+    let Narrator { incident, pager, .. } = narrator;
+    let (identical, next) = (incident.diverged_at.is_none(), pager.next(incident.total as usize));
+    Ok(Incident { summary: incident.summary(), identical, next, ..incident })
+}
+
+struct Narrator<'a> {
+    incident: Incident,
+    pager: Pager,
+    scope: &'a Scope,
+    /// The events of the request under way.
+    request: Vec<Event>,
+    /// The reasons already told of each workload's present wait.
+    waits: HashMap<Key, Vec<WaitReason>>,
+}
+
+impl Narrator<'_> {
+    fn tell(&mut self, record: &Record, before: &State) {
+        match &record.body {
+            Body::Cycle(cycle) => cycle.effects.iter().for_each(|effect| self.effect(record, effect)),
+            Body::Input { input: Input::Tick, .. } | Body::Genesis { .. } => {}
+            Body::Input { input, .. } => self.input(record, input, before),
+        }
+        if ends_request(record) {
+            self.end_request();
+        }
+    }
+
+    fn input(&mut self, record: &Record, input: &Input, before: &State) {
+        let about = subject(input);
+        if about.is_some_and(|(kind, key)| !self.scope.sees(kind, key)) {
+            return;
+        }
+        if let Input::Delete { kind: Kind::Workload, key }
+        | Input::Signal { workload: key, signal: Signal::Finish(_) } = input
+        {
+            self.waits.remove(key);
+        }
+        let old = about.and_then(|(kind, key)| Version::held(before, kind, key));
+        let Some(event) = Event::of_input(record, old.as_ref()) else { return };
+        let counts = &mut self.incident.counts;
+        match (event.event.as_str(), about.map(|(kind, _)| kind)) {
+            ("Create", Some(Kind::Workload | Kind::PodGroup)) => counts.submissions += 1,
+            ("Finish", _) => counts.finishes += 1,
+            ("Fail", _) => counts.node_failures += 1,
+            (_, Some(Kind::Workload | Kind::Pod | Kind::NodeUsage)) => {}
+            ("Update" | "Delete", _) => counts.edits += 1,
+            _ => {}
+        }
+        self.request.push(event);
+    }
+
+    fn effect(&mut self, record: &Record, effect: &Effect) {
+        let Some(key) = effect.workload().filter(|key| self.scope.sees(Kind::Workload, key)) else { return };
+        match effect {
+            Effect::Wait { reason, .. } => {
+                let told = self.waits.entry(key.clone()).or_default();
+                // It loses one cycle and is judged afresh in the next, and its victims have events of their own.
+                if told.contains(reason)
+                    || matches!(reason, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims)
+                {
+                    return;
+                }
+                told.push(*reason);
+            }
+            Effect::Admit { .. } => {
+                self.waits.remove(key);
+                self.incident.counts.admissions += 1;
+            }
+            Effect::Evict { .. } => self.incident.counts.evictions += 1,
+            _ => {}
+        }
+        Event::of_effect(record, effect, self.scope).into_iter().for_each(|event| self.add(event));
+    }
+
+    fn end_request(&mut self) {
+        let mut groups: Vec<Vec<Event>> = Vec::new();
+        for event in std::mem::take(&mut self.request) {
+            match groups.iter_mut().find(|group| (&group[0].event, &group[0].kind) == (&event.event, &event.kind)) {
+                Some(group) => group.push(event),
+                None => groups.push(vec![event]),
+            }
+        }
+        let mut events: Vec<Event> = groups.into_iter().flat_map(fold).collect();
+        events.sort_by_key(|event| event.seq);
+        events.into_iter().for_each(|event| self.add(event));
+    }
+
+    fn add(&mut self, event: Event) {
+        if self.pager.holds(self.incident.total as usize) {
+            self.incident.events.push(event);
+        }
+        self.incident.total += 1;
+    }
+}
+
+/// Edits of queues are what an incident is usually about, so they are never folded.
+fn fold(group: Vec<Event>) -> Vec<Event> {
+    let first = &group[0];
+    let is_bulk = matches!(first.kind.as_deref(), Some("Workload" | "Pod" | "Node" | "NodeUsage"));
+    if group.len() <= TOLD_SINGLY || (first.event == "Update" && !is_bulk) {
+        return group;
+    }
+    let verb = match (first.event.as_str(), first.kind.as_deref()) {
+        ("Create", Some("Workload")) => "submitted",
+        ("Create", _) => "created",
+        ("Delete", _) => "deleted",
+        ("Fail", _) => "failed",
+        ("Finish", _) => "finished",
+        ("Stopped", _) => "stopped",
+        ("Adopt", _) => "adopted",
+        _ => "updated",
+    };
+    let names: Vec<String> = group.iter().filter_map(|event| event.object.clone()).collect();
+    vec![Event {
+        object: None,
+        message: format!("{verb}: {}", some_of(&names)),
+        fields: Vec::new(),
+        count: Some(group.len() as u64),
+        until: Some(first.time.clone()),
+        ..first.clone()
+    }]
+}
+
+impl Incident {
+    fn summary(&self) -> String {
+        let IncidentCounts { submissions, admissions, evictions, finishes, edits, node_failures } = self.counts;
+        let counts = tallied(&[
+            (edits, "edit", "edits"),
+            (node_failures, "node failure", "node failures"),
+            (submissions, "submission", "submissions"),
+            (admissions, "admission", "admissions"),
+            (evictions, "eviction", "evictions"),
+            (finishes, "finish", "finishes"),
+        ]);
+        let held = if counts.is_empty() { "no admission, eviction or edit".to_owned() } else { listed(&counts) };
+        let verdict = match (self.diverged_at, self.cycles) {
+            (Some(cycle), _) => format!("cycle {cycle} comes out differently when it is decided again"),
+            (None, 0) => "no cycle ran".to_owned(),
+            (None, cycles) => format!("deciding {} again gave identical results", counted(cycles, "cycle")),
+        };
+        match self.to.seq - self.from.seq {
+            0 => "There is no record between those positions.".to_owned(),
+            1 => format!("Record {} holds {held}; {verdict}.", self.to.seq),
+            _ => format!("Records {} to {} hold {held}; {verdict}.", self.from.seq + 1, self.to.seq),
+        }
+    }
+}

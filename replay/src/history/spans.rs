@@ -1,0 +1,146 @@
+//! Each workload's waiting, running and evicting intervals in a window.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use usher_engine::model::{EvictionReason, Key, Kind, Position, Timestamp};
+
+use super::{Life, Lives, Moment, Pager, Stage, Window};
+use crate::view::{EvictionView, WorkloadState, grant, outcome, view};
+use crate::{Past, Result, Scope};
+
+const DEFAULT_WORKLOADS: usize = 200;
+const INTERVALS_LISTED: usize = 200;
+const VICTIMS_LISTED: usize = 100;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SpansQuery {
+    pub from: Option<String>,
+    pub to: Option<String>,
+    pub namespace: Option<String>,
+    /// A LocalQueue, a ClusterQueue or a Volcano Queue.
+    pub queue: Option<String>,
+    /// Text that `namespace/name` contains.
+    pub search: Option<String>,
+    pub limit: Option<usize>,
+    pub cursor: Option<String>,
+}
+
+view! {
+    pub struct Spans {
+        pub from: Moment,
+        pub to: Moment,
+        /// In order of submission.
+        pub items: Vec<WorkloadSpans>,
+        pub total: u64,
+        pub next: Option<String>,
+    }
+}
+
+view! {
+    pub struct WorkloadSpans {
+        pub namespace: String,
+        pub name: String,
+        pub queue: String,
+        #[omit]
+        pub cluster_queue: Option<String>,
+        pub priority: i32,
+        /// The latest, oldest first.
+        pub intervals: Vec<Interval>,
+        /// How many earlier intervals are left out.
+        #[omit]
+        pub omitted: u64,
+        /// `Succeeded`, `Failed` or `Deleted`, if it ended in the window.
+        #[omit]
+        pub ended: Option<String>,
+        /// The first workloads that it preempted, as `namespace/name`.
+        #[omit]
+        pub victims: Vec<String>,
+    }
+}
+
+view! {
+    pub struct Interval {
+        pub state: WorkloadState,
+        /// The start of the window, if it was under way by then.
+        pub from: Moment,
+        /// Absent if it lasts to the end of the window.
+        #[omit]
+        pub to: Option<Moment>,
+        /// What it holds.
+        #[omit]
+        pub message: Option<String>,
+        /// While it is Evicting. `by` names the preemptor.
+        #[omit]
+        pub eviction: Option<EvictionView>,
+    }
+}
+
+/// `now` is what `ago:` counts back from.
+pub fn spans(past: &Past, query: &SpansQuery, now: Timestamp, scope: &Scope) -> Result<Spans> {
+    let pager = Pager::new(query.cursor.as_deref(), query.limit, DEFAULT_WORKLOADS)?;
+    let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
+    let mut lives = Lives::new(window.state(past)?);
+    for record in window.records(past)? {
+        lives.apply(&record?);
+    }
+    let seen = lives.all.iter().filter(|life| scope.sees(Kind::Workload, &life.key));
+    let mut victims: BTreeMap<&Key, Vec<(Timestamp, &Key)>> = BTreeMap::new();
+    for (life, eviction) in seen.clone().flat_map(|life| life.evictions().map(move |eviction| (life, eviction))) {
+        if let EvictionReason::Preempted { by, .. } = &eviction.reason {
+            victims.entry(by).or_default().push((eviction.at, &life.key));
+        }
+    }
+    let matching: Vec<&Life> = seen.filter(|life| query.matches(life)).collect();
+    let page = matching.iter().skip(pager.skipped).take(pager.size);
+    let items = page.map(|life| WorkloadSpans::of(life, victims.get(&life.key).map_or(&[], Vec::as_slice), scope));
+    let (from, to) = window.moments();
+    Ok(Spans { from, to, items: items.collect(), total: matching.len() as u64, next: pager.next(matching.len()) })
+}
+
+impl SpansQuery {
+    fn matches(&self, life: &Life) -> bool {
+        let in_queue = |queue: &String| life.queue == queue || life.cluster_queue.as_deref() == Some(queue);
+        self.namespace.as_ref().is_none_or(|namespace| life.key.namespace == namespace)
+            && self.queue.as_ref().is_none_or(in_queue)
+            && self.search.as_ref().is_none_or(|text| life.key.to_string().contains(text.as_str()))
+    }
+}
+
+impl WorkloadSpans {
+    /// `victims` are those of every workload that bore its name.
+    fn of(life: &Life, victims: &[(Timestamp, &Key)], scope: &Scope) -> WorkloadSpans {
+        let end = life.end.map(|(at, _)| at);
+        let ends = life.stages.iter().skip(1).map(|next| Some(next.from)).chain([end]);
+        let omitted = life.stages.len().saturating_sub(INTERVALS_LISTED);
+        let intervals = life.stages.iter().zip(ends).skip(omitted).map(|(stage, to)| Interval::of(stage, to, scope));
+        let own =
+            victims.iter().filter(|(at, _)| life.stages[0].from.time <= *at && end.is_none_or(|end| *at <= end.time));
+        let mut victims: Vec<String> = own.map(|(_, victim)| victim.to_string()).collect();
+        victims.dedup();
+        victims.truncate(VICTIMS_LISTED);
+        WorkloadSpans {
+            namespace: life.key.namespace.to_string(),
+            name: life.key.name.to_string(),
+            queue: life.queue.to_string(),
+            cluster_queue: life.cluster_queue.as_ref().map(ToString::to_string),
+            priority: life.priority,
+            intervals: intervals.collect(),
+            omitted: omitted as u64,
+            ended: life.end.map(|(_, how)| how.map_or("Deleted", outcome).to_owned()),
+            victims,
+        }
+    }
+}
+
+impl Interval {
+    fn of(stage: &Stage, to: Option<Position>, scope: &Scope) -> Interval {
+        Interval {
+            state: stage.phase.into(),
+            from: Moment::of(stage.from),
+            to: to.map(Moment::of),
+            message: stage.admission.as_deref().map(grant),
+            eviction: stage.eviction.as_deref().map(|eviction| EvictionView::of(eviction, scope)),
+        }
+    }
+}

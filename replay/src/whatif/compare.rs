@@ -1,0 +1,198 @@
+//! How each workload's course differs between two runs.
+
+use std::collections::BTreeMap;
+
+use usher_engine::model::{Eviction, Key, Kind, Span, Timestamp};
+use usher_manifests::{format_span, format_time};
+
+use super::run::Run;
+use crate::history::{Life, Stage};
+use crate::view::{EvictionView, WorkloadState, grant, view};
+use crate::{Scope, words};
+
+/// The codes, in the order in which workloads are listed.
+const ORDER: [&str; 9] =
+    ["Evicted", "Spared", "NeverStarts", "Starts", "Later", "Earlier", "Added", "Removed", "Moved"];
+
+view! {
+    pub struct WorkloadDifference {
+        pub workload: String,
+        #[omit]
+        pub cluster_queue: Option<String>,
+        /// `Evicted` or `Spared`; `Starts` or `NeverStarts`, for a start that only one outcome has; `Earlier` or `Later`;
+        /// `Added` or `Removed`, if only one outcome has the workload; or `Moved`, to other flavors or nodes.
+        pub difference: String,
+        pub message: String,
+        /// How much later the first start that differs comes; negative if it comes earlier.
+        #[omit]
+        pub shift_ms: Option<i64>,
+        pub baseline: Option<Course>,
+        pub what_if: Option<Course>,
+    }
+}
+
+view! {
+    /// What became of a workload in one run.
+    pub struct Course {
+        /// At the end. A deleted workload counts as finished.
+        pub state: WorkloadState,
+        /// It held quota at the fork.
+        #[omit]
+        pub running_at_fork: bool,
+        /// When it was first given quota after the fork, and when last.
+        #[omit]
+        pub started: Option<String>,
+        #[omit]
+        pub restarted: Option<String>,
+        #[omit]
+        pub finished: Option<String>,
+        /// Time spent pending after the fork.
+        pub waited_ms: u64,
+        pub evictions: u64,
+        /// The first after the fork.
+        #[omit]
+        pub eviction: Option<EvictionView>,
+    }
+}
+
+view! {
+    /// Workloads by their `difference`.
+    pub struct DifferenceCounts {
+        pub evicted: u64,
+        pub spared: u64,
+        pub starts: u64,
+        pub never_starts: u64,
+        pub earlier: u64,
+        pub later: u64,
+        pub added: u64,
+        pub removed: u64,
+        pub moved: u64,
+    }
+}
+
+impl DifferenceCounts {
+    pub(super) fn of(differences: &[WorkloadDifference]) -> DifferenceCounts {
+        let [evicted, spared, never_starts, starts, later, earlier, added, removed, moved] =
+            ORDER.map(|code| differences.iter().filter(|found| found.difference == code).count() as u64);
+        DifferenceCounts { evicted, spared, starts, never_starts, earlier, later, added, removed, moved }
+    }
+}
+
+/// The time up to which both runs are known.
+pub(super) fn horizon(runs: &[Run; 2]) -> Timestamp {
+    runs[0].ended.min(runs[1].ended)
+}
+
+/// The gravest first.
+pub(super) fn differences(runs: &[Run; 2], scope: &Scope) -> Vec<WorkloadDifference> {
+    let until = horizon(runs);
+    // A run that was out of cycles did not finish its last instant.
+    let known = if runs.iter().any(|run| run.out_of_cycles) { Timestamp(until.0.saturating_sub(1)) } else { until };
+    let mut by_name: BTreeMap<&Key, [Vec<Seen>; 2]> = BTreeMap::new();
+    for (side, run) in runs.iter().enumerate() {
+        for life in run.lives.iter().filter(|life| scope.sees(Kind::Workload, &life.key)) {
+            by_name.entry(&life.key).or_default()[side].extend(Seen::of(life, known));
+        }
+    }
+    let pairs =
+        by_name.values().flat_map(|[old, new]| (0..old.len().max(new.len())).map(|at| (old.get(at), new.get(at))));
+    let mut found: Vec<_> = pairs.filter_map(|(old, new)| difference(old, new, scope)).collect();
+    found.sort_by_key(|found| {
+        (ORDER.iter().position(|code| *code == found.difference), -found.shift_ms.unwrap_or(0).saturating_abs())
+    });
+    found
+}
+
+/// A life as far as it is compared.
+struct Seen<'a> {
+    life: &'a Life,
+    until: Timestamp,
+    starts: Vec<&'a Stage>,
+    evictions: Vec<&'a Eviction>,
+}
+
+impl<'a> Seen<'a> {
+    fn of(life: &'a Life, until: Timestamp) -> Option<Seen<'a>> {
+        let is_known = |stage: &&Stage| stage.inherited || stage.from.time <= until;
+        life.stages.first().filter(is_known)?;
+        let evictions = life.evictions().filter(|eviction| eviction.at <= until).collect();
+        Some(Seen { life, until, starts: life.starts().filter(is_known).collect(), evictions })
+    }
+
+    fn course(&self, scope: &Scope) -> Course {
+        let end = self.life.end.map(|(at, _)| at.time).filter(|&time| time <= self.until);
+        let stages: Vec<_> =
+            self.life.stages.iter().filter(|stage| stage.inherited || stage.from.time <= self.until).collect();
+        let ends = stages.iter().skip(1).map(|next| next.from.time).chain([end.unwrap_or(self.until)]);
+        let waits = stages.iter().zip(ends).filter(|(stage, _)| stage.phase == usher_engine::Phase::Pending);
+        let mut starts = self.starts.iter().filter(|stage| !stage.inherited).map(|stage| format_time(stage.from.time));
+        Course {
+            state: stages.last().filter(|_| end.is_none()).map_or(WorkloadState::Finished, |stage| stage.phase.into()),
+            running_at_fork: self.starts.first().is_some_and(|stage| stage.inherited),
+            started: starts.next(),
+            restarted: starts.next_back(),
+            finished: end.map(format_time),
+            waited_ms: waits.map(|(stage, to)| to.since(stage.from.time).0).sum(),
+            evictions: self.evictions.len() as u64,
+            eviction: self.evictions.first().map(|eviction| EvictionView::of(eviction, scope)),
+        }
+    }
+}
+
+fn difference(old: Option<&Seen>, new: Option<&Seen>, scope: &Scope) -> Option<WorkloadDifference> {
+    let (code, message, shift_ms) = match (old, new) {
+        (Some(old), Some(new)) => match (in_evictions(old, new, scope), in_starts(old, new)) {
+            (Some((code, message)), start) => (code, message, start.and_then(|(.., shift)| shift)),
+            (None, start) => start?,
+        },
+        (None, Some(new)) => {
+            let wait = new.starts.first().map(|start| start.from.time.since(new.life.stages[0].from.time));
+            let fate = wait.map_or("never starts".to_owned(), |wait| format!("starts {}", after(wait)));
+            ("Added", format!("is submitted, and {fate}"), None)
+        }
+        (_, None) => ("Removed", "is never submitted".to_owned(), None),
+    };
+    let life = new.or(old)?.life;
+    Some(WorkloadDifference {
+        workload: life.key.to_string(),
+        cluster_queue: life.cluster_queue.as_ref().map(ToString::to_string),
+        difference: code.to_owned(),
+        message,
+        shift_ms,
+        baseline: old.map(|seen| seen.course(scope)),
+        what_if: new.map(|seen| seen.course(scope)),
+    })
+}
+
+fn in_evictions(old: &Seen, new: &Seen, scope: &Scope) -> Option<(&'static str, String)> {
+    let (was, is) = (old.evictions.len(), new.evictions.len());
+    let why = |eviction: &Eviction| words::eviction(&eviction.reason, scope).1;
+    let times = format!("is evicted {}, not {was}", words::counted(is as u64, "time"));
+    Some(match (was, is) {
+        _ if was == is => return None,
+        (0, _) => ("Evicted", format!("is evicted: {}", why(new.evictions[0]))),
+        (_, 0) => ("Spared", format!("is spared; otherwise {}", why(old.evictions[0]))),
+        _ => (if is > was { "Evicted" } else { "Spared" }, times),
+    })
+}
+
+fn in_starts(old: &Seen, new: &Seen) -> Option<(&'static str, String, Option<i64>)> {
+    let time = |seen: &Seen, nth: usize| seen.starts.get(nth).map(|stage| stage.from.time);
+    let Some(nth) = (0..old.starts.len().max(new.starts.len())).find(|&nth| time(old, nth) != time(new, nth)) else {
+        let (_, moved) = old.starts.iter().zip(&new.starts).find(|(old, new)| old.admission != new.admission)?;
+        return Some(("Moved", format!("runs elsewhere: {}", grant(moved.admission.as_ref()?)), None));
+    };
+    let starts = if nth == 0 { "starts" } else { "restarts" };
+    Some(match (time(old, nth), time(new, nth)) {
+        (Some(was), Some(is)) => {
+            let (code, shift) = if is < was { ("Earlier", was.since(is)) } else { ("Later", is.since(was)) };
+            (code, format!("{starts} {} {}", format_span(shift), code.to_lowercase()), Some(is.0.saturating_sub(was.0)))
+        }
+        (None, _) => ("Starts", format!("{starts}, and otherwise does not"), None),
+        (_, None) => ("NeverStarts", format!("never {starts}"), None),
+    })
+}
+
+fn after(wait: Span) -> String {
+    if wait == Span(0) { "at once".to_owned() } else { format!("after {}", format_span(wait)) }
+}

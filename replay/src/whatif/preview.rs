@@ -1,0 +1,252 @@
+//! What a request would do to the present, beside doing nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use usher_engine::model::{Change, Eviction, Key, Kind, Span, Status, Workload};
+use usher_engine::{Live, State};
+use usher_manifests::format_amount;
+use usher_store::{Chain, Point};
+
+use super::request::written;
+use crate::history::{gang_of, listed, tallied};
+use crate::simulate::{Runners, Simulator};
+use crate::view::{AdmissionView, Waiting, grant, view};
+use crate::{Lookup, Result, Scope, words};
+
+const CYCLE_LIMIT: u64 = 10_000;
+const WORKLOADS_LISTED: usize = 100;
+/// How many waiting workloads are tried against an empty cluster.
+const NEVER_FITS_TRIED: usize = 1000;
+/// A victim takes a moment to stop, as real ones do, so that its preemptor gets the room.
+const WIND_DOWN: Span = Span(1);
+const HORIZON: Span = Span(100);
+const ORDER: [&str; 5] = ["Evicted", "NeverFits", "Admitted", "Waiting", "Spared"];
+
+view! {
+    pub struct Preview {
+        pub summary: String,
+        /// The record that it starts from.
+        pub at: u64,
+        /// Those in the request, and those that would fare differently; the gravest first.
+        pub workloads: Vec<PreviewedWorkload>,
+        pub total: u64,
+        /// Quotas that would be overdrawn, or more so than now.
+        pub overdrafts: Vec<Overdraft>,
+        /// The limit on cycles was hit, so more may follow.
+        #[omit]
+        pub truncated: bool,
+    }
+}
+
+view! {
+    pub struct PreviewedWorkload {
+        pub workload: String,
+        /// `Admitted`, `Evicted`, `Spared`, `Waiting` or `NeverFits`.
+        pub outcome: String,
+        /// The code of a wait or an eviction.
+        #[omit]
+        pub reason: Option<String>,
+        pub message: String,
+        #[omit]
+        pub admission: Option<AdmissionView>,
+    }
+}
+
+view! {
+    pub struct Overdraft {
+        /// `ClusterQueue` or `Cohort`.
+        pub kind: String,
+        pub name: String,
+        pub flavor: String,
+        pub resource: String,
+        pub used: String,
+        pub maximum: String,
+        pub message: String,
+    }
+}
+
+/// Runs cycles until nothing more happens. Victims stop at once, and nothing finishes.
+pub fn preview(state: &State, lookup: &dyn Lookup, changes: Vec<Change>, scope: &Scope) -> Result<Preview> {
+    let changes = without_finished(state, lookup, changes)?;
+    let named: BTreeSet<Key> = changes.iter().filter_map(workload_of).collect();
+    let edits_objects = changes.iter().any(|change| workload_of(change).is_none());
+    let (after, after_is_cut) = settled(state, changes)?;
+    let (idle, idle_is_cut) = settled(state, Vec::new())?;
+    let mut judge = Judge { now: state, idle: &idle, after: &after, scope, tries: NEVER_FITS_TRIED };
+    let (own, others): (Vec<Live>, Vec<Live>) = after
+        .workloads(Bound::Unbounded)
+        .filter(|live| scope.sees(Kind::Workload, &live.workload().key))
+        .partition(|live| named.contains(&live.workload().key));
+    let mut workloads: Vec<_> = own.into_iter().filter_map(|live| judge.fate(live, true)).collect();
+    judge.tries *= usize::from(edits_objects);
+    workloads.extend(others.into_iter().filter_map(|live| judge.fate(live, false)));
+    workloads.sort_by_key(|found| ORDER.iter().position(|code| *code == found.outcome));
+
+    let overdrafts = overdrafts(&idle, &after);
+    let (summary, total) = (summary(&workloads, &overdrafts), workloads.len() as u64);
+    workloads.truncate(WORKLOADS_LISTED);
+    Ok(Preview {
+        summary,
+        at: state.position().seq,
+        workloads,
+        total,
+        overdrafts,
+        truncated: after_is_cut || idle_is_cut,
+    })
+}
+
+struct Prompt;
+
+impl Runners for Prompt {
+    fn runtime(&self, _: &Workload, _: &Status) -> Option<Span> {
+        None
+    }
+
+    fn start_up(&self, _: &Workload, _: &Status) -> Option<Span> {
+        None
+    }
+
+    fn wind_down(&self, _: &Workload, _: &Status) -> Option<Span> {
+        Some(WIND_DOWN)
+    }
+}
+
+fn settled(state: &State, changes: Vec<Change>) -> Result<(State, bool)> {
+    let mut log = Chain::after(state.log(), Point { position: state.position(), hash: Default::default() });
+    let mut simulator = Simulator::resume(state.clone(), &mut log, &Prompt);
+    simulator.limit_cycles(Some(CYCLE_LIMIT));
+    simulator.request(changes)?;
+    simulator.run_out(Some(state.position().time + HORIZON))?;
+    let is_cut = simulator.is_out_of_cycles();
+    Ok((simulator.close()?.state, is_cut))
+}
+
+/// A fork has no archive, and would take a finished workload that is applied again for a new one.
+fn without_finished(state: &State, lookup: &dyn Lookup, changes: Vec<Change>) -> Result<Vec<Change>> {
+    let (mut kept, mut freed) = (Vec::new(), BTreeSet::new());
+    for change in changes {
+        match workload_of(&change).filter(|key| state.workload(key).is_none() && !freed.contains(key)) {
+            Some(key) if lookup.finished(&key, state.position().seq)?.is_some() => {
+                freed.extend(matches!(change, Change::Delete { .. }).then_some(key));
+            }
+            _ => kept.push(change),
+        }
+    }
+    Ok(kept)
+}
+
+fn workload_of(change: &Change) -> Option<Key> {
+    match change {
+        Change::Apply(object) => gang_of(object),
+        Change::Delete { kind: Kind::Workload | Kind::PodGroup, key } | Change::Signal { workload: key, .. } => {
+            Some(key.clone())
+        }
+        _ => written(change).map(|(_, key)| key.clone()),
+    }
+}
+
+struct Judge<'a> {
+    now: &'a State,
+    idle: &'a State,
+    after: &'a State,
+    scope: &'a Scope,
+    tries: usize,
+}
+
+impl<'a> Judge<'a> {
+    /// `None` if the request makes no difference to it. One that the request names is always told if it waits.
+    fn fate(&mut self, live: Live<'a>, is_named: bool) -> Option<PreviewedWorkload> {
+        let key = &live.workload().key;
+        let told = |outcome: &str, reason: Option<String>, message: String| PreviewedWorkload {
+            workload: key.to_string(),
+            outcome: outcome.to_owned(),
+            reason,
+            message,
+            admission: None,
+        };
+        let otherwise = self.idle.workload(key);
+        let held = |live: Live<'a>| live.status().reservation.as_ref().map(|held| &held.admission);
+        match (otherwise.and_then(|live| self.eviction(live)), self.eviction(live)) {
+            (None, Some(eviction)) => {
+                let (code, why) = words::eviction(&eviction.reason, self.scope);
+                return Some(told("Evicted", Some(code.to_string()), format!("would be evicted: {why}")));
+            }
+            (Some(_), None) => return Some(told("Spared", None, "would be spared an eviction".to_owned())),
+            _ => {}
+        }
+        if let Some(admission) = held(live) {
+            let view = told("Admitted", None, format!("would be admitted: {}", grant(admission)));
+            let is_new = otherwise.and_then(held).is_none_or(|other| is_named && other != admission);
+            return is_new.then(|| PreviewedWorkload { admission: Some(AdmissionView::of(admission)), ..view });
+        }
+        let Waiting { reason, message, .. } = Waiting::of(live)?;
+        let is_told = is_named || otherwise.and_then(held).is_some();
+        if self.tries > 0 && live.is_queued() && live.queue_inactivity().is_none() {
+            self.tries -= 1;
+            if let Some(never) = self.after.never_fits(key).filter(|_| is_told || self.idle.never_fits(key).is_none()) {
+                let (code, why) = words::wait_reason(never.reason);
+                return Some(told("NeverFits", Some(code.to_owned()), format!("could never fit: {why}")));
+            }
+        }
+        is_told.then(|| told("Waiting", Some(reason), format!("would wait: {message}")))
+    }
+
+    /// One that was not yet under way.
+    fn eviction(&self, live: Live<'a>) -> Option<&'a Eviction> {
+        let (status, before) = (live.status(), self.now.workload(&live.workload().key)?.status());
+        let latest =
+            status.reservation.as_ref().and_then(|held| held.eviction.as_ref()).or(status.last_eviction.as_deref());
+        latest.filter(|_| status.evictions > before.evictions && before.reservation.is_some())
+    }
+}
+
+fn overdrafts(idle: &State, after: &State) -> Vec<Overdraft> {
+    let overdrawn = |state: &State| {
+        let mut found = BTreeMap::new();
+        for holder in state.quota_holders() {
+            let kind = if holder.is_cohort { Kind::Cohort } else { Kind::ClusterQueue };
+            for slot in holder.slots.into_iter().filter(|slot| slot.used > slot.ceiling) {
+                found.insert((kind, holder.name.clone(), slot.flavor, slot.resource), (slot.used, slot.ceiling));
+            }
+        }
+        found
+    };
+    let before = overdrawn(idle);
+    let grown = overdrawn(after)
+        .into_iter()
+        .filter(|(slot, (used, most))| before.get(slot).is_none_or(|(was, had)| used - most > was - had));
+    let told = grown.map(|((kind, name, flavor, resource), (used, most))| {
+        let [over, used, maximum] = [used - most, used, most].map(|amount| format_amount(&resource, amount));
+        Overdraft {
+            message: format!(
+                "{kind} {name} would be {over} {resource} over its maximum on {flavor}, using {used} of {maximum}"
+            ),
+            kind: kind.to_string(),
+            name: name.to_string(),
+            flavor: flavor.to_string(),
+            resource: resource.to_string(),
+            used,
+            maximum,
+        }
+    });
+    told.collect()
+}
+
+fn summary(workloads: &[PreviewedWorkload], overdrafts: &[Overdraft]) -> String {
+    let [evicted, never, admitted, waiting, spared] =
+        ORDER.map(|code| workloads.iter().filter(|found| found.outcome == code).count() as u64);
+    let counts = tallied(&[
+        (admitted, "workload would be admitted", "workloads would be admitted"),
+        (evicted, "workload would be evicted", "workloads would be evicted"),
+        (spared, "workload would be spared", "workloads would be spared"),
+        (waiting, "workload would wait", "workloads would wait"),
+        (never, "workload could never fit", "workloads could never fit"),
+        (overdrafts.len() as u64, "quota would be overdrawn", "quotas would be overdrawn"),
+    ]);
+    match (workloads, overdrafts) {
+        ([], []) => "No workload would be admitted or evicted because of this.".to_owned(),
+        ([only], []) => format!("{} {}.", only.workload, only.message),
+        _ => format!("{}.", listed(&counts)),
+    }
+}

@@ -1,0 +1,165 @@
+//! The answer to a what-if, with all that it assumed.
+
+use std::collections::BTreeMap;
+
+use usher_engine::Phase;
+use usher_engine::model::Kind;
+
+use super::run::Run;
+use super::{DifferenceCounts, RECORD_LIMIT, Script, WorkloadDifference};
+use crate::Scope;
+use crate::history::{Moment, listed, tallied};
+use crate::simulate::QueueSummary;
+use crate::view::view;
+use crate::words::counted;
+
+const SKIPPED_LISTED: usize = 5;
+
+view! {
+    pub struct WhatIf {
+        pub summary: String,
+        /// The fork.
+        pub at: Moment,
+        /// The last record whose input was rerun.
+        pub to: Moment,
+        /// The time that both runs reach. It is past `to` if known runtimes carry them on.
+        pub until: String,
+        /// What was changed, a clause each.
+        pub changes: Vec<String>,
+        pub counts: DifferenceCounts,
+        /// Those that fare differently, the gravest first.
+        pub workloads: Vec<WorkloadDifference>,
+        pub total: u64,
+        /// Those that differ first.
+        pub queues: Vec<QueueOutcomes>,
+        /// The rerun with nothing changed.
+        pub baseline: RunSummary,
+        pub what_if: RunSummary,
+        /// A limit on records or cycles cut the runs short.
+        pub truncated: bool,
+        /// The assumptions and limits that bear on this answer, a sentence each.
+        pub notes: Vec<String>,
+    }
+}
+
+view! {
+    pub struct QueueOutcomes {
+        pub cluster_queue: String,
+        pub differs: bool,
+        pub baseline: QueueSummary,
+        pub what_if: QueueSummary,
+    }
+}
+
+view! {
+    pub struct RunSummary {
+        pub cycles: u64,
+        #[omit]
+        pub out_of_cycles: bool,
+        /// Workloads that are pending at the end.
+        pub still_waiting: u64,
+        /// Workloads that never finish, because their runtime is unknown.
+        pub unknown_runtimes: u64,
+        /// Later edits that an override masked.
+        pub masked_inputs: u64,
+        /// Inputs that the fork refused.
+        pub skipped_inputs: u64,
+        /// The first of them, with the reason.
+        #[omit]
+        pub skipped: Vec<String>,
+    }
+}
+
+impl RunSummary {
+    pub(super) fn of(run: &Run, scope: &Scope) -> RunSummary {
+        let open = run.lives.iter().filter(|life| life.end.is_none() && scope.sees(Kind::Workload, &life.key));
+        let waiting = open.filter(|life| life.stages.last().is_some_and(|stage| stage.phase == Phase::Pending));
+        let refused = run.refused.iter().filter(|(_, refused)| scope.sees(refused.kind, &refused.key));
+        RunSummary {
+            cycles: run.cycles,
+            out_of_cycles: run.out_of_cycles,
+            still_waiting: waiting.count() as u64,
+            unknown_runtimes: run.endless.iter().filter(|key| scope.sees(Kind::Workload, key)).count() as u64,
+            masked_inputs: run.masked,
+            skipped_inputs: refused.clone().count() as u64,
+            skipped: refused.take(SKIPPED_LISTED).map(|(seq, refused)| format!("record {seq}, {refused}")).collect(),
+        }
+    }
+}
+
+impl QueueOutcomes {
+    pub(super) fn of(runs: &[Run; 2]) -> Vec<QueueOutcomes> {
+        let mut pairs: BTreeMap<&String, [QueueSummary; 2]> = BTreeMap::new();
+        for (side, run) in runs.iter().enumerate() {
+            for queue in &run.queues {
+                let idle = || QueueSummary { cluster_queue: queue.cluster_queue.clone(), ..QueueSummary::default() };
+                pairs.entry(&queue.cluster_queue).or_insert_with(|| [idle(), idle()])[side] = queue.clone();
+            }
+        }
+        let outcomes = pairs.into_iter().map(|(name, [baseline, what_if])| QueueOutcomes {
+            cluster_queue: name.clone(),
+            differs: baseline != what_if,
+            baseline,
+            what_if,
+        });
+        let mut outcomes: Vec<_> = outcomes.collect();
+        outcomes.sort_by_key(|queue| !queue.differs);
+        outcomes
+    }
+}
+
+impl WhatIf {
+    /// Writes the summary and the notes. `is_cut` if the limit on records was hit.
+    pub(super) fn explain(&mut self, script: &Script, is_cut: bool) {
+        self.summary = self.summary();
+        let (baseline, what_if) = (&self.baseline, &self.what_if);
+        let notes = [
+            is_cut.then(|| format!("Inputs after record {} are left out: the limit is {RECORD_LIMIT}.", self.to.seq)),
+            (baseline.out_of_cycles || what_if.out_of_cycles).then(|| {
+                let cycles = counted(baseline.cycles.max(what_if.cycles), "cycle");
+                format!("A run reached its limit of {cycles}, so workloads are compared only up to {}.", self.until)
+            }),
+            Some(what_if.unknown_runtimes.max(baseline.unknown_runtimes)).filter(|&count| count > 0).map(|count| {
+                format!("The runtime of {} is unknown, and taken to be endless.", counted(count, "workload"))
+            }),
+            script.observed.then(|| "Another scheduler made the real decisions; both runs are usher's.".to_owned()),
+            (script.adoptions > 0).then(|| format!("Both runs leave out {}.", counted(script.adoptions, "adoption"))),
+            (what_if.masked_inputs > 0).then(|| {
+                format!("The change masks {} of the same objects.", counted(what_if.masked_inputs, "later edit"))
+            }),
+            skipped("what-if", what_if),
+            skipped("baseline", baseline),
+        ];
+        self.notes.extend(notes.into_iter().flatten());
+    }
+
+    fn summary(&self) -> String {
+        let DifferenceCounts { evicted, spared, starts, never_starts, earlier, later, added, removed, moved } =
+            self.counts;
+        let counts = tallied(&[
+            (evicted, "is evicted", "are evicted"),
+            (spared, "is spared an eviction", "are spared an eviction"),
+            (starts, "gets to start", "get to start"),
+            (never_starts, "never starts", "never start"),
+            (earlier, "starts earlier", "start earlier"),
+            (later, "starts later", "start later"),
+            (added, "is new", "are new"),
+            (removed, "is never submitted", "are never submitted"),
+            (moved, "runs elsewhere", "run elsewhere"),
+        ]);
+        let so_far = if self.truncated { " as far as the runs go" } else { "" };
+        match &self.workloads[..] {
+            [] if self.changes.is_empty() => format!("Nothing was changed, and no workload fares differently{so_far}."),
+            [] => format!("No workload would fare differently{so_far}."),
+            [only] if self.total == 1 => {
+                format!("Only {} would fare differently{so_far}: it {}.", only.workload, only.message)
+            }
+            _ => format!("{} workloads would fare differently{so_far}: {}.", self.total, listed(&counts)),
+        }
+    }
+}
+
+fn skipped(name: &str, run: &RunSummary) -> Option<String> {
+    let first = run.skipped.first()?;
+    Some(format!("The {name} skips {} that it refuses, such as {first}.", counted(run.skipped_inputs, "input")))
+}

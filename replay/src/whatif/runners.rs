@@ -1,0 +1,98 @@
+//! How long each workload really took to answer decisions, so that it can take as long after other ones.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use usher_engine::model::{Key, Seq, Span, Status, Timestamp, Workload};
+
+use crate::simulate::Runners;
+
+/// Kubernetes' default for `terminationGracePeriodSeconds`.
+const DEFAULT_GRACE: Span = Span::seconds(30);
+
+/// A delay, and the record that showed it.
+pub(super) type Delay = (Span, Seq);
+
+#[derive(Default)]
+pub(crate) struct Habits {
+    /// For each workload that has borne the name.
+    by_name: HashMap<Key, Vec<Habit>>,
+    /// The median time from an eviction until the quota came back.
+    pub(super) usual_wind_down: Option<Span>,
+}
+
+#[derive(Default)]
+pub(super) struct Habit {
+    created: Timestamp,
+    pub(super) runtime: Option<Delay>,
+    /// How long it had been running when the window ended.
+    pub(super) ran_so_far: Span,
+    /// By attempt. `None` if its pods were not ready in time.
+    pub(super) start_ups: Vec<(u32, Option<Delay>)>,
+    /// By attempt. `None` if it used up its grace period.
+    pub(super) wind_downs: Vec<(u32, Option<Delay>)>,
+}
+
+impl Habits {
+    /// The observed runtime, or else the stated one.
+    pub(crate) fn runtime(&self, key: &Key, created: Timestamp, stated: Option<Span>) -> Option<Span> {
+        let Some(habit) = self.of(key, created) else { return stated };
+        habit.runtime.map(|(span, _)| span).or(stated.map(|stated| stated.max(habit.ran_so_far)))
+    }
+
+    pub(super) fn entry(&mut self, key: &Key, status: &Status) -> &mut Habit {
+        let habits = self.by_name.entry(key.clone()).or_default();
+        let at = habits.iter().position(|habit| habit.created == status.created).unwrap_or_else(|| {
+            habits.push(Habit { created: status.created, ..Habit::default() });
+            habits.len() - 1
+        });
+        &mut habits[at]
+    }
+
+    /// A workload that a fork submits at another time is taken for the next one of its name.
+    fn of(&self, key: &Key, created: Timestamp) -> Option<&Habit> {
+        let habits = self.by_name.get(key)?;
+        let same = habits.iter().find(|habit| habit.created == created);
+        same.or_else(|| habits.iter().find(|habit| habit.created > created))
+    }
+}
+
+/// Runners that do as the real ones did, but never say what a dropped record said.
+pub(super) struct Recorded<'a> {
+    pub(super) habits: &'a Habits,
+    pub(super) dropped: &'a BTreeSet<Seq>,
+    /// The engine takes no quota back by itself, so each runner must stop when its grace period ends.
+    pub(super) must_stop: bool,
+}
+
+impl Recorded<'_> {
+    fn habit(&self, workload: &Workload, status: &Status) -> Option<&Habit> {
+        self.habits.of(&workload.key, status.created)
+    }
+
+    /// As in the same attempt, or else as in the last. The outer `None` if it was never seen.
+    fn recall(&self, delays: &[(u32, Option<Delay>)], attempt: u32) -> Option<Option<Span>> {
+        let (_, delay) = delays.iter().find(|(seen, _)| *seen == attempt).or(delays.last())?;
+        Some(delay.filter(|(_, seq)| !self.dropped.contains(seq)).map(|(span, _)| span))
+    }
+}
+
+impl Runners for Recorded<'_> {
+    fn runtime(&self, workload: &Workload, status: &Status) -> Option<Span> {
+        let finish = self.habit(workload, status).and_then(|habit| habit.runtime);
+        let runtime = self.habits.runtime(&workload.key, status.created, workload.spec.terms.runtime);
+        runtime.filter(|_| finish.is_none_or(|(_, seq)| !self.dropped.contains(&seq)))
+    }
+
+    fn start_up(&self, workload: &Workload, status: &Status) -> Option<Span> {
+        let seen = self.habit(workload, status).and_then(|habit| self.recall(&habit.start_ups, status.attempt));
+        seen.unwrap_or(Some(Span(0)))
+    }
+
+    fn wind_down(&self, workload: &Workload, status: &Status) -> Option<Span> {
+        let seen = self.habit(workload, status).and_then(|habit| self.recall(&habit.wind_downs, status.attempt));
+        let grace =
+            || workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE)).max();
+        seen.unwrap_or(self.habits.usual_wind_down).or_else(|| grace().filter(|_| self.must_stop))
+    }
+}

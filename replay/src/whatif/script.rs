@@ -1,0 +1,226 @@
+//! A window's inputs, parted into what the world did and how runners answered decisions.
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+
+use usher_engine::model::{
+    Body, Effect, EvictionReason, Finished, Input, Key, Kind, PodPhase, Readiness, Record, Seq, Settings, Signal, Span,
+    Spec, Timestamp,
+};
+use usher_engine::{Phase, State};
+
+use super::runners::Habits;
+use crate::history::{Window, ends_request, gang_of, told};
+use crate::lookup::subject;
+use crate::{Error, Past, Result, Scope};
+
+#[derive(Default)]
+pub(crate) struct Script {
+    /// The inputs that keep their time.
+    pub(crate) requests: Vec<Request>,
+    pub(crate) habits: Habits,
+    pub(crate) adoptions: u64,
+    /// The time of the window's last record.
+    pub(super) end: Timestamp,
+    /// Evictions lasted until they were reported over, at some time in the window.
+    pub(super) waits_for_stop: bool,
+    /// Another scheduler decided, at some time in the window.
+    pub(super) observed: bool,
+    /// What the records to drop said.
+    pub(super) dropped: Vec<String>,
+}
+
+pub(crate) struct Request {
+    pub(crate) time: Timestamp,
+    /// A cycle ran at this same time, since the request before.
+    pub(super) follows_cycle: bool,
+    pub(crate) lines: Vec<Line>,
+}
+
+pub(crate) struct Line {
+    pub(super) seq: Seq,
+    pub(crate) input: Input,
+    /// When its workload or gang was created.
+    pub(crate) created: Option<Timestamp>,
+    /// It answers a decision, and its delay is among the habits.
+    pub(crate) is_answer: bool,
+}
+
+impl Script {
+    /// Fails if one of the records in `dropped` is not an input that the reader may see.
+    pub(crate) fn read(past: &Past, window: Window, dropped: &BTreeSet<Seq>, scope: &Scope) -> Result<Script> {
+        let state = window.state(past)?;
+        let script = Script { end: window.end.position.time, ..Script::default() };
+        let mut reader = Reader { state, script, start: window.start.seq(), ..Reader::default() };
+        reader.note_settings(reader.state.settings());
+        for record in window.records(past)? {
+            let record = record?;
+            if dropped.contains(&record.seq) {
+                reader.script.dropped.push(tell_dropped(&record, &reader.state, scope)?);
+            }
+            reader.take(record);
+        }
+        Ok(reader.finish())
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    state: State,
+    script: Script,
+    /// The end of the last request.
+    start: Seq,
+    /// Of the request under way.
+    lines: Vec<Line>,
+    last_cycle: Option<Timestamp>,
+    /// Workloads that finished in the window. A fork knows nothing of those that finished before it.
+    finished: BTreeSet<Key>,
+    wind_downs: Vec<Span>,
+}
+
+impl Reader {
+    fn take(&mut self, record: Record) {
+        match &record.body {
+            Body::Cycle(cycle) => {
+                self.last_cycle = Some(record.time);
+                for effect in &cycle.effects {
+                    self.effect(effect, record.time);
+                }
+            }
+            Body::Input { input, .. } => self.input(input, &record),
+            Body::Genesis { .. } => {}
+        }
+        let ended = self.state.apply(&record);
+        if ends_request(&record) {
+            self.date_lines();
+        }
+        ended.iter().for_each(|ended| self.ended(ended));
+        if ends_request(&record) && !self.lines.is_empty() {
+            let (follows_cycle, lines) = (self.last_cycle.take() == Some(record.time), std::mem::take(&mut self.lines));
+            self.script.requests.push(Request { time: record.time, follows_cycle, lines });
+            self.start = record.seq;
+        }
+    }
+
+    fn input(&mut self, input: &Input, record: &Record) {
+        let is_answer = match input {
+            Input::Tick | Input::Rules(_) => return,
+            Input::Settings(settings) => return self.note_settings(*settings),
+            Input::Delete { kind: Kind::Workload, key } if self.state.workload(key).is_none() => {
+                if !self.finished.remove(key) {
+                    return;
+                }
+                false
+            }
+            Input::Adopt { workload, observed } => {
+                self.script.adoptions += u64::from(observed.admission.is_some() && observed.finished.is_none());
+                if observed.admission.is_none() {
+                    self.answer(workload, &Signal::Stopped, record);
+                }
+                let Some(outcome) = observed.finished else { return };
+                return self
+                    .input(&Input::Signal { workload: workload.clone(), signal: Signal::Finish(outcome) }, record);
+            }
+            Input::Signal { workload, signal } => self.answer(workload, signal, record).is_some(),
+            Input::Apply(object) => {
+                let succeeds = matches!(&object.spec, Spec::Pod(pod) if pod.phase == PodPhase::Succeeded);
+                let gang = gang_of(object).filter(|_| succeeds).and_then(|gang| self.state.workload(&gang));
+                gang.is_some_and(|gang| gang.status().phase() == Phase::Admitted)
+            }
+            Input::Submit(_) | Input::Delete { .. } => false,
+        };
+        self.lines.push(Line { seq: record.seq, created: self.created(input), input: input.clone(), is_answer });
+    }
+
+    /// Notes the delay of a signal that answers a decision. `None` if it answers none.
+    fn answer(&mut self, key: &Key, signal: &Signal, record: &Record) -> Option<()> {
+        let status = self.state.workload(key)?.status();
+        let held = status.reservation.as_ref()?;
+        match signal {
+            Signal::Stopped => {
+                let delay = record.time.since(held.eviction.as_ref()?.at);
+                self.wind_downs.push(delay);
+                self.script.habits.entry(key, status).wind_downs.push((status.attempt, Some((delay, record.seq))));
+            }
+            Signal::Ready(true) if held.readiness == Readiness::Starting => {
+                let delay = record.time.since(held.admitted_at?);
+                self.script.habits.entry(key, status).start_ups.push((status.attempt, Some((delay, record.seq))));
+            }
+            // The runtime is noted when the workload has ended, which is the same for a gang.
+            Signal::Finish(_) => return (held.admitted_at.is_some() && status.submitted <= self.start).then_some(()),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn effect(&mut self, effect: &Effect, time: Timestamp) -> Option<()> {
+        let key = effect.workload()?;
+        let status = self.state.workload(key)?.status();
+        match effect {
+            Effect::Release { .. } => {
+                self.wind_downs.push(time.since(status.reservation.as_ref()?.eviction.as_ref()?.at));
+                self.script.habits.entry(key, status).wind_downs.push((status.attempt, None));
+            }
+            Effect::Evict { eviction, .. } if eviction.reason == EvictionReason::PodsReadyTimeout => {
+                self.script.habits.entry(key, status).start_ups.push((status.attempt, None));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn ended(&mut self, Finished { workload, status, seq, time, .. }: &Finished) {
+        self.finished.insert(workload.key.clone());
+        let since = status.reservation.as_ref().and_then(|held| held.admitted_at);
+        self.script.habits.entry(&workload.key, status).runtime = since.map(|since| (time.since(since), *seq));
+    }
+
+    fn created(&self, input: &Input) -> Option<Timestamp> {
+        let key = match input {
+            Input::Apply(object) => &gang_of(object)?,
+            _ => subject(input).filter(|(kind, _)| *kind == Kind::Workload)?.1,
+        };
+        Some(self.state.workload(key)?.status().created)
+    }
+
+    /// A workload has its creation time only once its request has been applied.
+    fn date_lines(&mut self) {
+        let mut lines = std::mem::take(&mut self.lines);
+        lines.iter_mut().for_each(|line| line.created = line.created.or_else(|| self.created(&line.input)));
+        self.lines = lines;
+    }
+
+    fn note_settings(&mut self, settings: Settings) {
+        self.script.waits_for_stop |= settings.wait_for_stop;
+        self.script.observed |= settings.observe;
+    }
+
+    fn finish(mut self) -> Script {
+        for live in self.state.workloads(Bound::Unbounded) {
+            let since = live.status().reservation.as_ref().and_then(|held| held.admitted_at);
+            let habit = self.script.habits.entry(&live.workload().key, live.status());
+            habit.ran_so_far = since.map_or(Span(0), |since| self.script.end.since(since));
+        }
+        self.wind_downs.sort_unstable();
+        self.script.habits.usual_wind_down = self.wind_downs.get(self.wind_downs.len() / 2).copied();
+        self.script
+    }
+}
+
+fn tell_dropped(record: &Record, before: &State, scope: &Scope) -> Result<String> {
+    let what = match &record.body {
+        Body::Cycle(cycle) => format!("is cycle {}, and a what-if decides every cycle afresh", cycle.number),
+        Body::Input { input, .. } => match subject(input) {
+            Some((kind, key)) if !scope.sees(kind, key) => "is of a namespace that you may not see".to_owned(),
+            Some(_) if matches!(input, Input::Adopt { .. }) => {
+                "is an adoption, and a what-if drops them all".to_owned()
+            }
+            Some(_) => {
+                return Ok(format!("record {} is dropped ({})", record.seq, told(record, before).unwrap_or_default()));
+            }
+            None => "changes no object or workload".to_owned(),
+        },
+        Body::Genesis { .. } => "begins the log".to_owned(),
+    };
+    Err(Error::invalid("drop", format!("record {} {what}", record.seq), "drop an input; `usher log` lists them"))
+}

@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use usher_engine::model::Kind;
+use usher_replay::export::{ExportQuery, export};
+use usher_replay::history::{HistoryQuery, history};
+use usher_replay::simulate::Evictions;
+use usher_replay::{Past, query};
+use usher_store::{Bundle, History};
+
+use crate::scene::*;
+
+pub(crate) fn timeline(past: &Past, from: Option<String>) -> String {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("window.jsonl");
+    export(past, &ExportQuery { from, to: None, timeline: Some(true) }, NOW, &path).unwrap();
+    std::fs::read_to_string(path).unwrap()
+}
+
+fn finish_time(past: &Past, name: &str) -> String {
+    let state = past.state_at(past.history().last().unwrap().seq()).unwrap();
+    query::workload(&state, past.lookup(), &key(name), &all()).unwrap().finished.unwrap().time
+}
+
+#[test]
+fn a_bundle_answers_for_what_finished_inside_it() {
+    let (past, dir) = (quota_cut(), tempfile::tempdir().unwrap());
+    let path = dir.path().join("incident.usher");
+    export(&past, &ExportQuery { from: Some(time(30)), ..ExportQuery::default() }, NOW, &path).unwrap();
+    let bundle = Past::offline(Arc::new(Bundle::open(&path).unwrap()));
+    assert_eq!(finish_time(&bundle, "vision/big"), time(300));
+    let queue = history(&bundle, (Kind::ClusterQueue, &key("vision")), &HistoryQuery::default(), NOW, &all()).unwrap();
+    assert_eq!(queue.events[0].message, "nominalQuota of nvidia.com/gpu on h100: 8 -> 5");
+}
+
+#[test]
+fn a_bundle_splits_no_request() {
+    let (past, dir) = (Scene::with_queues(&[("vision", 4)]).at(5).on_nodes(40).run(), tempfile::tempdir().unwrap());
+    let (path, middle) = (dir.path().join("nodes.usher"), Some(record(&past, "Create", "n20").to_string()));
+    export(&past, &ExportQuery { from: middle.clone(), to: middle, timeline: None }, NOW, &path).unwrap();
+    let bundle = Bundle::open(&path).unwrap();
+    let expected = (record(&past, "Create", "flat") - 1, record(&past, "Create", "n40"));
+    assert_eq!((bundle.first().unwrap().seq(), bundle.last().unwrap().seq()), expected);
+}
+
+#[test]
+fn in_a_timeline_finishes_follow_the_new_admissions() {
+    let mut scene = Scene::with_queues(&[("vision", 4)]);
+    scene.on_nodes(2).at(10).submit("vision/first", 4).at(20).submit("vision/second", 4);
+    scene.at(110).line("finish", "vision/first").at(160).line("finish", "vision/second");
+    let lines = timeline(&scene.run(), Some(time(20)));
+    let same = simulated(&lines, Evictions::Instant);
+    assert_eq!([finish_time(&same, "vision/first"), finish_time(&same, "vision/second")], [time(110), time(160)]);
+
+    let roomier = simulated(&lines.replace(r#""nominalQuota":"4""#, r#""nominalQuota":"8""#), Evictions::Instant);
+    assert_eq!(finish_time(&roomier, "vision/second"), time(70));
+}
+
+#[test]
+fn a_timeline_starts_with_a_running_gang() {
+    let mut scene = Scene::with_queues(&[("vision", 4)]);
+    scene.at(10).apply(member("a", "Pending")).apply(member("b", "Pending")).at(20).submit("vision/other", 1);
+    scene.at(30).apply(queue("vision", 5)).at(60).apply(member("a", "Succeeded")).apply(member("b", "Succeeded"));
+    let again = simulated(&timeline(&scene.run(), Some(time(30))), Evictions::Instant);
+    assert_eq!(finish_time(&again, "vision/gang"), time(60));
+}

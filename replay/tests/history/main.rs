@@ -1,0 +1,7 @@
+//! Stories and seeded properties of histories, diffs, what-ifs and exports.
+
+mod exports;
+mod past;
+mod properties;
+mod scene;
+mod whatifs;
