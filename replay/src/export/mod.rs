@@ -5,6 +5,7 @@ mod timeline;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use usher_engine::model::Timestamp;
 use usher_store::{Bundle, StateAt};
 
@@ -12,11 +13,14 @@ use crate::history::{Moment, Window};
 use crate::view::{HeadView, view};
 use crate::{Past, Result};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct ExportQuery {
     /// The first position to include; the start of the log if absent.
     pub from: Option<String>,
     /// The last; the head if absent.
+    #[serde(alias = "at")]
     pub to: Option<String>,
     /// Asks for a timeline instead of a bundle.
     pub timeline: Option<bool>,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::Unbounded;
 
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use usher_engine::model::{Admission, Key, Kind, Reservation, Timestamp};
 use usher_engine::{Live, QuotaHolder, State};
 use usher_manifests::format_amount;
@@ -16,11 +17,14 @@ use crate::{Past, Result, Scope, words};
 
 const DEFAULT_ENTRIES: usize = 200;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct DiffQuery {
     /// The start of the log if absent. It may be the later of the two.
     pub from: Option<String>,
     /// The head if absent.
+    #[serde(alias = "at")]
     pub to: Option<String>,
     /// The most entries in each list.
     pub limit: Option<usize>,

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use usher_engine::model::{Body, Effect, Input, Key, Kind, Record, Signal, Timestamp, WaitReason};
 use usher_engine::{Driver, State};
 
@@ -16,9 +17,14 @@ const DEFAULT_EVENTS: usize = 500;
 /// A request that does the same to more objects of a kind than this is told in one event.
 const TOLD_SINGLY: usize = 5;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct IncidentQuery {
+    /// The position of the first record; the start of the log if absent.
     pub from: Option<String>,
+    /// The position of the last; the head if absent.
+    #[serde(alias = "at")]
     pub to: Option<String>,
     pub limit: Option<usize>,
     pub cursor: Option<String>,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use usher_engine::model::{Body, Effect, Input, Key, Kind, Object, Record, Spec, Timestamp};
 
 use super::event::{Event, Version, fails};
@@ -15,9 +16,14 @@ use crate::{Past, Result, Scope};
 const DEFAULT_SLICES: usize = 200;
 const SLICE_LIMIT: usize = 2000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct MarksQuery {
+    /// The position of the first record; the start of the log if absent.
     pub from: Option<String>,
+    /// The position of the last; the head if absent.
+    #[serde(alias = "at")]
     pub to: Option<String>,
     /// The most marks of each sort. Past it, those that share a slice of the window's time become one.
     pub limit: Option<usize>,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use usher_engine::State;
 use usher_engine::model::{Body, Effect, Input, Key, Kind, Origin, Record, Seq, Timestamp};
 use usher_store::{History, Records};
@@ -22,7 +23,9 @@ const MENTION_LIMIT: usize = 20_000;
 const READ_ON: u64 = 256;
 const RELATED_LISTED: usize = 100;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct HistoryQuery {
     /// The position that the history ends at.
     pub at: Option<String>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use usher_engine::model::{EvictionReason, Key, Kind, Position, Timestamp};
 
 use super::{Life, Lives, Moment, Pager, Stage, Window};
@@ -13,9 +14,14 @@ const DEFAULT_WORKLOADS: usize = 200;
 const INTERVALS_LISTED: usize = 200;
 const VICTIMS_LISTED: usize = 100;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct SpansQuery {
+    /// The position of the first record; the start of the log if absent.
     pub from: Option<String>,
+    /// The position of the last; the head if absent.
+    #[serde(alias = "at")]
     pub to: Option<String>,
     pub namespace: Option<String>,
     /// A LocalQueue, a ClusterQueue or a Volcano Queue.

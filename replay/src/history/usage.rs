@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use usher_engine::model::{Key, Kind, Name, Quantity, Timestamp, nanos_per_amount};
 use usher_engine::{QuotaHolder, State};
 
@@ -15,9 +16,14 @@ const DEFAULT_POINTS: usize = 120;
 const POINT_LIMIT: usize = 1000;
 const DEFAULT_QUEUES: usize = 50;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct UsageQuery {
+    /// The position of the first record; the start of the log if absent.
     pub from: Option<String>,
+    /// The position of the last; the head if absent.
+    #[serde(alias = "at")]
     pub to: Option<String>,
     /// One ClusterQueue or cohort; otherwise all of them.
     pub queue: Option<String>,

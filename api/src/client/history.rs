@@ -1,0 +1,50 @@
+//! The client's methods for histories, what-ifs and exports.
+
+use std::io::Read;
+
+use axum::http::Method;
+use usher_engine::model::{Key, Kind};
+use usher_replay::export::ExportQuery;
+use usher_replay::history::{
+    Diff, DiffQuery, HistoryQuery, Incident, IncidentQuery, Marks, MarksQuery, ObjectHistory, Spans, SpansQuery, Usage,
+    UsageQuery,
+};
+use usher_replay::whatif::{WhatIf, WhatIfRequest};
+
+use super::exchange::{Payload, query};
+use super::{Client, Result, path};
+
+impl Client {
+    pub fn history(&self, kind: Kind, key: &Key, filter: &HistoryQuery) -> Result<ObjectHistory> {
+        self.get(&format!("{}/history", path(kind, key)), filter, None)
+    }
+
+    pub fn usage(&self, filter: &UsageQuery) -> Result<Usage> {
+        self.get("/v1/usage", filter, None)
+    }
+
+    pub fn diff(&self, filter: &DiffQuery) -> Result<Diff> {
+        self.get("/v1/diff", filter, None)
+    }
+
+    pub fn incident(&self, filter: &IncidentQuery) -> Result<Incident> {
+        self.get("/v1/incident", filter, None)
+    }
+
+    pub fn marks(&self, filter: &MarksQuery) -> Result<Marks> {
+        self.get("/v1/marks", filter, None)
+    }
+
+    pub fn spans(&self, filter: &SpansQuery) -> Result<Spans> {
+        self.get("/v1/spans", filter, None)
+    }
+
+    pub fn whatif(&self, request: &WhatIfRequest) -> Result<WhatIf> {
+        self.send(Method::POST, "/v1/whatif", Payload::json(request))
+    }
+
+    /// The bytes of a bundle or a timeline, as they come.
+    pub fn export(&self, filter: &ExportQuery) -> Result<Box<dyn Read + Send>> {
+        self.stream(&format!("/v1/export{}", query(filter, None)))
+    }
+}

@@ -1,0 +1,136 @@
+//! What happened over a stretch of the log, and what might have. All of it runs in the pool of replays.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use usher_engine::model::Kind;
+use usher_replay::export::{self, ExportQuery};
+use usher_replay::history::{
+    self, Diff, DiffQuery, HistoryQuery, Incident, IncidentQuery, Marks, MarksQuery, ObjectHistory, Spans, SpansQuery,
+    Usage, UsageQuery,
+};
+use usher_replay::whatif::{self, WhatIf, WhatIfRequest};
+use utoipa_axum::routes;
+
+use super::call::json;
+use super::objects::of_kind;
+use super::{Call, Reply, Routes};
+use crate::{Problem, now};
+
+const CHUNK_BYTES: u64 = 64 << 10;
+
+pub(super) fn routes() -> Routes {
+    let of_objects = Kind::ALL.iter().map(|&kind| of_kind(kind, routes!(history)));
+    let others = [
+        routes!(usage),
+        routes!(diff),
+        routes!(incident),
+        routes!(marks),
+        routes!(spans),
+        routes!(whatif),
+        routes!(export),
+    ];
+    of_objects.chain(others).fold(Routes::new(), Routes::routes)
+}
+
+/// Read what has happened to one.
+#[utoipa::path(get, path = "/v1/KIND/{name}/history", params(HistoryQuery),
+    responses((status = 200, description = "Its latest events", body = ObjectHistory)))]
+async fn history(Extension(kind): Extension<Kind>, call: Call<HistoryQuery>) -> Reply<ObjectHistory> {
+    let (key, scope, query) = (call.key()?, call.caller.scope(), call.query);
+    call.app.replay(move |past| history::history(past, (kind, &key), &query, now(), &scope)).await.map(Json)
+}
+
+/// Read the usage, borrowing, share and backlog of queues and cohorts over time.
+#[utoipa::path(get, path = "/v1/usage", tag = "history", params(UsageQuery),
+    responses((status = 200, description = "A series for each", body = Usage)))]
+async fn usage(call: Call<UsageQuery>) -> Reply<Usage> {
+    let query = call.query;
+    call.app.replay(move |past| history::usage(past, &query, now())).await.map(Json)
+}
+
+/// Compare the objects, usage and admissions at two positions.
+#[utoipa::path(get, path = "/v1/diff", tag = "history", params(DiffQuery),
+    responses((status = 200, description = "The differences", body = Diff)))]
+async fn diff(call: Call<DiffQuery>) -> Reply<Diff> {
+    let (scope, query) = (call.caller.scope(), call.query);
+    call.app.replay(move |past| history::diff(past, &query, now(), &scope)).await.map(Json)
+}
+
+/// Read a window as a timeline, and decide each of its cycles again.
+#[utoipa::path(get, path = "/v1/incident", tag = "history", params(IncidentQuery),
+    responses((status = 200, description = "The verdict, and a page of events", body = Incident)))]
+async fn incident(call: Call<IncidentQuery>) -> Reply<Incident> {
+    let (scope, query) = (call.caller.scope(), call.query);
+    call.app.replay(move |past| history::incident(past, &query, now(), &scope)).await.map(Json)
+}
+
+/// List a window's quota changes, node failures and preemptions.
+#[utoipa::path(get, path = "/v1/marks", tag = "history", params(MarksQuery),
+    responses((status = 200, description = "The marks", body = Marks)))]
+async fn marks(call: Call<MarksQuery>) -> Reply<Marks> {
+    let (scope, query) = (call.caller.scope(), call.query);
+    call.app.replay(move |past| history::marks(past, &query, now(), &scope)).await.map(Json)
+}
+
+/// List when each workload of a window waited, ran and was being evicted.
+#[utoipa::path(get, path = "/v1/spans", tag = "history", params(SpansQuery),
+    responses((status = 200, description = "A page", body = Spans)))]
+async fn spans(call: Call<SpansQuery>) -> Reply<Spans> {
+    call.query.namespace.iter().try_for_each(|namespace| call.caller.require_namespace(namespace))?;
+    let (scope, query) = (call.caller.scope(), call.query);
+    call.app.replay(move |past| history::spans(past, &query, now(), &scope)).await.map(Json)
+}
+
+/// Rerun history with a change, beside a rerun with none. It writes nothing, so any reader may ask.
+#[utoipa::path(post, path = "/v1/whatif", tag = "history", request_body = WhatIfRequest,
+    responses((status = 200, description = "Both outcomes", body = WhatIf)))]
+async fn whatif(mut call: Call) -> Reply<WhatIf> {
+    let request: WhatIfRequest = json(&call.body().await?)?;
+    let scope = call.caller.scope();
+    call.app.replay(move |past| whatif::whatif(past, &request, now(), &scope)).await.map(Json)
+}
+
+/// Download a window as a bundle or a timeline. Only for a reader who sees every namespace.
+#[utoipa::path(get, path = "/v1/export", tag = "history", params(ExportQuery),
+    responses((status = 200, description = "The file", content(("application/octet-stream"), ("application/jsonl")))))]
+async fn export(call: Call<ExportQuery>) -> Result<Response, Problem> {
+    if !call.caller.scope().is_everything() {
+        return Err(Problem::forbidden("an export holds every namespace, and this token sees only some")
+            .with_hint("use a token that is not limited to namespaces"));
+    }
+    let query = call.query;
+    let (media_type, ending) = match query.timeline {
+        Some(true) => ("application/jsonl", "jsonl"),
+        _ => ("application/octet-stream", "usher"),
+    };
+    let staged = call.app.replay(move |past| {
+        let failed = |cause| usher_store::Error::Io { action: "write an export in", path: std::env::temp_dir(), cause };
+        let dir = tempfile::tempdir().map_err(failed)?;
+        let path = dir.path().join("export");
+        let exported = export::export(past, &query, now(), &path)?;
+        // The open file outlives its directory.
+        let file = File::open(&path).map_err(failed)?;
+        Ok((exported, file.metadata().map_err(failed)?.len(), file))
+    });
+    let (exported, length, file) = staged.await?;
+    let name = format!("records-{}-{}.{ending}", exported.from.seq + 1, exported.head.seq);
+    let headers = [
+        (CONTENT_TYPE, media_type.to_owned()),
+        (CONTENT_LENGTH, length.to_string()),
+        (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+    ];
+    Ok((headers, Body::from_stream(tokio_stream::iter(chunks(file)))).into_response())
+}
+
+/// The file has just been written, so reading it hardly blocks.
+fn chunks(file: File) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+    std::iter::from_fn(move || {
+        let mut chunk = Vec::new();
+        (&file).take(CHUNK_BYTES).read_to_end(&mut chunk).map(|length| (length > 0).then_some(chunk)).transpose()
+    })
+}

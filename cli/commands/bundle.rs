@@ -1,0 +1,91 @@
+//! `export` and `import`.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use usher_replay::export::{ExportQuery, export};
+use usher_replay::{At, Past};
+use usher_store::{Bundle, DataDir, History};
+
+use crate::error::{Error, Result};
+use crate::output::Screen;
+use crate::source::{Source, position};
+
+#[derive(Args)]
+pub(crate) struct Export {
+    /// The file to write, or - for standard output
+    file: PathBuf,
+    /// From this position on [default: the start of the log]
+    #[arg(long, visible_alias = "since", value_name = "POSITION", value_parser = position)]
+    from: Option<At>,
+    /// Up to this position [default: the head]
+    #[arg(long, visible_alias = "at", value_name = "POSITION", value_parser = position)]
+    to: Option<At>,
+    /// Write a timeline for `usher simulate` instead of a bundle
+    #[arg(long)]
+    timeline: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// A bundle that `usher export` wrote
+    file: PathBuf,
+    /// The data directory to make, which must hold no log yet
+    #[arg(long, value_name = "DIR", default_value = "usher-data")]
+    data: PathBuf,
+}
+
+impl Export {
+    pub(crate) fn run(self) -> Result {
+        let [from, to] = [self.from, self.to].map(|at| at.map(|at| at.to_string()));
+        let query = ExportQuery { from, to, timeline: self.timeline.then_some(true) };
+        if self.file == Path::new("-") {
+            io::copy(&mut self.source.client()?.export(&query)?, &mut io::stdout().lock())?;
+            return Ok(());
+        }
+        match self.source.local()? {
+            Some(history) => drop(export(&Past::offline(history), &query, usher_api::now(), &self.file)?),
+            None => save(self.source.client()?.export(&query)?, &self.file).map_err(|cause| Error::file("write", &self.file, &cause))?,
+        }
+        let (mut screen, file) = (Screen::new(), self.file.display());
+        if self.timeline {
+            return screen.line(format!("Wrote a timeline to {file}. Run it with `usher simulate -f {file}`."));
+        }
+        let bundle = Bundle::open(&self.file)?;
+        screen.line(format!("Wrote {} to {file}. Read it with `--bundle {file}`.", contents(&bundle)?))?;
+        screen.line(head(&bundle)?)
+    }
+}
+
+impl Import {
+    pub(crate) fn run(self) -> Result {
+        let (bundle, mut screen, dir) = (Bundle::open(&self.file)?, Screen::new(), self.data.display());
+        usher_store::import(&bundle, &DataDir::new(&self.data))?;
+        screen.line(format!("Imported {} into {dir}. Read or serve it with `--data {dir}`.", contents(&bundle)?))?;
+        screen.line(head(&bundle)?)
+    }
+}
+
+/// A download that breaks off leaves no file.
+fn save(mut download: impl Read, path: &Path) -> io::Result<()> {
+    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    io::copy(&mut download, &mut draft)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
+fn contents(bundle: &Bundle) -> Result<String> {
+    Ok(match (bundle.first()?.seq(), bundle.last()?.seq()) {
+        (first, last) if first == last => format!("the state at record {last}"),
+        (first, last) => format!("records {} to {last}", first + 1),
+    })
+}
+
+fn head(bundle: &Bundle) -> Result<String> {
+    let head = bundle.head()?;
+    Ok(format!("Head {}:{}", head.seq, hex::encode(head.hash)))
+}

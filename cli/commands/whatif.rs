@@ -1,0 +1,141 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use usher_engine::model::{Change, Span};
+use usher_manifests::{Names, Reader, render_object, render_workload};
+use usher_replay::At;
+use usher_replay::simulate::QueueSummary;
+use usher_replay::whatif::{self, QueueOutcomes, QuotaEdit, WhatIfRequest};
+
+use crate::error::{Error, Result};
+use crate::input::manifest_files;
+use crate::narrative::{self, shift};
+use crate::output::{Output, Screen, brief_span, counted, note_some};
+use crate::source::{Namespace, Source, position};
+
+const QUOTA: &str = "QUEUE:[FLAVOR:]RESOURCE=AMOUNT";
+
+#[derive(Args)]
+pub(crate) struct WhatIf {
+    /// Fork here [default: just before the first dropped record, or else the head]
+    #[arg(long, value_name = "POSITION", value_parser = position)]
+    at: Option<At>,
+    /// Rerun the inputs only up to this position [default: the head]
+    #[arg(long, value_name = "POSITION", value_parser = position)]
+    to: Option<At>,
+    /// Leave out these input records
+    #[arg(long, value_name = "RECORD", value_delimiter = ',', num_args = 1..)]
+    drop: Vec<u64>,
+    /// Apply these manifests at the fork. They mask later edits of the same objects
+    #[arg(short, long = "filename", value_name = "FILE", num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// Set a nominal quota at the fork, such as research:nvidia.com/gpu=64. QUEUE may be cohort/NAME
+    #[arg(long, value_name = QUOTA, value_parser = quota)]
+    quota: Vec<(QuotaEdit, String)>,
+    /// Set a borrowing limit, or remove it with `none`
+    #[arg(long, value_name = QUOTA, value_parser = quota)]
+    borrowing_limit: Vec<(QuotaEdit, String)>,
+    /// Set a lending limit, or remove it with `none`
+    #[arg(long, value_name = QUOTA, value_parser = quota)]
+    lending_limit: Vec<(QuotaEdit, String)>,
+    /// Stop each of the two runs after this many cycles
+    #[arg(long, value_name = "N")]
+    cycles: Option<usize>,
+    /// List at most this many workloads [default: 100]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    #[command(flatten)]
+    namespace: Namespace,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl WhatIf {
+    pub(crate) fn run(self) -> Result {
+        let apply = (!self.files.is_empty()).then(|| self.manifests()).transpose()?;
+        let nominal = self.quota.into_iter().map(|(edit, to)| QuotaEdit { nominal: Some(to), ..edit });
+        let borrowing = self.borrowing_limit.into_iter().map(|(edit, to)| QuotaEdit { borrowing_limit: Some(to), ..edit });
+        let lending = self.lending_limit.into_iter().map(|(edit, to)| QuotaEdit { lending_limit: Some(to), ..edit });
+        let [at, to] = [self.at, self.to].map(|at| at.map(|at| at.to_string()));
+        let quotas = nominal.chain(borrowing).chain(lending).collect();
+        let request = WhatIfRequest { at, to, drop: self.drop, apply, quotas, cycles: self.cycles, limit: self.limit };
+        self.output.print(&self.source.client()?.whatif(&request)?, show)
+    }
+
+    /// Read here, so that a mistake is told with its file and line, and sent as one List.
+    fn manifests(&self) -> Result<String> {
+        let mut names = Names::new(0);
+        let reader = Reader::new(&mut names).in_namespace(self.namespace.namespace.as_deref().unwrap_or("default"));
+        let mut reader = reader.map_err(|error| Error::usage(error, "give -n the name of a namespace"))?;
+        manifest_files(&self.files)?.iter().try_for_each(|file| reader.read(&file.name, &*file.bytes))?;
+        let batch = reader.finish()?;
+        note_some("warning", batch.notices.iter().map(|it| format!("{}: {}: {}: {}", it.location, it.object, it.field, it.message)));
+        note_some("skipped", batch.skipped.iter().map(|it| format!("{}: {} {}: {}", it.location, it.kind, it.name, it.why)));
+        let items = batch.items.iter().filter_map(|item| match &item.change {
+            Change::Apply(object) => Some(render_object(object)),
+            Change::Submit { workload, .. } => Some(render_workload(workload)),
+            _ => None,
+        });
+        Ok(serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": items.collect::<Vec<_>>() }).to_string())
+    }
+}
+
+/// Which quota, and its new value.
+fn quota(text: &str) -> Result<(QuotaEdit, String), String> {
+    let malformed = || format!("write {QUOTA}, such as research:nvidia.com/gpu=64");
+    let (place, value) = text.split_once('=').ok_or_else(malformed)?;
+    let (holder, flavor, resource) = match place.split(':').collect::<Vec<_>>()[..] {
+        [holder, resource] => (holder, None, resource),
+        [holder, flavor, resource] => (holder, Some(flavor.to_owned()), resource),
+        _ => return Err(malformed()),
+    };
+    let cohort = holder.strip_prefix("cohort/").map(str::to_owned);
+    let queue = cohort.is_none().then(|| holder.to_owned());
+    Ok((QuotaEdit { queue, cohort, flavor, resource: resource.to_owned(), ..QuotaEdit::default() }, value.to_owned()))
+}
+
+fn show(screen: &mut Screen, report: &whatif::WhatIf) -> Result {
+    narrative::paragraph(screen, "", &report.summary)?;
+    let forked = report.at.time.as_deref().unwrap_or_default();
+    screen.section(format!("Forked at record {} ({forked}) and run until {}", report.at.seq, report.until))?;
+    report.changes.iter().try_for_each(|change| narrative::paragraph(screen, "  ", change))?;
+    if !report.workloads.is_empty() {
+        screen.section("Workloads")?;
+        let rows = report.workloads.iter().map(|it| [it.workload.clone(), it.message.clone()]);
+        narrative::table(screen, ["NAME", "WITH THE CHANGE IT"], rows)?;
+        narrative::more(screen, report.total, report.workloads.len(), "; raise --limit to see them")?;
+    }
+    let (differing, same): (Vec<_>, Vec<_>) = report.queues.iter().partition(|queue| queue.differs);
+    if !differing.is_empty() {
+        screen.section("Queues (without the change -> with it)")?;
+        let header = ["NAME", "ADMISSIONS", "EVICTIONS", "WAIT P50", "WAIT MAX", "UTILISATION"];
+        narrative::table(screen, header, differing.into_iter().map(queue))?;
+        if !same.is_empty() {
+            screen.line(format!("  No difference in {}.", counted(same.len() as u64, "other queue")))?;
+        }
+    }
+    if !report.notes.is_empty() {
+        screen.blank()?;
+    }
+    report.notes.iter().try_for_each(|note| narrative::paragraph(screen, "", note))
+}
+
+/// With the utilisation of its fullest resource.
+fn queue(QueueOutcomes { cluster_queue, baseline, what_if, .. }: &QueueOutcomes) -> [String; 6] {
+    let both = |of: &dyn Fn(&QueueSummary) -> Option<String>| shift([baseline, what_if].map(|run| of(run).unwrap_or("-".into())));
+    let fullest = baseline.utilisation.iter().chain(&what_if.utilisation).max_by_key(|(_, used)| **used);
+    let utilisation = fullest.map_or("-".to_owned(), |(resource, _)| {
+        let percent = both(&|run| Some(format!("{}%", run.utilisation.get(resource)?.saturating_add(5) / 10)));
+        format!("{percent} of {}", resource.rsplit('/').next().unwrap_or(resource))
+    });
+    [
+        cluster_queue.clone(),
+        shift([baseline.admissions, what_if.admissions]),
+        shift([baseline.evictions, what_if.evictions]),
+        both(&|run| Some(brief_span(Span(run.wait.as_ref()?.p50)))),
+        both(&|run| Some(brief_span(Span(run.wait.as_ref()?.max)))),
+        utilisation,
+    ]
+}
