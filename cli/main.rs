@@ -3,6 +3,7 @@
 mod commands;
 mod error;
 mod input;
+mod narrative;
 mod object_tables;
 mod output;
 mod progress;

@@ -40,6 +40,7 @@ pub(crate) fn events(screen: &mut Screen, events: &[Event], subject: Option<&str
 
 /// What a dry run would lead to.
 pub(crate) fn preview(screen: &mut Screen, preview: &Preview) -> Result {
+    screen.blank()?;
     paragraph(screen, "", &preview.summary)?;
     // The summary tells all of a single workload.
     if preview.total > 1 || !preview.overdrafts.is_empty() {

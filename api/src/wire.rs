@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use usher_engine::model::Seq;
 use usher_manifests::Batch;
+use usher_replay::whatif::Preview;
 use utoipa::{IntoParams, ToSchema};
 
 /// How manifests are applied or deleted.
@@ -23,7 +24,7 @@ pub struct ApplyOptions {
 }
 
 /// What a request did to each object.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub items: Vec<Applied>,
@@ -32,6 +33,9 @@ pub struct Report {
     /// The request's last record, or null if nothing was written.
     pub seq: Option<Seq>,
     pub dry_run: bool,
+    /// What a dry run would lead to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Preview>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

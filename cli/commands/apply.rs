@@ -75,7 +75,8 @@ impl Common {
     fn print(&self, report: &Report) -> Result {
         self.output.print(report, |screen, report| {
             note_omissions(report);
-            list(screen, report)
+            list(screen, report)?;
+            report.preview.iter().try_for_each(|preview| crate::narrative::preview(screen, preview))
         })
     }
 }

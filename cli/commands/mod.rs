@@ -2,8 +2,12 @@
 
 mod apply;
 mod bench;
+mod bundle;
 mod demo;
+mod diff;
 mod get;
+mod history;
+mod incident;
 mod log;
 mod maintenance;
 mod replay;
@@ -14,6 +18,7 @@ mod submit;
 mod token;
 mod verify;
 mod wait;
+mod whatif;
 
 use clap::{CommandFactory, Subcommand};
 
@@ -44,6 +49,12 @@ pub(crate) enum Command {
     Activate(signal::Target),
     /// Wait until a workload is in some state
     Wait(wait::Wait),
+    /// Tell what has happened to a workload, a queue, a node or any other object
+    History(history::History),
+    /// Compare the objects, usage and admissions at two positions
+    Diff(diff::Diff),
+    /// Rerun history without some records or with other quotas, and compare
+    Whatif(whatif::WhatIf),
     /// Show the records of the log
     Log(log::Log),
     /// Decide past cycles again, and show them
@@ -52,6 +63,10 @@ pub(crate) enum Command {
     Verify(verify::Verify),
     /// Run the engine on a virtual clock over manifests and timelines
     Simulate(simulate::Simulate),
+    /// Write a window of history to one file, as a bundle or a timeline
+    Export(bundle::Export),
+    /// Make a data directory from a bundle
+    Import(bundle::Import),
     /// Copy a data directory, which a server may be using
     Backup(maintenance::Backup),
     /// Make a data directory from a backup
@@ -82,10 +97,15 @@ impl Command {
             Command::Deactivate(target) => target.tell(usher_api::Client::deactivate),
             Command::Activate(target) => target.tell(usher_api::Client::activate),
             Command::Wait(command) => command.run(),
+            Command::History(command) => command.run(),
+            Command::Diff(command) => command.run(),
+            Command::Whatif(command) => command.run(),
             Command::Log(command) => command.run(),
             Command::Replay(command) => command.run(),
             Command::Verify(command) => command.run(),
             Command::Simulate(command) => command.run(),
+            Command::Export(command) => command.run(),
+            Command::Import(command) => command.run(),
             Command::Backup(command) => command.run(),
             Command::Restore(command) => command.run(),
             Command::Prune(command) => command.run(),

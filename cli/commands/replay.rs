@@ -9,8 +9,10 @@ use crate::tables;
 #[derive(Args)]
 pub(crate) struct Replay {
     /// Show the state before this cycle, what it decided, and whether deciding again gives the same
-    #[arg(long, value_name = "N")]
-    cycle: u64,
+    #[arg(long, value_name = "N", required_unless_present = "window")]
+    cycle: Option<u64>,
+    #[command(flatten)]
+    window: super::incident::Window,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -19,7 +21,9 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn run(self) -> Result {
-        let replay = self.source.client()?.replay_cycle(self.cycle)?;
+        let client = self.source.client()?;
+        let Some(number) = self.cycle else { return self.window.tell(&client, self.output) };
+        let replay = client.replay_cycle(number)?;
         self.output.print(&replay, cycle)?;
         if replay.identical { Ok(()) } else { Err(Error::Told) }
     }

@@ -1,6 +1,7 @@
 //! A blocking client, with one method for each route.
 
 mod exchange;
+mod history;
 mod transport;
 mod watch;
 

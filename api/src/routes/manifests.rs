@@ -54,7 +54,11 @@ impl<Q> Call<Q> {
         let (changes, locations) = usher_replay::changes(batch.items);
         let precondition = (self.caller.role != Role::Admin).then_some(leaves_outside_usage as _);
         let plan = Plan { changes, locations, idempotency: manner.idempotency, precondition };
-        Ok(report.with(if manner.dry_run { self.rehearse(plan).await? } else { self.write(plan).await? }))
+        if manner.dry_run {
+            let (receipt, preview) = self.rehearse(plan).await?;
+            return Ok(Report { preview: Some(preview), ..report.with(receipt) });
+        }
+        Ok(report.with(self.write(plan).await?))
     }
 }
 

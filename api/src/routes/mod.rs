@@ -2,6 +2,7 @@
 
 mod call;
 mod health;
+mod history;
 mod log;
 mod manifests;
 mod objects;
@@ -37,6 +38,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         signals::routes(),
         objects::routes(),
         log::routes(),
+        history::routes(),
         watch::routes(),
         health::routes(),
     ];

@@ -9,6 +9,7 @@ use usher_engine::model::{Body, Change, Finished, Idempotency, Input, Key, Kind,
 use usher_engine::{Action, Applied, Archive, Driver, Journal, Receipt, Request, State};
 use usher_manifests::Location;
 use usher_replay::view::WorkloadView;
+use usher_replay::whatif::{Preview, preview};
 use usher_replay::{Lookup, Past, Rejection, query};
 
 use super::Call;
@@ -50,22 +51,24 @@ impl<Q> Call<Q> {
         Ok((receipt, view.await?))
     }
 
-    /// Checks the plan against a copy of the present state.
-    pub(super) async fn rehearse(&self, plan: Plan) -> Result<Receipt, Problem> {
+    /// Checks the plan against a copy of the present state, and works out what would follow.
+    pub(super) async fn rehearse(&self, plan: Plan) -> Result<(Receipt, Preview), Problem> {
         let copy = |state: &State, _: &dyn Lookup| {
             Ok((state.position().seq, (state.workload_count() <= WORKLOADS_COPIED).then(|| state.clone())))
         };
         let (at, copy) = self.app.read(None, copy).await?;
+        let scope = self.caller.scope();
         let checked = self.app.replay(move |past| {
             let state = copy.map_or_else(|| usher_replay::restore(past.history(), at), Ok)?;
             if let Some(Err(problem)) = plan.precondition.map(|holds| holds(&state, &plan.changes)) {
                 return Ok(Err(problem));
             }
             let mut journal = Unwritten { lookup: past.lookup(), at, failure: RefCell::default() };
-            let request = Request { time: now(), changes: plan.changes, ..Request::default() };
-            let receipt = Driver::resume(state).submit(request, &mut journal);
+            let request = Request { time: now(), changes: plan.changes.clone(), ..Request::default() };
+            let receipt = Driver::resume(state.clone()).submit(request, &mut journal);
             journal.failure.take().map_or(Ok(()), Err)?;
-            Ok(Ok(receipt.map_err(|refused| Rejection::new(refused, &plan.locations))?))
+            let receipt = receipt.map_err(|refused| Rejection::new(refused, &plan.locations))?;
+            Ok(Ok((receipt, preview(&state, past.lookup(), plan.changes, &scope)?)))
         });
         checked.await?
     }
