@@ -1,6 +1,7 @@
 //! Sentences and events, wrapped to be read at 100 columns.
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
+use usher_manifests::{parse_kind, plural};
 use usher_replay::history::Event;
 use usher_replay::whatif::Preview;
 
@@ -84,7 +85,7 @@ pub(crate) fn clock(time: &str) -> &str {
 fn sentence(event: &Event, subject: Option<&str>) -> String {
     let (kind, message) = (event.kind.as_deref().unwrap_or_default(), &event.message);
     let told = match (event.object.as_deref(), event.count) {
-        (None, Some(count)) => return format!("{count} {kind} objects {message}").replace("Workload objects", "workloads"),
+        (None, Some(count)) => return format!("{count} {} {message}", parse_kind(kind).map_or(kind, |kind| plural(kind))),
         (None, None) => message.clone(),
         (object, _) if object == subject => message.clone(),
         (Some(object), _) => {

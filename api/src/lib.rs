@@ -29,7 +29,7 @@ pub use listen::Tls;
 pub use problem::{Problem, ProblemDocument};
 pub use server::{Background, Config, Log, Server};
 
-fn now() -> Timestamp {
+pub fn now() -> Timestamp {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     Timestamp(i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX))
 }

@@ -28,9 +28,9 @@ pub(crate) struct History {
     /// At most this many points of a queue's usage
     #[arg(long, value_name = "N")]
     points: Option<usize>,
-    /// Show the usage of every resource, and not only of the fullest
+    /// Show the usage of every flavor and resource, and not only of the fullest
     #[arg(long)]
-    all_resources: bool,
+    all_quotas: bool,
     #[command(flatten)]
     moment: Moment,
     #[command(flatten)]
@@ -64,10 +64,10 @@ impl History {
         let Some(Usage { points, queues, .. }) = &history.usage else { return Ok(()) };
         for queue in queues {
             let fullest = queue.resources.iter().max_by_key(|resource| fullness(resource));
-            let shown = queue.resources.iter().filter(|it| self.all_resources || fullest.is_some_and(|top| top.resource == it.resource));
+            let shown = queue.resources.iter().filter(|&it| self.all_quotas || fullest == Some(it));
             shown.clone().try_for_each(|resource| usage(screen, points, queue, resource))?;
             if shown.count() < queue.resources.len() {
-                screen.section("For its other resources, add --all-resources.")?;
+                screen.section("For its other flavors and resources, add --all-quotas.")?;
             }
         }
         Ok(())

@@ -14,7 +14,8 @@ fn allowed(method: &str, path: &str) -> Option<&'static [Role]> {
     let segments: Vec<&str> = path.split('/').skip(1).collect();
     Some(match (method, &segments[..]) {
         ("get", ["healthz" | "readyz" | "openapi.json"]) => return None,
-        ("get", _) => &[Viewer, Submitter, Runner],
+        ("get", ["v1", "export"]) => &[Viewer, Runner],
+        ("get", _) | ("post", ["v1", "whatif"]) => &[Viewer, Submitter, Runner],
         ("post", ["v1", "apply" | "delete" | "workloads"] | ["v1", "workloads", _, _, "activate" | "deactivate"]) => {
             &[Submitter]
         }

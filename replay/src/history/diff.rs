@@ -229,11 +229,12 @@ fn moved(old: &Admission, new: &Admission) -> String {
         placements.flat_map(|placement| &placement.runs).map(|run| run.domain().join("/")).collect()
     };
     let only = |these, those| super::some_of(&nodes(these).difference(&nodes(those)).cloned().collect::<Vec<_>>());
-    let (was, is, left, joined) = (grant(old), grant(new), only(old, new), only(new, old));
-    match was == is {
-        true if left.is_empty() => format!("{is}, arranged differently"),
-        true => format!("{is}: {left} -> {joined}"),
-        false => format!("{was} -> {is}"),
+    let same_quota = old.cluster_queue == new.cluster_queue
+        && old.pod_sets.iter().map(|held| &held.charges).eq(new.pod_sets.iter().map(|held| &held.charges));
+    match (only(old, new), only(new, old)) {
+        (left, joined) if same_quota && !left.is_empty() && !joined.is_empty() => format!("{left} -> {joined}"),
+        _ if grant(old) == grant(new) => format!("{}, arranged differently", grant(new)),
+        _ => format!("{} -> {}", grant(old), grant(new)),
     }
 }
 

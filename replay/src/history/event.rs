@@ -126,16 +126,18 @@ impl Event {
             Effect::Admit { .. } => (&*code, format!("reserved quota: {message}")),
             Effect::Evict { .. } => (&*code, format!("evicted: {message}")),
             Effect::Wait { .. } => ("Wait", format!("waits: {}", message.trim_start_matches("it waits "))),
-            Effect::Amend { .. } | Effect::Release { .. } | Effect::Requeue { .. } => (&*code, message),
+            Effect::Release { .. } => (&*code, "gave its quota back at the end of its grace period".to_owned()),
+            Effect::Requeue { .. } => (&*code, "was queued again after its back-off".to_owned()),
+            Effect::Amend { .. } => (&*code, message),
         };
         let related = preemptor(effect).map(|by| scope.name(by)).into_iter().collect();
         let about = effect.workload().map(|key| (Kind::Workload, key));
         Some(Event { reason, related, ..Event::new(record, code, about, message) })
     }
 
-    /// Makes it stand for one more event like it.
-    pub(super) fn repeat(&mut self, record: &Record) {
-        (self.count, self.until) = (Some(self.count.unwrap_or(1) + 1), Some(format_time(record.time)));
+    /// A search through flavors takes several cycles of one instant, and only its last word stands.
+    pub(super) fn overrules(&self, earlier: &Event) -> bool {
+        earlier.event == "Wait" && matches!(&*self.event, "Wait" | "Admit") && self.time == earlier.time
     }
 }
 

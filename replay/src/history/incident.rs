@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
-use usher_engine::model::{Body, Effect, Input, Key, Kind, Record, Signal, Timestamp, WaitReason};
+use usher_engine::model::{Body, Effect, Input, Kind, Record, Timestamp, WaitReason};
 use usher_engine::{Driver, State};
 
 use super::event::{Event, Version};
@@ -68,7 +68,7 @@ pub fn incident(past: &Past, query: &IncidentQuery, now: Timestamp, scope: &Scop
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
     let (from, to) = window.moments();
     let incident = Incident { cycles: to.cycle - from.cycle, from, to, ..Incident::default() };
-    let mut narrator = Narrator { incident, pager, scope, request: Vec::new(), waits: HashMap::default() };
+    let mut narrator = Narrator { incident, pager, scope, request: Vec::new(), instant: Vec::new(), waits: HashMap::default() };
     let mut driver = Driver::resume(window.state(past)?);
     for record in window.records(past)? {
         let record = record?;
@@ -77,6 +77,7 @@ pub fn incident(past: &Past, query: &IncidentQuery, now: Timestamp, scope: &Scop
             narrator.incident.diverged_at.get_or_insert(driver.state().position().cycle);
         }
     }
+    narrator.end_instant();
     let Narrator { incident, pager, .. } = narrator;
     let (identical, next) = (incident.diverged_at.is_none(), pager.next(incident.total as usize));
     Ok(Incident { summary: incident.summary(), identical, next, ..incident })
@@ -88,12 +89,17 @@ struct Narrator<'a> {
     scope: &'a Scope,
     /// The events of the request under way.
     request: Vec<Event>,
+    /// The events of the present instant.
+    instant: Vec<Event>,
     /// The reasons already told of each workload's present wait.
-    waits: HashMap<Key, Vec<WaitReason>>,
+    waits: HashMap<Option<String>, Vec<Option<String>>>,
 }
 
 impl Narrator<'_> {
     fn tell(&mut self, record: &Record, before: &State) {
+        if record.time > before.position().time {
+            self.end_instant();
+        }
         match &record.body {
             Body::Cycle(cycle) => cycle.effects.iter().for_each(|effect| self.effect(record, effect)),
             Body::Input { input: Input::Tick, .. } | Body::Genesis { .. } => {}
@@ -108,11 +114,6 @@ impl Narrator<'_> {
         let about = subject(input);
         if about.is_some_and(|(kind, key)| !self.scope.sees(kind, key)) {
             return;
-        }
-        if let Input::Delete { kind: Kind::Workload, key }
-        | Input::Signal { workload: key, signal: Signal::Finish(_) } = input
-        {
-            self.waits.remove(key);
         }
         let old = about.and_then(|(kind, key)| Version::held(before, kind, key));
         let Some(event) = Event::of_input(record, old.as_ref()) else { return };
@@ -129,26 +130,15 @@ impl Narrator<'_> {
     }
 
     fn effect(&mut self, record: &Record, effect: &Effect) {
-        let Some(key) = effect.workload().filter(|key| self.scope.sees(Kind::Workload, key)) else { return };
         match effect {
-            Effect::Wait { reason, .. } => {
-                let told = self.waits.entry(key.clone()).or_default();
-                // It loses one cycle and is judged afresh in the next, and its victims have events of their own.
-                if told.contains(reason)
-                    || matches!(reason, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims)
-                {
-                    return;
-                }
-                told.push(*reason);
-            }
-            Effect::Admit { .. } => {
-                self.waits.remove(key);
-                self.incident.counts.admissions += 1;
-            }
+            _ if effect.workload().is_none_or(|key| !self.scope.sees(Kind::Workload, key)) => return,
+            // One is judged afresh in the next cycle, and the victims of the other have events of their own.
+            Effect::Wait { reason: WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims, .. } => return,
+            Effect::Admit { .. } => self.incident.counts.admissions += 1,
             Effect::Evict { .. } => self.incident.counts.evictions += 1,
             _ => {}
         }
-        Event::of_effect(record, effect, self.scope).into_iter().for_each(|event| self.add(event));
+        self.instant.extend(Event::of_effect(record, effect, self.scope));
     }
 
     fn end_request(&mut self) {
@@ -161,7 +151,34 @@ impl Narrator<'_> {
         }
         let mut events: Vec<Event> = groups.into_iter().flat_map(fold).collect();
         events.sort_by_key(|event| event.seq);
-        events.into_iter().for_each(|event| self.add(event));
+        self.instant.extend(events);
+    }
+
+    fn end_instant(&mut self) {
+        let events = std::mem::take(&mut self.instant);
+        let mut latest: HashMap<&Option<String>, usize> = HashMap::default();
+        let mut stands = vec![true; events.len()];
+        for (index, event) in events.iter().enumerate() {
+            if let Some(earlier) = latest.insert(&event.object, index) {
+                stands[earlier] = !event.overrules(&events[earlier]);
+            }
+        }
+        for (event, _) in events.into_iter().zip(stands).filter(|(_, stands)| *stands) {
+            if self.is_news(&event) {
+                self.add(event);
+            }
+        }
+    }
+
+    fn is_news(&mut self, event: &Event) -> bool {
+        if event.event != "Wait" {
+            self.waits.remove(&event.object);
+            return true;
+        }
+        let told = self.waits.entry(event.object.clone()).or_default();
+        let is_new = !told.contains(&event.reason);
+        told.extend(is_new.then(|| event.reason.clone()));
+        is_new
     }
 
     fn add(&mut self, event: Event) {

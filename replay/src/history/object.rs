@@ -71,6 +71,7 @@ pub fn history(
     let state = past.state_at(at.seq())?;
     let mut story = Story { past, state: &state, kind, key, scope, events: Vec::new(), versions: BTreeMap::new() };
     let unread = story.read()?;
+    story.fold_waits();
     let summary = story.summary()?;
     let mut events = story.events;
     events.retain(|event| event.seq > after);
@@ -201,13 +202,19 @@ impl Story<'_> {
         }
         let own = effects.iter().filter(|effect| effect.workload() == Some(self.key));
         for event in own.filter_map(|effect| Event::of_effect(record, effect, self.scope)) {
-            match self.events.last_mut() {
-                Some(last) if event.event == "Wait" && (&last.event, &last.reason) == (&event.event, &event.reason) => {
-                    last.repeat(record);
-                }
-                _ => self.events.push(event),
-            }
+            self.events.pop_if(|last| event.overrules(last));
+            self.events.push(event);
         }
+    }
+
+    fn fold_waits(&mut self) {
+        self.events.dedup_by(|next, run| {
+            let repeats = next.event == "Wait" && (&next.event, &next.reason) == (&run.event, &run.reason);
+            if repeats {
+                (run.count, run.until) = (Some(run.count.unwrap_or(1) + 1), Some(next.time.clone()));
+            }
+            repeats
+        });
     }
 
     /// Fails if nothing ever bore the name.

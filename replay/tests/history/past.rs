@@ -18,9 +18,8 @@ fn codes(events: &[Event]) -> Vec<&str> {
 fn a_victim_and_its_preemptor_name_each_other() {
     let past = quota_cut();
     let victim = story(&past, Kind::Workload, "vision/big");
-    assert_eq!(codes(&victim.events), ["Create", "Admit", "Evict", "Stopped", "Wait", "Wait", "Admit", "Finish"]);
-    let waits: Vec<_> = victim.events[4..6].iter().map(|wait| wait.reason.as_deref().unwrap()).collect();
-    assert_eq!(waits, ["LostToEarlierHead", "InsufficientQuota"]);
+    assert_eq!(codes(&victim.events), ["Create", "Admit", "Evict", "Stopped", "Wait", "Admit", "Finish"]);
+    assert_eq!(victim.events[4].reason.as_deref(), Some("InsufficientQuota"));
     assert_eq!(victim.events[2].related, ["speech/urgent"]);
 
     let preemptor = story(&past, Kind::Workload, "speech/urgent");
