@@ -56,7 +56,11 @@ pub(crate) fn preview(screen: &mut Screen, preview: &Preview) -> Result {
             preview.overdrafts.iter().try_for_each(|it| paragraph(screen, "  ", &format!("{}.", it.message)))?;
         }
     }
-    if preview.truncated { screen.section("The preview reached its limit of cycles, so more may follow.") } else { Ok(()) }
+    if preview.truncated {
+        screen.section("The preview reached its limit of cycles, so more may follow.")
+    } else {
+        Ok(())
+    }
 }
 
 /// Says so if a list was cut.
@@ -85,7 +89,9 @@ pub(crate) fn clock(time: &str) -> &str {
 fn sentence(event: &Event, subject: Option<&str>) -> String {
     let (kind, message) = (event.kind.as_deref().unwrap_or_default(), &event.message);
     let told = match (event.object.as_deref(), event.count) {
-        (None, Some(count)) => return format!("{count} {} {message}", parse_kind(kind).map_or(kind, |kind| plural(kind))),
+        (None, Some(count)) => {
+            return format!("{count} {} {message}", parse_kind(kind).map_or(kind, |kind| plural(kind)));
+        }
         (None, None) => message.clone(),
         (object, _) if object == subject => message.clone(),
         (Some(object), _) => {
@@ -94,7 +100,9 @@ fn sentence(event: &Event, subject: Option<&str>) -> String {
         }
     };
     match event.count.zip(event.until.as_deref()) {
-        Some((count, until)) if day(until) == day(&event.time) => format!("{told} ({count} times, until {})", clock(until)),
+        Some((count, until)) if day(until) == day(&event.time) => {
+            format!("{told} ({count} times, until {})", clock(until))
+        }
         Some((count, until)) => format!("{told} ({count} times, until {until})"),
         None => told,
     }

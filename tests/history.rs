@@ -55,7 +55,8 @@ fn serve(log: Log) -> Background {
 
 #[test]
 fn histories() {
-    let lines = ["history research/sweep-4", "history lm-70b -n pretrain", "history cq research", "history node a-r2-n2"];
+    let lines =
+        ["history research/sweep-4", "history lm-70b -n pretrain", "history cq research", "history node a-r2-n2"];
     assert_snapshot!(Morning::new().read(&lines));
 }
 
@@ -66,7 +67,9 @@ fn diff() {
 
 #[test]
 fn incident() {
-    assert_snapshot!(Morning::new().read(&["replay --from 2026-03-02T09:40:00Z", "replay --from 14 --to cycle:3 --limit 3"]));
+    assert_snapshot!(
+        Morning::new().read(&["replay --from 2026-03-02T09:40:00Z", "replay --from 14 --to cycle:3 --limit 3"])
+    );
 }
 
 #[test]
@@ -119,9 +122,14 @@ fn dry_runs() {
     let usher = |line: &str| morning.ok(&format!("{line} --server {}", server.url()));
     let job = |name: &str, queue: &str, pods: u32| {
         let pod = r#"{"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": 8}}}]}"#;
-        let metadata = format!(r#"{{"name": "{name}", "namespace": "{queue}", "labels": {{"kueue.x-k8s.io/queue-name": "gpu"}}}}"#);
+        let metadata = format!(
+            r#"{{"name": "{name}", "namespace": "{queue}", "labels": {{"kueue.x-k8s.io/queue-name": "gpu"}}}}"#
+        );
         let spec = format!(r#"{{"parallelism": {pods}, "template": {{"spec": {pod}}}}}"#);
-        morning.write(&format!("{name}.json"), &format!(r#"{{"apiVersion": "batch/v1", "kind": "Job", "metadata": {metadata}, "spec": {spec}}}"#));
+        morning.write(
+            &format!("{name}.json"),
+            &format!(r#"{{"apiVersion": "batch/v1", "kind": "Job", "metadata": {metadata}, "spec": {spec}}}"#),
+        );
     };
     job("borrower", "research", 12);
     job("lender", "pretrain", 6);

@@ -48,7 +48,8 @@ impl Export {
         }
         match self.source.local()? {
             Some(history) => drop(export(&Past::offline(history), &query, usher_api::now(), &self.file)?),
-            None => save(self.source.client()?.export(&query)?, &self.file).map_err(|cause| Error::file("write", &self.file, &cause))?,
+            None => save(self.source.client()?.export(&query)?, &self.file)
+                .map_err(|cause| Error::file("write", &self.file, &cause))?,
         }
         let (mut screen, file) = (Screen::new(), self.file.display());
         if self.timeline {

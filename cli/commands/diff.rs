@@ -28,12 +28,16 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(crate) fn run(self) -> Result {
-        let query = DiffQuery { from: Some(self.from.to_string()), to: self.to.map(|to| to.to_string()), limit: self.limit };
+        let query =
+            DiffQuery { from: Some(self.from.to_string()), to: self.to.map(|to| to.to_string()), limit: self.limit };
         self.output.print(&self.source.client()?.diff(&query)?, show)
     }
 }
 
-fn show(screen: &mut Screen, history::Diff { summary, totals, objects, queues, admissions, .. }: &history::Diff) -> Result {
+fn show(
+    screen: &mut Screen,
+    history::Diff { summary, totals, objects, queues, admissions, .. }: &history::Diff,
+) -> Result {
     narrative::paragraph(screen, "", summary)?;
     if !objects.is_empty() {
         screen.section("Objects")?;

@@ -86,8 +86,10 @@ fn usage(screen: &mut Screen, points: &[Point], queue: &QueueSeries, series: &Re
     let is_one_day = times.first().map(|time| day(time)) == times.last().map(|time| day(time));
     let row = |at: usize| {
         let amount = |values: &[u64]| format_amount(&series.resource, values[at].into());
-        let share = queue.share[at].map_or("infinite".to_owned(), |share| format!("{}.{:03}", share / 1000, share % 1000));
-        let time = if is_one_day { clock(times[at]).to_owned() } else { format!("{} {}", day(times[at]), clock(times[at])) };
+        let share =
+            queue.share[at].map_or("infinite".to_owned(), |share| format!("{}.{:03}", share / 1000, share % 1000));
+        let time =
+            if is_one_day { clock(times[at]).to_owned() } else { format!("{} {}", day(times[at]), clock(times[at])) };
         let [running, pending] = [queue.running[at], queue.pending[at]].map(|count| count.to_string());
         let [nominal, used, borrowed] = [&series.nominal, &series.used, &series.borrowed].map(|values| amount(values));
         vec![time, points[at].seq.to_string(), nominal, used, borrowed, share, running, pending]
@@ -98,5 +100,9 @@ fn usage(screen: &mut Screen, points: &[Point], queue: &QueueSeries, series: &Re
     // A cohort has no workloads of its own.
     let columns = if queue.kind == "Cohort" { header.len() - 2 } else { header.len() };
     screen.section(format!("{} on {}", series.resource, series.flavor))?;
-    screen.indented_table("  ", header.into_iter().take(columns), rows.into_iter().map(|row| row.into_iter().take(columns)))
+    screen.indented_table(
+        "  ",
+        header.into_iter().take(columns),
+        rows.into_iter().map(|row| row.into_iter().take(columns)),
+    )
 }

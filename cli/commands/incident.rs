@@ -31,8 +31,7 @@ impl Window {
         output.print(&incident, |screen, incident| {
             narrative::paragraph(screen, "", &incident.summary)?;
             narrative::events(screen, &incident.events, None)?;
-            let advice = incident.events.last().map(|last| format!("; go on with --from {}", last.seq));
-            narrative::more(screen, incident.total, incident.events.len(), &advice.unwrap_or_default())
+            narrative::more(screen, incident.total, incident.events.len(), "; raise --limit, or narrow the window")
         })?;
         if incident.identical { Ok(()) } else { Err(Error::Told) }
     }

@@ -56,7 +56,8 @@ impl WhatIf {
     pub(crate) fn run(self) -> Result {
         let apply = (!self.files.is_empty()).then(|| self.manifests()).transpose()?;
         let nominal = self.quota.into_iter().map(|(edit, to)| QuotaEdit { nominal: Some(to), ..edit });
-        let borrowing = self.borrowing_limit.into_iter().map(|(edit, to)| QuotaEdit { borrowing_limit: Some(to), ..edit });
+        let borrowing =
+            self.borrowing_limit.into_iter().map(|(edit, to)| QuotaEdit { borrowing_limit: Some(to), ..edit });
         let lending = self.lending_limit.into_iter().map(|(edit, to)| QuotaEdit { lending_limit: Some(to), ..edit });
         let [at, to] = [self.at, self.to].map(|at| at.map(|at| at.to_string()));
         let quotas = nominal.chain(borrowing).chain(lending).collect();
@@ -71,8 +72,14 @@ impl WhatIf {
         let mut reader = reader.map_err(|error| Error::usage(error, "give -n the name of a namespace"))?;
         manifest_files(&self.files)?.iter().try_for_each(|file| reader.read(&file.name, &*file.bytes))?;
         let batch = reader.finish()?;
-        note_some("warning", batch.notices.iter().map(|it| format!("{}: {}: {}: {}", it.location, it.object, it.field, it.message)));
-        note_some("skipped", batch.skipped.iter().map(|it| format!("{}: {} {}: {}", it.location, it.kind, it.name, it.why)));
+        note_some(
+            "warning",
+            batch.notices.iter().map(|it| format!("{}: {}: {}: {}", it.location, it.object, it.field, it.message)),
+        );
+        note_some(
+            "skipped",
+            batch.skipped.iter().map(|it| format!("{}: {} {}: {}", it.location, it.kind, it.name, it.why)),
+        );
         let items = batch.items.iter().filter_map(|item| match &item.change {
             Change::Apply(object) => Some(render_object(object)),
             Change::Submit { workload, .. } => Some(render_workload(workload)),
@@ -104,7 +111,7 @@ fn show(screen: &mut Screen, report: &whatif::WhatIf) -> Result {
     if !report.workloads.is_empty() {
         screen.section("Workloads")?;
         let rows = report.workloads.iter().map(|it| [it.workload.clone(), it.message.clone()]);
-        narrative::table(screen, ["NAME", "WITH THE CHANGE IT"], rows)?;
+        narrative::table(screen, ["NAME", "WITH THE CHANGE"], rows)?;
         narrative::more(screen, report.total, report.workloads.len(), "; raise --limit to see them")?;
     }
     let (differing, same): (Vec<_>, Vec<_>) = report.queues.iter().partition(|queue| queue.differs);
@@ -124,7 +131,9 @@ fn show(screen: &mut Screen, report: &whatif::WhatIf) -> Result {
 
 /// With the utilisation of its fullest resource.
 fn queue(QueueOutcomes { cluster_queue, baseline, what_if, .. }: &QueueOutcomes) -> [String; 6] {
-    let both = |of: &dyn Fn(&QueueSummary) -> Option<String>| shift([baseline, what_if].map(|run| of(run).unwrap_or("-".into())));
+    let both = |of: &dyn Fn(&QueueSummary) -> Option<String>| {
+        shift([baseline, what_if].map(|run| of(run).unwrap_or("-".into())))
+    };
     let fullest = baseline.utilisation.iter().chain(&what_if.utilisation).max_by_key(|(_, used)| **used);
     let utilisation = fullest.map_or("-".to_owned(), |(resource, _)| {
         let percent = both(&|run| Some(format!("{}%", run.utilisation.get(resource)?.saturating_add(5) / 10)));

@@ -36,7 +36,10 @@ pub(super) fn routes() -> Routes {
 }
 
 /// Makes the routes of one kind from those written for `KIND`.
-pub(super) fn of_kind(kind: Kind, (schemas, mut paths, handlers): UtoipaMethodRouter<Arc<App>>) -> UtoipaMethodRouter<Arc<App>> {
+pub(super) fn of_kind(
+    kind: Kind,
+    (schemas, mut paths, handlers): UtoipaMethodRouter<Arc<App>>,
+) -> UtoipaMethodRouter<Arc<App>> {
     for (path, mut item) in std::mem::take(&mut paths.paths) {
         for operation in [&mut item.get, &mut item.put, &mut item.delete].into_iter().flatten() {
             operation.operation_id.iter_mut().for_each(|id| *id = format!("{id}_{}", plural(kind)));

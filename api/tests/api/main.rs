@@ -72,7 +72,8 @@ impl Site {
     fn call(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Answer {
         let (head, mut body) = self.open(line, headers, body).into_parts();
         let is_stream = head.headers.get("content-type").is_some_and(|media| media == "text/event-stream");
-        let text = if is_stream { String::new() } else { body.read_to_string().unwrap() };
+        let bytes = if is_stream { Vec::new() } else { body.read_to_vec().unwrap() };
+        let text = String::from_utf8_lossy(&bytes).into_owned();
         Answer { status: head.status.as_u16(), headers: head.headers, text }
     }
 

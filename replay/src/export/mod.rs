@@ -5,9 +5,9 @@ mod timeline;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
 use usher_engine::model::Timestamp;
 use usher_store::{Bundle, StateAt};
+use utoipa::IntoParams;
 
 use crate::history::{Moment, Window};
 use crate::view::{HeadView, view};

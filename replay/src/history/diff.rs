@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::Unbounded;
 
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
 use usher_engine::model::{Admission, Key, Kind, Reservation, Timestamp};
 use usher_engine::{Live, QuotaHolder, State};
 use usher_manifests::format_amount;
+use utoipa::IntoParams;
 
 use super::fields::{FieldChange, object_changes, workload_changes};
 use super::{Moment, bounded, edit, listed, position, tallied};
@@ -223,7 +223,8 @@ fn held<'a>(live: Option<Live<'a>>) -> Option<&'a Admission> {
     live?.status().reservation.as_deref().map(|Reservation { admission, .. }| &**admission)
 }
 
-fn moved(old: &Admission, new: &Admission) -> String {
+/// From where to where.
+pub(crate) fn moved(old: &Admission, new: &Admission) -> String {
     let nodes = |admission: &Admission| -> BTreeSet<String> {
         let placements = admission.pod_sets.iter().filter_map(|held| held.placement.placement());
         placements.flat_map(|placement| &placement.runs).map(|run| run.domain().join("/")).collect()

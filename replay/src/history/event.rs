@@ -125,7 +125,10 @@ impl Event {
             Effect::Admit { checks, .. } if checks.is_empty() => (&*code, format!("admitted: {message}")),
             Effect::Admit { .. } => (&*code, format!("reserved quota: {message}")),
             Effect::Evict { .. } => (&*code, format!("evicted: {message}")),
-            Effect::Wait { .. } => ("Wait", format!("waits: {}", message.trim_start_matches("it waits "))),
+            Effect::Wait { .. } => (
+                "Wait",
+                message.strip_prefix("it waits ").map_or(format!("waits: {message}"), |rest| format!("waits {rest}")),
+            ),
             Effect::Release { .. } => (&*code, "gave its quota back at the end of its grace period".to_owned()),
             Effect::Requeue { .. } => (&*code, "was queued again after its back-off".to_owned()),
             Effect::Amend { .. } => (&*code, message),
@@ -146,7 +149,8 @@ pub(crate) fn told(record: &Record, state: &State) -> Option<String> {
     let Body::Input { input, .. } = &record.body else { return None };
     let about = subject(input);
     let event = Event::of_input(record, about.and_then(|(kind, key)| Version::held(state, kind, key)).as_ref())?;
-    Some(about.map_or(event.message.clone(), |(kind, key)| format!("{kind} {key} {}", event.message)))
+    let comma = if event.event == "Update" && !event.fields.is_empty() { "," } else { "" };
+    Some(about.map_or(event.message.clone(), |(kind, key)| format!("{kind} {key}{comma} {}", event.message)))
 }
 
 pub(crate) fn edit(fields: &[FieldChange]) -> String {

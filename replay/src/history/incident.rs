@@ -2,9 +2,9 @@
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
 use usher_engine::model::{Body, Effect, Input, Kind, Record, Timestamp, WaitReason};
 use usher_engine::{Driver, State};
+use utoipa::IntoParams;
 
 use super::event::{Event, Version};
 use super::{Moment, Pager, Window, ends_request, listed, some_of, tallied};
@@ -68,7 +68,8 @@ pub fn incident(past: &Past, query: &IncidentQuery, now: Timestamp, scope: &Scop
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
     let (from, to) = window.moments();
     let incident = Incident { cycles: to.cycle - from.cycle, from, to, ..Incident::default() };
-    let mut narrator = Narrator { incident, pager, scope, request: Vec::new(), instant: Vec::new(), waits: HashMap::default() };
+    let mut narrator =
+        Narrator { incident, pager, scope, request: Vec::new(), instant: Vec::new(), waits: HashMap::default() };
     let mut driver = Driver::resume(window.state(past)?);
     for record in window.records(past)? {
         let record = record?;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
 use usher_engine::model::{Body, Effect, Input, Key, Kind, Object, Record, Spec, Timestamp};
+use utoipa::IntoParams;
 
 use super::event::{Event, Version, fails};
 use super::{Moment, Window, bounded, some_of};

@@ -22,6 +22,7 @@ pub use spans::{Interval, Spans, SpansQuery, WorkloadSpans, spans};
 pub use usage::{QueueSeries, ResourceSeries, Usage, UsageQuery, usage};
 pub use window::{Moment, WINDOW_LIMIT};
 
+pub(crate) use diff::moved;
 pub(crate) use event::{edit, gang_of, told};
 pub(crate) use fields::object_changes;
 pub(crate) use lives::{Life, Lives, Stage};

@@ -25,7 +25,7 @@ pub(super) fn add_consequences(
         let stranded = workloads_on(past, &node.name, failure - 1, scope)?;
         if let Some(event) = events.iter_mut().find(|event| event.seq == failure).filter(|_| !stranded.is_empty()) {
             event.related = stranded.iter().map(Key::to_string).collect();
-            event.message += &format!(", under {}", some_of(&event.related));
+            event.message += &format!(" while running {}", some_of(&event.related));
         }
         let end = failures.get(index + 1).copied().unwrap_or(until).min(failure + AFTERMATH_LIMIT);
         events.extend(aftermath(past, &node.name, stranded, (failure, end), scope)?);

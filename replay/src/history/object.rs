@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
 use usher_engine::State;
 use usher_engine::model::{Body, Effect, Input, Key, Kind, Origin, Record, Seq, Timestamp};
 use usher_store::{History, Records};
+use utoipa::IntoParams;
 
 use super::event::{Event, Version};
 use super::{Moment, Usage, UsageQuery, bounded, listed, node, position, some_of, tallied, usage};

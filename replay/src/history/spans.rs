@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
 use usher_engine::model::{EvictionReason, Key, Kind, Position, Timestamp};
+use utoipa::IntoParams;
 
 use super::{Life, Lives, Moment, Pager, Stage, Window};
 use crate::view::{EvictionView, WorkloadState, grant, outcome, view};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
 use usher_engine::model::{Key, Kind, Name, Quantity, Timestamp, nanos_per_amount};
 use usher_engine::{QuotaHolder, State};
+use utoipa::IntoParams;
 
 use super::{Moment, Pager, Window, bounded};
 use crate::view::view;

@@ -6,8 +6,8 @@ use usher_engine::model::{Eviction, Key, Kind, Span, Timestamp};
 use usher_manifests::{format_span, format_time};
 
 use super::run::Run;
-use crate::history::{Life, Stage};
-use crate::view::{EvictionView, WorkloadState, grant, view};
+use crate::history::{Life, Stage, moved};
+use crate::view::{EvictionView, WorkloadState, view};
 use crate::{Scope, words};
 
 /// The codes, in the order in which workloads are listed.
@@ -179,8 +179,12 @@ fn in_evictions(old: &Seen, new: &Seen, scope: &Scope) -> Option<(&'static str, 
 fn in_starts(old: &Seen, new: &Seen) -> Option<(&'static str, String, Option<i64>)> {
     let time = |seen: &Seen, nth: usize| seen.starts.get(nth).map(|stage| stage.from.time);
     let Some(nth) = (0..old.starts.len().max(new.starts.len())).find(|&nth| time(old, nth) != time(new, nth)) else {
-        let (_, moved) = old.starts.iter().zip(&new.starts).find(|(old, new)| old.admission != new.admission)?;
-        return Some(("Moved", format!("runs elsewhere: {}", grant(moved.admission.as_ref()?)), None));
+        let (old, new) = old.starts.iter().zip(&new.starts).find(|(old, new)| old.admission != new.admission)?;
+        return Some((
+            "Moved",
+            format!("runs elsewhere: {}", moved(old.admission.as_ref()?, new.admission.as_ref()?)),
+            None,
+        ));
     };
     let starts = if nth == 0 { "starts" } else { "restarts" };
     Some(match (time(old, nth), time(new, nth)) {

@@ -62,6 +62,9 @@ view! {
         pub unknown_runtimes: u64,
         /// Later edits that an override masked.
         pub masked_inputs: u64,
+        /// The first of their records.
+        #[omit]
+        pub masked: Vec<u64>,
         /// Inputs that the fork refused.
         pub skipped_inputs: u64,
         /// The first of them, with the reason.
@@ -80,7 +83,8 @@ impl RunSummary {
             out_of_cycles: run.out_of_cycles,
             still_waiting: waiting.count() as u64,
             unknown_runtimes: run.endless.iter().filter(|key| scope.sees(Kind::Workload, key)).count() as u64,
-            masked_inputs: run.masked,
+            masked_inputs: run.masked.len() as u64,
+            masked: run.masked.iter().copied().take(SKIPPED_LISTED).collect(),
             skipped_inputs: refused.clone().count() as u64,
             skipped: refused.take(SKIPPED_LISTED).map(|(seq, refused)| format!("record {seq}, {refused}")).collect(),
         }
@@ -124,8 +128,9 @@ impl WhatIf {
             }),
             script.observed.then(|| "Another scheduler made the real decisions; both runs are usher's.".to_owned()),
             (script.adoptions > 0).then(|| format!("Both runs leave out {}.", counted(script.adoptions, "adoption"))),
-            (what_if.masked_inputs > 0).then(|| {
-                format!("The change masks {} of the same objects.", counted(what_if.masked_inputs, "later edit"))
+            what_if.masked.first().map(|first| {
+                let edits = counted(what_if.masked_inputs, "later edit");
+                format!("The change masks {edits} of what it touches, from record {first}.")
             }),
             skipped("what-if", what_if),
             skipped("baseline", baseline),

@@ -111,7 +111,7 @@ fn tell(change: &Change, fork: &State) -> Option<String> {
     let (kind, key) = written(change)?;
     let what = match (change, fork.object(kind, key)) {
         (Change::Apply(new), Some(old)) if **old == *new => "stays as it is".to_owned(),
-        (Change::Apply(new), Some(old)) => format!("has {}", edit(&object_changes(old, new))),
+        (Change::Apply(new), Some(old)) => format!("is edited: {}", edit(&object_changes(old, new))),
         (Change::Apply(_), None) => "is created".to_owned(),
         _ if fork.workload(key).is_some() => "is replaced".to_owned(),
         _ => "is submitted".to_owned(),
@@ -196,7 +196,8 @@ impl QuotaEdit {
 
     fn amount(&self, text: &str) -> Result<Amount> {
         let refuse = |problem: String| Error::invalid("quotas", problem, "write a quantity, such as 64, 500m or 2Ti");
-        let quantity = parse_quantity(&self.resource, text).map_err(|error| refuse(error.to_string()))?;
+        let quantity = parse_quantity(&self.resource, text)
+            .map_err(|_| refuse(format!("{text:?} is not a quantity of {}", self.resource)))?;
         quantity.amount(&self.resource).ok_or_else(|| refuse(format!("{text:?} is too large")))
     }
 }

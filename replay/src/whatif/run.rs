@@ -34,7 +34,8 @@ pub(super) struct Run {
     /// Workloads that were left running for want of a runtime.
     pub(super) endless: Vec<Key>,
     pub(super) refused: Vec<(Seq, usher_engine::Refused)>,
-    pub(super) masked: u64,
+    /// The records that an override masked.
+    pub(super) masked: Vec<Seq>,
 }
 
 /// The unchanged run and the changed one, taken to the same time.
@@ -65,7 +66,7 @@ struct Player<'a> {
     dropped: &'a BTreeSet<Seq>,
     overridden: BTreeSet<(Kind, Key)>,
     refused: Vec<(Seq, usher_engine::Refused)>,
-    masked: u64,
+    masked: Vec<Seq>,
 }
 
 impl<'a> Player<'a> {
@@ -82,7 +83,14 @@ impl<'a> Player<'a> {
         simulator.apply(variant.overrides.clone())?;
         let overridden = variant.overrides.iter().filter_map(|item| written(&item.change));
         let overridden = overridden.map(|(kind, key)| (kind, key.clone())).collect();
-        Ok(Player { simulator, runners, dropped: &variant.dropped, overridden, refused: Vec::new(), masked: 0 })
+        Ok(Player {
+            simulator,
+            runners,
+            dropped: &variant.dropped,
+            overridden,
+            refused: Vec::new(),
+            masked: Vec::new(),
+        })
     }
 
     /// Returns the time at which nothing is left to happen.
@@ -124,7 +132,7 @@ impl<'a> Player<'a> {
             Input::Adopt { .. } | Input::Tick | Input::Settings(_) | Input::Rules(_) => return None,
         };
         let is_masked = written(&change).is_some_and(|(kind, key)| self.overridden.contains(&(kind, key.clone())));
-        self.masked += u64::from(is_masked);
+        self.masked.extend(is_masked.then_some(line.seq));
         (!is_masked).then_some(change)
     }
 

@@ -216,7 +216,7 @@ fn tell_dropped(record: &Record, before: &State, scope: &Scope) -> Result<String
                 "is an adoption, and a what-if drops them all".to_owned()
             }
             Some(_) => {
-                return Ok(format!("record {} is dropped ({})", record.seq, told(record, before).unwrap_or_default()));
+                return Ok(format!("record {} is dropped: {}", record.seq, told(record, before).unwrap_or_default()));
             }
             None => "changes no object or workload".to_owned(),
         },

@@ -1,8 +1,11 @@
+use std::sync::Arc;
+
 use serde_json::json;
-use usher_engine::model::Kind;
+use usher_engine::model::{Body, Cycle, Kind};
 use usher_replay::history::*;
 use usher_replay::view::WorkloadState::{Admitted, Evicting, Pending};
 use usher_replay::{Past, Scope};
+use usher_store::{Append, MemoryLog};
 
 use crate::scene::*;
 
@@ -75,7 +78,7 @@ fn a_node_tells_whom_its_failure_moved_and_evicted() {
     let past = scene.run();
     let (first, second) = (story(&past, Kind::Node, "n1").events, story(&past, Kind::Node, "n2").events);
     assert_eq!(codes(&first), ["Create", "Fail", "ReplaceNodes", "Update"]);
-    assert_eq!(first[1].message, "failed (Ready: True -> False), under vision/train");
+    assert_eq!(first[1].message, "failed (Ready: True -> False) while running vision/train");
     assert_eq!(codes(&second), ["Create", "Fail", "Evict"]);
 }
 
@@ -115,6 +118,22 @@ fn an_incident_is_decided_again_and_told_without_noise() {
     let incident = incident(&quota_cut(), &query, NOW, &all()).unwrap();
     assert_eq!(codes(&incident.events), ["Update", "Create", "Evict", "Stopped", "Admit", "Wait"]);
     assert!(incident.identical && incident.cycles > 0);
+}
+
+#[test]
+fn an_incident_names_the_first_cycle_that_comes_out_differently() {
+    let mut forged = MemoryLog::default();
+    for entry in quota_cut().history().records_after(0).unwrap() {
+        let mut record = entry.unwrap().record;
+        if let Body::Cycle(cycle @ Cycle { number: 2, .. }) = &mut record.body {
+            cycle.digest[0] ^= 1;
+        }
+        forged.append(&record).unwrap();
+    }
+    forged.commit().unwrap();
+    let past = Past::offline(Arc::new(forged.history()));
+    let incident = incident(&past, &IncidentQuery::default(), NOW, &all()).unwrap();
+    assert_eq!((incident.identical, incident.diverged_at), (false, Some(2)));
 }
 
 #[test]
