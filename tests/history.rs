@@ -101,7 +101,7 @@ fn mistakes() {
         "history research/swep-4",
         "history clusterque research",
         "diff 1 9999",
-        "replay --from 60 --to 20",
+        "replay --from 56 --to 55",
         "whatif --drop 36",
         "whatif --quota reserch:cpu=1",
         "whatif --quota research:nvidia.com/gpu=1",

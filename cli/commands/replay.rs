@@ -7,6 +7,7 @@ use crate::source::Source;
 use crate::tables;
 
 #[derive(Args)]
+#[command(override_usage = "usher replay [OPTIONS] <--cycle N | --from POSITION [--to POSITION]>")]
 pub(crate) struct Replay {
     /// Show the state before this cycle, what it decided, and whether deciding again gives the same
     #[arg(long, value_name = "N", required_unless_present = "window")]

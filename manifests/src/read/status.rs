@@ -13,6 +13,8 @@ use crate::{Result, limits};
 
 /// A charge that the engine works out from the template.
 const UNSTATED_AMOUNT: i64 = -1;
+/// The flavor of a Volcano Queue's quota, which no ResourceFlavor could be named. Exported timelines hold it.
+const VOLCANO_FLAVOR: &str = "Volcano";
 const CAUSES: Words<PreemptionCause> = &[
     ("InClusterQueue", PreemptionCause::InClusterQueue),
     ("InCohortReclamation", PreemptionCause::InCohortReclamation),
@@ -132,7 +134,10 @@ fn position_of(entry: Field<'_>, pod_sets: &[PodSet]) -> Result<usize> {
 fn assignment(field: Field<'_>, pod_set: &PodSet, context: &mut Context) -> Result<Assignment> {
     let count = field.get("count").pods(0)?.unwrap_or(pod_set.count);
     let usage = field.get("resourceUsage").amounts()?;
-    let flavors = field.get("flavors").name_map(|flavor| flavor.require(syntax::name))?;
+    let flavors = field.get("flavors").name_map(|flavor| match flavor.lenient() {
+        VOLCANO_FLAVOR => Ok(VOLCANO_FLAVOR.into()),
+        _ => flavor.require(syntax::name),
+    })?;
     let charge = |(resource, flavor): (&Name, &Name)| Charge {
         resource: resource.clone(),
         flavor: flavor.clone(),

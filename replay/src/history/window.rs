@@ -41,11 +41,11 @@ impl Window {
     pub(crate) fn of(past: &Past, from: Option<&str>, to: Option<&str>, now: Timestamp) -> Result<Window> {
         let (history, end) = (past.history(), past.locate(position(to)?, now)?.seq());
         let first = history.first()?.seq();
-        let start = match position(from)?.map(|from| from.target(now)) {
-            None => first,
-            Some(target) => before(history, target)?.max(first),
-        };
-        if start > end {
+        let from = position(from)?.map(|from| from.target(now));
+        let start = from.map_or(Ok(first), |from| before(history, from))?.max(first);
+        // Two times may have no record between them, but a numbered record must itself be in the window.
+        let is_numbered = matches!(from, Some(Target::Seq(_) | Target::Cycle(_))) && start > first;
+        if start + u64::from(is_numbered) > end {
             let problem = format!("it is record {}, which comes after the end, record {end}", start + 1);
             return Err(Error::invalid("from", problem, "give the earlier position first"));
         }

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use serde_json::json;
 use usher_engine::model::Kind;
 use usher_replay::export::{ExportQuery, export};
 use usher_replay::history::{HistoryQuery, history};
@@ -60,6 +61,19 @@ fn a_timeline_starts_with_a_running_gang() {
     let mut scene = Scene::with_queues(&[("vision", 4)]);
     scene.at(10).apply(member("a", "Pending")).apply(member("b", "Pending")).at(20).submit("vision/other", 1);
     scene.at(30).apply(queue("vision", 5)).at(60).apply(member("a", "Succeeded")).apply(member("b", "Succeeded"));
+    let again = simulated(&timeline(&scene.run(), Some(time(30))), Evictions::Instant);
+    assert_eq!(finish_time(&again, "vision/gang"), time(60));
+}
+
+#[test]
+fn a_timeline_starts_with_a_running_volcano_gang() {
+    const VOLCANO: &str = "scheduling.volcano.sh/v1beta1";
+    let queue = |gpus: u32| object(VOLCANO, "Queue", "ml", json!({ "deserved": { GPU: gpus } }));
+    let mut pod = object("v1", "Pod", "vision/a", pod_spec());
+    pod["metadata"]["annotations"] = json!({ "scheduling.k8s.io/group-name": "gang" });
+    let mut scene = Scene::default();
+    scene.apply(queue(4)).apply(object(VOLCANO, "PodGroup", "vision/gang", json!({ "queue": "ml", "minMember": 1 })));
+    scene.apply(pod).at(30).apply(queue(5)).at(60).line("finish", "vision/gang");
     let again = simulated(&timeline(&scene.run(), Some(time(30))), Evictions::Instant);
     assert_eq!(finish_time(&again, "vision/gang"), time(60));
 }
