@@ -35,6 +35,8 @@ pub enum OrderRule {
     BorrowsLess,
     WithinQuota,
     LowerShare,
+    /// Between LocalQueues of one ClusterQueue.
+    LessRecentUsage,
     HigherPriority,
     QueuedEarlier,
     SmallerUid,

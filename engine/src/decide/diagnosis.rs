@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::account::Trial;
+use ethnum::U256;
+
+use super::account::{OrderRule, Trial};
 use super::evaluation::{Counts, Prospect, evaluate, to_place};
 use super::flavors::{Choice, FlavorSearch, Start};
 use super::heads::{Head, head_of, usage_score};
-use super::partial;
 use super::workbench::Workbench;
+use super::{order, partial};
 use crate::digest::Hasher;
 use crate::effective::Violation;
 use crate::model::{Amount, Key, Name, WaitReason};
@@ -43,6 +45,8 @@ pub struct Queued {
     pub unready: usize,
     pub ahead: usize,
     pub first_ahead: Vec<Key>,
+    /// The next in its queue, and the rule that puts this one first.
+    pub behind: Option<(Key, OrderRule)>,
     /// The workload that its queue puts forward instead of it.
     pub head: Option<Key>,
     /// What it would be told as the head now. `None` if it would be admitted.
@@ -125,6 +129,7 @@ fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
         unready: if state.blocks_on_pods_ready() { state.unready } else { 0 },
         ahead: ahead.len(),
         first_ahead: ahead.iter().take(NAMED_AHEAD).map(|rank| state.workloads[rank.id].key().clone()).collect(),
+        behind: behind(state, head),
         head: put_forward.map(|id| state.workloads[id].key().clone()),
         reason,
         placements: placements(state, head),
@@ -136,8 +141,7 @@ fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
 
 /// In queue order.
 fn ahead_of<'a>(state: &'a State, head: &Head<'a>) -> Vec<&'a Rank> {
-    let score =
-        |lane: &Key| if state.orders_by_usage(head.queue_id) { usage_score(state, lane) } else { Default::default() };
+    let score = |lane: &Key| lane_score(state, head, lane);
     let own = (score(&head.entry.local_queue()), head.entry.rank(head.id));
     let mut ahead = Vec::new();
     for (local_queue, lane) in &head.queue.lanes {
@@ -149,6 +153,21 @@ fn ahead_of<'a>(state: &'a State, head: &Head<'a>) -> Vec<&'a Rank> {
     }
     ahead.sort_unstable();
     ahead.into_iter().map(|(_, rank)| rank).collect()
+}
+
+fn behind(state: &State, head: &Head) -> Option<(Key, OrderRule)> {
+    let own = (lane_score(state, head, &head.entry.local_queue()), &head.entry.rank(head.id));
+    let all = head.queue.lanes.iter().flat_map(|(local_queue, lane)| {
+        let score = lane_score(state, head, local_queue);
+        lane.places().flat_map(|place| state.classes[place.class].members()).map(move |rank| (score, rank))
+    });
+    let (score, next) = all.filter(|other| *other > own).min()?;
+    let rule = if score == own.0 { order::rule_between(own.1, next) } else { OrderRule::LessRecentUsage };
+    Some((state.workloads[next.id].key().clone(), rule))
+}
+
+fn lane_score(state: &State, head: &Head, local_queue: &Key) -> U256 {
+    if state.orders_by_usage(head.queue_id) { usage_score(state, local_queue) } else { U256::ZERO }
 }
 
 /// Every way to give each part a usable flavor in each of its groups. `None` if there are too many.

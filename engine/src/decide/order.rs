@@ -49,6 +49,18 @@ impl Precedence {
     }
 }
 
+/// What puts one workload before another in their queue.
+pub(super) fn rule_between(first: &Rank, second: &Rank) -> OrderRule {
+    let of = |rank: &Rank| Precedence {
+        no_claim: true,
+        level: 0,
+        over_quota: false,
+        share: Share::ZERO,
+        rank: rank.clone(),
+    };
+    of(first).rule_against(&of(second))
+}
+
 /// Handles claimants, then the heads of trees without fair sharing, then each fair tree by its tournament.
 pub(super) fn handle_all<'a>(round: &mut Round<'a>, contenders: &mut [Contender<'a>]) {
     let mut sorted: Vec<(Precedence, usize)> = contenders.iter().map(Precedence::of).zip(0..).collect();
