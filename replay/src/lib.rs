@@ -8,6 +8,7 @@ pub mod query;
 pub mod simulate;
 pub mod view;
 pub mod whatif;
+pub mod why;
 
 mod at;
 mod changes;

@@ -8,6 +8,7 @@ pub use objects::{ListQuery, object, objects, quotas};
 pub use records::{LogQuery, cycle, records, replay_cycle};
 pub use workloads::{WorkloadQuery, ranks, workload, workloads};
 
+pub(crate) use records::logged_cycle;
 pub(crate) use workloads::{Found, find};
 
 use usher_engine::model::Key;

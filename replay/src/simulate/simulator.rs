@@ -142,6 +142,18 @@ impl<'a> Simulator<'a> {
         Ok(())
     }
 
+    /// As [`Simulator::run_out`] with no end, but stops at the first instant that leaves a state that is `done`.
+    pub(crate) fn run_until(&mut self, done: impl Fn(&State) -> bool) -> Result<()> {
+        self.run_cycles()?;
+        while !done(self.state())
+            && let Some(next) = self.next_event().filter(|&next| next > self.now && self.cycles_left > 0)
+        {
+            self.advance_to(next)?;
+            self.run_cycles()?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn close(mut self) -> Result<End> {
         self.commit()?;
         self.journal.log.sync()?;

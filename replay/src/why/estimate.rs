@@ -1,0 +1,65 @@
+//! When a waiting workload would start, if the others run for as long as they say.
+
+use std::ops::Bound;
+
+use usher_engine::State;
+use usher_engine::model::{Key, Kind, Span, Status, Workload};
+use usher_manifests::format_time;
+use usher_store::{Chain, Point};
+
+use super::fork::has_its_quota;
+use super::{StartEstimate, phrases, waiting};
+use crate::Result;
+use crate::simulate::{Runners, Simulator};
+use crate::words::counted;
+
+/// Shared out over the queues and nodes, since a cycle costs more with each of them.
+const STEPS: usize = 40_000;
+
+struct AsStated<'a>(&'a Key);
+
+/// `None` if no runtime is known, or those that are do not get it started within the budget.
+pub(super) fn estimate(state: &State, key: &Key) -> Result<Option<StartEstimate>> {
+    let running = || state.workloads(Bound::Unbounded).filter(|live| live.status().reservation.is_some());
+    let endless = running().filter(|live| waiting::expected_end(*live).is_none()).count();
+    if endless == running().count() {
+        return Ok(None);
+    }
+    let now = state.position().time;
+    let mut log = Chain::after(state.log(), Point { position: state.position(), ..Point::ORIGIN });
+    let runners = AsStated(key);
+    let mut simulator = Simulator::resume(state.clone(), &mut log, &runners);
+    let count = |kind| state.objects(kind, Bound::Unbounded).count();
+    let per_cycle = 4 + (count(Kind::ClusterQueue) + count(Kind::VolcanoQueue)) / 4 + count(Kind::Node) / 64;
+    simulator.limit_cycles(Some((STEPS / per_cycle) as u64));
+    simulator.run_until(|state| has_its_quota(state, key))?;
+    if !has_its_quota(simulator.state(), key) {
+        return Ok(None);
+    }
+    let start = simulator.state().position().time;
+    let (time, after) = (format_time(start), phrases::duration(start.since(now)));
+    let mut assumptions = vec![
+        "workloads run for exactly their usher/runtime, and victims stop at once".to_owned(),
+        "nothing else is submitted or changed".to_owned(),
+    ];
+    if endless > 0 {
+        assumptions
+            .push(format!("the {} with no stated runtime never finish", counted(endless as u64, "running workload")));
+    }
+    Ok(Some(StartEstimate { message: format!("it should start at {time}"), time, after, assumptions }))
+}
+
+impl Runners for AsStated<'_> {
+    fn runtime(&self, workload: &Workload, _: &Status) -> Option<Span> {
+        // Its own start must last long enough to be seen.
+        workload.spec.terms.runtime.filter(|_| workload.key != *self.0)
+    }
+
+    fn start_up(&self, _: &Workload, _: &Status) -> Option<Span> {
+        Some(Span(0))
+    }
+
+    fn wind_down(&self, _: &Workload, _: &Status) -> Option<Span> {
+        Some(Span(0))
+    }
+}

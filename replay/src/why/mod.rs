@@ -1,0 +1,92 @@
+//! Why a workload was admitted, waits or was evicted, and what would admit it.
+//!
+//! No rule of the engine is repeated here. Facts come from the accounts of the deciding code, and fixes from forks.
+
+mod admitted;
+mod answer;
+mod cycle;
+mod estimate;
+mod evicted;
+mod fixes;
+mod fork;
+mod nodes;
+mod phrases;
+mod quota_fix;
+mod standing;
+mod trail;
+mod trial;
+mod trigger;
+mod waiting;
+
+use usher_engine::model::{Key, Status};
+use usher_engine::{Live, State};
+
+pub use answer::*;
+pub use cycle::cycle_account;
+
+use crate::query::{Found, find};
+use crate::view::WorkloadState;
+use crate::{Past, Result, Scope, words};
+use fork::Forks;
+use trail::Trail;
+
+/// Whether to look for fixes and a start time, which takes most of the work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fixes {
+    Prove,
+    Skip,
+}
+
+/// `state` is a state of `past`.
+pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -> Result<Why> {
+    let found = find(state, past.lookup(), key, scope)?;
+    let (live, status) = match &found {
+        Found::Live(live) => (Some(*live), live.status()),
+        Found::Finished(finished) => (None, &finished.status),
+    };
+    let at = state.position().seq;
+    let waiting = live.map(|live| current(state, live, fixes, scope)).transpose()?;
+    let mut why = Why {
+        namespace: key.namespace.to_string(),
+        name: key.name.to_string(),
+        state: live.map_or(WorkloadState::Finished, |live| live.status().phase().into()),
+        at,
+        summary: String::new(),
+        recorded: recorded(&Trail::new(past, key, status.submitted), live, status, at, scope)?,
+        current: WhyCurrent { notes: standing::notes(state, &found, status, scope), ..waiting.unwrap_or_default() },
+    };
+    why.summary = standing::summary(&why, status, scope);
+    Ok(why)
+}
+
+fn recorded(trail: &Trail, live: Option<Live>, status: &Status, at: u64, scope: &Scope) -> Result<Option<WhyRecorded>> {
+    // Oldest first, so that each state is rebuilt from the one before.
+    let eviction = standing::last_eviction(status).map(|eviction| evicted::evicted(trail, eviction, at, scope));
+    let eviction = eviction.transpose()?.flatten();
+    let admission = status.reservation.as_ref().map(|held| admitted::admitted(trail, held, scope));
+    let admission = admission.transpose()?.flatten();
+    let wait = live.and_then(|live| live.verdict()).map(|verdict| {
+        let (reason, message) = words::wait_reason(verdict.reason);
+        RecordedWait { cycle: verdict.cycle, reason: reason.to_owned(), message }
+    });
+    let cycles =
+        [admission.as_ref().map(|a| a.cycle), eviction.as_ref().map(|e| e.cycle), wait.as_ref().map(|w| w.cycle)];
+    Ok(cycles.into_iter().flatten().max().map(|cycle| WhyRecorded { cycle, admission, eviction, wait }))
+}
+
+fn current(state: &State, live: Live, fixes: Fixes, scope: &Scope) -> Result<WhyCurrent> {
+    let key = &live.workload().key;
+    let Some(diagnosis) = state.diagnose(key) else { return Ok(WhyCurrent::default()) };
+    let mut current = waiting::current(state, live, &diagnosis, scope);
+    let Some(queued) = diagnosis.queued.as_ref().filter(|_| diagnosis.sidelined.is_none()) else { return Ok(current) };
+    if fixes == Fixes::Skip {
+        current.fixes_note = Some(("NotAsked", "fixes were not asked for".to_owned()).into());
+        return Ok(current);
+    }
+    let mut forks = Forks::new(state, key);
+    (current.fixes, current.fixes_note) = fixes::fixes(&mut forks, &fixes::Case { live, queued, scope });
+    if !current.never_fits {
+        current.estimate = estimate::estimate(forks.base(), key)?;
+    }
+    Ok(current)
+}

@@ -1,0 +1,137 @@
+//! The placer's account in words: why pods do not fit, and why they went where they did.
+
+use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
+use usher_engine::model::Name;
+
+use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, phrases};
+use crate::view::strings;
+use crate::words::{Words, counted};
+
+/// `None` if the pods fit these nodes now.
+pub(super) fn blocker(PlacementTrial { members, account }: &PlacementTrial) -> Option<Blocker> {
+    let refusal = account.refusal?;
+    let flavor = &members.first()?.1;
+    let each = || members.iter().zip(&account.members);
+    let never = each().find(|((.., pods), member)| member.largest_on_empty.pods < u64::from(*pods));
+    let now = each().find(|((.., pods), member)| member.largest.pods < u64::from(*pods));
+    let named = |pod_set: &Name| if members.len() > 1 { format!("PodSet {pod_set}") } else { "it".to_owned() };
+    let (reason, message) = match (&account.unplaceable, refusal, never.or(now)) {
+        (Some(why), ..) => ("Unplaceable", phrases::unplaceable(why)),
+        (None, Refusal::BudgetSpent, _) => (
+            "PlacementBudgetSpent",
+            format!("the search for {flavor} nodes ran out of steps, though a placement may exist"),
+        ),
+        (None, Refusal::DoesNotFit, Some(((pod_set, flavor, pods), member))) => {
+            let reason = if never.is_some() { "ExceedsNodes" } else { "NoPlacement" };
+            (reason, format!("{} {}{}", named(pod_set), lack(flavor, *pods, member), unusable(member)))
+        }
+        (None, Refusal::DoesNotFit, None) => {
+            ("NoPlacement", format!("each of its PodSets fits the free {flavor} nodes, but not all of them together"))
+        }
+    };
+    let nodes = each().map(|((pod_set, flavor, pods), member)| room(pod_set, flavor, *pods, member)).collect();
+    Some(Blocker { reason: reason.to_owned(), message, flavor: Some(flavor.to_string()), nodes, quota: Vec::new() })
+}
+
+pub(super) fn choices(trial: &Trial) -> Vec<DomainChoice> {
+    let Some((pod_sets, Account { members, .. })) = &trial.nodes else { return Vec::new() };
+    let view = |(pod_set, member): (&Name, &MemberAccount)| {
+        let (reason, message) = choice(member, members.len() > 1);
+        DomainChoice {
+            pod_set: pod_set.to_string(),
+            reason: reason.to_owned(),
+            message,
+            level: member.level.as_ref().map(Name::to_string),
+            candidates: member.candidates.iter().map(domain_room).collect(),
+        }
+    };
+    pod_sets.iter().zip(members).map(view).collect()
+}
+
+fn lack(flavor: &str, pods: u32, member: &MemberAccount) -> String {
+    let (needs, now, empty) = (counted(pods, "pod"), &member.largest, &member.largest_on_empty);
+    let never = empty.pods < u64::from(pods);
+    if member.eligible_nodes == 0 {
+        return format!("can use no node of flavor {flavor}");
+    } else if empty.pods == 0 {
+        return format!("has pods or slices too large for the {flavor} nodes, even when they are empty");
+    }
+    let Some(domain) = member.required.as_deref().map(phrases::domain) else {
+        let when_empty = if never { format!(", and for only {} when empty", empty.pods) } else { String::new() };
+        return format!("needs {needs}, and the {flavor} nodes have room for {}{when_empty}", now.pods);
+    };
+    let room = match now.pods {
+        _ if never => format!("the largest {flavor} {domain} holds only {} even when empty", empty.pods),
+        0 => format!("no {flavor} {domain} has room for any"),
+        most => format!("the roomiest {flavor} {domain}, {}, has room for {most}", phrases::path(&now.path)),
+    };
+    format!("needs {needs} in one {domain}, and {room}")
+}
+
+/// Nodes of other flavors are no news, unless there are no others.
+fn unusable(member: &MemberAccount) -> String {
+    let news = member.ruled_out.iter().filter(|out| out.cause != Exclusion::FlavorLabels || member.eligible_nodes == 0);
+    let parts: Vec<_> =
+        news.map(|out| format!("{} {}", counted(out.nodes, "node"), phrases::exclusion(out.cause).1)).collect();
+    if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
+}
+
+fn choice(member: &MemberAccount, with_others: bool) -> Words {
+    let (chosen, others): (Vec<_>, Vec<_>) = member.candidates.iter().partition(|room| room.chosen);
+    let (Some(domain), Some(best)) = (member.level.as_deref().map(phrases::domain), chosen.first()) else {
+        return ("NoLevel", "it asked for no level, so it took any nodes with room".to_owned());
+    };
+    let name = phrases::path(&best.path);
+    if chosen.len() > 1 {
+        let why = if chosen.iter().chain(&others).any(|room| !room.spread.is_empty()) {
+            "to fit beside its other PodSets".to_owned()
+        } else {
+            format!("since no one {domain} had room for all its pods")
+        };
+        return ("Spread", format!("it spans several {domain}s, {why}"));
+    }
+    let Some(next) = others.first() else { return ("OnlyFit", format!("{name} was the only {domain} with room")) };
+    let (other, has) = (phrases::path(&next.path), counted(next.pods, "pod"));
+    if next.spread.is_empty() {
+        ("OnlyFit", format!("{name} was the only {domain} that held it; the runner-up, {other}, had room for {has}"))
+    } else if best.spread < next.spread {
+        ("FewerDomains", format!("{domain} {name} held it more compactly than the runner-up, {other}"))
+    } else if best.pods < next.pods {
+        let own = counted(best.pods, "pod");
+        (
+            "TightestFit",
+            format!(
+                "{domain} {name} was the tightest fit, with room for {own}; the runner-up, {other}, had room for {}",
+                next.pods
+            ),
+        )
+    } else if best.pods == next.pods {
+        ("Tie", format!("{domain} {name} had the same room as the runner-up, {other}, and won the tie"))
+    } else if with_others {
+        ("Together", format!("{domain} {name} suited its other PodSets too; the runner-up was {other}"))
+    } else {
+        ("TightestFit", format!("{domain} {name} had the nodes that it filled best; the runner-up was {other}"))
+    }
+}
+
+fn room(pod_set: &str, flavor: &str, pods: u32, member: &MemberAccount) -> NodeRoom {
+    let ruled_out = member.ruled_out.iter().map(|out| {
+        let (reason, message) = phrases::exclusion(out.cause);
+        let nodes = Listed { items: strings(&out.examples), total: out.nodes.into() };
+        RuledOutNodes { reason: reason.to_owned(), message: message.to_owned(), nodes }
+    });
+    NodeRoom {
+        pod_set: pod_set.to_owned(),
+        flavor: flavor.to_owned(),
+        pods,
+        level: member.required.as_ref().map(Name::to_string),
+        largest: domain_room(&member.largest),
+        largest_when_empty: domain_room(&member.largest_on_empty),
+        eligible_nodes: member.eligible_nodes,
+        ruled_out: ruled_out.collect(),
+    }
+}
+
+fn domain_room(room: &explain::DomainRoom) -> DomainRoom {
+    DomainRoom { path: strings(&room.path), pods: room.pods, chosen: room.chosen }
+}

@@ -1,0 +1,174 @@
+//! Amounts, levels and lists as people say them, and words for the reasons that only accounts have.
+
+use usher_engine::explain::{Exclusion, Mismatch, OrderRule, Spared, Unplaceable, ViolatedRule, Violation};
+use usher_engine::model::{CPU, HOSTNAME_LABEL, Level, MEMORY, Name, PODS, Span, TaintEffect};
+use usher_manifests::{format_amount, format_quantity, format_span};
+
+use super::Listed;
+use crate::words::Words;
+
+/// How many names a sentence holds.
+const NAMED: usize = 3;
+
+/// Sorts what is scarce first: accelerators, other devices, cpu, memory, and then the rest.
+pub(super) fn scarcity(resource: &str) -> u8 {
+    match resource {
+        _ if accelerator(resource).is_some() => 0,
+        _ if resource.contains('/') => 1,
+        CPU => 2,
+        MEMORY => 3,
+        _ => 4,
+    }
+}
+
+/// What one unit is called, if it has a name.
+pub(super) fn unit(resource: &str) -> Option<&'static str> {
+    accelerator(resource).or((resource == CPU).then_some("CPU")).or((resource == PODS).then_some("pod"))
+}
+
+/// "95 GPUs", "500m CPU", "96Gi of memory".
+pub(super) fn amount(resource: &str, amount: i128) -> String {
+    let number = format_amount(resource, amount);
+    match unit(resource) {
+        Some(unit) if number == "1" || number.ends_with('m') => format!("{number} {unit}"),
+        Some(unit) => format!("{number} {unit}s"),
+        None => format!("{number} of {resource}"),
+    }
+}
+
+/// To the second, unless it is shorter.
+pub(super) fn duration(span: Span) -> String {
+    format_span(if span.0 < 1000 { span } else { Span::seconds(span.0 / 1000) })
+}
+
+/// "rack" for `example.com/topology-rack`.
+pub(super) fn domain(level: &str) -> String {
+    const KNOWN: [&str; 9] = ["rack", "block", "subblock", "zone", "region", "host", "clique", "spine", "leaf"];
+    match level.rsplit(['/', '-', '.', '_']).next() {
+        _ if level == HOSTNAME_LABEL => "node".to_owned(),
+        Some(word) if KNOWN.contains(&word) => word.to_owned(),
+        _ => format!("{level} domain"),
+    }
+}
+
+pub(super) fn path(path: &[Name]) -> String {
+    path.join("/")
+}
+
+pub(super) fn level(level: &Level) -> String {
+    match level {
+        Level::Label(name) | Level::TierName(name) => name.to_string(),
+        Level::Tier(tier) => format!("tier-{tier}"),
+        Level::LowestTier => "lowest-tier".to_owned(),
+        Level::Anywhere => "anywhere".to_owned(),
+    }
+}
+
+/// "a, b and c".
+pub(super) fn joined(parts: impl IntoIterator<Item = String>) -> String {
+    let mut parts: Vec<String> = parts.into_iter().collect();
+    let last = parts.pop().unwrap_or_default();
+    if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) }
+}
+
+/// "a, b, c and 4 more".
+pub(super) fn some_of(names: &Listed<String>) -> String {
+    let shown = names.items.len().min(NAMED);
+    let more = names.total - shown as u64;
+    joined(names.items[..shown].iter().cloned().chain((more > 0).then(|| format!("{more} more"))))
+}
+
+pub(super) fn order_rule(rule: OrderRule) -> (&'static str, &'static str) {
+    match rule {
+        OrderRule::RoomHeldForIt => ("RoomHeldForIt", "its victims had stopped to make room for it"),
+        OrderRule::BorrowsLess => ("BorrowsLess", "it had less need to borrow"),
+        OrderRule::WithinQuota => ("WithinQuota", "it stayed within its quota"),
+        OrderRule::LowerShare => ("LowerShare", "its queue had the lower fair share"),
+        OrderRule::LessRecentUsage => ("LessRecentUsage", "its LocalQueue had used less of late"),
+        OrderRule::HigherPriority => ("HigherPriority", "it had the higher priority"),
+        OrderRule::QueuedEarlier => ("QueuedEarlier", "it had waited longer"),
+        OrderRule::SmallerUid => ("SmallerUid", "they tied, and it had the smaller UID"),
+        OrderRule::SubmittedEarlier => ("SubmittedEarlier", "it was submitted first"),
+    }
+}
+
+pub(super) fn spared(why: Spared) -> (&'static str, &'static str) {
+    match why {
+        Spared::PolicyIsNever => ("PolicyIsNever", "the preemption policy for their queue is Never"),
+        Spared::PriorityNotLower => ("PriorityNotLower", "their priority is not lower"),
+        Spared::NotBorrowing => ("NotBorrowing", "their queue is within its own quota"),
+        Spared::QueueInactive => ("QueueInactive", "their queue is inactive"),
+        Spared::PreemptorWouldBorrow => ("PreemptorWouldBorrow", "the preemptor would itself have to borrow"),
+        Spared::ShareTooLow => ("ShareTooLow", "taking them would not make the shares fairer"),
+        Spared::NotNeeded => ("NotNeeded", "the victims free enough without them"),
+        Spared::WouldNotSuffice => ("WouldNotSuffice", "they could go, but that would not free enough"),
+        Spared::AlreadyTaken => ("AlreadyTaken", "an earlier head of the cycle had them as victims"),
+    }
+}
+
+pub(super) fn exclusion(cause: Exclusion) -> (&'static str, &'static str) {
+    match cause {
+        Exclusion::FlavorLabels => ("FlavorLabels", "not of this flavor"),
+        Exclusion::MissingLevel => ("MissingLevel", "outside the topology"),
+        Exclusion::NotReady => ("NotReady", "not ready"),
+        Exclusion::Cordoned => ("Cordoned", "cordoned"),
+        Exclusion::Selector => ("Selector", "ruled out by its node selector or affinity"),
+        Exclusion::Taint => ("Taint", "tainted against it"),
+    }
+}
+
+pub(super) fn mismatch(mismatch: &Mismatch) -> Words {
+    match mismatch {
+        Mismatch::UntoleratedTaint(taint) => {
+            let value = if taint.value.is_empty() { String::new() } else { format!("={}", taint.value) };
+            let effect = match taint.effect {
+                TaintEffect::NoSchedule => "NoSchedule",
+                TaintEffect::PreferNoSchedule => "PreferNoSchedule",
+                TaintEffect::NoExecute => "NoExecute",
+            };
+            ("UntoleratedTaint", format!("it does not tolerate the taint {}{value}:{effect}", taint.key))
+        }
+        Mismatch::NodeSelector { key, wanted, has } => {
+            ("NodeSelector", format!("it selects {key}={wanted}, and the flavor has {has}"))
+        }
+        Mismatch::NodeAffinity => ("NodeAffinity", "its node affinity rules out the flavor's labels".to_owned()),
+        Mismatch::NoTopology => ("NoTopology", "it asks for a topology, and the flavor has none".to_owned()),
+        Mismatch::OnlyWithTopology => {
+            ("OnlyWithTopology", "the flavor is only for workloads that ask for a topology".to_owned())
+        }
+        Mismatch::MissingLevel(missing) => {
+            ("MissingLevel", format!("the flavor's topology has no level {}", level(missing)))
+        }
+        Mismatch::RunsElsewhere(flavor) => ("RunsElsewhere", format!("it can only grow where it runs, in {flavor}")),
+    }
+}
+
+pub(super) fn unplaceable(why: &Unplaceable) -> String {
+    match why {
+        Unplaceable::NoTopology { flavor } => format!("flavor {flavor} has no topology"),
+        Unplaceable::NoSuchLevel { flavor, level: missing } => {
+            format!("the topology of flavor {flavor} has no level {}", level(missing))
+        }
+        Unplaceable::UnevenSlices => "its slices do not divide its pods evenly, or their levels widen".to_owned(),
+        Unplaceable::Unpinnable => "its running pods are not in one domain that the new ones could join".to_owned(),
+    }
+}
+
+pub(super) fn violation(pod_set: &str, Violation { container, resource, value, bound, rule }: &Violation) -> String {
+    let who = container.as_ref().map_or_else(|| "a pod".to_owned(), |container| format!("container {container}"));
+    let broken = match rule {
+        ViolatedRule::RequestAboveLimit => "above its own limit",
+        ViolatedRule::AboveLimitRangeMax => "above the LimitRange's maximum",
+        ViolatedRule::BelowLimitRangeMin => "below the LimitRange's minimum",
+    };
+    let (value, bound) = (format_quantity(resource, *value), format_quantity(resource, *bound));
+    format!("{who} of PodSet {pod_set} asks for {value} of {resource}, {broken} of {bound}")
+}
+
+fn accelerator(resource: &str) -> Option<&'static str> {
+    match resource.rsplit('/').next() {
+        Some("gpu") => Some("GPU"),
+        Some("tpu") => Some("TPU"),
+        _ => None,
+    }
+}

@@ -1,0 +1,132 @@
+//! One evaluation's flavors, victims and spared candidates, as views.
+
+use std::collections::BTreeMap;
+
+use usher_engine::State;
+use usher_engine::explain::{FlavorTrial, Grade, PassedOver, ResourceTrial, Trial};
+use usher_engine::model::{Admission, Key, Name, PreemptionCause};
+use usher_manifests::format_amount;
+
+use super::{FlavorVerdict, Listed, QuotaNeed, SparedGroup, Victim, phrases};
+use crate::Scope;
+use crate::view::strings;
+use crate::words::{self, Words};
+
+/// The flavors that were tried for one resource group of some PodSets, search by search.
+pub(super) fn searches(trial: &Trial) -> impl Iterator<Item = &[FlavorTrial]> {
+    trial.flavors.chunk_by(|a, b| (&a.pod_sets, a.group) == (&b.pod_sets, b.group))
+}
+
+pub(super) fn flavors(trial: &Trial) -> Vec<FlavorVerdict> {
+    let view = |(tried, search): (&FlavorTrial, &[FlavorTrial])| {
+        let (reason, mut message) = verdict(tried);
+        let could_serve = !tried.resources.is_empty() && tried.resources.iter().all(|r| r.grade >= Grade::Preempt);
+        if let Some(winner) = search.iter().find(|other| other.chosen && could_serve && !tried.chosen) {
+            message += &format!("; flavorFungibility prefers {}", winner.flavor);
+        }
+        FlavorVerdict {
+            flavor: tried.flavor.to_string(),
+            pod_sets: strings(&tried.pod_sets),
+            chosen: tried.chosen,
+            reason: reason.to_owned(),
+            message,
+            resources: by_scarcity(tried).into_iter().map(need).collect(),
+        }
+    };
+    searches(trial).flat_map(|search| search.iter().map(move |tried| (tried, search))).map(view).collect()
+}
+
+/// Accelerators first.
+pub(super) fn shortfalls(tried: &FlavorTrial) -> Vec<&ResourceTrial> {
+    by_scarcity(tried).into_iter().filter(|resource| resource.needs > resource.free).collect()
+}
+
+/// "95 GPUs short in flavor h100", of the flavor that it chose or else the first that it could use.
+pub(super) fn main_shortfall(trial: &Trial) -> Option<String> {
+    let short = trial.flavors.iter().filter_map(|tried| Some((tried, *shortfalls(tried).first()?)));
+    let (tried, lead) = short.min_by_key(|(tried, lead)| (!tried.chosen, phrases::scarcity(&lead.resource)))?;
+    Some(format!("{} short in flavor {}", phrases::amount(&lead.resource, lead.needs - lead.free), tried.flavor))
+}
+
+pub(super) fn need(tried: &ResourceTrial) -> QuotaNeed {
+    let text = |amount| format_amount(&tried.resource, amount);
+    QuotaNeed {
+        resource: tried.resource.to_string(),
+        needs: text(tried.needs),
+        free: text(tried.free),
+        short: (tried.needs > tried.free).then(|| text(tried.needs - tried.free)),
+        used: text(tried.used),
+        nominal: text(tried.nominal),
+        maximum: text(tried.ceiling),
+    }
+}
+
+/// `state` is one in which it still runs.
+pub(super) fn victim(state: &State, key: &Key, cause: PreemptionCause, scope: &Scope) -> Victim {
+    let cause = words::preemption_cause(cause).0.to_owned();
+    let named = Victim { workload: scope.name(key), cause, ..Victim::default() };
+    let Some(status) = state.workload(key).map(|live| live.status()) else { return named };
+    let Some(reservation) = &status.reservation else { return named };
+    let held = totals(&reservation.admission);
+    Victim {
+        cluster_queue: reservation.admission.cluster_queue.to_string(),
+        priority: status.priority,
+        held: held.iter().map(|(resource, sum)| (resource.to_string(), format_amount(resource, *sum))).collect(),
+        message: held.first().map(|(resource, sum)| phrases::amount(resource, *sum)).unwrap_or_default(),
+        ran_for: reservation.admitted_at.map(|since| phrases::duration(state.position().time.since(since))),
+        ..named
+    }
+}
+
+pub(super) fn spared(trial: &Trial, scope: &Scope) -> Vec<SparedGroup> {
+    let mut groups: BTreeMap<_, Vec<&Key>> = BTreeMap::new();
+    for (key, why) in &trial.spared {
+        groups.entry(*why).or_default().push(key);
+    }
+    let view = |(why, keys)| {
+        let (reason, message) = phrases::spared(why);
+        let workloads = Listed::of(keys, |key| scope.name(key));
+        SparedGroup { reason: reason.to_owned(), message: message.to_owned(), workloads }
+    };
+    groups.into_iter().map(view).collect()
+}
+
+/// What an admission holds of each resource, accelerators first.
+pub(super) fn totals(admission: &Admission) -> Vec<(&Name, i128)> {
+    let mut sums: BTreeMap<(u8, &Name), i128> = BTreeMap::new();
+    for charge in admission.pod_sets.iter().flat_map(|held| &held.charges).filter(|charge| charge.amount > 0) {
+        *sums.entry((phrases::scarcity(&charge.resource), &charge.resource)).or_default() += i128::from(charge.amount);
+    }
+    sums.into_iter().map(|((_, resource), sum)| (resource, sum)).collect()
+}
+
+pub(super) fn by_scarcity(tried: &FlavorTrial) -> Vec<&ResourceTrial> {
+    let mut resources: Vec<_> = tried.resources.iter().collect();
+    resources.sort_by_key(|resource| phrases::scarcity(&resource.resource));
+    resources
+}
+
+fn verdict(tried: &FlavorTrial) -> Words {
+    match &tried.passed_over {
+        Some(PassedOver::Mismatch(mismatch)) => return phrases::mismatch(mismatch),
+        Some(PassedOver::TriedBefore) => return ("TriedBefore", "an earlier try had passed over it".to_owned()),
+        None => {}
+    }
+    let short = shortfalls(tried);
+    let lender = by_scarcity(tried).into_iter().find_map(|resource| resource.borrows_from.as_ref());
+    if let Some(over) = short.iter().find(|resource| resource.needs > resource.ceiling) {
+        let (needs, most) = (phrases::amount(&over.resource, over.needs), format_amount(&over.resource, over.ceiling));
+        ("ExceedsMaximumQuota", format!("needs {needs}, and the queue can have at most {most}"))
+    } else if let Some(lead) = short.first() {
+        let lacks = phrases::amount(&lead.resource, lead.needs - lead.free);
+        if short.iter().all(|resource| resource.grade >= Grade::Preempt) {
+            ("Preempts", format!("{lacks} short, which preemption can free"))
+        } else {
+            ("InsufficientQuota", format!("{lacks} short"))
+        }
+    } else if let Some(cohort) = lender {
+        ("Borrows", format!("fits by borrowing from cohort {cohort}"))
+    } else {
+        ("Fits", "fits within the queue's own quota".to_owned())
+    }
+}

@@ -1,0 +1,225 @@
+//! Why a workload waits: every blocker of a fresh evaluation, and who holds the room.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use usher_engine::explain::{Diagnosis, FlavorTrial, PassedOver, Queued, RoomHolder};
+use usher_engine::model::{Key, Timestamp, WaitReason};
+use usher_engine::{Live, State};
+use usher_manifests::{format_amount, format_time};
+
+use super::{Blocker, Holder, Listed, WhyCurrent, nodes, phrases, trial};
+use crate::Scope;
+use crate::words::{self, Words, counted};
+
+/// Blockers that no other workload's end would lift.
+const PERMANENT: [&str; 6] =
+    ["TooLarge", "ResourceNotCovered", "NoMatchingFlavor", "ExceedsMaximumQuota", "ExceedsNodes", "Unplaceable"];
+
+/// All but the notes, the fixes and the estimate.
+pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &Scope) -> WhyCurrent {
+    let mut blockers: Vec<Blocker> = diagnosis.sidelined.iter().map(words::sidelined).map(plain).collect();
+    let Some(queued) = &diagnosis.queued else { return WhyCurrent { blockers, ..WhyCurrent::default() } };
+    let ahead = Listed { total: queued.ahead as u64, ..Listed::of(&queued.first_ahead, |key| scope.name(key)) };
+    blockers.extend(at_the_door(live, queued).into_iter().map(plain));
+    blockers.extend(for_room(state, queued, scope));
+    blockers.extend(for_its_turn(live, queued, &ahead, blockers.is_empty()).into_iter().map(plain));
+    let never_fits = queued.never_fits.is_some();
+    WhyCurrent {
+        never_fits,
+        blockers,
+        flavors: trial::flavors(&queued.trial),
+        ahead,
+        holders: Listed::of(holders(state, live, queued), |held| holder(state, &held, scope)),
+        victims: Listed::of(&queued.trial.victims, |(key, cause)| trial::victim(state, key, *cause, scope)),
+        spared: trial::spared(&queued.trial, scope),
+        ..WhyCurrent::default()
+    }
+}
+
+pub(super) fn is_permanent(blocker: &Blocker) -> bool {
+    PERMANENT.contains(&blocker.reason.as_str())
+}
+
+/// Each workload that holds quota or nodes that this one lacks, with the scarcest thing that it holds.
+pub(super) fn holders(state: &State, waiting: Live, queued: &Queued) -> Vec<RoomHolder> {
+    // Nodes are shared between cohorts, so their users may be anywhere.
+    let refused = queued.placements.iter().filter(|tried| tried.account.refusal.is_some() && queued.reason.is_some());
+    let full: Vec<_> = refused.flat_map(|tried| &tried.members).map(|(_, flavor, _)| flavor).collect();
+    let others = (!full.is_empty()).then(|| state.workloads(Bound::Unbounded)).into_iter().flatten();
+    let on_nodes = others.filter(|live| live.workload().key != waiting.workload().key).filter_map(|live| {
+        let pod_sets = &live.status().reservation.as_ref()?.admission.pod_sets;
+        let charges = pod_sets.iter().flat_map(|held| &held.charges).filter(|charge| full.contains(&&charge.flavor));
+        let charges = charges.filter(|charge| charge.amount > 0);
+        let lead = charges.clone().min_by_key(|charge| phrases::scarcity(&charge.resource))?;
+        let same = charges.filter(|charge| (&charge.flavor, &charge.resource) == (&lead.flavor, &lead.resource));
+        Some(RoomHolder {
+            workload: live.workload().key.clone(),
+            flavor: lead.flavor.clone(),
+            resource: lead.resource.clone(),
+            amount: same.fold(0, |sum, charge| charge.amount.saturating_add(sum)),
+        })
+    });
+    let order = |held: &RoomHolder| (phrases::scarcity(&held.resource), Reverse(held.amount));
+    let mut scarcest: BTreeMap<Key, RoomHolder> = BTreeMap::new();
+    for held in queued.holders.iter().cloned().chain(on_nodes) {
+        if scarcest.get(&held.workload).is_none_or(|known| order(&held) < order(known)) {
+            scarcest.insert(held.workload.clone(), held);
+        }
+    }
+    let mut holders: Vec<_> = scarcest.into_values().collect();
+    holders.sort_by_key(order);
+    holders
+}
+
+pub(super) fn expected_end(live: Live) -> Option<Timestamp> {
+    Some(live.status().reservation.as_ref()?.admitted_at? + live.workload().spec.terms.runtime?)
+}
+
+/// What keeps it from being evaluated at all.
+fn at_the_door(live: Live, queued: &Queued) -> Vec<Words> {
+    let (queue, namespace) = (&queued.cluster_queue, &live.workload().key.namespace);
+    let inactive = queued.inactive.as_ref().map(|why| words::inactivity(queue, why));
+    let unselected = (!queued.namespace_selected).then(|| {
+        ("NamespaceNotSelected", format!("the namespaceSelector of ClusterQueue {queue} does not match {namespace}"))
+    });
+    let invalid = queued.violation.as_ref().map(|(pod_set, how)| ("InvalidRequests", phrases::violation(pod_set, how)));
+    let too_large = queued.overflow.as_ref().map(|_| words::wait_reason(WaitReason::TooLarge));
+    [inactive, unselected, invalid, too_large].into_iter().flatten().collect()
+}
+
+/// Quota, nodes and preemption.
+fn for_room(state: &State, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
+    let Some(reason) = queued.reason else { return Vec::new() };
+    let (queue, trial) = (&queued.cluster_queue, &queued.trial);
+    let mut blockers = Vec::new();
+    if reason == WaitReason::WaitingForVictims {
+        let victims = phrases::some_of(&Listed::of(&trial.victims, |(key, _)| scope.name(key)));
+        blockers.push(plain(("WaitingForVictims", format!("it preempts {victims}, which must stop first"))));
+    }
+    blockers.extend(trial.uncovered.iter().map(|(pod_set, resource)| {
+        let message = format!("ClusterQueue {queue} has no quota for {resource}, which PodSet {pod_set} requests");
+        plain(("ResourceNotCovered", message))
+    }));
+    let has_quota = |tried: &FlavorTrial| tried.chosen && trial::shortfalls(tried).is_empty();
+    let open = || trial::searches(trial).filter(|search| trial.unplaced.is_some() || !search.iter().any(has_quota));
+    let mut short: Vec<_> = open().flatten().filter_map(|tried| for_quota(state, queue, tried)).collect();
+    short.sort_by_key(|blocker| phrases::scarcity(&blocker.quota[0].resource));
+    blockers.extend(short);
+    blockers.extend(queued.placements.iter().filter_map(nodes::blocker));
+    blockers.extend(open().flat_map(mismatches));
+    blockers.dedup();
+
+    if let Some(never) = queued.never_fits {
+        if !blockers.iter().any(is_permanent) {
+            let (code, message) = words::wait_reason(never.reason);
+            let code = if never.reason == WaitReason::NoPlacement { "ExceedsNodes" } else { code };
+            blockers.push(plain((code, format!("{message}, even with nothing else running"))));
+        }
+        // If some flavor has the quota, it is the nodes that rule it out for good.
+        let by_nodes = never.reason == WaitReason::NoPlacement;
+        blockers.sort_by_key(|blocker| (!is_permanent(blocker), blocker.nodes.is_empty() == by_nodes));
+    } else if reason == WaitReason::PreemptionLoop {
+        blockers.insert(0, plain(words::wait_reason(reason)));
+    } else if blockers.is_empty() {
+        blockers.push(plain(words::wait_reason(reason)));
+    } else if reason != WaitReason::WaitingForVictims {
+        // A flavor that could never serve it is not what it waits for.
+        blockers.sort_by_key(|blocker| is_permanent(blocker) || blocker.quota.len() + blocker.nodes.len() == 0);
+        blockers.extend(no_preemption(queued).map(plain));
+    }
+    blockers
+}
+
+fn for_quota(state: &State, queue: &str, tried: &FlavorTrial) -> Option<Blocker> {
+    let short = trial::shortfalls(tried);
+    let (lead, flavor) = (*short.first()?, &tried.flavor);
+    let text = |amount| format_amount(&lead.resource, amount);
+    let lacks = phrases::amount(&lead.resource, lead.needs - lead.free);
+    let mut message = format!(
+        "it is {lacks} short of quota in flavor {flavor} (needs {}, {} free)",
+        text(lead.needs),
+        text(lead.free)
+    );
+    let own = state.quota_path(queue).into_iter().next().into_iter().flat_map(|holder| holder.slots);
+    let limit = own.filter(|slot| (&slot.flavor, &slot.resource) == (flavor, &lead.resource));
+    let limit =
+        limit.filter_map(|slot| slot.borrowing_limit).find(|limit| lead.used + lead.needs > lead.nominal + limit);
+    let reason = if let Some(over) = short.iter().find(|resource| resource.needs > resource.ceiling) {
+        message += &format!(", and {queue} can have at most {}", phrases::amount(&over.resource, over.ceiling));
+        "ExceedsMaximumQuota"
+    } else if let Some(limit) = limit {
+        message += &format!(", and {queue} may borrow at most {}", text(limit));
+        "BorrowingLimit"
+    } else {
+        "InsufficientQuota"
+    };
+    let quota = short.into_iter().map(trial::need).collect();
+    Some(Blocker { flavor: Some(flavor.to_string()), quota, ..plain((reason, message)) })
+}
+
+fn mismatches(search: &[FlavorTrial]) -> impl Iterator<Item = Blocker> {
+    let none_matches = search.iter().all(|tried| tried.passed_over.is_some());
+    search.iter().filter_map(move |tried| {
+        let Some(PassedOver::Mismatch(mismatch)) = &tried.passed_over else { return None };
+        let message = format!("flavor {} is ruled out: {}", tried.flavor, phrases::mismatch(mismatch).1);
+        let reason = if none_matches { "NoMatchingFlavor" } else { "FlavorRuledOut" };
+        Some(Blocker { flavor: Some(tried.flavor.to_string()), ..plain((reason, message)) })
+    })
+}
+
+fn no_preemption(queued: &Queued) -> Option<Words> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    for (_, why) in &queued.trial.spared {
+        *counts.entry(*why).or_default() += 1;
+    }
+    let parts: Vec<_> = counts
+        .into_iter()
+        .map(|(why, count)| format!("{} ({})", phrases::spared(why).1, counted(count, "workload")))
+        .collect();
+    if !parts.is_empty() {
+        return Some(("NoVictims", format!("preempting those that hold the room cannot help: {}", parts.join("; "))));
+    }
+    // The search for victims never started.
+    let tried = queued.trial.flavors.iter().flat_map(trial::shortfalls);
+    let over = tried.filter(|short| short.needs > short.nominal && short.needs <= short.ceiling);
+    let over = over.min_by_key(|short| phrases::scarcity(&short.resource))?;
+    let (queue, nominal) = (&queued.cluster_queue, phrases::amount(&over.resource, over.nominal));
+    let why = format!("it needs more than the {nominal} that {queue} owns, and {queue} does not preempt to borrow");
+    Some(("MayNotPreempt", format!("it may not preempt: {why}")))
+}
+
+fn for_its_turn(live: Live, queued: &Queued, ahead: &Listed<String>, otherwise_clear: bool) -> Vec<Words> {
+    let (queue, names) = (&queued.cluster_queue, phrases::some_of(ahead));
+    let behind = if queued.strict && ahead.total > 0 {
+        Some(("StrictFIFO", format!("ClusterQueue {queue} is StrictFIFO, so {names} must start first")))
+    } else {
+        (otherwise_clear && queued.head.is_some() && ahead.total > 0)
+            .then(|| ("Queued", format!("it fits, but {names} in ClusterQueue {queue} will be tried first")))
+    };
+    let unready = (queued.unready > 0).then(|| {
+        let unready = counted(queued.unready as u64, "admitted workload");
+        ("WaitingForPodsReady", format!("waitForPodsReady blocks admissions until the pods of {unready} are ready"))
+    });
+    let told = live.verdict().map(|verdict| verdict.reason).filter(|_| queued.reason.is_none());
+    let lost = told.filter(|told| matches!(told, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims));
+    [behind, unready, lost.map(words::wait_reason)].into_iter().flatten().collect()
+}
+
+fn holder(state: &State, held: &RoomHolder, scope: &Scope) -> Holder {
+    let live = state.workload(&held.workload);
+    Holder {
+        workload: scope.name(&held.workload),
+        cluster_queue: live.and_then(|live| live.cluster_queue()).map(ToString::to_string).unwrap_or_default(),
+        priority: live.map_or(0, |live| live.status().priority),
+        flavor: held.flavor.to_string(),
+        resource: held.resource.to_string(),
+        amount: format_amount(&held.resource, held.amount.into()),
+        expected_end: live.and_then(expected_end).map(format_time),
+    }
+}
+
+fn plain((reason, message): Words) -> Blocker {
+    Blocker { reason: reason.to_owned(), message, ..Blocker::default() }
+}
