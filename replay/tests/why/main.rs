@@ -1,0 +1,8 @@
+//! Explanations of logs that the simulator wrote.
+
+mod admitted;
+mod evicted;
+mod fixes;
+mod properties;
+mod story;
+mod waiting;
