@@ -2,6 +2,7 @@
 
 mod commands;
 mod error;
+mod explanation;
 mod input;
 mod narrative;
 mod object_tables;

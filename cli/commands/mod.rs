@@ -19,6 +19,7 @@ mod token;
 mod verify;
 mod wait;
 mod whatif;
+mod why;
 
 use clap::{CommandFactory, Subcommand};
 
@@ -37,6 +38,8 @@ pub(crate) enum Command {
     Submit(submit::Submit),
     /// List workloads, quotas, ranks, or objects of any kind
     Get(get::Get),
+    /// Explain why a workload runs, waits or was evicted, and what would admit it
+    Why(why::Why),
     /// Delete objects or workloads
     Delete(apply::Delete),
     /// Report that a workload has ended, which frees its quota
@@ -91,6 +94,7 @@ impl Command {
             Command::Apply(command) => command.run(),
             Command::Submit(command) => command.run(),
             Command::Get(command) => command.run(),
+            Command::Why(command) => command.run(),
             Command::Delete(command) => command.run(),
             Command::Finish(command) => command.run(),
             Command::Report(command) => command.run(),

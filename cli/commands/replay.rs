@@ -1,5 +1,6 @@
 use clap::Args;
 use usher_replay::view::ReplayView;
+use usher_replay::why::{CompetingHead, Listed};
 
 use crate::error::{Error, Result};
 use crate::output::{Output, Screen, counted};
@@ -20,21 +21,30 @@ pub(crate) struct Replay {
     source: Source,
 }
 
+#[derive(serde::Serialize)]
+struct Explained {
+    #[serde(flatten)]
+    replay: ReplayView,
+    heads: Listed<CompetingHead>,
+}
+
 impl Replay {
     pub(crate) fn run(self) -> Result {
         let client = self.source.client()?;
         let Some(number) = self.cycle else { return self.window.tell(&client, self.output) };
-        let replay = client.replay_cycle(number)?;
-        self.output.print(&replay, cycle)?;
-        if replay.identical { Ok(()) } else { Err(Error::Told) }
+        let told = Explained { replay: client.replay_cycle(number)?, heads: client.why_cycle(number)?.heads };
+        self.output.print(&told, cycle)?;
+        if told.replay.identical { Ok(()) } else { Err(Error::Told) }
     }
 }
 
-fn cycle(screen: &mut Screen, ReplayView { identical, recorded, replayed, before }: &ReplayView) -> Result {
+fn cycle(screen: &mut Screen, Explained { replay, heads }: &Explained) -> Result {
+    let ReplayView { identical, recorded, replayed, before } = replay;
     let verdict = if *identical { "identical" } else { "DIFFERENT" };
     screen.line(format!("Cycle {} (record {}, {}) decided again: {verdict}.", recorded.number, recorded.seq, recorded.time))?;
     screen.section(format!("Before, with {} not finished", counted(before.workloads, "workload")))?;
     tables::quotas(screen, "  ", &before.quotas, true)?;
+    crate::explanation::heads(screen, "Who competed, in order", heads)?;
     screen.section("Decided")?;
     tables::effects(screen, &recorded.effects)?;
     if replayed.effects != recorded.effects {

@@ -4,6 +4,7 @@ mod exchange;
 mod history;
 mod transport;
 mod watch;
+mod why;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -48,7 +48,7 @@ async fn replay(call: Call) -> Reply<ReplayView> {
     call.app.replay(move |past| query::replay_cycle(past, number, &scope)).await.map(Json)
 }
 
-fn number(call: &Call) -> Result<u64, Problem> {
+pub(super) fn number(call: &Call) -> Result<u64, Problem> {
     let text = call.segment("n");
     text.parse().map_err(|_| Problem::in_field("cycle", format!("{text:?} is not a cycle's number")))
 }

@@ -10,6 +10,7 @@ mod openapi;
 mod queries;
 mod signals;
 mod watch;
+mod why;
 mod workloads;
 mod writing;
 
@@ -35,6 +36,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
     let parts = [
         manifests::routes(),
         workloads::routes(),
+        why::routes(),
         signals::routes(),
         objects::routes(),
         log::routes(),

@@ -35,6 +35,11 @@ macro_rules! query {
 
 query!(Position {});
 
+query!(Explanation {
+    /// Whether to look for fixes and a start time; true if left out.
+    fixes: bool,
+});
+
 query!(Workloads for WorkloadQuery {
     namespace: String,
     /// One state or several, with commas between.
