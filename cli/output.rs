@@ -83,7 +83,10 @@ impl Screen {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).force_no_tty().set_header(header);
         for row in rows {
-            table.add_row(row.into_iter().map(|cell| if cell.is_empty() { "-".to_owned() } else { printable(&cell).into_owned() }));
+            table.add_row(
+                row.into_iter()
+                    .map(|cell| if cell.is_empty() { "-".to_owned() } else { printable(&cell).into_owned() }),
+            );
         }
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
         table.lines().try_for_each(|line| Ok(writeln!(self.0, "{indent}{}", line.trim_end())?))

@@ -58,7 +58,8 @@ pub(crate) struct Namespace {
 
 impl Connection {
     pub(crate) fn client(&self) -> Result<Client> {
-        let options = ClientOptions { token: self.token.clone(), ca_file: self.ca_file.clone(), ..ClientOptions::default() };
+        let options =
+            ClientOptions { token: self.token.clone(), ca_file: self.ca_file.clone(), ..ClientOptions::default() };
         Ok(Client::new(&self.server, options)?)
     }
 }
@@ -86,7 +87,8 @@ impl Namespace {
             Some(namespace) if !name.contains('/') => format!("{namespace}/{name}"),
             _ => name.to_owned(),
         };
-        parse_key(&full).map_err(|error| Error::usage(error, "write NAMESPACE/NAME, or just NAME for the namespace `default`"))
+        parse_key(&full)
+            .map_err(|error| Error::usage(error, "write NAMESPACE/NAME, or just NAME for the namespace `default`"))
     }
 
     pub(crate) fn workload(&self, name: &str) -> Result<Key> {
@@ -99,7 +101,10 @@ pub(crate) fn position(text: &str) -> Result<At, String> {
 }
 
 /// Follows the cursors of a list and joins its pages. `page` is given the cursor, and the position to read at.
-pub(crate) fn all_pages<T>(at: Option<At>, mut page: impl FnMut(Option<String>, Option<At>) -> Result<Page<T>>) -> Result<Page<T>> {
+pub(crate) fn all_pages<T>(
+    at: Option<At>,
+    mut page: impl FnMut(Option<String>, Option<At>) -> Result<Page<T>>,
+) -> Result<Page<T>> {
     let mut all = page(None, at)?;
     // Pinning the present would make the server rebuild it from the log, so only a past position is held still.
     let at = at.map(|_| At::Record(all.at));

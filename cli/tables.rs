@@ -20,7 +20,10 @@ pub(crate) fn workloads(screen: &mut Screen, workloads: &[WorkloadView], now: &s
             reason(workload),
         ]
     };
-    screen.table(["NAMESPACE", "NAME", "STATE", "QUEUE", "PRIORITY", "PODS", "EACH", "AGE", "REASON"], workloads.iter().map(row))
+    screen.table(
+        ["NAMESPACE", "NAME", "STATE", "QUEUE", "PRIORITY", "PODS", "EACH", "AGE", "REASON"],
+        workloads.iter().map(row),
+    )
 }
 
 /// Each cohort or queue is named on its first row, indented by its depth if `as_tree`.
@@ -36,12 +39,21 @@ pub(crate) fn quotas(screen: &mut Screen, indent: &str, quotas: &[QuotaView], as
             [first(name), count(quota.running), count(quota.pending), flavor, resource, nominal, used, borrowed, free]
         })
     });
-    screen.indented_table(indent, ["NAME", "RUNNING", "PENDING", "FLAVOR", "RESOURCE", "NOMINAL", "USED", "BORROWED", "FREE"], rows)?;
-    quotas.iter().filter_map(|quota| quota.inactive.as_ref()).try_for_each(|why| screen.line(format!("{indent}{}.", why.message)))
+    screen.indented_table(
+        indent,
+        ["NAME", "RUNNING", "PENDING", "FLAVOR", "RESOURCE", "NOMINAL", "USED", "BORROWED", "FREE"],
+        rows,
+    )?;
+    quotas
+        .iter()
+        .filter_map(|quota| quota.inactive.as_ref())
+        .try_for_each(|why| screen.line(format!("{indent}{}.", why.message)))
 }
 
 pub(crate) fn effects(screen: &mut Screen, effects: &[EffectView]) -> Result {
-    let row = |effect: &EffectView| [effect.effect.clone(), effect.workload.clone().unwrap_or_default(), effect.message.clone()];
+    let row = |effect: &EffectView| {
+        [effect.effect.clone(), effect.workload.clone().unwrap_or_default(), effect.message.clone()]
+    };
     screen.indented_table("  ", ["EFFECT", "WORKLOAD", "DETAIL"], effects.iter().map(row))
 }
 
@@ -59,15 +71,24 @@ pub(crate) fn standing(workload: &WorkloadView) -> String {
 /// With those admitted first, if they are fewer.
 fn pods(workload: &WorkloadView) -> String {
     let asked: u64 = workload.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum();
-    let admitted = workload.admission.as_ref().map(|held| held.pod_set_assignments.iter().map(|held| u64::from(held.count)).sum::<u64>());
-    admitted.filter(|&admitted| admitted != asked).map_or_else(|| asked.to_string(), |admitted| format!("{admitted}/{asked}"))
+    let admitted = workload
+        .admission
+        .as_ref()
+        .map(|held| held.pod_set_assignments.iter().map(|held| u64::from(held.count)).sum::<u64>());
+    admitted
+        .filter(|&admitted| admitted != asked)
+        .map_or_else(|| asked.to_string(), |admitted| format!("{admitted}/{asked}"))
 }
 
 /// What a pod of the largest PodSet asks for: an accelerator if there is one, and otherwise cpu.
 fn main_request(pod_sets: &[PodSetView]) -> String {
-    let requests = pod_sets.iter().max_by_key(|pod_set| pod_set.count).into_iter().flat_map(|pod_set| &pod_set.requests);
-    let main = requests.min_by_key(|(resource, amount)| (*amount == "0", !resource.contains("gpu"), !resource.contains('/')));
-    main.map_or_else(String::new, |(resource, amount)| format!("{amount} {}", resource.rsplit('/').next().unwrap_or(resource)))
+    let requests =
+        pod_sets.iter().max_by_key(|pod_set| pod_set.count).into_iter().flat_map(|pod_set| &pod_set.requests);
+    let main =
+        requests.min_by_key(|(resource, amount)| (*amount == "0", !resource.contains("gpu"), !resource.contains('/')));
+    main.map_or_else(String::new, |(resource, amount)| {
+        format!("{amount} {}", resource.rsplit('/').next().unwrap_or(resource))
+    })
 }
 
 fn reason(workload: &WorkloadView) -> String {

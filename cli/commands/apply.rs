@@ -61,9 +61,14 @@ impl Delete {
     pub(crate) fn run(self) -> Result {
         let Delete { kind, names, files, common } = self;
         let client = common.connection.client()?;
-        let Some(kind) = kind else { return common.print(&client.delete_manifests(&manifest_files(&files)?, &common.options())?) };
-        let kind = parse_kind(&kind).map_err(|error| Error::usage(error, "a job is deleted as `workload NAME`, or with -f"))?;
-        names.iter().try_for_each(|name| common.print(&client.delete(kind, &common.namespace.key(kind, name)?, common.dry_run)?))
+        let Some(kind) = kind else {
+            return common.print(&client.delete_manifests(&manifest_files(&files)?, &common.options())?);
+        };
+        let kind = parse_kind(&kind)
+            .map_err(|error| Error::usage(error, "a job is deleted as `workload NAME`, or with -f"))?;
+        names.iter().try_for_each(|name| {
+            common.print(&client.delete(kind, &common.namespace.key(kind, name)?, common.dry_run)?)
+        })
     }
 }
 
@@ -85,8 +90,14 @@ impl Common {
 pub(super) fn note_omissions(report: &Report) {
     let place = |file: &str, line: Option<u32>| line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}"));
     let notices = report.notices.iter();
-    note_some("warning", notices.map(|it| format!("{}: {}: {}: {}", place(&it.file, it.line), it.object, it.field, it.message)));
-    note_some("skipped", report.skipped.iter().map(|it| format!("{}: {} {}: {}", place(&it.file, it.line), it.kind, it.name, it.why)));
+    note_some(
+        "warning",
+        notices.map(|it| format!("{}: {}: {}: {}", place(&it.file, it.line), it.object, it.field, it.message)),
+    );
+    note_some(
+        "skipped",
+        report.skipped.iter().map(|it| format!("{}: {} {}: {}", place(&it.file, it.line), it.kind, it.name, it.why)),
+    );
 }
 
 fn list(screen: &mut Screen, report: &Report) -> Result {

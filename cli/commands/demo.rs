@@ -49,7 +49,8 @@ impl Demo {
         trace(LogFormat::Text, "warn");
         let log = match self.data {
             Some(dir) => {
-                let mut writer = Writer::open(&DataDir::new(&dir), usher_store::Options { deferred: true, ..Default::default() })?;
+                let mut writer =
+                    Writer::open(&DataDir::new(&dir), usher_store::Options { deferred: true, ..Default::default() })?;
                 if writer.end().seq() == 0 {
                     play_morning(&mut writer)?;
                 }
@@ -70,8 +71,14 @@ fn play_morning(log: &mut dyn Append) -> Result {
     let mut names = Names::new(0);
     let mut manifests = Reader::new(&mut names);
     MANIFESTS.iter().try_for_each(|(name, text)| manifests.read(name, text.as_bytes()))?;
-    let options = Options { until: usher_manifests::parse_time(END).ok(), evictions: Evictions::Grace, ..Options::default() };
-    simulate(&options, manifests.finish()?, vec![Timeline::new("morning.jsonl", TIMELINE.as_bytes(), Names::new(1))], log)?;
+    let options =
+        Options { until: usher_manifests::parse_time(END).ok(), evictions: Evictions::Grace, ..Options::default() };
+    simulate(
+        &options,
+        manifests.finish()?,
+        vec![Timeline::new("morning.jsonl", TIMELINE.as_bytes(), Names::new(1))],
+        log,
+    )?;
     Ok(())
 }
 

@@ -42,7 +42,9 @@ impl Get {
         let word = self.kind.to_lowercase();
         let kind = match word.as_str() {
             "head" | "ranks" | "quota" | "quotas" => None,
-            _ => Some(parse_kind(&word).map_err(|error| Error::usage(error, "`usher get --help` lists what can be shown"))?),
+            _ => Some(
+                parse_kind(&word).map_err(|error| Error::usage(error, "`usher get --help` lists what can be shown"))?,
+            ),
         };
         if kind != Some(Kind::Workload) && (self.state.is_some() || self.queue.is_some()) {
             return Err(Error::usage("--state and --queue filter only workloads", "leave them out"));
@@ -52,32 +54,44 @@ impl Get {
             (Some(Kind::Workload), _) => self.workloads(&client),
             (Some(kind), _) => self.objects(&client, kind),
             (None, "ranks") => self.ranks(&client),
-            (None, "head") => self.output.print(&client.head(self.moment.at)?, |screen, head| screen.line(format!("{}:{}", head.seq, head.hash))),
+            (None, "head") => self.output.print(&client.head(self.moment.at)?, |screen, head| {
+                screen.line(format!("{}:{}", head.seq, head.hash))
+            }),
             (None, _) => self.quotas(&client),
         }
     }
 
     fn workloads(&self, client: &Client) -> Result {
         let show = |screen: &mut Screen, workloads: &[WorkloadView], at: u64| {
-            self.list(screen, client, (workloads.len(), "workloads", at), |screen, now| tables::workloads(screen, workloads, now))
+            self.list(screen, client, (workloads.len(), "workloads", at), |screen, now| {
+                tables::workloads(screen, workloads, now)
+            })
         };
         if let Some(name) = &self.name {
             let workload = client.workload(&self.namespace.workload(name)?, self.moment.at)?;
-            return self.output.print(&workload, |screen, workload| show(screen, std::slice::from_ref(workload), workload.at.unwrap_or(0)));
+            return self.output.print(&workload, |screen, workload| {
+                show(screen, std::slice::from_ref(workload), workload.at.unwrap_or(0))
+            });
         }
         let (namespace, state, queue) = (self.namespace.namespace.clone(), self.state.clone(), self.queue.clone());
         let query = WorkloadQuery { namespace, state, queue, limit: Some(PAGE_LIMIT), ..WorkloadQuery::default() };
-        let page = all_pages(self.moment.at, |cursor, at| Ok(client.workloads(&WorkloadQuery { cursor, ..query.clone() }, at)?))?;
+        let page = all_pages(self.moment.at, |cursor, at| {
+            Ok(client.workloads(&WorkloadQuery { cursor, ..query.clone() }, at)?)
+        })?;
         self.output.print(&page, |screen, page| show(screen, &page.items, page.at))
     }
 
     fn objects(&self, client: &Client, kind: Kind) -> Result {
         let show = |screen: &mut Screen, objects: &[Value], at: u64| {
-            self.list(screen, client, (objects.len(), plural(kind), at), |screen, _| crate::object_tables::print(screen, kind, objects))
+            self.list(screen, client, (objects.len(), plural(kind), at), |screen, _| {
+                crate::object_tables::print(screen, kind, objects)
+            })
         };
         if let Some(name) = &self.name {
             let object = client.object(kind, &self.namespace.key(kind, name)?, self.moment.at)?;
-            return self.output.print(&object, |screen, object| show(screen, std::slice::from_ref(object), object["at"].as_u64().unwrap_or(0)));
+            return self.output.print(&object, |screen, object| {
+                show(screen, std::slice::from_ref(object), object["at"].as_u64().unwrap_or(0))
+            });
         }
         let page = all_pages(self.moment.at, |cursor, at| Ok(client.objects(kind, &self.query(cursor), at)?))?;
         self.output.print(&page, |screen, page| show(screen, &page.items, page.at))
@@ -87,24 +101,42 @@ impl Get {
         let mut page = all_pages(self.moment.at, |cursor, at| Ok(client.quotas(&self.query(cursor), at)?))?;
         page.items.retain(|quota: &QuotaView| self.name.as_ref().is_none_or(|name| *name == quota.name));
         self.output.print(&page, |screen, page| {
-            self.list(screen, client, (page.items.len(), "queues", page.at), |screen, _| tables::quotas(screen, "", &page.items, true))
+            self.list(screen, client, (page.items.len(), "queues", page.at), |screen, _| {
+                tables::quotas(screen, "", &page.items, true)
+            })
         })
     }
 
     fn ranks(&self, client: &Client) -> Result {
-        let name = self.name.as_ref().ok_or_else(|| Error::usage("ranks are those of one workload", "write `usher get ranks NS/NAME`"))?;
+        let name = self
+            .name
+            .as_ref()
+            .ok_or_else(|| Error::usage("ranks are those of one workload", "write `usher get ranks NS/NAME`"))?;
         let ranks = client.ranks(&self.namespace.workload(name)?, self.moment.at)?;
         self.output.print(&ranks, |screen, ranks| {
-            self.list(screen, client, (ranks.pod_sets.len(), "placed pods", ranks.at), |screen, _| rank_table(screen, ranks))
+            self.list(screen, client, (ranks.pod_sets.len(), "placed pods", ranks.at), |screen, _| {
+                rank_table(screen, ranks)
+            })
         })
     }
 
     fn query(&self, cursor: Option<String>) -> ListQuery {
-        ListQuery { namespace: self.namespace.namespace.clone(), cursor, limit: Some(PAGE_LIMIT), ..ListQuery::default() }
+        ListQuery {
+            namespace: self.namespace.namespace.clone(),
+            cursor,
+            limit: Some(PAGE_LIMIT),
+            ..ListQuery::default()
+        }
     }
 
     /// Names a past position, and gives `table` its time.
-    fn list(&self, screen: &mut Screen, client: &Client, (count, what, at): (usize, &str, u64), table: impl FnOnce(&mut Screen, &str) -> Result) -> Result {
+    fn list(
+        &self,
+        screen: &mut Screen,
+        client: &Client,
+        (count, what, at): (usize, &str, u64),
+        table: impl FnOnce(&mut Screen, &str) -> Result,
+    ) -> Result {
         let time = client.head(Some(At::Record(at)))?.time.unwrap_or_default();
         if self.moment.at.is_some() {
             screen.line(format!("At record {at}, {time}:"))?;
@@ -115,12 +147,23 @@ impl Get {
 
 fn rank_table(screen: &mut Screen, ranks: &RanksView) -> Result {
     for pod_set in &ranks.pod_sets {
-        pod_set.fallback.iter().for_each(|fallback| note("warning", format!("PodSet {}: {}", pod_set.name, fallback.message)));
+        pod_set
+            .fallback
+            .iter()
+            .for_each(|fallback| note("warning", format!("PodSet {}: {}", pod_set.name, fallback.message)));
     }
     let rows = ranks.pod_sets.iter().flat_map(|pod_set| {
         pod_set.ranks.iter().map(|rank| {
-            let index = rank.index.map(|index| rank.sub_group_index.map_or(index.to_string(), |group| format!("{group}/{index}")));
-            [pod_set.name.clone(), rank.rank.to_string(), rank.node.clone(), index.unwrap_or_default(), rank.pod.clone().unwrap_or_default()]
+            let index = rank
+                .index
+                .map(|index| rank.sub_group_index.map_or(index.to_string(), |group| format!("{group}/{index}")));
+            [
+                pod_set.name.clone(),
+                rank.rank.to_string(),
+                rank.node.clone(),
+                index.unwrap_or_default(),
+                rank.pod.clone().unwrap_or_default(),
+            ]
         })
     });
     screen.table(["PODSET", "RANK", "NODE", "INDEX", "POD"], rows)

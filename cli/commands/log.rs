@@ -73,8 +73,10 @@ impl Log {
     /// Returns the last record that was looked at.
     fn each(&self, client: &Client, after: Option<u64>, mut take: impl FnMut(RecordView) -> Result) -> Result<u64> {
         let text = |at: Option<At>| at.map(|at| at.to_string());
-        let (kind, object, action, sender) = (self.kind.clone(), self.object.clone(), self.action.clone(), self.sender.clone());
-        let mut query = LogQuery { after, from: text(self.from), to: text(self.to), kind, object, action, sender, limit: None };
+        let (kind, object, action, sender) =
+            (self.kind.clone(), self.object.clone(), self.action.clone(), self.sender.clone());
+        let mut query =
+            LogQuery { after, from: text(self.from), to: text(self.to), kind, object, action, sender, limit: None };
         let mut left = self.limit.unwrap_or(usize::MAX);
         loop {
             let page = client.log(&LogQuery { limit: Some(left.min(PAGE_LIMIT)), ..query.clone() })?;
@@ -90,7 +92,12 @@ impl Log {
 
     fn show(&self, screen: &mut Screen, record: &RecordView) -> Result {
         match self.output.output {
-            Format::Table => screen.line(row(&record.seq.to_string(), &record.time, record.sender.as_deref().unwrap_or("-"), &record.summary)),
+            Format::Table => screen.line(row(
+                &record.seq.to_string(),
+                &record.time,
+                record.sender.as_deref().unwrap_or("-"),
+                &record.summary,
+            )),
             Format::Json => screen.json_line(record),
             Format::Yaml => screen.line("---").and_then(|()| screen.yaml(record)),
         }

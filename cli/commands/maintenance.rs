@@ -82,7 +82,11 @@ impl Prune {
         let archive = self.archive.unwrap_or_else(|| self.data.path.join("archive"));
         let checkpoint = StateAt::new(point, state.digest(), state.facts());
         usher_store::prune(&DataDir::new(&self.data.path), checkpoint, &DataDir::new(&archive))?;
-        say(format!("The log now starts from a checkpoint at {}. Earlier records are in {}.", head_of(point), archive.display()))
+        say(format!(
+            "The log now starts from a checkpoint at {}. Earlier records are in {}.",
+            head_of(point),
+            archive.display()
+        ))
     }
 }
 
@@ -93,7 +97,9 @@ impl Salvage {
         say(format!("Copied it to {} as far as {}", self.target.display(), head_of(salvaged.head)))?;
         match salvaged.claimed.map(|claimed| claimed.seq) {
             Some(claimed) if claimed <= salvaged.head.seq() => Ok(()),
-            Some(claimed) => say(format!("Records {} to {claimed} were acknowledged, and are lost.", salvaged.head.seq() + 1)),
+            Some(claimed) => {
+                say(format!("Records {} to {claimed} were acknowledged, and are lost.", salvaged.head.seq() + 1))
+            }
             None => say("HEAD cannot be read, so it is not known whether later records were acknowledged.".to_owned()),
         }
     }

@@ -41,7 +41,10 @@ impl Replay {
 fn cycle(screen: &mut Screen, Explained { replay, heads }: &Explained) -> Result {
     let ReplayView { identical, recorded, replayed, before } = replay;
     let verdict = if *identical { "identical" } else { "DIFFERENT" };
-    screen.line(format!("Cycle {} (record {}, {}) decided again: {verdict}.", recorded.number, recorded.seq, recorded.time))?;
+    screen.line(format!(
+        "Cycle {} (record {}, {}) decided again: {verdict}.",
+        recorded.number, recorded.seq, recorded.time
+    ))?;
     screen.section(format!("Before, with {} not finished", counted(before.workloads, "workload")))?;
     tables::quotas(screen, "  ", &before.quotas, true)?;
     crate::explanation::heads(screen, "Who competed, in order", heads)?;

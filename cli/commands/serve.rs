@@ -61,7 +61,8 @@ impl Serve {
             None => Log::directory(&self.data),
         };
         let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
-        let config = Config { listen: self.listen.address, tokens: self.tokens, tls, apply: self.files, ..Config::new(log) };
+        let config =
+            Config { listen: self.listen.address, tokens: self.tokens, tls, apply: self.files, ..Config::new(log) };
         let server = Server::start(config)?;
         note_omissions(server.applied());
         until_signalled(server, |url| {

@@ -80,14 +80,18 @@ impl Target {
     }
 
     fn tell_ready(&self, ready: bool) -> Result {
-        self.tell(|client, key, guard| client.ready(key, &wire::Ready { uid: guard.uid.clone(), attempt: guard.attempt, ready: Some(ready) }))
+        self.tell(|client, key, guard| {
+            client.ready(key, &wire::Ready { uid: guard.uid.clone(), attempt: guard.attempt, ready: Some(ready) })
+        })
     }
 }
 
 impl Finish {
     pub(crate) fn run(self) -> Result {
         let outcome = self.failed.then_some(wire::Outcome::Failed);
-        self.target.tell(|client, key, guard| client.finish(key, &wire::Finish { uid: guard.uid.clone(), attempt: guard.attempt, outcome }))
+        self.target.tell(|client, key, guard| {
+            client.finish(key, &wire::Finish { uid: guard.uid.clone(), attempt: guard.attempt, outcome })
+        })
     }
 }
 
@@ -103,7 +107,8 @@ impl Report {
                     Answer::Retry => wire::CheckState::Retry,
                     Answer::Rejected => wire::CheckState::Rejected,
                 });
-                let answer = |guard: &Guard| wire::Check { uid: guard.uid.clone(), attempt: guard.attempt, state, retry_after };
+                let answer =
+                    |guard: &Guard| wire::Check { uid: guard.uid.clone(), attempt: guard.attempt, state, retry_after };
                 target.tell(|client, key, guard| client.check(key, &check, &answer(guard)))
             }
         }

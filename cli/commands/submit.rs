@@ -60,7 +60,11 @@ impl Submit {
             min_count: self.min_count,
             requests: self.request.into_iter().collect(),
             node_selector: self.node_selector.into_iter().collect(),
-            topology_request: placed.then(|| SubmittedTopologyRequest { required: self.require, preferred: self.prefer, ..Default::default() }),
+            topology_request: placed.then(|| SubmittedTopologyRequest {
+                required: self.require,
+                preferred: self.prefer,
+                ..Default::default()
+            }),
             ..SubmittedPodSet::default()
         };
         let submission = Submission {
@@ -75,10 +79,13 @@ impl Submit {
             pod_sets: vec![pod_set],
             ..Submission::default()
         };
-        self.output.print(&self.connection.client()?.submit(&submission)?, |screen, workload| screen.line(standing(workload)))
+        self.output
+            .print(&self.connection.client()?.submit(&submission)?, |screen, workload| screen.line(standing(workload)))
     }
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned())).ok_or("expected NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        .ok_or("expected NAME=VALUE")
 }

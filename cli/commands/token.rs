@@ -43,8 +43,10 @@ impl Token {
                 Screen::new().line(secret)
             }
             Action::List(output) => output.print(&tokens::list(&self.file)?, |screen, principals| {
-                let namespaces = |of: &Principal| if of.namespaces.is_empty() { "all".to_owned() } else { of.namespaces.join(",") };
-                let row = |principal: &Principal| [principal.name.clone(), principal.role.to_string(), namespaces(principal)];
+                let namespaces =
+                    |of: &Principal| if of.namespaces.is_empty() { "all".to_owned() } else { of.namespaces.join(",") };
+                let row =
+                    |principal: &Principal| [principal.name.clone(), principal.role.to_string(), namespaces(principal)];
                 screen.table(["NAME", "ROLE", "NAMESPACES"], principals.iter().map(row))
             }),
             Action::Revoke { name } => Ok(tokens::revoke(&self.file, &name)?),

@@ -1,9 +1,10 @@
 use std::num::NonZeroUsize;
 
 use clap::Args;
+use usher_replay::export::ExportQuery;
 use usher_replay::view::EffectView;
 use usher_replay::{Verification, verify};
-use usher_store::{Head, History};
+use usher_store::{Bundle, Head, History};
 
 use crate::error::{Error, Result};
 use crate::output::{Output, Screen, counted};
@@ -26,8 +27,13 @@ pub(crate) struct Verify {
 
 impl Verify {
     pub(crate) fn run(self) -> Result {
-        let history = self.source.local()?.ok_or_else(|| Error::usage("verify reads the log itself", "give --data or --bundle"))?;
-        self.check(&*history)
+        if let Some(history) = self.source.local()? {
+            return self.check(&*history);
+        }
+        // A server is not asked to vouch for itself: its whole log is fetched and checked here.
+        let mut copy = tempfile::NamedTempFile::new()?;
+        std::io::copy(&mut self.source.client()?.export(&ExportQuery::default())?, &mut copy)?;
+        self.check(&Bundle::open(copy.path())?)
     }
 
     fn check(&self, history: &dyn History) -> Result {
@@ -39,10 +45,17 @@ impl Verify {
         if verification.verified { Ok(()) } else { Err(Error::Told) }
     }
 
-    fn show(&self, screen: &mut Screen, Verification { head, from, records, cycles, adopted, divergence, .. }: &Verification) -> Result {
+    fn show(
+        &self,
+        screen: &mut Screen,
+        Verification { head, from, records, cycles, adopted, divergence, .. }: &Verification,
+    ) -> Result {
         if let Some(finding) = divergence {
             let cycle = finding.cycle.map_or_else(String::new, |cycle| format!(", cycle {cycle}"));
-            screen.line(format!("FAILED. The first divergence is at record {}{cycle}: {}.", finding.seq, finding.message))?;
+            screen.line(format!(
+                "FAILED. The first divergence is at record {}{cycle}: {}.",
+                finding.seq, finding.message
+            ))?;
             if finding.recorded != finding.decided {
                 screen.line(format!("  recorded:      {}", effect(finding.recorded.as_ref())))?;
                 screen.line(format!("  decided again: {}", effect(finding.decided.as_ref())))?;
@@ -51,9 +64,14 @@ impl Verify {
         }
         let start = if *from == 0 { String::new() } else { format!(" after the checkpoint at {from}") };
         let (records, cycles) = (counted(*records, "record"), counted(*cycles, "cycle"));
-        screen.line(format!("Verified {records}{start}: the chain is whole, and {cycles} decided again came out the same."))?;
+        screen.line(format!(
+            "Verified {records}{start}: the chain is whole, and {cycles} decided again came out the same."
+        ))?;
         if *adopted > 0 {
-            screen.line(format!("Adopted from another scheduler, and so not verified: {}.", counted(*adopted, "admission")))?;
+            screen.line(format!(
+                "Adopted from another scheduler, and so not verified: {}.",
+                counted(*adopted, "admission")
+            ))?;
         }
         if let Some(expected) = self.expect {
             screen.line(format!("The history up to record {} is the expected one.", expected.seq))?;
@@ -63,11 +81,16 @@ impl Verify {
 }
 
 fn effect(effect: Option<&EffectView>) -> String {
-    let told = |effect: &EffectView| format!("{} {}: {}", effect.effect, effect.workload.as_deref().unwrap_or_default(), effect.message);
+    let told = |effect: &EffectView| {
+        format!("{} {}: {}", effect.effect, effect.workload.as_deref().unwrap_or_default(), effect.message)
+    };
     effect.map_or_else(|| "nothing".to_owned(), told)
 }
 
 fn head(text: &str) -> Result<Head, &'static str> {
-    let parsed = text.trim().split_once(':').and_then(|(seq, hash)| Some(Head { seq: seq.parse().ok()?, hash: hex::FromHex::from_hex(hash).ok()? }));
+    let parsed = text
+        .trim()
+        .split_once(':')
+        .and_then(|(seq, hash)| Some(Head { seq: seq.parse().ok()?, hash: hex::FromHex::from_hex(hash).ok()? }));
     parsed.ok_or("expected a record number, a colon and 64 hex digits, as `usher get head` prints")
 }

@@ -34,17 +34,25 @@ pub(crate) struct Wait {
 impl Wait {
     /// It polls, since a busy cluster's watch stream is mostly about other workloads.
     pub(crate) fn run(self) -> Result {
-        let (client, key, start) = (self.connection.client()?, self.namespace.workload(&self.workload)?, Instant::now());
+        let (client, key, start) =
+            (self.connection.client()?, self.namespace.workload(&self.workload)?, Instant::now());
         let mut pause = FIRST_PAUSE;
         loop {
             let workload = client.workload(&key, None)?;
             // It may be admitted and finish between two looks.
-            let ran = workload.finished.as_ref().and_then(|end| end.admission.as_ref()).is_some_and(|held| held.admitted_at.is_some());
+            let ran = workload
+                .finished
+                .as_ref()
+                .and_then(|end| end.admission.as_ref())
+                .is_some_and(|held| held.admitted_at.is_some());
             if self.states.contains(&workload.state) || (ran && self.states.contains(&WorkloadState::Admitted)) {
                 return self.output.print(&workload, |screen, workload| screen.line(standing(workload)));
             }
             if workload.state == WorkloadState::Finished {
-                return Err(Error::failed(standing(&workload), format!("`usher history {key}` shows what became of it")));
+                return Err(Error::failed(
+                    standing(&workload),
+                    format!("`usher history {key}` shows what became of it"),
+                ));
             }
             if let Some(timeout) = self.timeout.filter(|timeout| start.elapsed() >= Duration::from_millis(timeout.0)) {
                 let message = format!("after {}, {}", format_span(timeout), standing(&workload));

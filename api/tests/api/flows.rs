@@ -151,8 +151,8 @@ fn an_admission_is_taken_only_when_adopted() {
 #[test]
 fn objects_and_settings_are_read_and_put() {
     let (site, queue) = (Site::new(), Key::global("cq"));
-    let mut manifest = site.client.object(Kind::ClusterQueue, &queue, None).unwrap();
-    assert_eq!(manifest.as_object_mut().unwrap().remove("at"), Some(site.head().into()));
+    let manifest = site.client.object(Kind::ClusterQueue, &queue, None).unwrap();
+    assert_eq!(manifest["at"], site.head());
     assert_eq!(site.client.put(Kind::ClusterQueue, &queue, &manifest).unwrap().items[0].action, Action::Unchanged);
     assert_eq!(site.call("PUT /v1/localqueues/c/q", &[], "spec: {clusterQueue: cq}").status, 201);
     assert_eq!(site.client.objects(Kind::LocalQueue, &ListQuery::default(), None).unwrap().items.len(), 3);

@@ -24,7 +24,8 @@ impl Load {
         if authority.contains('/') {
             return Err(Error::usage(format!("cannot load {url}"), "give http://HOST:PORT"));
         }
-        let authorization = token.map_or_else(String::new, |token| format!("Authorization: Bearer {}\r\n", token.trim()));
+        let authorization =
+            token.map_or_else(String::new, |token| format!("Authorization: Bearer {}\r\n", token.trim()));
         let headers = format!("Host: {authority}\r\n{authorization}");
         Ok(Load { runtime: Builder::new_current_thread().enable_io().build()?, authority, headers })
     }
@@ -35,7 +36,12 @@ impl Load {
     }
 
     /// Fails unless every one is admitted.
-    pub(super) fn submissions(&self, connections: usize, count: usize, body: impl Fn(usize) -> String + Send + Sync + 'static) -> Result<Vec<Duration>> {
+    pub(super) fn submissions(
+        &self,
+        connections: usize,
+        count: usize,
+        body: impl Fn(usize) -> String + Send + Sync + 'static,
+    ) -> Result<Vec<Duration>> {
         let headers = self.headers.clone();
         let request = move |number| {
             let body = body(number);
@@ -55,7 +61,8 @@ impl Load {
         let connection = |_| {
             let (request, next, authority) = (request.clone(), next.clone(), self.authority.clone());
             async move {
-                let (mut stream, mut buffer, mut times) = (TcpStream::connect(authority).await?, Vec::new(), Vec::new());
+                let (mut stream, mut buffer, mut times) =
+                    (TcpStream::connect(authority).await?, Vec::new(), Vec::new());
                 stream.set_nodelay(true)?;
                 while let Some(number) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&number| number < count) {
                     let (request, start) = (request(number), Instant::now());
@@ -63,7 +70,10 @@ impl Load {
                     let (status, body) = reply(&mut stream, &mut buffer).await?;
                     times.push(start.elapsed());
                     if !is_right(status, body) {
-                        return Err(Error::failed(format!("the server answered {status}: {body}"), "use an idle server in Schedule mode"));
+                        return Err(Error::failed(
+                            format!("the server answered {status}: {body}"),
+                            "use an idle server in Schedule mode",
+                        ));
                     }
                 }
                 Ok(times)
@@ -83,7 +93,9 @@ async fn reply<'b>(stream: &mut TcpStream, buffer: &'b mut Vec<u8>) -> std::io::
         }
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut response = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(start) = response.parse(buffer).map_err(std::io::Error::other)? else { continue };
+        let httparse::Status::Complete(start) = response.parse(buffer).map_err(std::io::Error::other)? else {
+            continue;
+        };
         let length = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
         let length: usize = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok()).unwrap_or(0);
         let status = response.code.unwrap_or(0);

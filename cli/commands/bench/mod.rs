@@ -91,7 +91,9 @@ fn timed(load: &Load, client: &Client, connections: usize, submissions: usize) -
     let first = client.head(None)?.seq;
     let body = move |number: usize| {
         let (name, queue) = (format!("w{first}-{number}"), number % QUEUES);
-        format!(r#"{{"namespace":"{NAMESPACE}","name":"{name}","queue":"q{queue}","podSets":[{{"requests":{{"cpu":"1"}}}}]}}"#)
+        format!(
+            r#"{{"namespace":"{NAMESPACE}","name":"{name}","queue":"q{queue}","podSets":[{{"requests":{{"cpu":"1"}}}}]}}"#
+        )
     };
     let start = Instant::now();
     let mut times = load.submissions(connections, submissions, body)?;
@@ -126,9 +128,16 @@ fn queues() -> ManifestFile {
         let groups = json!([{"coveredResources": ["cpu"], "flavors": [flavor]}]);
         let spec = json!({"cohortName": format!("{NAMESPACE}-{}", index / 6), "namespaceSelector": {}, "resourceGroups": groups});
         items.push(object("ClusterQueue", json!({"name": name}), spec));
-        items.push(object("LocalQueue", json!({"namespace": NAMESPACE, "name": format!("q{index}")}), json!({"clusterQueue": name})));
+        items.push(object(
+            "LocalQueue",
+            json!({"namespace": NAMESPACE, "name": format!("q{index}")}),
+            json!({"clusterQueue": name}),
+        ));
     }
-    ManifestFile { name: "queues".to_owned(), bytes: json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string().into() }
+    ManifestFile {
+        name: "queues".to_owned(),
+        bytes: json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string().into(),
+    }
 }
 
 /// What a commit costs the disk: an append and its sync, then an overwrite and its sync.
@@ -150,7 +159,15 @@ fn percentile(times: &mut [Duration], percent: usize) -> Duration {
 
 fn show(screen: &mut Screen, figures: &Figures) -> Result {
     let millis = |micros: u128| format!("{}.{:02} ms", micros / 1000, micros % 1000 / 10);
-    let row = |run: &Run| [run.connections.to_string(), run.submissions.to_string(), run.per_second.to_string(), millis(run.p50_micros), millis(run.p99_micros)];
+    let row = |run: &Run| {
+        [
+            run.connections.to_string(),
+            run.submissions.to_string(),
+            run.per_second.to_string(),
+            millis(run.p50_micros),
+            millis(run.p99_micros),
+        ]
+    };
     screen.table(["CONNECTIONS", "SUBMISSIONS", "PER SECOND", "P50", "P99"], figures.runs.iter().map(row))?;
     let (syncs, round_trip) = (millis(figures.two_syncs_micros), millis(figures.round_trip_micros));
     screen.section(format!("The floor for one submission: two syncs take {syncs}, and a bare round trip {round_trip}."))

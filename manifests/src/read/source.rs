@@ -73,7 +73,8 @@ impl<'a> Source<'a> {
         names: &mut Names,
         context: &mut Context,
     ) -> Result<Self> {
-        let metadata = root.known_in(&["apiVersion kind metadata", of_type.fields, "status"])?.get("metadata");
+        // The REST API adds `at` to an object that it gives out.
+        let metadata = root.known_in(&["apiVersion kind metadata", of_type.fields, "status at"])?.get("metadata");
         check_metadata(metadata, context)?;
         let is_named = metadata.get("name").has_content();
         let name = match (of_type.form, &context.name) {
