@@ -63,10 +63,7 @@ pub(super) fn fixes(forks: &mut Forks, case: &Case) -> (Vec<Fix>, Option<Reason>
     let note = if !skipped.is_empty() {
         note("Skipped", format!("the search ran out of steps for {}", phrases::joined(skipped)))
     } else if fixes.is_empty() {
-        note(
-            "NoneFound",
-            "no single change of quota, pod count, level or priority admits it, nor does waiting".to_owned(),
-        )
+        note("NoneFound", none_found(forks, case))
     } else {
         None
     };
@@ -75,6 +72,18 @@ pub(super) fn fixes(forks: &mut Forks, case: &Case) -> (Vec<Fix>, Option<Reason>
 
 pub(super) fn fix(action: &str, message: String) -> Fix {
     Fix { action: action.to_owned(), message, ..Fix::default() }
+}
+
+/// One that can never fit is at least told what would give it a chance.
+fn none_found(forks: &mut Forks, case: &Case) -> String {
+    let none = "no single change was found that admits it now";
+    if case.queued.never_fits.is_none() {
+        return none.to_owned();
+    }
+    forks.settle_for_could_fit();
+    let found = [relax_level, fewer_pods].into_iter().flat_map(|search| search(forks, case).unwrap_or_default());
+    let ways: Vec<_> = found.map(|(fix, _)| fix.message).collect();
+    if ways.is_empty() { none.to_owned() } else { format!("{none}; to fit once there is room, {}", ways.join(", or ")) }
 }
 
 fn with_victims(forks: &mut Forks, (mut fix, changes): Proposal, scope: &Scope) -> Fix {
@@ -245,7 +254,7 @@ fn wait_for(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
         return Err(Spent);
     }
     let names = Listed::up_to(WAITED_FOR, &needed, |key| case.scope.name(key));
-    let message = format!("wait for {} to finish", phrases::some_of(&names));
+    let message = format!("wait for {} to finish", phrases::joined(names.items.iter().cloned()));
     Ok(vec![(Fix { wait_for: names.items, ..fix("WaitFor", message) }, finishing(&needed))])
 }
 

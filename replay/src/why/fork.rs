@@ -22,6 +22,8 @@ pub(super) struct Forks<'a> {
     nodes: u64,
     steps_left: u64,
     known: Vec<(Vec<Change>, Outcome)>,
+    /// Whether it is enough that the workload could fit one day.
+    lenient: bool,
 }
 
 #[derive(Clone, Default)]
@@ -56,11 +58,18 @@ impl<'a> Forks<'a> {
             nodes: state.objects(Kind::Node, Bound::Unbounded).count() as u64,
             steps_left: STEPS,
             known: Vec::new(),
+            lenient: false,
         }
     }
 
     pub(super) fn base(&self) -> &State {
         self.base.state()
+    }
+
+    /// From here on, a change counts as admitting the workload if it lets it fit an idle cluster.
+    pub(super) fn settle_for_could_fit(&mut self) {
+        self.known.clear();
+        self.lenient = true;
     }
 
     pub(super) fn admits(&mut self, changes: Vec<Change>) -> Result<bool, Spent> {
@@ -80,7 +89,7 @@ impl<'a> Forks<'a> {
         let (mut driver, mut watcher) = (self.base.clone(), Watcher::default());
         let accepted = request(&mut driver, changes.clone(), &mut watcher);
         let (mut stopping, mut evicted) = (self.stopping.clone(), Vec::new());
-        while accepted && (driver.cycle(&mut watcher) || !stopping.is_empty()) {
+        while accepted && !self.lenient && (driver.cycle(&mut watcher) || !stopping.is_empty()) {
             // A head that is placed costs more in a larger cluster.
             self.spend(std::mem::take(&mut watcher.effects) * (STEPS_PER_EFFECT + self.nodes / 8))?;
             evicted.extend_from_slice(&watcher.evicted);
@@ -96,7 +105,9 @@ impl<'a> Forks<'a> {
         }
         evicted.sort();
         evicted.dedup();
-        let outcome = Outcome { admitted: accepted && has_its_quota(driver.state(), self.key), evicted };
+        let state = driver.state();
+        let passes = if self.lenient { state.never_fits(self.key).is_none() } else { has_its_quota(state, self.key) };
+        let outcome = Outcome { admitted: accepted && passes, evicted };
         self.known.push((changes, outcome.clone()));
         Ok((outcome, driver.into_state()))
     }

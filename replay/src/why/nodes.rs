@@ -57,6 +57,9 @@ fn lack(flavor: &str, pods: u32, member: &MemberAccount) -> String {
         return format!("has pods or slices too large for the {flavor} nodes, even when they are empty");
     }
     let Some(domain) = member.required.as_deref().map(phrases::domain) else {
+        if now.pods == 0 && !never {
+            return format!("finds no {flavor} node with room for any of its pods");
+        }
         let when_empty = if never { format!(", and for only {} when empty", empty.pods) } else { String::new() };
         return format!("needs {needs}, and the {flavor} nodes have room for {}{when_empty}", now.pods);
     };
@@ -90,10 +93,13 @@ fn choice(member: &MemberAccount, with_others: bool) -> Words {
         };
         return ("Spread", format!("it spans several {domain}s, {why}"));
     }
-    let Some(next) = others.first() else { return ("OnlyFit", format!("{name} was the only {domain} with room")) };
+    let Some(next) = others.first() else { return ("OnlyFit", format!("{domain} {name} was the only one with room")) };
     let (other, has) = (phrases::path(&next.path), counted(next.pods, "pod"));
     if next.spread.is_empty() {
-        ("OnlyFit", format!("{name} was the only {domain} that held it; the runner-up, {other}, had room for {has}"))
+        (
+            "OnlyFit",
+            format!("{domain} {name} was the only one that held it; the runner-up, {other}, had room for {has}"),
+        )
     } else if best.spread < next.spread {
         ("FewerDomains", format!("{domain} {name} held it more compactly than the runner-up, {other}"))
     } else if best.pods < next.pods {

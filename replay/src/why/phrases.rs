@@ -94,7 +94,7 @@ pub(super) fn order_rule(rule: OrderRule) -> (&'static str, &'static str) {
 
 pub(super) fn spared(why: Spared) -> (&'static str, &'static str) {
     match why {
-        Spared::PolicyIsNever => ("PolicyIsNever", "the preemption policy for their queue is Never"),
+        Spared::PolicyIsNever => ("PolicyIsNever", "the preemption policy towards their queue is Never"),
         Spared::PriorityNotLower => ("PriorityNotLower", "their priority is not lower"),
         Spared::NotBorrowing => ("NotBorrowing", "their queue is within its own quota"),
         Spared::QueueInactive => ("QueueInactive", "their queue is inactive"),

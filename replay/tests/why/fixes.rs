@@ -73,3 +73,13 @@ fn fixes_can_be_left_out() {
     let current = why(&played.past, &played.state, &key("a/mine"), Fixes::Skip, &Scope::default()).unwrap().current;
     assert_eq!((current.fixes.len(), &*current.fixes_note.unwrap().reason), (0, "NotAsked"));
 }
+
+#[test]
+fn a_gang_that_no_change_admits_now_is_told_what_would_give_it_a_chance() {
+    let story = Story::new().racks(&[4, 4]).queue(queue("a", &[("h100", 64)])).then(job("a/running", 8, 8));
+    let note = story.then(job("a/wide", 5, 8).within("rack")).why("a/wide").current.fixes_note.unwrap();
+    assert!(
+        note.message.ends_with("require one block instead of one rack, or ask for 4 pods instead of 5"),
+        "{note:?}"
+    );
+}
