@@ -56,7 +56,7 @@ fn waiting(screen: &mut Screen, current: &WhyCurrent) -> Result {
     let title = if current.fixes.is_empty() { "Fixes" } else { "Fixes (any one admits it; each was tried on a fork)" };
     points(screen, title, current.fixes.iter().map(|fix| fix.message.clone()).chain(note))?;
     if let Some(estimate) = &current.estimate {
-        screen.section(format!("Estimated start: in {}, at {}, if", estimate.after, estimate.time))?;
+        screen.section(format!("Estimated start: {} ({} after this record), if", estimate.time, estimate.after))?;
         estimate.assumptions.iter().try_for_each(|assumption| point(screen, assumption))?;
     }
     shortfalls(screen, &current.blockers)?;
