@@ -1,9 +1,13 @@
-use usher_replay::Scope;
+use std::sync::Arc;
+
+use usher_engine::State;
 use usher_replay::simulate::Evictions;
 use usher_replay::view::WorkloadState;
 use usher_replay::why::cycle_account;
+use usher_replay::{Past, Scope};
+use usher_store::{MemoryLog, StateAt};
 
-use crate::story::{GPU, Manifest, Story, blockers, job, queue};
+use crate::story::{GPU, Manifest, Played, Story, blockers, job, queue};
 
 /// `b/owner` takes its quota back from two of three borrowers.
 fn reclaim() -> Story {
@@ -77,4 +81,16 @@ fn a_reader_of_one_namespace_learns_no_name_from_another() {
     let all = whys.concat() + &serde_json::to_string(&cycles.collect::<Vec<_>>()).unwrap();
 
     assert!(all.contains(Scope::HIDDEN) && !all.contains("owner"), "{all}");
+}
+
+#[test]
+fn decisions_before_the_start_of_the_log_are_named_but_not_explained() {
+    let Played { past, state } = reclaim().play();
+    let (head, digest) = (past.history().last().unwrap(), State::clone(&state).digest());
+    let log = MemoryLog::from_checkpoint(state.log(), StateAt::new(head, digest, state.facts())).unwrap();
+    let pruned = Played { past: Past::offline(Arc::new(log.history())), state };
+
+    let admission = pruned.why("b/owner", &Scope::default()).recorded.unwrap().admission.unwrap();
+    assert_eq!(admission.unexplained.unwrap().reason, "Pruned");
+    assert_eq!(pruned.why("a/one", &Scope::default()).current.notes[0].reason, "Evicted");
 }
