@@ -6,6 +6,7 @@ mod flows;
 mod idempotency;
 mod limits;
 mod watch;
+mod why;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
