@@ -15,6 +15,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// Most of the engine's time outside hashing goes to small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Admission for batch and GPU clusters that can replay and explain every decision.
 #[derive(Parser)]
 #[command(

@@ -11,6 +11,10 @@ mod scale;
 
 use std::process::Command;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const BENCHMARKS: [(&str, fn()); 10] = [
     ("backlog", backlog::admissions),
     ("log-bytes", backlog::log_bytes),

@@ -48,15 +48,13 @@ impl<'a> EffectivePod<'a> {
 
     /// What the pod takes of a node, with its slot in `pods`. `None` if that overflows.
     pub(crate) fn on_node(&self) -> Option<Amounts> {
-        let mut amounts = rounded(&self.total)?;
-        amounts.insert(Name::new_static(PODS), 1);
-        Some(amounts)
+        rounded(self.total.iter().chain([(&Name::new_static(PODS), &Quantity::NANOS_PER_UNIT)]))
     }
 
     /// What the pod takes of quota. `None` if that overflows.
     pub(crate) fn of_quota(&self, configuration: &Configuration) -> Option<Amounts> {
         if configuration.excluded_prefixes.is_empty() && configuration.transformations.is_empty() {
-            return rounded(&self.total);
+            return rounded(self.total.iter());
         }
         let mut inputs = self.total.clone();
         inputs.retain(|name, _| !configuration.excluded_prefixes.iter().any(|prefix| name.starts_with(&**prefix)));
@@ -73,7 +71,7 @@ impl<'a> EffectivePod<'a> {
                 add(&mut outputs, output, product(scaled, factor.as_nanos())?);
             }
         }
-        rounded(&outputs)
+        rounded(outputs.iter())
     }
 
     /// The parts of it that make two workloads differ for parking, beyond their totals.
@@ -183,6 +181,6 @@ fn product(a: u128, b: u128) -> Option<u128> {
     u128::try_from((U256::from(a) * U256::from(b)).checked_add(unit - 1)? / unit).ok()
 }
 
-fn rounded(exact: &Exact) -> Option<Amounts> {
-    exact.iter().map(|(name, &nanos)| Some((name.clone(), amount_of_nanos(name, nanos)?))).collect()
+fn rounded<'a>(exact: impl Iterator<Item = (&'a Name, &'a u128)>) -> Option<Amounts> {
+    exact.map(|(name, &nanos)| Some((name.clone(), amount_of_nanos(name, nanos)?))).collect()
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::digest::{Hasher, Sort};
 use crate::effective::{EffectivePod, Violation};
 use crate::model::{
-    Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PodSet, PodTemplate, TopologyRequest,
-    Workload,
+    Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate,
+    TopologyRequest, Workload,
 };
 use crate::state::{Catalog, Entry};
 
@@ -31,8 +31,9 @@ pub(crate) struct PodShape {
     pub(crate) min_count: u32,
     /// Partial admission removes this many pods at a time.
     pub(crate) step: u32,
-    pub(crate) of_quota: Amounts,
     pub(crate) on_node: Amounts,
+    /// Only where exclusions or transformations make it differ from `on_node`.
+    transformed: Option<Box<Amounts>>,
     pub(crate) topology: Option<Arc<TopologyRequest>>,
     template: Arc<PodTemplate>,
 }
@@ -49,12 +50,16 @@ impl Shape {
         for pod_set in &spec.pod_sets {
             let pod = EffectivePod::new(&pod_set.template, catalog.overhead_of(&pod_set.template), &ranges);
             violation = violation.or_else(|| pod.violation().map(|found| Box::new((pod_set.name.clone(), found))));
-            let amounts = pod.of_quota(catalog.configuration()).zip(pod.on_node());
+            let configuration = catalog.configuration();
+            let is_plain = configuration.excluded_prefixes.is_empty() && configuration.transformations.is_empty();
+            let transformed =
+                if is_plain { Some(None) } else { pod.of_quota(configuration).map(|amounts| Some(Box::new(amounts))) };
+            let amounts = transformed.zip(pod.on_node());
             if amounts.is_none() {
                 overflow = Some(Box::new(Name::default()));
             }
             let shape = PodShape::new(pod_set, amounts.unwrap_or_default());
-            let amounts = (&shape.of_quota, &shape.on_node);
+            let amounts = (&shape.transformed, &shape.on_node);
             let own = (&shape.name, shape.count, pod_set.min_count, &pod_set.topology, amounts, pod.identity());
             fingerprint = hasher.hash(Sort::Shape, &(fingerprint, own, min_total, &spec.topology)).as_u128();
             pod_sets.push(shape);
@@ -97,7 +102,7 @@ impl Shape {
 }
 
 impl PodShape {
-    fn new(pod_set: &PodSet, (of_quota, on_node): (Amounts, Amounts)) -> PodShape {
+    fn new(pod_set: &PodSet, (transformed, on_node): (Option<Box<Amounts>>, Amounts)) -> PodShape {
         let count = pod_set.count.saturating_sub(pod_set.reclaimable);
         let outermost = pod_set.topology.as_ref().and_then(|request| request.slices.first());
         PodShape {
@@ -105,10 +110,24 @@ impl PodShape {
             count,
             min_count: pod_set.min_count.unwrap_or(count).min(count),
             step: outermost.map_or(1, |slice| slice.size.max(1)),
-            of_quota,
             on_node,
+            transformed,
             topology: pod_set.topology.as_ref().map(placeable),
             template: pod_set.template.clone(),
+        }
+    }
+
+    /// What each pod takes of quota, but for its slot in `pods`.
+    pub(crate) fn of_quota(&self) -> impl Iterator<Item = (&Name, &Amount)> {
+        self.transformed.as_deref().unwrap_or(&self.on_node).iter().filter(|&(resource, _)| resource != PODS)
+    }
+
+    /// `None` if it does not request the resource.
+    pub(crate) fn per_pod(&self, resource: &str) -> Option<Amount> {
+        if resource == PODS {
+            Some(1)
+        } else {
+            self.transformed.as_deref().unwrap_or(&self.on_node).get(resource).copied()
         }
     }
 
@@ -142,7 +161,7 @@ fn placeable(request: &Arc<TopologyRequest>) -> Arc<TopologyRequest> {
 fn overflowing_total(pod_sets: &[PodShape]) -> Option<Box<Name>> {
     let mut totals = NameMap::<i128>::new();
     for pod_set in pod_sets {
-        for (resource, &amount) in pod_set.of_quota.iter() {
+        for (resource, &amount) in pod_set.of_quota() {
             let total = totals.entry(resource);
             *total += i128::from(amount) * i128::from(pod_set.count);
             if *total > i128::from(Amount::MAX) {

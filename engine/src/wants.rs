@@ -99,7 +99,7 @@ impl Fitting<'_> {
     pub(crate) fn uncovered(&self, member: u16) -> impl Iterator<Item = &Name> {
         let pod_set = self.member(member);
         let groups = self.queue.groups();
-        let needed = pod_set.of_quota.iter().filter(move |&(_, &amount)| amount > 0 && pod_set.count > 0);
+        let needed = pod_set.of_quota().filter(move |&(_, &amount)| amount > 0 && pod_set.count > 0);
         needed.map(|(name, _)| name).filter(|name| !groups.iter().any(|group| group.resources.contains(name)))
     }
 
@@ -129,8 +129,7 @@ impl Fitting<'_> {
             let first = wants.len();
             for (resource, name) in (0..).zip(&group.resources) {
                 for &member in &members {
-                    let per_pod = if name == PODS { Some(&1) } else { self.member(member).of_quota.get(name) };
-                    let Some(&per_pod) = per_pod else { continue };
+                    let Some(per_pod) = self.member(member).per_pod(name) else { continue };
                     wants.push(Want { group: group_index, resource, member, nominal: false, per_pod, flavors: 0 });
                 }
             }

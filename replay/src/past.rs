@@ -91,11 +91,28 @@ pub fn check_rules(record: &Record) -> Result<()> {
 
 /// `None` if the facts do not add up to the digest that was stored with them.
 pub(crate) fn load(snapshot: Snapshot) -> Result<Option<State>> {
-    let (digest, mut failure) = (snapshot.digest(), Ok(()));
-    let mut state = State::restore(snapshot.map_while(|fact| fact.map_err(|error| failure = Err(error)).ok()));
-    failure?;
+    let digest = snapshot.digest();
+    let mut state = restore_while_decoding(snapshot)?;
     known_rules(state.position().seq, state.rules())?;
     Ok((state.digest() == digest).then_some(state))
+}
+
+/// Decoding takes about as long as building the indexes, so another thread does it.
+fn restore_while_decoding(mut snapshot: Snapshot) -> Result<State> {
+    const BATCH: usize = 512;
+    let (sender, batches) = std::sync::mpsc::sync_channel(8);
+    std::thread::scope(|scope| {
+        let decoder = scope.spawn(move || {
+            loop {
+                let batch = snapshot.by_ref().take(BATCH).collect::<usher_store::Result<Vec<_>>>()?;
+                if batch.is_empty() || sender.send(batch).is_err() {
+                    return Ok(());
+                }
+            }
+        });
+        let state = State::restore(batches.into_iter().flatten());
+        decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| state)
+    })
 }
 
 fn known_rules(seq: Seq, rules: u32) -> Result<()> {

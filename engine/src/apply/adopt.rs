@@ -49,8 +49,7 @@ impl State {
         for held in &mut admission.pod_sets {
             let pod_set = shape.pod_sets.iter().find(|pod_set| pod_set.name == held.name);
             for charge in held.charges.iter_mut().filter(|charge| charge.amount < 0) {
-                let requested = pod_set.and_then(|pod_set| pod_set.of_quota.get(&charge.resource)).copied();
-                let per_pod = if charge.resource == PODS { 1 } else { requested.unwrap_or(0) };
+                let per_pod = pod_set.and_then(|pod_set| pod_set.per_pod(&charge.resource)).unwrap_or(0);
                 charge.amount = per_pod.saturating_mul(Amount::from(held.count));
             }
             let flavor = placing_flavor(self, &admission.cluster_queue, held).cloned().unwrap_or_default();

@@ -100,6 +100,10 @@ impl State {
 
     pub(crate) fn set_verdict(&mut self, id: WorkloadId, verdict: Verdict) {
         if let Some(class) = self.workloads[id].links.class {
+            if let Some(seat) = self.queues[self.classes[class].key.queue].seat.filter(|_| verdict.parked_at.is_some())
+            {
+                self.forest.note_parking(seat);
+            }
             self.with_classes(self.classes[class].key.queue, |classes, queue| {
                 classes.set_verdict(class, verdict, queue)
             });

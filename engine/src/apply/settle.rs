@@ -78,9 +78,6 @@ impl State {
         let trees = self.forest.trees();
         let mut woken: Vec<usize> =
             self.unsettled.wake_queues.drain(..).filter_map(|queue| Some(self.queues[queue].seat?.tree)).collect();
-        if take(&mut self.unsettled.wake_placing) {
-            woken.extend(self.forest.placing());
-        }
         let (all, cohorts) = (take(&mut self.unsettled.wake_all), take(&mut self.unsettled.wake_cohorts));
         if all || !cohorts.is_empty() {
             let has_cohort = |tree: usize| {
@@ -90,9 +87,13 @@ impl State {
         }
         woken.sort_unstable();
         woken.dedup();
+        // More quota can give any queue of a crowded tree a head. Freed nodes alone cannot.
+        woken.iter().for_each(|&tree| self.forest.rouse_all(tree));
+        if take(&mut self.unsettled.wake_placing) {
+            woken.extend(self.forest.placing());
+        }
         for tree in woken {
-            self.forest.status_mut(tree).woken_at = self.position.seq;
-            self.forest.rouse_all(tree);
+            self.forest.wake(tree, self.position.seq);
             self.end_sleep(tree);
         }
         while let Some(queue) = self.unsettled.stirred.pop() {

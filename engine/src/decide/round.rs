@@ -43,6 +43,10 @@ pub(super) struct Round<'a> {
     claimed: Vec<(WorkloadId, usize)>,
     /// `waitForPodsReady.blockAdmission`, and whether it now holds everyone back.
     blocking: Option<bool>,
+    /// Heads that are evaluated and not yet handled.
+    unhandled: usize,
+    /// Whether any head has taken or reserved nodes.
+    nodes_taken: bool,
     effects: Vec<Effect>,
     accounts: Vec<HeadAccount>,
 }
@@ -69,6 +73,8 @@ impl<'a> Round<'a> {
             reserving: Vec::new(),
             claimed: Vec::new(),
             blocking: state.blocks_on_pods_ready().then_some(state.unready > 0),
+            unhandled: 0,
+            nodes_taken: false,
             effects: Vec::new(),
             accounts: Vec::new(),
         }
@@ -95,10 +101,12 @@ impl<'a> Round<'a> {
             Some(reason) => Evaluation::refused(reason, self.recording),
             None => evaluate(&mut self.bench(&head, &[]), &head, start),
         };
+        self.unhandled += 1;
         Contender { head, evaluation }
     }
 
     pub(super) fn handle(&mut self, contender: &mut Contender<'a>, turn: Turn) -> HeadOutcome {
+        self.unhandled -= 1;
         let before = self.effects.len();
         let outcome = self.settle(contender);
         let Contender { head, evaluation } = contender;
@@ -181,9 +189,10 @@ impl<'a> Round<'a> {
     fn still_fits(&mut self, head: &Head<'a>, evaluation: &Evaluation, claimed: &[WorkloadId]) -> (bool, bool) {
         let own = evaluation.victims.iter().map(|victim| victim.id).filter(|id| !claimed.contains(id));
         let gone: Vec<WorkloadId> = claimed.iter().copied().chain(own).collect();
-        let what = if evaluation.placed.is_empty() { Lift::Quota } else { Lift::QuotaAndPods };
+        let placed = if self.nodes_taken { &evaluation.placed[..] } else { &[] };
+        let what = if placed.is_empty() { Lift::Quota } else { Lift::QuotaAndPods };
         self.bench(head, &[]).without(&gone, what, |bench| {
-            (bench.ledger.fits(&evaluation.flavors.usage), fits_nodes(bench.sketch, &evaluation.placed))
+            (bench.ledger.fits(&evaluation.flavors.usage), fits_nodes(bench.sketch, placed))
         })
     }
 
@@ -267,12 +276,20 @@ impl<'a> Round<'a> {
             ledger.charge(id, amount.min(limit - ledger.used(id)).max(0));
         }
         self.reserving.extend((!evaluation.placed.is_empty()).then_some(head.seat.tree));
-        occupy_nodes(&mut self.sketch, &evaluation.placed);
+        self.take_nodes(&evaluation.placed);
     }
 
     fn occupy(&mut self, head: &Head, evaluation: &Evaluation) {
         self.ledger(head.seat.tree).charge_all(&evaluation.flavors.usage, 1);
-        occupy_nodes(&mut self.sketch, &evaluation.placed);
+        self.take_nodes(&evaluation.placed);
+    }
+
+    /// Nobody looks at the nodes after the last head.
+    fn take_nodes(&mut self, placed: &[Placed]) {
+        if self.unhandled > 0 && !placed.is_empty() {
+            occupy_nodes(&mut self.sketch, placed);
+            self.nodes_taken = true;
+        }
     }
 
     /// Logged only if it changes something.

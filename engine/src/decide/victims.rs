@@ -41,7 +41,7 @@ pub(super) fn find<'w, 'a, T>(
     let short_slots = need.short.iter().map(|&cell| bench.ledger.tree.cells[cell].slot).collect();
     let what = if need.gang.is_some() { Lift::QuotaAndPods } else { Lift::Quota };
     let notes = spared.is_some().then(BTreeMap::new);
-    let mut search = Search { bench, head, need, short_slots, what, removed: Vec::new(), notes };
+    let mut search = Search { bench, head, need, short_slots, what, removed: Vec::new(), pods_lifted: 0, notes };
     let borrowing = if head.fair { super::fair_victims::remove_until_it_fits(&mut search) } else { search.by_class() };
     let found = borrowing.map(|borrowing| {
         search.trim(borrowing);
@@ -61,6 +61,8 @@ pub(super) struct Search<'s, 'w, 'a> {
     short_slots: SmallVec<[usize; 4]>,
     what: Lift,
     removed: Vec<Victim>,
+    /// How many of those are off the nodes too. That is costly, so it waits until the quota fits.
+    pods_lifted: usize,
     /// Why candidates were passed over, if an account is kept.
     notes: Option<BTreeMap<WorkloadId, Spared>>,
 }
@@ -149,18 +151,22 @@ impl<'a> Search<'_, '_, 'a> {
     }
 
     pub(super) fn remove(&mut self, holder: &Holder, cause: PreemptionCause) {
-        self.bench.lift(holder.id, self.what);
+        self.bench.lift(holder.id, Lift::Quota);
         self.removed.push(Victim { id: holder.id, cause });
         self.note(holder.id, Spared::NotNeeded);
     }
 
-    pub(super) fn fits(&self, borrowing: bool) -> bool {
+    pub(super) fn fits(&mut self, borrowing: bool) -> bool {
         let ledger = &*self.bench.ledger;
         let within_nominal =
             |&(cell, amount): &(CellId, i128)| ledger.used(cell) + amount <= ledger.tree.cells[cell].nominal;
-        (borrowing || self.need.amounts.iter().all(within_nominal))
-            && ledger.fits(self.need.amounts)
-            && self.need.gang.is_none_or(|gang| self.bench.sketch.can_place(gang))
+        if !((borrowing || self.need.amounts.iter().all(within_nominal)) && ledger.fits(self.need.amounts)) {
+            return false;
+        }
+        let Some(gang) = self.need.gang else { return true };
+        self.removed[self.pods_lifted..].iter().for_each(|victim| self.bench.lift_pods(victim.id));
+        self.pods_lifted = self.removed.len();
+        self.bench.sketch.can_place(gang)
     }
 
     pub(super) fn note(&mut self, id: WorkloadId, why: Spared) {
@@ -329,6 +335,7 @@ impl<'a> Search<'_, '_, 'a> {
             self.bench.put_back(id, self.what);
             if self.fits(borrowing) {
                 self.removed.remove(index);
+                self.pods_lifted = self.pods_lifted.min(self.removed.len());
             } else {
                 self.bench.lift(id, self.what);
             }
@@ -336,9 +343,10 @@ impl<'a> Search<'_, '_, 'a> {
     }
 
     fn put_all_back(&mut self) {
-        for victim in self.removed.drain(..) {
-            self.bench.put_back(victim.id, self.what);
+        for (index, victim) in self.removed.drain(..).enumerate() {
+            self.bench.put_back(victim.id, if index < self.pods_lifted { self.what } else { Lift::Quota });
         }
+        self.pods_lifted = 0;
     }
 
     /// Every holder of a short slot that is no victim, by queue and then in candidate order.

@@ -33,8 +33,12 @@ impl Workbench<'_, '_> {
     pub(super) fn lift(&mut self, id: WorkloadId, what: Lift) {
         self.shift_quota(id, -1);
         if what == Lift::QuotaAndPods {
-            self.state.workloads[id].placements().for_each(|placement| self.sketch.remove(placement));
+            self.lift_pods(id);
         }
+    }
+
+    pub(super) fn lift_pods(&mut self, id: WorkloadId) {
+        self.state.workloads[id].placements().for_each(|placement| self.sketch.remove(placement));
     }
 
     pub(super) fn put_back(&mut self, id: WorkloadId, what: Lift) {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Index;
 
 use ethnum::U256;
-use foldhash::HashMap;
 use slab::Slab;
 
+use super::row_index::RowIndex;
 use super::{Floor, Place, Queue, QueueId, Queues, Rank};
 use crate::digest::{Hasher, RowHashes, Sort};
 use crate::model::{Amount, Key, Seq, Verdict};
@@ -125,13 +125,13 @@ impl Class {
 #[derive(Clone, Default)]
 pub(crate) struct Classes {
     rows: Slab<Class>,
-    by_key: HashMap<ClassKey, ClassId>,
+    by_key: RowIndex,
     hashes: RowHashes,
 }
 
 impl Classes {
     pub(crate) fn find(&self, key: &ClassKey) -> Option<ClassId> {
-        self.by_key.get(key).copied()
+        self.by_key.find(key, |row| self.rows[row as usize].key == *key).map(ClassId)
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Class> {
@@ -141,7 +141,7 @@ impl Classes {
     pub(crate) fn found(&mut self, class: Class, queue: &mut Queue) -> ClassId {
         let id = ClassId(u32::try_from(self.rows.vacant_key()).expect("memory runs out before 2^32 classes"));
         class.list(id, queue);
-        self.by_key.insert(class.key.clone(), id);
+        self.by_key.insert(&class.key, id.0);
         self.rows.insert(class);
         id
     }
@@ -163,7 +163,7 @@ impl Classes {
             if class.is_listed() {
                 class.unlist(queue);
             }
-            self.by_key.remove(&class.key);
+            self.by_key.remove(&class.key, id.0);
             self.hashes.changed(id.row());
         }
     }

@@ -6,7 +6,7 @@ use ethnum::U256;
 
 use super::{Queues, Seat};
 use crate::digest::{Hasher, RowHashes, Sort};
-use crate::model::{Status, TreeRoot, TreeStatus};
+use crate::model::{Seq, Status, TreeRoot, TreeStatus};
 use crate::quota::{MemberId, Tree};
 
 /// A tree with more classes than this is crowded: its heads are only those that could be admitted.
@@ -32,6 +32,8 @@ pub(crate) struct Grove {
     classes: usize,
     /// Cache, by member: the queue has been found to have no head, and nothing has happened since that could give it one.
     headless: Vec<bool>,
+    /// Cache, by member: the queue may have parked a class since the tree last woke.
+    parking: Vec<bool>,
 }
 
 /// What a cycle learnt about where the next need not look. Heeding it never changes a decision.
@@ -95,8 +97,8 @@ impl Forest {
                 is_volcano |= queue.is_volcano;
             }
             let status = statuses.remove(&tree.root).unwrap_or_default();
-            let headless = vec![false; tree.members.len()];
-            self.trees.push(Grove { tree, status, is_volcano, places, classes, headless });
+            let (headless, parking) = (vec![false; tree.members.len()], vec![true; tree.members.len()]);
+            self.trees.push(Grove { tree, status, is_volcano, places, classes, headless, parking });
         }
         self.placing = (0..self.trees.len()).filter(|&tree| self.trees[tree].places).collect();
         self.restless = (0..self.trees.len()).collect();
@@ -129,6 +131,18 @@ impl Forest {
 
     pub(crate) fn rouse_all(&mut self, tree: usize) {
         self.trees[tree].headless.fill(false);
+        self.restless.insert(tree);
+    }
+
+    pub(crate) fn note_parking(&mut self, seat: Seat) {
+        self.trees[seat.tree].parking[seat.member] = true;
+    }
+
+    /// Unparks every class of a tree. That gives a head only to a queue that had parked one.
+    pub(crate) fn wake(&mut self, tree: usize, at: Seq) {
+        self.status_mut(tree).woken_at = at;
+        let Grove { headless, parking, .. } = &mut self.trees[tree];
+        headless.iter_mut().zip(parking).for_each(|(headless, parking)| *headless &= !std::mem::take(parking));
         self.restless.insert(tree);
     }
 

@@ -9,6 +9,7 @@ mod queues;
 mod ranks;
 mod read;
 mod recent_usage;
+mod row_index;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};

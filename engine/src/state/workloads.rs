@@ -6,10 +6,10 @@ use std::ops::{Bound, Index};
 use std::sync::Arc;
 
 use ethnum::U256;
-use foldhash::HashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::row_index::RowIndex;
 use super::{ClassId, QueueId};
 use crate::digest::{Hasher, RowHashes, Sort};
 use crate::model::{
@@ -121,7 +121,7 @@ impl Entry {
 #[derive(Clone, Default)]
 pub(crate) struct Workloads {
     rows: Slab<Entry>,
-    by_key: HashMap<Key, WorkloadId>,
+    by_key: RowIndex,
     in_key_order: BTreeMap<Key, WorkloadId>,
     spec_hashes: RowHashes,
     status_hashes: RowHashes,
@@ -129,7 +129,7 @@ pub(crate) struct Workloads {
 
 impl Workloads {
     pub(crate) fn find(&self, key: &Key) -> Option<WorkloadId> {
-        self.by_key.get(key).copied()
+        self.by_key.find(key, |row| self.rows[row as usize].key() == key).map(WorkloadId)
     }
 
     pub(crate) fn get(&self, id: WorkloadId) -> Option<&Entry> {
@@ -157,7 +157,7 @@ impl Workloads {
         let key = workload.key.clone();
         let row = self.rows.insert(Entry { workload, status, links: Links::default() });
         let id = WorkloadId(u32::try_from(row).expect("memory runs out before 2^32 workloads"));
-        self.by_key.insert(key.clone(), id);
+        self.by_key.insert(&key, id.0);
         self.in_key_order.insert(key, id);
         self.spec_hashes.changed(row);
         self.status_hashes.changed(row);
@@ -166,7 +166,7 @@ impl Workloads {
 
     pub(crate) fn remove(&mut self, id: WorkloadId) -> Entry {
         let entry = self.rows.remove(id.row());
-        self.by_key.remove(entry.key());
+        self.by_key.remove(entry.key(), id.0);
         self.in_key_order.remove(entry.key());
         self.spec_hashes.changed(id.row());
         self.status_hashes.changed(id.row());
