@@ -48,7 +48,10 @@ impl Log {
         let client = self.source.client()?;
         if self.output.output != Format::Table && !self.follow {
             let mut items = Vec::new();
-            let at = self.each(&client, self.after, |record| Ok(items.push(record)))?;
+            let at = self.each(&client, self.after, |record| {
+                items.push(record);
+                Ok(())
+            })?;
             return self.output.print(&Page { items, next: None, at }, |_, _| Ok(()));
         }
         let mut screen = Screen::new();

@@ -1,0 +1,7 @@
+//! The binary, as its users run it.
+
+mod commands;
+mod manual;
+mod server;
+mod simulation;
+mod usher;
