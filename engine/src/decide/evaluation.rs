@@ -61,8 +61,19 @@ pub(super) fn evaluate<'a>(bench: &mut Workbench<'_, 'a>, head: &Head<'a>, start
     if full.succeeds() || !head.shape.is_elastic() {
         return full;
     }
-    partial::largest(head.shape, |counts| Some(at_size(bench, head, counts, start)).filter(Evaluation::succeeds))
-        .unwrap_or(full)
+    let mut smallest = full.prospect;
+    let attempt = |counts| {
+        let evaluation = at_size(bench, head, counts, start);
+        smallest = evaluation.prospect;
+        Some(evaluation).filter(Evaluation::succeeds)
+    };
+    // It waits for whatever stops it at its smallest.
+    partial::largest(head.shape, attempt).unwrap_or_else(|| match (full.prospect, smallest) {
+        (Prospect::NoFit(_), Prospect::NoFit(reason) | Prospect::Short(reason)) => {
+            Evaluation { prospect: Prospect::NoFit(reason), ..full }
+        }
+        _ => full,
+    })
 }
 
 pub(super) fn at_size<'a>(

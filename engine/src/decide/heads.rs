@@ -60,7 +60,7 @@ pub(super) fn of<'a>(state: &'a State, trees: &[usize], rest: &mut Rest) -> Vec<
             let Some(id) = grove.tree.members[member].queue else { continue };
             match head_of(state, grove, id) {
                 Some((workload, class)) => heads.extend(Head::new(state, workload, id, (&class.shape, &class.parts))),
-                None if may_gain_a_head(grove, &state.queues[id]) => {}
+                None if grove.may_have_parked(member) && may_gain_a_head(grove, &state.queues[id]) => {}
                 None => rest.headless.extend(state.queues[id].seat),
             }
         }

@@ -10,7 +10,8 @@ use super::upkeep::grace_deadline;
 use super::workbench::{Lift, Placed, Workbench, fits_nodes, occupy_nodes};
 use crate::apply::required_checks;
 use crate::model::{
-    AfterEviction, Amendment, Aside, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, WaitReason,
+    AfterEviction, Amendment, Aside, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, Verdict,
+    WaitReason,
 };
 use crate::placement::Sketch;
 use crate::quota::{Ledger, Share};
@@ -260,6 +261,12 @@ impl<'a> Round<'a> {
     fn set_aside(&mut self, head: &Head, evaluation: &Evaluation, reason: WaitReason) -> HeadOutcome {
         let scan = &evaluation.flavors.scan;
         self.move_scan(head, scan);
+        // An earlier flavor of this search had the quota and lacked the nodes, which says more than the later ones do.
+        let unplaced =
+            |reason: &WaitReason| matches!(reason, WaitReason::NoPlacement | WaitReason::PlacementBudgetSpent);
+        let earlier = self.verdict_on(head).map(|verdict| verdict.reason).filter(unplaced);
+        let resumed = reason == WaitReason::InsufficientQuota && !self.scan_of(head).is_empty();
+        let reason = earlier.filter(|_| resumed).unwrap_or(reason);
         let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !head.queue.is_strict());
         self.wait(head, reason, if parks { Aside::Parked } else { Aside::Competing })
     }
@@ -294,7 +301,7 @@ impl<'a> Round<'a> {
 
     /// Logged only if it changes something.
     fn wait(&mut self, head: &Head, reason: WaitReason, aside: Aside) -> HeadOutcome {
-        let verdict = head.entry.links.class.and_then(|class| self.state.classes[class].verdict);
+        let verdict = self.verdict_on(head);
         let changes = match aside {
             Aside::Parked => true,
             Aside::Sticky => head.queue.sticky != Some(head.id),
@@ -304,6 +311,10 @@ impl<'a> Round<'a> {
             self.effects.push(Effect::Wait { workload: head.entry.key().clone(), reason, aside });
         }
         HeadOutcome::Waiting(reason)
+    }
+
+    fn verdict_on(&self, head: &Head) -> Option<Verdict> {
+        self.state.classes[head.entry.links.class?].verdict
     }
 
     fn move_scan(&mut self, head: &Head, positions: &[ScanPosition]) {

@@ -53,6 +53,10 @@ impl Grove {
         if status.preempted_at > self.status.disturbed_at { status.preemptions } else { 0 }
     }
 
+    pub(crate) fn may_have_parked(&self, member: MemberId) -> bool {
+        self.parking[member]
+    }
+
     /// The members that may have a head.
     pub(crate) fn roused(&self) -> impl Iterator<Item = MemberId> + '_ {
         self.headless.iter().enumerate().filter(|&(_, &headless)| !headless).map(|(member, _)| member)
