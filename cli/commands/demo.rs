@@ -26,13 +26,13 @@ A node failed, a release run preempted three sweeps, and one gang will never sta
 const SUGGESTIONS: [(&str, &str); 9] = [
     ("get workloads", "who runs and who waits"),
     ("why research/moe-probe", "the gang that is stuck"),
-    ("why research/sweep-4", "who preempted it, and what would start it again"),
-    ("why pretrain/lm-70b", "why it went first, and why to those nodes"),
+    ("why research/sweep-4", "who preempted it, and what would help"),
+    ("why pretrain/lm-70b", "why it went first, and why there"),
     ("get quotas --at 2026-03-02T09:39:00Z", "the quotas just before the cut"),
     ("history clusterqueue research", "the cut, and the usage around it"),
     ("replay --from 2026-03-02T09:40:00Z", "the incident, decided again"),
-    ("whatif --drop 61 --drop 62", "the morning without the cut"),
-    ("submit research/mine -q gpu -r nvidia.com/gpu=2", "a workload of your own"),
+    ("whatif --at 54 --quota research:h100:nvidia.com/gpu=64", "the morning without the cut"),
+    ("submit research/mine -q gpu -r nvidia.com/gpu=2", "your own, which moves the clock to today"),
 ];
 
 #[derive(Args)]
@@ -91,7 +91,7 @@ fn welcome(url: &str) -> Result {
     if !url.ends_with(DEFAULT_ADDRESS) {
         screen.line(format!("  export USHER_SERVER={url}"))?;
     }
-    SUGGESTIONS.iter().try_for_each(|(command, shows)| screen.line(format!("  usher {command:<48} # {shows}")))?;
+    SUGGESTIONS.iter().try_for_each(|(command, shows)| screen.line(format!("  usher {command:<54} # {shows}")))?;
     screen.section("Ctrl-C stops it.")?;
     screen.flush()
 }

@@ -42,9 +42,9 @@ impl Get {
         let word = self.kind.to_lowercase();
         let kind = match word.as_str() {
             "head" | "ranks" | "quota" | "quotas" => None,
-            _ => Some(
-                parse_kind(&word).map_err(|error| Error::usage(error, "`usher get --help` lists what can be shown"))?,
-            ),
+            _ => {
+                Some(parse_kind(&word).map_err(|error| Error::usage(error, "jobs of any kind are under `workloads`"))?)
+            }
         };
         if kind != Some(Kind::Workload) && (self.state.is_some() || self.queue.is_some()) {
             return Err(Error::usage("--state and --queue filter only workloads", "leave them out"));

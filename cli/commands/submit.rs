@@ -25,6 +25,7 @@ pub(crate) struct Submit {
     /// The fewest pods that it may start with
     #[arg(long, value_name = "COUNT")]
     min_count: Option<u32>,
+    /// Higher goes first. It wins over --priority-class
     #[arg(short, long, allow_negative_numbers = true)]
     priority: Option<i32>,
     /// A WorkloadPriorityClass
@@ -39,8 +40,10 @@ pub(crate) struct Submit {
     /// Keep the pods in as few domains of this topology level as can be
     #[arg(long, value_name = "LEVEL")]
     prefer: Option<String>,
+    /// Use only nodes and flavors with these labels
     #[arg(long, value_name = "LABEL=VALUE", value_delimiter = ',', value_parser = pair)]
     node_selector: Vec<(String, String)>,
+    /// Labels of the workload
     #[arg(short, long, value_name = "LABEL=VALUE", value_delimiter = ',', value_parser = pair)]
     label: Vec<(String, String)>,
     #[command(flatten)]
