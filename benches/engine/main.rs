@@ -15,15 +15,16 @@ use std::process::Command;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("backlog", backlog::admissions),
     ("log-bytes", backlog::log_bytes),
     ("large-gang", placement::large_gang),
     ("preempting-cycle", placement::preempting_cycle),
     ("pod-sets", placement::several_pod_sets),
+    ("new-shapes", placement::new_shapes),
     ("million-few-shapes", scale::few_shapes),
     ("million-distinct-shapes", scale::distinct_shapes),
-    ("million-placed", scale::distinct_shapes_on_nodes),
+    ("million-placed", scale::few_shapes_on_nodes),
     ("steady-memory", history::steady_memory),
     ("long-log", history::long_log),
 ];

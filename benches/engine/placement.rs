@@ -114,6 +114,22 @@ pub(crate) fn several_pod_sets() {
     println!("  {} gangs, {admitted} placed, the budget spent on {spent}: {}", times.len(), spread(&mut times));
 }
 
+/// The first workload of each pod shape has to count what every node can take of it.
+pub(crate) fn new_shapes() {
+    let nodes = racked_nodes(100_000, &[(CPU, 96_000), (GPU, 8)]);
+    let queue = queue("q", None, &[(CPU, AMPLE), (GPU, AMPLE)], None);
+    let mut cluster = Cluster::new(None, flavor(&["block", "rack"]).into_iter().chain(nodes).chain(queue));
+    let admit = |number: i64| {
+        let pod_set =
+            placed(pods("main", 4, &[(CPU, 8000 + number), (GPU, 2)]), Compactness::Required(level("rack")), None);
+        cpu(|| (cluster.submit([workload(format!("w{number}"), "q", 0, vec![pod_set])]), cluster.settle())).0
+    };
+    println!(
+        "  a submission of a new shape on 100,000 nodes: {}",
+        spread(&mut (0..300).map(admit).collect::<Vec<_>>())
+    );
+}
+
 fn adopted(submission: Change, requests: &[(&str, Amount)], hosts: &[usize]) -> Change {
     use usher_engine::model::{Admission, Assignment, Charge, HOSTNAME_LABEL, Observed, Placement, Placing, Run};
     let Change::Submit { workload, .. } = submission else { return submission };

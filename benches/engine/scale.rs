@@ -20,8 +20,8 @@ pub(crate) fn distinct_shapes() {
     run(true, false);
 }
 
-pub(crate) fn distinct_shapes_on_nodes() {
-    run(true, true);
+pub(crate) fn few_shapes_on_nodes() {
+    run(false, true);
 }
 
 fn run(distinct: bool, on_nodes: bool) {

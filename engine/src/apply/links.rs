@@ -82,9 +82,9 @@ impl State {
         let missing_priority = self.resolve_priority(id).err();
         let mut links = Links { attached: true, ..Links::default() };
         if self.workloads[id].status.reservation.is_some() {
-            links.held = Some(self.attach_holder(id));
+            links.held = Some(Box::new(self.attach_holder(id)));
         }
-        match self.queue_to_wait_in(&self.workloads[id], links.held.as_ref(), missing_priority) {
+        match self.queue_to_wait_in(&self.workloads[id], links.held.as_deref(), missing_priority) {
             Ok(Some(queue)) => links.class = Some(self.enqueue(id, queue)),
             Ok(None) => {}
             Err(why) => {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use crate::model::{
     AdmissionCheck, Configuration, Key, Kind, Labels, LimitRange, LocalQueue, Name, Object, PodTemplate, PriorityRef,
     ResourceFlavor, Resources, Spec,
@@ -14,6 +16,8 @@ const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 #[derive(Clone)]
 pub(crate) struct Catalog {
     by_kind: Vec<BTreeMap<Key, Arc<Object>>>,
+    /// Every submission and admission looks one up, which the ordered map does too slowly.
+    local_queues: HashMap<Key, LocalQueue>,
     configuration: Configuration,
     default_priority: i32,
 }
@@ -44,6 +48,7 @@ impl Default for Catalog {
     fn default() -> Catalog {
         Catalog {
             by_kind: vec![BTreeMap::new(); Kind::ALL.len()],
+            local_queues: HashMap::default(),
             configuration: Configuration::default(),
             default_priority: 0,
         }
@@ -70,7 +75,12 @@ impl Catalog {
             Some(object) => objects.insert(key.clone(), object),
             None => objects.remove(key),
         };
-        if kind == Kind::Configuration {
+        if kind == Kind::LocalQueue {
+            match spec!(self, LocalQueue, key).cloned() {
+                Some(queue) => self.local_queues.insert(key.clone(), queue),
+                None => self.local_queues.remove(key),
+            };
+        } else if kind == Kind::Configuration {
             let stated = specs!(self, Configuration).map(|(_, spec)| spec.clone()).next();
             self.configuration = stated.unwrap_or_default();
         } else if kind == Kind::PriorityClass {
@@ -104,7 +114,7 @@ impl Catalog {
     }
 
     pub(crate) fn local_queue(&self, key: &Key) -> Option<&LocalQueue> {
-        spec!(self, LocalQueue, key)
+        self.local_queues.get(key)
     }
 
     /// `None` if the class does not exist.

@@ -124,7 +124,8 @@ impl Class {
 
 #[derive(Clone, Default)]
 pub(crate) struct Classes {
-    rows: Slab<Class>,
+    /// Boxed, or growing the table would briefly need its memory twice.
+    rows: Slab<Box<Class>>,
     by_key: RowIndex,
     hashes: RowHashes,
 }
@@ -135,14 +136,14 @@ impl Classes {
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Class> {
-        self.rows.iter().map(|(_, class)| class)
+        self.rows.iter().map(|(_, class)| &**class)
     }
 
     pub(crate) fn found(&mut self, class: Class, queue: &mut Queue) -> ClassId {
         let id = ClassId(u32::try_from(self.rows.vacant_key()).expect("memory runs out before 2^32 classes"));
         class.list(id, queue);
         self.by_key.insert(&class.key, id.0);
-        self.rows.insert(class);
+        self.rows.insert(Box::new(class));
         id
     }
 

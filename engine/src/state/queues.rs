@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use ethnum::U256;
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Held, Holder, Lane, WorkloadId, Workloads};
@@ -137,7 +138,8 @@ impl Queue {
 #[derive(Clone, Default)]
 pub(crate) struct Queues {
     rows: Vec<Queue>,
-    by_name: BTreeMap<Name, QueueId>,
+    by_name: HashMap<Name, QueueId>,
+    in_name_order: BTreeMap<Name, QueueId>,
     hashes: RowHashes,
 }
 
@@ -151,12 +153,13 @@ impl Queues {
             let id = QueueId(self.rows.len());
             self.rows.push(Queue { name: name.clone(), ..Queue::default() });
             self.by_name.insert(name.clone(), id);
+            self.in_name_order.insert(name.clone(), id);
             id
         })
     }
 
     pub(crate) fn in_name_order(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
-        self.by_name.values().map(|&id| (id, &self[id]))
+        self.in_name_order.values().map(|&id| (id, &self[id]))
     }
 
     pub(crate) fn set_sticky(&mut self, id: QueueId, sticky: Option<WorkloadId>) {

@@ -31,7 +31,7 @@ pub(crate) struct Entry {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Links {
     pub(crate) attached: bool,
-    pub(crate) held: Option<Held>,
+    pub(crate) held: Option<Box<Held>>,
     pub(crate) class: Option<ClassId>,
     pub(crate) sidelined: Option<Box<Sidelined>>,
     pub(crate) due: Option<Timestamp>,
@@ -41,7 +41,7 @@ pub(crate) struct Links {
 #[derive(Clone, Debug)]
 pub(crate) struct Held {
     pub(crate) queue: QueueId,
-    pub(crate) charges: SmallVec<[(u32, Amount); 1]>,
+    pub(crate) charges: SmallVec<[(u32, Amount); 3]>,
 }
 
 /// Why a pending workload is in no ClusterQueue.
