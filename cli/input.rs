@@ -1,5 +1,6 @@
 //! The files that `-f` names.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -19,12 +20,41 @@ pub(crate) struct Input {
 }
 
 /// A directory stands for its manifests in name order, and `-` for standard input.
-pub(crate) fn paths(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
+fn paths(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for path in arguments {
         paths.extend(usher_manifests::manifest_files(path)?);
     }
     Ok(paths)
+}
+
+/// As [`paths`], with each directory's `.jsonl` files too. A file that is named twice is read once.
+pub(crate) fn paths_with_timelines(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for path in arguments {
+        let mut timelines = timelines_in(path).map_err(|cause| Error::file("read", path, &cause))?;
+        match usher_manifests::manifest_files(path) {
+            Err(_) if !timelines.is_empty() => {}
+            manifests => paths.extend(manifests?),
+        }
+        paths.append(&mut timelines);
+    }
+    let mut seen = BTreeSet::new();
+    paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    Ok(paths)
+}
+
+fn timelines_in(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(Vec::new());
+    }
+    let mut files = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        !name.starts_with('.') && name.ends_with(".jsonl") && !file.is_dir()
+    });
+    files.sort();
+    Ok(files)
 }
 
 impl Input {

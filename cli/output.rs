@@ -21,6 +21,7 @@ pub(crate) struct Output {
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     #[default]
+    #[value(alias = "wide")]
     Table,
     Json,
     Yaml,
@@ -147,9 +148,10 @@ pub(crate) fn brief_span(Span(millis): Span) -> String {
     format!("{}{unit}{}", millis / size, rest.map_or(String::new(), |(count, unit)| format!("{count}{unit}")))
 }
 
-/// The time between two RFC 3339 times.
+/// The time between two RFC 3339 times, in whole seconds.
 pub(crate) fn between(from: &str, to: &str) -> String {
-    parse_time(to).ok().zip(parse_time(from).ok()).map_or_else(String::new, |(to, from)| brief_span(to.since(from)))
+    let times = parse_time(to).ok().zip(parse_time(from).ok());
+    times.map_or_else(String::new, |(to, from)| brief_span(Span::seconds(to.since(from).0 / 1000)))
 }
 
 /// "1 cycle", "2 cycles".

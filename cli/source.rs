@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 use usher_api::{Client, ClientOptions};
 use usher_engine::model::{Key, Kind};
-use usher_manifests::parse_key;
+use usher_manifests::{ParseError, is_job_kind, parse_key, parse_kind};
 use usher_replay::At;
 use usher_replay::view::Page;
 use usher_store::{Bundle, DataDir, History, Reader};
@@ -70,6 +70,10 @@ impl Source {
         self.local()?.map_or_else(|| self.connection.client(), |history| Ok(Client::offline(history)))
     }
 
+    pub(crate) fn is_server(&self) -> bool {
+        self.data.is_none() && self.bundle.is_none()
+    }
+
     /// `None` for a server.
     pub(crate) fn local(&self) -> Result<Option<Arc<dyn History>>> {
         Ok(match (&self.data, &self.bundle) {
@@ -94,6 +98,11 @@ impl Namespace {
     pub(crate) fn workload(&self, name: &str) -> Result<Key> {
         self.key(Kind::Workload, name)
     }
+}
+
+/// A job of any kind is a workload.
+pub(crate) fn named_kind(text: &str) -> Result<Kind, ParseError> {
+    if is_job_kind(text) { Ok(Kind::Workload) } else { parse_kind(text) }
 }
 
 pub(crate) fn position(text: &str) -> Result<At, String> {

@@ -5,7 +5,7 @@ use usher_replay::view::{EffectView, PodSetView, QuotaView, ResourceQuota, Workl
 use crate::error::Result;
 use crate::output::{Screen, between};
 
-/// `now` is the time of the position that was read.
+/// `now` is what ages count up to.
 pub(crate) fn workloads(screen: &mut Screen, workloads: &[WorkloadView], now: &str) -> Result {
     let row = |workload: &WorkloadView| {
         [

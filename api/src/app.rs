@@ -94,7 +94,7 @@ impl App {
     ) -> Result<T, Problem> {
         match (&self.source, at) {
             (Source::Writer(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
-            _ => self.replay(move |past| ask(&*past.state_at(past.locate(at, now())?.seq())?, past.lookup())).await,
+            _ => self.replay(move |past| ask(&*past.state_at(past.resolve(at, now())?.seq())?, past.lookup())).await,
         }
     }
 

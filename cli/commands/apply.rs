@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use usher_api::wire::{ApplyOptions, Report};
-use usher_manifests::parse_kind;
 
 use crate::error::{Error, Result};
 use crate::input::manifest_files;
 use crate::output::{Output, Screen, note_some};
-use crate::source::{Connection, Namespace};
+use crate::source::{Connection, Namespace, named_kind};
 
 #[derive(Args)]
 pub(crate) struct Apply {
@@ -25,8 +24,8 @@ pub(crate) struct Apply {
 
 #[derive(Args)]
 pub(crate) struct Delete {
-    /// A kind, such as workload or clusterqueue
-    #[arg(required_unless_present = "files", conflicts_with = "files", requires = "names")]
+    /// A kind, such as workload or clusterqueue, or KIND/NAME
+    #[arg(required_unless_present = "files", conflicts_with = "files")]
     kind: Option<String>,
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -64,11 +63,22 @@ impl Delete {
         let Some(kind) = kind else {
             return common.print(&client.delete_manifests(&manifest_files(&files)?, &common.options())?);
         };
-        let kind = parse_kind(&kind)
-            .map_err(|error| Error::usage(error, "a job is deleted as `workload NAME`, or with -f"))?;
-        names.iter().try_for_each(|name| {
-            common.print(&client.delete(kind, &common.namespace.key(kind, name)?, common.dry_run)?)
-        })
+        let usage = |problem: String| Error::usage(problem, "write `usher delete KIND NAME...` or `KIND/NAME...`");
+        let named: Vec<(&str, &str)> = if kind.contains('/') {
+            let words = std::iter::once(&kind).chain(&names);
+            let pairs = words.map(|word| word.split_once('/').ok_or_else(|| usage(format!("{word:?} names no kind"))));
+            pairs.collect::<Result<_>>()?
+        } else if names.is_empty() {
+            return Err(usage("no name is given".to_owned()));
+        } else {
+            names.iter().map(|name| (kind.as_str(), name.as_str())).collect()
+        };
+        let mut objects = Vec::new();
+        for (kind, name) in named {
+            let kind = named_kind(kind).map_err(|error| usage(error.to_string()))?;
+            objects.push((kind, common.namespace.key(kind, name)?));
+        }
+        objects.iter().try_for_each(|(kind, key)| common.print(&client.delete(*kind, key, common.dry_run)?))
     }
 }
 

@@ -1,20 +1,23 @@
 use clap::Args;
 use serde_json::Value;
 use usher_api::Client;
-use usher_engine::model::Kind;
-use usher_manifests::{parse_kind, plural};
+use usher_engine::model::{Kind, Span};
+use usher_manifests::{format_time, near_miss, parse_time, plural};
 use usher_replay::At;
 use usher_replay::query::{ListQuery, PAGE_LIMIT, WorkloadQuery};
-use usher_replay::view::{QuotaView, RanksView, WorkloadView};
+use usher_replay::view::{QuotaView, RanksView, WorkloadState, WorkloadView};
 
 use crate::error::{Error, Result};
 use crate::output::{Output, Screen, note};
-use crate::source::{Moment, Namespace, Source, all_pages};
+use crate::source::{Moment, Namespace, Source, all_pages, named_kind};
 use crate::tables;
+
+/// A log that has been still for longer is taken for a recording, whose ages stand still too.
+const LIVE_WITHIN: Span = Span(24 * 60 * 60 * 1000);
 
 #[derive(Args)]
 pub(crate) struct Get {
-    /// workloads, quotas, ranks, head, or a kind such as clusterqueues or nodes
+    /// workloads, quotas, ranks, head, or a kind such as clusterqueues or nodes; or KIND/NAME
     kind: String,
     #[arg(value_name = "NAME")]
     name: Option<String>,
@@ -38,13 +41,14 @@ pub(crate) struct Get {
 }
 
 impl Get {
-    pub(crate) fn run(self) -> Result {
+    pub(crate) fn run(mut self) -> Result {
+        if let Some((kind, name)) = self.kind.split_once('/').filter(|_| self.name.is_none()) {
+            (self.kind, self.name) = (kind.to_owned(), Some(name.to_owned()));
+        }
         let word = self.kind.to_lowercase();
         let kind = match word.as_str() {
             "head" | "ranks" | "quota" | "quotas" => None,
-            _ => {
-                Some(parse_kind(&word).map_err(|error| Error::usage(error, "jobs of any kind are under `workloads`"))?)
-            }
+            _ => Some(named_kind(&word).map_err(|error| Error::usage(error, "write `usher get KIND [NAME]`"))?),
         };
         if kind != Some(Kind::Workload) && (self.state.is_some() || self.queue.is_some()) {
             return Err(Error::usage("--state and --queue filter only workloads", "leave them out"));
@@ -63,8 +67,8 @@ impl Get {
 
     fn workloads(&self, client: &Client) -> Result {
         let show = |screen: &mut Screen, workloads: &[WorkloadView], at: u64| {
-            self.list(screen, client, (workloads.len(), "workloads", at), |screen, now| {
-                tables::workloads(screen, workloads, now)
+            self.list(screen, client, (workloads.len(), "workloads", at), |screen, time| {
+                tables::workloads(screen, workloads, &self.present(time))
             })
         };
         if let Some(name) = &self.name {
@@ -78,7 +82,36 @@ impl Get {
         let page = all_pages(self.moment.at, |cursor, at| {
             Ok(client.workloads(&WorkloadQuery { cursor, ..query.clone() }, at)?)
         })?;
+        if let Some(queue) = self.queue.as_ref().filter(|_| page.items.is_empty()) {
+            self.warn_if_unknown(client, queue)?;
+        }
         self.output.print(&page, |screen, page| show(screen, &page.items, page.at))
+    }
+
+    /// What ages count up to, given the time of the record that was read.
+    fn present(&self, time: &str) -> String {
+        let now = usher_api::now();
+        let is_recent = parse_time(time).is_ok_and(|time| time <= now && now.since(time) <= LIVE_WITHIN);
+        if is_recent && self.source.is_server() && self.moment.at.is_none() {
+            format_time(now)
+        } else {
+            time.to_owned()
+        }
+    }
+
+    fn warn_if_unknown(&self, client: &Client, queue: &str) -> Result {
+        let shared = all_pages(self.moment.at, |cursor, at| Ok(client.quotas(&self.query(cursor), at)?))?;
+        let local =
+            all_pages(self.moment.at, |cursor, at| Ok(client.objects(Kind::LocalQueue, &self.query(cursor), at)?))?;
+        let shared = shared.items.iter().filter(|quota| quota.kind != "Cohort").map(|quota| quota.name.as_str());
+        let known: Vec<&str> =
+            shared.chain(local.items.iter().filter_map(|object| object["metadata"]["name"].as_str())).collect();
+        if !known.contains(&queue) {
+            let listed = "`usher get localqueues` and `usher get quotas` list the queues".to_owned();
+            let advice = near_miss(queue, known).map_or(listed, |near| format!("did you mean {near}?"));
+            note("warning", format!("there is no queue {queue}; {advice}"));
+        }
+        Ok(())
     }
 
     fn objects(&self, client: &Client, kind: Kind) -> Result {
@@ -102,7 +135,7 @@ impl Get {
         page.items.retain(|quota: &QuotaView| self.name.as_ref().is_none_or(|name| *name == quota.name));
         self.output.print(&page, |screen, page| {
             self.list(screen, client, (page.items.len(), "queues", page.at), |screen, _| {
-                tables::quotas(screen, "", &page.items, true)
+                tables::quotas(screen, "", &page.items, self.name.is_none())
             })
         })
     }
@@ -112,11 +145,16 @@ impl Get {
             .name
             .as_ref()
             .ok_or_else(|| Error::usage("ranks are those of one workload", "write `usher get ranks NS/NAME`"))?;
-        let ranks = client.ranks(&self.namespace.workload(name)?, self.moment.at)?;
-        self.output.print(&ranks, |screen, ranks| {
+        let key = self.namespace.workload(name)?;
+        self.output.print(&client.ranks(&key, self.moment.at)?, |screen, ranks| {
             self.list(screen, client, (ranks.pod_sets.len(), "placed pods", ranks.at), |screen, _| {
                 rank_table(screen, ranks)
-            })
+            })?;
+            if ranks.pod_sets.is_empty() {
+                screen.line(unplaced(&client.workload(&key, self.moment.at)?))
+            } else {
+                Ok(())
+            }
         })
     }
 
@@ -139,10 +177,23 @@ impl Get {
     ) -> Result {
         let time = client.head(Some(At::Record(at)))?.time.unwrap_or_default();
         if self.moment.at.is_some() {
-            screen.line(format!("At record {at}, {time}:"))?;
+            screen.line(if at == 0 {
+                "Before the first record:".to_owned()
+            } else {
+                format!("At record {at}, {time}:")
+            })?;
         }
         if count == 0 { screen.line(format!("There are no {what}.")) } else { table(screen, &time) }
     }
+}
+
+fn unplaced(workload: &WorkloadView) -> String {
+    let why = match workload.state {
+        WorkloadState::Admitted => ", by quota alone: usher picks nodes only in a flavor with a topology",
+        WorkloadState::QuotaReserved => ", and waits for its admission checks",
+        _ => "",
+    };
+    format!("{}{why}.", tables::standing(workload))
 }
 
 fn rank_table(screen: &mut Screen, ranks: &RanksView) -> Result {

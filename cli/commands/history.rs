@@ -1,13 +1,13 @@
 use clap::Args;
 use usher_engine::model::Kind;
-use usher_manifests::{format_amount, parse_kind};
+use usher_manifests::format_amount;
 use usher_replay::At;
 use usher_replay::history::{HistoryQuery, Moment as Point, ObjectHistory, QueueSeries, ResourceSeries, Usage};
 
 use crate::error::{Error, Result};
 use crate::narrative::{self, clock, day};
 use crate::output::{Format, Output, Screen};
-use crate::source::{Moment, Namespace, Source, position};
+use crate::source::{Moment, Namespace, Source, named_kind, position};
 
 /// Few enough rows for one screen.
 const POINTS_IN_A_TABLE: usize = 24;
@@ -43,7 +43,7 @@ pub(crate) struct History {
 
 impl History {
     pub(crate) fn run(self) -> Result {
-        let kind = self.kind.as_deref().map_or(Ok(Kind::Workload), parse_kind);
+        let kind = self.kind.as_deref().map_or(Ok(Kind::Workload), named_kind);
         let kind = kind.map_err(|error| Error::usage(error, "write `usher history [KIND] NAME`"))?;
         let query = HistoryQuery {
             at: self.moment.at.map(|at| at.to_string()),

@@ -55,10 +55,13 @@ impl Log {
             return self.output.print(&Page { items, next: None, at }, |_, _| Ok(()));
         }
         let mut screen = Screen::new();
-        if self.output.output == Format::Table {
-            screen.line(row("RECORD", "TIME", "SENDER", "WHAT"))?;
-        }
-        let mut seen = self.each(&client, self.after, |record| self.show(&mut screen, &record))?;
+        // It waits for the first answer, which may be an error.
+        let mut header = (self.output.output == Format::Table).then(|| row("RECORD", "TIME", "SENDER", "WHAT"));
+        let mut seen = self.each(&client, self.after, |record| {
+            header.take().map_or(Ok(()), |header| screen.line(header))?;
+            self.show(&mut screen, &record)
+        })?;
+        header.map_or(Ok(()), |header| screen.line(header))?;
         screen.flush()?;
         if self.follow {
             // The stream says when there is news, and the query, which knows the filters, says what.

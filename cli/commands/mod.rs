@@ -39,6 +39,7 @@ pub(crate) enum Command {
     /// List workloads, quotas, ranks, or objects of any kind
     Get(get::Get),
     /// Explain why a workload runs, waits or was evicted, and what would admit it
+    #[command(visible_alias = "describe")]
     Why(why::Why),
     /// Delete objects or workloads
     Delete(apply::Delete),

@@ -56,11 +56,13 @@ enum What {
     Check {
         #[command(flatten)]
         target: Target,
+        /// The name of an AdmissionCheck
+        #[arg(help_heading = None)]
         check: String,
-        #[arg(value_enum, ignore_case = true, default_value = "ready")]
+        #[arg(value_enum, ignore_case = true, default_value = "ready", help_heading = None)]
         state: Answer,
         /// With `retry`, how long it waits before it queues again
-        #[arg(long, value_name = "DURATION")]
+        #[arg(long, value_name = "DURATION", help_heading = None)]
         retry_after: Option<String>,
     },
 }
@@ -75,7 +77,13 @@ enum Answer {
 impl Target {
     pub(super) fn tell(&self, send: impl FnOnce(&Client, &Key, &Guard) -> Result<WorkloadView, ClientError>) -> Result {
         let guard = Guard { uid: self.uid.clone(), attempt: self.attempt };
-        let workload = send(&self.connection.client()?, &self.namespace.workload(&self.workload)?, &guard)?;
+        let (client, key) = (self.connection.client()?, self.namespace.workload(&self.workload)?);
+        let is_unknown = |error: &ClientError| error.problem().is_some_and(|problem| problem.status == 404);
+        let workload = send(&client, &key, &guard).map_err(|error| {
+            // A read of an unknown name suggests the nearest ones.
+            let read = is_unknown(&error).then(|| client.workload(&key, None).err()).flatten();
+            read.filter(|read| is_unknown(read) && read.hint().is_some()).unwrap_or(error)
+        })?;
         self.output.print(&workload, |screen, workload| screen.line(standing(workload)))
     }
 

@@ -17,7 +17,7 @@ use crate::progress;
 
 #[derive(Args)]
 pub(crate) struct Simulate {
-    /// Manifests, a directory of them, a timeline, or - for standard input
+    /// Manifests, timelines, a directory of them, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     /// When the clock starts [default: the first line, or the manifests' newest timestamp]
@@ -95,7 +95,7 @@ impl Simulate {
     fn simulate(&self, log: &mut dyn Append) -> Result<Simulation> {
         let mut names = Names::new(0);
         let (mut manifests, mut timelines) = (Reader::new(&mut names), Vec::new());
-        for path in input::paths(&self.files)? {
+        for path in input::paths_with_timelines(&self.files)? {
             let mut input = Input::open(&path)?;
             if input.is_timeline()? {
                 timelines.push(input);

@@ -20,7 +20,7 @@ pub(crate) struct Submit {
     #[arg(short, long, visible_alias = "requests", value_name = "RESOURCE=QUANTITY", value_delimiter = ',', value_parser = pair, required = true)]
     request: Vec<(String, String)>,
     /// How many pods, admitted all or nothing
-    #[arg(short, long, default_value_t = 1)]
+    #[arg(short, long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     count: u32,
     /// The fewest pods that it may start with
     #[arg(long, value_name = "COUNT")]

@@ -17,13 +17,14 @@ mod tree;
 mod vocabulary;
 
 pub use names::Names;
+pub use read::is_job_kind;
 pub use reader::{Reader, manifest_files};
 pub use render::{render_object, render_workload};
 pub use report::{Batch, Error, Item, Location, Notice, Skipped};
 pub use submission::{Submission, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest};
 pub use text::{
-    ParseError, format_amount, format_quantity, format_span, format_time, parse_key, parse_kind, parse_quantity,
-    parse_span, parse_time, plural,
+    ParseError, format_amount, format_quantity, format_span, format_time, near_miss, parse_key, parse_kind,
+    parse_quantity, parse_span, parse_time, plural,
 };
 pub use timeline::{Step, Timeline, is_timeline, timeline_line};
 

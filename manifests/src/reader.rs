@@ -109,7 +109,12 @@ fn name_of(path: &Path) -> Arc<str> {
 
 /// The file itself, or a directory's `.yaml`, `.yml` and `.json` files in name order.
 pub fn manifest_files(path: &Path) -> Result<Vec<PathBuf>> {
-    files_at(path).map_err(|cause| unreadable(&name_of(path), &cause))
+    let files = files_at(path).map_err(|cause| unreadable(&name_of(path), &cause))?;
+    if files.is_empty() {
+        let error = Error::new(Location::new(&name_of(path), 0), "the directory has no .yaml, .yml or .json file");
+        return Err(error.with_hint("subdirectories are not read; name each of them, as with -f DIR/*/"));
+    }
+    Ok(files)
 }
 
 fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
@@ -119,7 +124,7 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| is_manifest(file) && !file.is_dir());
     files.sort();
-    if files.is_empty() { Err(io::Error::other("the directory has no .yaml, .yml or .json file")) } else { Ok(files) }
+    Ok(files)
 }
 
 /// Editors and macOS leave hidden files such as `._queues.yaml` beside the real ones.

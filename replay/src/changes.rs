@@ -29,7 +29,7 @@ impl Rejection {
             Problem::AlreadyFinished => "delete it first, or use another name",
             Problem::NameTaken(_) => "delete the other one first, or use another name",
             Problem::OtherUid(_) => "this is another workload of the same name; to replace it, delete it first",
-            Problem::OtherAttempt(_) => "it has been admitted again since; read it afresh",
+            Problem::OtherAttempt(_) => "the attempt that was named is not its present one; read it afresh",
             Problem::FrozenWhileRunning(_) => {
                 "change only counts and priority, or deactivate it and wait until it has stopped"
             }

@@ -13,7 +13,14 @@ pub enum Error {
     #[error(transparent)]
     Rejected(#[from] Box<Rejection>),
     #[error("there is no {kind} {key} at record {at}")]
-    NotFound { kind: Kind, key: Key, at: Seq, near: Vec<Key> },
+    NotFound {
+        kind: Kind,
+        key: Key,
+        at: Seq,
+        near: Vec<Key>,
+        /// An earlier record at which it did exist.
+        existed_at: Option<Seq>,
+    },
     /// A parameter of the question is malformed or makes no sense.
     #[error("{field}: {problem}")]
     Invalid { field: &'static str, problem: String, hint: String },
@@ -28,6 +35,9 @@ impl Error {
             Error::Store(error) => Some(error.hint().to_owned()),
             Error::Manifest(error) => error.hint().map(str::to_owned),
             Error::Rejected(rejection) => Some(rejection.hint().to_owned()),
+            Error::NotFound { key, existed_at: Some(seq), .. } => {
+                Some(format!("it has been deleted; see `usher history {key}`, or ask with `--at {seq}`"))
+            }
             Error::NotFound { near, .. } if near.is_empty() => None,
             Error::NotFound { near, .. } => {
                 Some(format!("did you mean {}?", near.iter().map(Key::to_string).collect::<Vec<_>>().join(" or ")))
@@ -61,6 +71,7 @@ impl Error {
             kind,
             key: key.clone(),
             at,
+            existed_at: None,
             near: near.into_iter().take(SUGGESTIONS).map(|(_, key)| key).collect(),
         }
     }

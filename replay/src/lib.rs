@@ -11,6 +11,7 @@ pub mod whatif;
 pub mod why;
 
 mod at;
+mod causes;
 mod changes;
 mod error;
 mod lookup;

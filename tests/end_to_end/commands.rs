@@ -12,6 +12,11 @@ fn reading_the_demo() {
         "get workloads",
         "get workloads --state Evicting --at 2026-03-02T10:00:10Z",
         "get quotas",
+        "get quotas research",
+        "get jobs -n pretrain -o wide",
+        "get workload/sweep-4 -n research",
+        "get workloads -q reserch",
+        "get ranks research/sweep-4",
         "get ranks pretrain/lm-70b",
         "get node a-r2-n2",
         "get resourceflavors",
@@ -32,6 +37,10 @@ fn writing_to_a_server() {
         "apply -f job.yaml",
         "submit huge -q speech -r nvidia.com/gpu=17",
         "submit lost -q nowhere -r cpu=1",
+        "submit slip -q visoin -r cpu=1",
+        "submit short -q vision -r gpu=1",
+        "submit short -q vision -r gpu=2",
+        "get ranks segment",
         "submit listen -q speech -r nvidia.com/gpu=8",
         "report stopped segment",
         "wait listen",
@@ -40,6 +49,8 @@ fn writing_to_a_server() {
         "activate segment",
         "wait huge --timeout 1ms",
         "delete workload huge lost",
+        "delete workload/slip job/short",
+        "describe workload slip",
         "delete -f job.yaml",
     ]));
 }
@@ -51,11 +62,21 @@ fn mistakes() {
     let queues = std::fs::read_to_string(usher.path("queues.yaml")).unwrap();
     usher.write("misspelt.yaml", &queues.replacen("cohortName", "cohortname", 1));
     usher.write("negative.yaml", &queues.replacen("nominalQuota: ", "nominalQuota: -", 1));
+    usher.write("listed.yaml", &usher.ok("get workloads -o yaml"));
+    std::fs::create_dir_all(usher.path("teams/vision")).unwrap();
     let head = usher.ok("get head");
     assert_snapshot!(usher.transcript(&[
         "apply -f misspelt.yaml",
         "apply -f negative.yaml",
         "apply -f incident/morning.jsonl",
+        "apply -f listed.yaml",
+        "apply -f teams",
+        "submit research/w -q gpu -r cpu=1 -c 0",
+        "finish research/difusion",
+        "finish research/diffusion --attempt 7",
+        "get quotas --at 2026-03-02T08:00:00Z",
+        "log --kind job",
+        "describe cq research",
         "submit research/w -q gpu -r cpu=lots",
         "get workload research/moe-prob",
         "get workloads --at 100000",
@@ -70,9 +91,7 @@ fn mistakes() {
 
 #[test]
 fn a_simulation() {
-    assert_snapshot!(
-        Usher::new().transcript(&["simulate -f incident incident/morning.jsonl --data data", "verify --data data"])
-    );
+    assert_snapshot!(Usher::new().transcript(&["simulate -f incident --data data", "verify --data data"]));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! The binary, as its users run it.
 
 mod commands;
+mod history;
 mod manual;
 mod server;
 mod simulation;
 mod usher;
+mod why;

@@ -71,3 +71,35 @@ fn a_victim_that_is_never_reported_stopped_loses_its_quota_when_its_grace_ends()
     assert_eq!(usher.json("get workload borrower")["lastEviction"]["by"], "default/lender");
     assert_eq!(usher.json("verify")["verified"], true);
 }
+
+#[test]
+fn ages_go_on_while_a_server_is_idle() {
+    let mut usher = Usher::new();
+    usher.start("serve --data data -f queues.yaml job.yaml");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!(!usher.ok("get workloads").contains(" 0s "));
+}
+
+#[test]
+fn a_volcano_job_is_told_that_there_are_no_nodes() {
+    let mut usher = Usher::new();
+    usher.start("serve");
+    let pod = json!({"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": 1}}}]}});
+    let job = json!({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "gang"},
+        "spec": {"tasks": [{"name": "worker", "replicas": 2, "template": pod}]}});
+    usher.post("/v1/apply", &job.to_string());
+    assert_eq!(usher.json("why gang")["current"]["blockers"][0]["reason"], "NoNodes");
+    assert!(usher.json("get job/gang")["waiting"]["message"].as_str().unwrap().contains("there are no Nodes"));
+}
+
+#[test]
+fn yaml_that_curl_joined_into_one_line_is_refused_with_the_right_flag() {
+    let mut usher = Usher::new();
+    usher.start("serve");
+    for body in ["# A comment.apiVersion: v1kind: Namespace", "apiVersion: v1kind: Namespace"] {
+        let request = ureq::post(format!("{}/v1/apply", usher.url())).config().http_status_as_error(false).build();
+        let mut response = request.content_type("application/x-www-form-urlencoded").send(body).unwrap();
+        assert_eq!(response.status(), 400);
+        assert!(response.body_mut().read_to_string().unwrap().contains("--data-binary"));
+    }
+}

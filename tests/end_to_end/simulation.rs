@@ -5,13 +5,14 @@ use usher_store::{Append, DataDir, History, Options, Reader, Writer};
 
 use crate::usher::Usher;
 
-const MORNING: &str = "simulate -f incident incident/morning.jsonl";
+const MORNING: &str = "simulate -f incident";
 
 #[test]
 fn equal_input_gives_an_equal_log_that_verifies() {
     let usher = Usher::new();
     let stored = usher.json(&format!("{MORNING} --data data"));
     assert_eq!(stored, usher.json(MORNING));
+    assert_eq!(stored, usher.json(&format!("{MORNING} ./incident/morning.jsonl")));
     assert_ne!(stored["head"], usher.json(&format!("{MORNING} --evictions grace"))["head"]);
     let verification = usher.json("verify --data data");
     assert_eq!((&verification["head"], &verification["cycles"]), (&stored["head"], &stored["cycles"]));

@@ -29,6 +29,13 @@ impl Usher {
         usher
     }
 
+    /// With the incident, as the demo has it, in the data directory `log`.
+    pub(crate) fn after_the_morning() -> Usher {
+        let usher = Usher::new();
+        usher.ok("simulate -f incident/queues.yaml incident --until 2026-03-02T10:30:00Z --evictions grace --data log");
+        usher
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
@@ -115,7 +122,7 @@ impl Usher {
         (response.status().as_u16(), response.body_mut().read_json().unwrap())
     }
 
-    fn url(&self) -> &str {
+    pub(crate) fn url(&self) -> &str {
         &self.server.as_ref().expect("a server is running").1
     }
 

@@ -19,7 +19,7 @@ pub(super) fn routes() -> Routes {
 async fn head(call: Call<Position>) -> Reply<HeadView> {
     let point = match (call.app.writer(), call.query.at) {
         (Ok(writer), None) => writer.ready()?.1,
-        (_, at) => call.app.replay(move |past| past.locate(at, now())).await?,
+        (_, at) => call.app.replay(move |past| past.resolve(at, now())).await?,
     };
     Ok(Json(HeadView::of(point)))
 }

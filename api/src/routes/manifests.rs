@@ -17,6 +17,7 @@ use crate::{Problem, Role};
 /// What messages call a body that has no name.
 pub(super) const BODY: &str = "request";
 const NAME_CHARACTERS: usize = 512;
+const KEEP_LINES: &str = "curl -d drops line breaks; use --data-binary @FILE";
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(apply)).routes(routes!(delete))
@@ -68,6 +69,7 @@ async fn read_and_write(mut call: Call<ApplyOptions>, deleting: bool) -> Reply<R
     let files = files(&mut call, file).await?;
     let idempotency = call.idempotency(files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]))?;
     let mut names = names(idempotency.as_ref());
+    let is_flattened = is_flattened(call.header(CONTENT_TYPE), &files);
     let batch = call.app.parse(move || {
         let reader = Reader::new(&mut names).in_namespace(namespace.as_deref().unwrap_or("default"));
         let reader = reader.map_err(|cause| Problem::in_field("namespace", cause))?;
@@ -75,7 +77,20 @@ async fn read_and_write(mut call: Call<ApplyOptions>, deleting: bool) -> Reply<R
         files.into_iter().try_for_each(|(name, bytes)| reader.read(&name, &*bytes))?;
         Ok(reader.finish()?)
     });
-    call.write_batch(batch.await?, Manner { dry_run, adopt, idempotency }).await.map(Json)
+    let batch = match batch.await {
+        Err(problem) if is_flattened => Err(problem.with_hint(KEEP_LINES)),
+        Ok(batch) if is_flattened && batch.items.is_empty() && batch.skipped.is_empty() => {
+            Err(Problem::invalid("the body is one line, and holds no object").with_hint(KEEP_LINES))
+        }
+        batch => batch,
+    };
+    call.write_batch(batch?, Manner { dry_run, adopt, idempotency }).await.map(Json)
+}
+
+/// Whether this looks like YAML that `curl -d` has joined into one line. JSON comes to no harm from that.
+fn is_flattened(content_type: Option<&str>, files: &[(String, Bytes)]) -> bool {
+    let is_one_line_of_yaml = |body: &[u8]| !body.contains(&b'\n') && !body.trim_ascii_start().starts_with(b"{");
+    content_type == Some("application/x-www-form-urlencoded") && files.iter().all(|(_, body)| is_one_line_of_yaml(body))
 }
 
 /// Each file's name and bytes.

@@ -20,7 +20,7 @@ async fn why_workload(call: Call<Explanation>) -> Reply<Why> {
     let (key, scope, at) = (call.key()?, call.caller.scope(), call.query.at);
     let fixes = if call.query.fixes == Some(false) { Fixes::Skip } else { Fixes::Prove };
     let answer = call.app.replay(move |past| {
-        let state = past.state_at(past.locate(at, now())?.seq())?;
+        let state = past.state_at(past.resolve(at, now())?.seq())?;
         why::why(past, &state, &key, fixes, &scope)
     });
     answer.await.map(Json)

@@ -78,7 +78,7 @@ fn is_no_edit(state: &State, changes: &[Change]) -> Result<(), Problem> {
     match state.workload(&new.key).map(|live| live.workload()) {
         Some(old) if old.spec != new.spec || old.labels != new.labels => {
             Err(Problem::new(StatusCode::CONFLICT, "it exists already, with another spec")
-                .with_hint("use another name, delete it first, or change it with PUT or /v1/apply")
+                .with_hint("use another name, delete it first, or apply a manifest to change it")
                 .about(format!("Workload {}", new.key)))
         }
         _ => Ok(()),

@@ -69,6 +69,13 @@ pub(crate) fn type_of(kind: Kind) -> (&'static str, &'static str) {
     (of_type.versions[0], of_type.kind)
 }
 
+/// Whether `text` is a kind of job, which usher keeps as workloads, as kubectl's users type it.
+pub fn is_job_kind(text: &str) -> bool {
+    let word = text.split('.').next().unwrap_or_default().to_lowercase();
+    let mut names = jobs::KINDS.iter().map(|job| job.kind).chain([VOLCANO_JOB, "vcjob", "vj", "deploy", "sts", "lws"]);
+    names.any(|name| name.eq_ignore_ascii_case(&word) || format!("{name}s").eq_ignore_ascii_case(&word))
+}
+
 /// The type and the bare version, or `None` for a kind that is skipped. What looks like a slip is an error.
 pub(super) fn find<'v>(root: Field<'_>, api_version: &'v str, kind: &str) -> Result<Option<(Type, &'v str)>> {
     if kind.is_empty() || api_version.is_empty() {
@@ -147,7 +154,9 @@ fn untyped(root: Field<'_>, key: &'static str) -> crate::Error {
         return slip.error("unknown field").with_hint(format!("did you mean \"{key}\"?"));
     }
     let error = root.get(key).error("is required");
-    if root.get("at").is_present() {
+    if root.get("items").is_present() && root.get("at").is_present() || root.get("podSets").is_present() {
+        error.with_hint("workloads and lists as usher get prints them are not manifests; apply the original files")
+    } else if root.get("at").is_present() {
         error.with_hint("this looks like a timeline, which usher simulate reads, one JSON object to a line")
     } else {
         error

@@ -17,6 +17,7 @@ pub(crate) mod workload;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+pub use kinds::is_job_kind;
 pub(crate) use kinds::type_of;
 use kinds::{Form, Type};
 use source::Source;

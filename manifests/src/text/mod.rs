@@ -51,7 +51,7 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 /// The word that `text` is a slip of the fingers away from, in any case.
-pub(crate) fn near_miss<'w>(text: &str, words: impl IntoIterator<Item = &'w str>) -> Option<&'w str> {
+pub fn near_miss<'w>(text: &str, words: impl IntoIterator<Item = &'w str>) -> Option<&'w str> {
     closest(text, words, |word| if word.len() <= 6 { 1 } else { 2 })
 }
 

@@ -114,7 +114,7 @@ pub fn diff(past: &Past, query: &DiffQuery, now: Timestamp, scope: &Scope) -> Re
         Some(from) => past.locate(Some(from), now)?,
         None => past.history().first()?,
     };
-    let to = past.locate(position(query.to.as_deref())?, now)?;
+    let to = past.resolve(position(query.to.as_deref())?, now)?;
     let (old, new) = (past.state_at(from.seq())?, past.state_at(to.seq())?);
     let mut diff = Diff { from: Moment::of(from.position), to: Moment::of(to.position), ..Diff::default() };
     let sides = Sides { past, states: [&old, &new], scope };

@@ -65,7 +65,7 @@ pub fn history(
     scope: &Scope,
 ) -> Result<ObjectHistory> {
     let limit = bounded("limit", query.limit, DEFAULT_EVENTS, PAGE_LIMIT)?;
-    let at = past.locate(position(query.at.as_deref())?, now)?;
+    let at = past.resolve(position(query.at.as_deref())?, now)?;
     let until = at.seq().to_string();
     let after = super::Window::of(past, query.from.as_deref(), Some(&until), now)?.start.seq();
     let state = past.state_at(at.seq())?;

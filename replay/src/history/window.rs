@@ -39,7 +39,7 @@ pub(crate) struct Window {
 impl Window {
     /// Includes the records at `from` and at `to`, and the rest of their requests.
     pub(crate) fn of(past: &Past, from: Option<&str>, to: Option<&str>, now: Timestamp) -> Result<Window> {
-        let (history, end) = (past.history(), past.locate(position(to)?, now)?.seq());
+        let (history, end) = (past.history(), past.resolve(position(to)?, now)?.seq());
         let first = history.first()?.seq();
         let from = position(from)?.map(|from| from.target(now));
         let start = from.map_or(Ok(first), |from| before(history, from))?.max(first);

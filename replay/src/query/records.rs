@@ -30,7 +30,7 @@ pub struct LogQuery {
 /// `now` is what `ago:` counts back from.
 pub fn records(past: &Past, query: &LogQuery, now: Timestamp, scope: &Scope) -> Result<Page<RecordView>> {
     let position = |text: &Option<String>| text.as_deref().map(str::parse::<At>).transpose();
-    let until = past.locate(position(&query.to)?, now)?.seq();
+    let until = past.resolve(position(&query.to)?, now)?.seq();
     let before_from = match position(&query.from)?.map(|from| from.target(now)) {
         Some(Target::Time(time)) => {
             past.history().locate(Target::Time(Timestamp(time.0.saturating_sub(1)))).map(|point| point.seq())

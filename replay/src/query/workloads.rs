@@ -5,8 +5,8 @@ use usher_engine::model::{Finished, Key, Kind, Name, Workload};
 use usher_engine::{Live, State};
 
 use super::{cursor_key, fill, page_size};
-use crate::view::{Page, RanksView, WorkloadState, WorkloadView};
-use crate::{Error, Lookup, Result, Scope, words};
+use crate::view::{Page, RanksView, Waiting, WorkloadState, WorkloadView};
+use crate::{Error, Lookup, Result, Scope, causes, words};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WorkloadQuery {
@@ -27,15 +27,10 @@ pub(crate) enum Found<'a> {
 }
 
 pub fn workload(state: &State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Result<WorkloadView> {
-    let mut view = find(state, lookup, key, scope)?.view(state, scope);
-    if let Some((waiting, never)) = view.waiting.as_mut().and_then(|waiting| Some((waiting, state.never_fits(key)?))) {
-        let (code, message) = words::wait_reason(never.reason);
-        waiting.never_fits = true;
-        // A queue that is not yet complete, such as one that lacks its flavor, is the better thing to hear of.
-        if waiting.reason != "ClusterQueueInactive" && waiting.reason != "NamespaceNotSelected" {
-            (waiting.reason, waiting.message) =
-                (code.to_owned(), format!("it can never fit as things are configured: {message}"));
-        }
+    let found = find(state, lookup, key, scope)?;
+    let mut view = found.view(state, scope);
+    if let (Some(waiting), Found::Live(live)) = (&mut view.waiting, found) {
+        detail(state, live, waiting);
     }
     Ok(WorkloadView { at: Some(state.position().seq), ..view })
 }
@@ -138,6 +133,23 @@ impl Found<'_> {
             Found::Live(live) => live.cluster_queue(),
             Found::Finished(finished) => finished.status.reservation.as_ref().map(|held| &held.admission.cluster_queue),
         }
+    }
+}
+
+/// What would cost too much for each workload of a list.
+fn detail(state: &State, live: Live, waiting: &mut Waiting) {
+    let workload = live.workload();
+    if let Some(why) = live.sidelined() {
+        waiting.message = causes::sidelined(state, &workload.key, why).1;
+    }
+    let Some(never) = state.never_fits(&workload.key) else { return };
+    waiting.never_fits = true;
+    // A queue that is not yet complete, such as one that lacks its flavor, is the better thing to hear of.
+    if waiting.reason != "ClusterQueueInactive" && waiting.reason != "NamespaceNotSelected" {
+        let (code, message) = words::wait_reason(never.reason);
+        let cause = live.cluster_queue().and_then(|queue| causes::never_fits(state, workload, queue, never.reason));
+        waiting.reason = code.to_owned();
+        waiting.message = format!("it can never fit as things are configured: {}", cause.unwrap_or(message));
     }
 }
 

@@ -42,6 +42,7 @@ pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scop
     let overrides = Overrides::of(request, &fork, scope)?;
     let script = Script::read(past, window, &dropped, scope)?;
 
+    let told = overrides.told(&fork, &script, &dropped);
     let changed = Variant { dropped, overrides: overrides.items };
     let runs = run::both(&fork, &script, &changed, cycles)?;
     let mut differences = compare::differences(&runs, scope);
@@ -52,7 +53,7 @@ pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scop
         at: Moment::of(window.start.position),
         to: Moment::of(window.end.position),
         until: format_time(compare::horizon(&runs)),
-        changes: script.dropped.iter().cloned().chain(overrides.told).collect(),
+        changes: script.dropped.iter().cloned().chain(told).collect(),
         counts,
         workloads: differences,
         total,
@@ -70,12 +71,12 @@ pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scop
 /// The records to rerun, and whether [`RECORD_LIMIT`] cut them short.
 fn window(past: &Past, request: &WhatIfRequest, dropped: &BTreeSet<Seq>, now: Timestamp) -> Result<(Window, bool)> {
     let history = past.history();
-    let end = past.locate(position(request.to.as_deref())?, now)?.seq();
+    let end = past.resolve(position(request.to.as_deref())?, now)?.seq();
     for &seq in dropped.first().into_iter().chain(dropped.last()) {
         history.record(seq)?;
     }
     let fork = match position(request.at.as_deref())? {
-        Some(at) => past.locate(Some(at), now)?.seq(),
+        Some(at) => past.resolve(Some(at), now)?.seq(),
         None => dropped.first().map_or(end, |first| first - 1),
     };
     if fork > end {

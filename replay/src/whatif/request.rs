@@ -1,14 +1,16 @@
 //! What is asked, and the changes that it comes to at the fork.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use usher_engine::State;
-use usher_engine::model::{Amount, Change, Key, Kind, Object, Quota, ResourceGroup, Spec};
+use usher_engine::model::{Amount, Change, Input, Key, Kind, Object, Quota, ResourceGroup, Seq, Spec};
 use usher_manifests::{Item, Names, Reader, parse_quantity, render_object};
 use utoipa::ToSchema;
 
+use super::Script;
 use crate::history::{edit, object_changes};
 use crate::{Error, Result, Scope};
 
@@ -56,8 +58,6 @@ pub struct QuotaEdit {
 #[derive(Default)]
 pub(super) struct Overrides {
     pub(super) items: Vec<Item>,
-    /// What each does to the state at the fork.
-    pub(super) told: Vec<String>,
     pub(super) notices: Vec<String>,
 }
 
@@ -82,8 +82,21 @@ impl Overrides {
                 return Err(Error::invalid("apply", problem, "leave it out"));
             }
         }
-        overrides.told = overrides.items.iter().filter_map(|item| tell(&item.change, fork)).collect();
         Ok(overrides)
+    }
+
+    /// What each does to the state at the fork, or else which later records it overrules.
+    pub(super) fn told(&self, fork: &State, script: &Script, dropped: &BTreeSet<Seq>) -> Vec<String> {
+        let mut edits: BTreeMap<(Kind, &Key), Vec<Seq>> = BTreeMap::new();
+        for line in script.requests.iter().flat_map(|request| &request.lines) {
+            if let Input::Apply(object) = &line.input
+                && !dropped.contains(&line.seq)
+            {
+                edits.entry((object.kind(), &object.key)).or_default().push(line.seq);
+            }
+        }
+        let later = |change| written(change).and_then(|object| edits.get(&object)).map_or(&[][..], Vec::as_slice);
+        self.items.iter().filter_map(|item| tell(&item.change, fork, later(&item.change))).collect()
     }
 
     fn read(&mut self, name: &str, text: &str, fork: &State) -> Result<()> {
@@ -107,10 +120,16 @@ pub(super) fn written(change: &Change) -> Option<(Kind, &Key)> {
     }
 }
 
-fn tell(change: &Change, fork: &State) -> Option<String> {
+fn tell(change: &Change, fork: &State, later_edits: &[Seq]) -> Option<String> {
     let (kind, key) = written(change)?;
     let what = match (change, fork.object(kind, key)) {
-        (Change::Apply(new), Some(old)) if **old == *new => "stays as it is".to_owned(),
+        (Change::Apply(new), Some(old)) if **old == *new => match later_edits {
+            [] => "has that spec already".to_owned(),
+            [only] => format!("keeps its spec: record {only}, which edits it, is ignored"),
+            [first, ..] => {
+                format!("keeps its spec: the {} records that edit it, from {first} on, are ignored", later_edits.len())
+            }
+        },
         (Change::Apply(new), Some(old)) => format!("is edited: {}", edit(&object_changes(old, new))),
         (Change::Apply(_), None) => "is created".to_owned(),
         _ if fork.workload(key).is_some() => "is replaced".to_owned(),

@@ -39,7 +39,7 @@ pub(super) fn estimate(state: &State, key: &Key) -> Result<Option<StartEstimate>
     let start = simulator.state().position().time;
     let (time, after) = (format_time(start), phrases::duration(start.since(now)));
     let mut assumptions = vec![
-        "workloads run for exactly their usher/runtime, and victims stop at once".to_owned(),
+        "workloads run for exactly their usher/runtime, and victims use up any grace period".to_owned(),
         "nothing else is submitted or changed".to_owned(),
     ];
     if endless > 0 {
@@ -59,7 +59,8 @@ impl Runners for AsStated<'_> {
         Some(Span(0))
     }
 
-    fn wind_down(&self, _: &Workload, _: &Status) -> Option<Span> {
-        Some(Span(0))
+    fn wind_down(&self, _: &Workload, status: &Status) -> Option<Span> {
+        let eviction = status.reservation.as_ref()?.eviction.as_ref()?;
+        Some(eviction.deadline.map_or(Span(0), |deadline| deadline.since(eviction.at)))
     }
 }

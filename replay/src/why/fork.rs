@@ -135,6 +135,12 @@ pub(super) fn has_its_quota(state: &State, key: &Key) -> bool {
     })
 }
 
+/// The state just after a request, before any cycle. `None` if the engine refuses it.
+pub(super) fn after(state: &State, changes: Vec<Change>) -> Option<State> {
+    let mut driver = Driver::resume(state.clone());
+    request(&mut driver, changes, &mut Watcher::default()).then(|| driver.into_state())
+}
+
 /// Given that `fails` does not pass and `passes` does, a value that passes next to one that does not.
 pub(super) fn boundary(
     (mut fails, mut passes): (i64, i64),

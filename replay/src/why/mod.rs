@@ -5,6 +5,7 @@
 mod admitted;
 mod answer;
 mod cycle;
+mod elastic;
 mod estimate;
 mod evicted;
 mod fixes;
@@ -18,7 +19,7 @@ mod trial;
 mod trigger;
 mod waiting;
 
-use usher_engine::model::{Key, Status};
+use usher_engine::model::{Key, Kind, Status};
 use usher_engine::{Live, State};
 
 pub use answer::*;
@@ -26,7 +27,7 @@ pub use cycle::cycle_account;
 
 use crate::query::{Found, find};
 use crate::view::WorkloadState;
-use crate::{Past, Result, Scope, words};
+use crate::{Error, Past, Result, Scope, words};
 use fork::Forks;
 use trail::Trail;
 
@@ -39,7 +40,7 @@ pub enum Fixes {
 
 /// `state` is a state of `past`.
 pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -> Result<Why> {
-    let found = find(state, past.lookup(), key, scope)?;
+    let found = find(state, past.lookup(), key, scope).map_err(|error| with_its_past(error, past, scope))?;
     let (live, status) = match &found {
         Found::Live(live) => (Some(*live), live.status()),
         Found::Finished(finished) => (None, &finished.status),
@@ -57,6 +58,17 @@ pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -
     };
     why.summary = standing::summary(&why, status, scope);
     Ok(why)
+}
+
+/// Points to the last record before a missing workload was deleted, if it ever existed.
+fn with_its_past(mut error: Error, past: &Past, scope: &Scope) -> Error {
+    if let Error::NotFound { key, at, existed_at, .. } = &mut error
+        && scope.sees(Kind::Workload, key)
+    {
+        let mentions = past.lookup().mentions(Kind::Workload, key).unwrap_or_default();
+        *existed_at = mentions.into_iter().rfind(|seq| *seq <= *at).map(|deletion| deletion - 1);
+    }
+    error
 }
 
 fn recorded(trail: &Trail, live: Option<Live>, status: &Status, at: u64, scope: &Scope) -> Result<Option<WhyRecorded>> {

@@ -1,14 +1,16 @@
 //! The placer's account in words: why pods do not fit, and why they went where they did.
 
+use usher_engine::State;
 use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
-use usher_engine::model::Name;
+use usher_engine::model::{Key, Kind, Name, Spec};
 
 use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, phrases};
+use crate::causes;
 use crate::view::strings;
 use crate::words::{Words, counted};
 
 /// `None` if the pods fit these nodes now.
-pub(super) fn blocker(PlacementTrial { members, account }: &PlacementTrial) -> Option<Blocker> {
+pub(super) fn blocker(state: &State, PlacementTrial { members, account }: &PlacementTrial) -> Option<Blocker> {
     let refusal = account.refusal?;
     let flavor = &members.first()?.1;
     let each = || members.iter().zip(&account.members);
@@ -23,7 +25,8 @@ pub(super) fn blocker(PlacementTrial { members, account }: &PlacementTrial) -> O
         ),
         (None, Refusal::DoesNotFit, Some(((pod_set, flavor, pods), member))) => {
             let reason = if never.is_some() { "ExceedsNodes" } else { "NoPlacement" };
-            (reason, format!("{} {}{}", named(pod_set), lack(flavor, *pods, member), unusable(member)))
+            let lack = absent(state, flavor, member).unwrap_or_else(|| lack(flavor, *pods, member) + &unusable(member));
+            (reason, format!("{} {lack}", named(pod_set)))
         }
         (None, Refusal::DoesNotFit, None) => {
             ("NoPlacement", format!("each of its PodSets fits the free {flavor} nodes, but not all of them together"))
@@ -46,6 +49,20 @@ pub(super) fn choices(trial: &Trial) -> Vec<DomainChoice> {
         }
     };
     pod_sets.iter().zip(members).map(view).collect()
+}
+
+/// `None` if the flavor has any node at all.
+fn absent(state: &State, flavor: &str, member: &MemberAccount) -> Option<String> {
+    if causes::has_no_nodes(state) {
+        return Some(format!("needs nodes of flavor {flavor}, and there are no Nodes"));
+    }
+    let Spec::ResourceFlavor(spec) = &state.object(Kind::ResourceFlavor, &Key::global(flavor))?.spec else {
+        return None;
+    };
+    let labels = phrases::joined(spec.node_labels.iter().map(|(label, value)| format!("{label}={value}")));
+    let only_others = member.ruled_out.iter().map(|out| out.cause).eq([Exclusion::FlavorLabels]);
+    (member.eligible_nodes == 0 && only_others)
+        .then(|| format!("needs nodes of flavor {flavor}, and no Node has its labels ({labels})"))
 }
 
 fn lack(flavor: &str, pods: u32, member: &MemberAccount) -> String {

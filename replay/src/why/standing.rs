@@ -36,7 +36,7 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
         notes.extend(status.inactive.as_deref().map(|why| {
             ("Inactive", format!("{}, and it is not queued until it is activated", words::deactivation(why).1))
         }));
-        notes.extend(held.filter(|held| !held.failed_nodes.is_empty()).map(|held| {
+        notes.extend(held.filter(|held| !held.failed_nodes.is_empty() && held.eviction.is_none()).map(|held| {
             let nodes = phrases::joined(held.failed_nodes.names().map(ToString::to_string));
             ("NodesFailed", format!("it has lost {nodes}, and is evicted unless its pods can move"))
         }));

@@ -36,6 +36,44 @@ pub(super) fn flavors(trial: &Trial) -> Vec<FlavorVerdict> {
     searches(trial).flat_map(|search| search.iter().map(move |tried| (tried, search))).map(view).collect()
 }
 
+/// One trial for each flavor among `short`, with what all the PodSets that would use the flavor need of it.
+pub(super) fn in_all<'t>(trial: &Trial, short: impl Iterator<Item = &'t FlavorTrial>) -> Vec<FlavorTrial> {
+    let totals = total_needs(trial);
+    let mut merged: Vec<FlavorTrial> = Vec::new();
+    for tried in short {
+        let known = merged.iter().position(|known| (known.group, &known.flavor) == (tried.group, &tried.flavor));
+        let at = known.unwrap_or(merged.len());
+        merged.extend(known.is_none().then(|| FlavorTrial { resources: Vec::new(), ..tried.clone() }));
+        let resources = &mut merged[at].resources;
+        for asked in &tried.resources {
+            let needs = totals.get(&(&tried.flavor, &asked.resource)).map_or(asked.needs, |&all| all.max(asked.needs));
+            match resources.iter_mut().find(|known| known.resource == asked.resource) {
+                Some(known) => known.needs = known.needs.max(needs),
+                None => resources.push(ResourceTrial { needs, ..asked.clone() }),
+            }
+        }
+    }
+    merged
+}
+
+/// By flavor and resource. A trial's own `needs` counts earlier PodSets only up to the first that found no flavor.
+fn total_needs(trial: &Trial) -> BTreeMap<(&Name, &Name), i128> {
+    let (mut totals, mut counted, mut refused) = (BTreeMap::new(), BTreeMap::new(), false);
+    for part in trial.flavors.chunk_by(|a, b| a.pod_sets == b.pod_sets) {
+        let has_flavor = |group| part.iter().any(|tried| tried.group == group && tried.chosen);
+        refused |= part.iter().any(|tried| !has_flavor(tried.group))
+            || trial.uncovered.iter().any(|(pod_set, _)| part[0].pod_sets.contains(pod_set));
+        for tried in part.iter().filter(|tried| tried.chosen || !has_flavor(tried.group)) {
+            for asked in &tried.resources {
+                let cell = (&tried.flavor, &asked.resource);
+                *totals.entry(cell).or_insert(0) += asked.needs - counted.get(&cell).copied().unwrap_or(0);
+                counted.extend((!refused).then_some((cell, asked.needs)));
+            }
+        }
+    }
+    totals
+}
+
 /// Accelerators first.
 pub(super) fn shortfalls(tried: &FlavorTrial) -> Vec<&ResourceTrial> {
     by_scarcity(tried).into_iter().filter(|resource| resource.needs > resource.free).collect()

@@ -9,31 +9,50 @@ use usher_engine::model::{Key, Timestamp, WaitReason};
 use usher_engine::{Live, State};
 use usher_manifests::{format_amount, format_time};
 
-use super::{Blocker, Holder, Listed, WhyCurrent, nodes, phrases, trial};
-use crate::Scope;
+use super::{Blocker, Holder, Listed, WhyCurrent, elastic, nodes, phrases, trial};
 use crate::words::{self, Words, counted};
+use crate::{Scope, causes};
 
 /// Blockers that no other workload's end would lift.
-const PERMANENT: [&str; 6] =
-    ["TooLarge", "ResourceNotCovered", "NoMatchingFlavor", "ExceedsMaximumQuota", "ExceedsNodes", "Unplaceable"];
+const PERMANENT: [&str; 7] = [
+    "NoNodes",
+    "TooLarge",
+    "ResourceNotCovered",
+    "NoMatchingFlavor",
+    "ExceedsMaximumQuota",
+    "ExceedsNodes",
+    "Unplaceable",
+];
 
 /// All but the notes, the fixes and the estimate.
 pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &Scope) -> WhyCurrent {
-    let mut blockers: Vec<Blocker> = diagnosis.sidelined.iter().map(words::sidelined).map(plain).collect();
+    let sidelined = diagnosis.sidelined.iter().map(|why| causes::sidelined(state, &live.workload().key, why));
+    let mut blockers: Vec<Blocker> = sidelined.map(plain).collect();
     let Some(queued) = &diagnosis.queued else { return WhyCurrent { blockers, ..WhyCurrent::default() } };
     let ahead = Listed { total: queued.ahead as u64, ..Listed::of(&queued.first_ahead, |key| scope.name(key)) };
     blockers.extend(at_the_door(live, queued).into_iter().map(plain));
-    blockers.extend(for_room(state, queued, scope));
+    let no_nodes = queued.never_fits.and_then(|_| causes::volcano_without_nodes(state, live.workload()));
+    blockers.extend(no_nodes.map(|message| plain(("NoNodes", message))));
+    let smallest = elastic::at_its_minimum(state, live, queued);
+    let sized = smallest.as_ref().unwrap_or(queued);
+    let mut room = for_room(state, sized, scope);
+    if let Some(smallest) = &smallest {
+        let pods = counted(smallest.trial.counts.iter().map(|&(_, count)| u64::from(count)).sum::<u64>(), "pod");
+        for blocker in room.iter_mut().filter(|blocker| blocker.quota.len() + blocker.nodes.len() > 0) {
+            blocker.message = format!("even at its minimum of {pods}, {}", blocker.message);
+        }
+    }
+    blockers.extend(room);
     blockers.extend(for_its_turn(live, queued, &ahead, blockers.is_empty()).into_iter().map(plain));
     let never_fits = queued.never_fits.is_some();
     WhyCurrent {
         never_fits,
         blockers,
-        flavors: trial::flavors(&queued.trial),
+        flavors: trial::flavors(&sized.trial),
         ahead,
-        holders: Listed::of(holders(state, live, queued), |held| holder(state, &held, scope)),
+        holders: Listed::of(holders(state, live, sized), |held| holder(state, &held, scope)),
         victims: Listed::of(&queued.trial.victims, |(key, cause)| trial::victim(state, key, *cause, scope)),
-        spared: trial::spared(&queued.trial, scope),
+        spared: trial::spared(&sized.trial, scope),
         ..WhyCurrent::default()
     }
 }
@@ -99,15 +118,18 @@ fn for_room(state: &State, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
         blockers.push(plain(("WaitingForVictims", format!("it preempts {victims}, which must stop first"))));
     }
     blockers.extend(trial.uncovered.iter().map(|(pod_set, resource)| {
-        let message = format!("ClusterQueue {queue} has no quota for {resource}, which PodSet {pod_set} requests");
+        let covers = causes::coverage(state, queue);
+        let message =
+            format!("PodSet {pod_set} requests {resource}, for which ClusterQueue {queue} has no quota{covers}");
         plain(("ResourceNotCovered", message))
     }));
     let has_quota = |tried: &FlavorTrial| tried.chosen && trial::shortfalls(tried).is_empty();
     let open = || trial::searches(trial).filter(|search| trial.unplaced.is_some() || !search.iter().any(has_quota));
-    let mut short: Vec<_> = open().flatten().filter_map(|tried| for_quota(state, queue, tried)).collect();
+    let short = trial::in_all(trial, open().flatten());
+    let mut short: Vec<_> = short.iter().filter_map(|tried| for_quota(state, queue, tried)).collect();
     short.sort_by_key(|blocker| phrases::scarcity(&blocker.quota[0].resource));
     blockers.extend(short);
-    blockers.extend(queued.placements.iter().filter_map(nodes::blocker));
+    blockers.extend(queued.placements.iter().filter_map(|tried| nodes::blocker(state, tried)));
     blockers.extend(open().flat_map(mismatches));
     blockers.dedup();
 

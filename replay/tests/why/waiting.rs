@@ -41,6 +41,43 @@ fn gpus_lead_when_several_resources_are_short() {
 }
 
 #[test]
+fn pod_sets_are_short_together() {
+    let pod_set = |name, pods| job("a/any", pods, 1)["spec"]["podSets"][0].clone().with("/name", name);
+    let pi = job("a/pi", 1, 1).with("/spec/podSets", json!([pod_set("launcher", 1), pod_set("worker", 2)]));
+    for (quota, running, lacks) in [(4, 4, "3 GPUs short"), (4, 3, "2 GPUs short"), (0, 0, "3 GPUs short")] {
+        let story = Story::new().queue(queue("a", &[("h100", quota)])).queue(queue("b", &[("h100", 4 - quota)]));
+        let holder = if running > 0 { job("a/running", running, 1) } else { job("b/running", 4, 1) };
+        let why = story.then(holder).then(pi.clone()).why("a/pi");
+
+        assert!(why.summary.contains(&format!("{lacks} of quota in flavor h100 (needs 3,")), "{}", why.summary);
+        assert_eq!(why.current.blockers.iter().flat_map(|blocker| &blocker.quota).count(), 1);
+    }
+}
+
+#[test]
+fn an_elastic_workload_hears_what_its_minimum_lacks() {
+    let why = Story::new()
+        .queue(queue("a", &[("h100", 9)]))
+        .then(job("a/running", 7, 1))
+        .then(job("a/elastic", 20, 1).with("/spec/podSets/0/minCount", 5))
+        .why("a/elastic");
+
+    let lack = "even at its minimum of 5 pods, it is 3 GPUs short of quota in flavor h100 (needs 5, 2 free)";
+    assert_eq!(why.summary, format!("a/elastic is waiting: {lack}."));
+}
+
+#[test]
+fn a_flavor_without_nodes_says_whether_there_are_any() {
+    let story = Story::new().racks(&[]).queue(queue("a", &[("h100", 8)])).then(job("a/w", 1, 1).within("rack"));
+    assert!(story.why("a/w").summary.ends_with("it needs nodes of flavor h100, and there are no Nodes."));
+
+    let labels = json!({"block": "b1", "rack": "r1", "kubernetes.io/hostname": "n"});
+    let story = story.then(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}}));
+    let summary = story.why("a/w").summary;
+    assert!(summary.ends_with("no Node has its labels (model=h100)."), "{summary}");
+}
+
+#[test]
 fn fragmented_racks_name_the_largest_gang_that_would_fit() {
     let why = Story::new()
         .racks(&[3, 3])

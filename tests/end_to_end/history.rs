@@ -1,75 +1,35 @@
 //! What `history`, `diff`, `replay --from`, `whatif`, dry runs and bundles print of the example incident.
 
-use std::process::Command;
-
 use insta::assert_snapshot;
-use tempfile::TempDir;
-use usher_api::{Background, Config, Log, Server};
 
-const INCIDENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/incident");
+use crate::usher::Usher;
+
 const BEFORE_THE_CUT: &str = "2026-03-02T09:39:00Z";
 
-/// A directory whose `log` holds the morning.
-struct Morning(TempDir);
-
-impl Morning {
-    fn new() -> Morning {
-        let morning = Morning(TempDir::new().unwrap());
-        for file in ["queues.yaml", "nodes.json", "morning.jsonl"] {
-            std::fs::copy(format!("{INCIDENT}/{file}"), morning.0.path().join(file)).unwrap();
-        }
-        morning.ok("simulate -f queues.yaml nodes.json morning.jsonl --until 2026-03-02T10:30:00Z --evictions grace --data log");
-        morning
-    }
-
-    /// The exit status, and all that was printed.
-    fn run(&self, line: &str) -> (Option<i32>, String) {
-        let mut usher = Command::new(env!("CARGO_BIN_EXE_usher"));
-        let output = usher.args(line.split(' ')).current_dir(&self.0).env_clear().output().unwrap();
-        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-    }
-
-    #[track_caller]
-    fn ok(&self, line: &str) -> String {
-        let (status, text) = self.run(line);
-        assert_eq!(status, Some(0), "{line}: {text}");
-        text
-    }
-
-    /// A transcript of commands that succeed and fit 100 columns.
-    #[track_caller]
-    fn read(&self, lines: &[&str]) -> String {
-        let outputs = lines.iter().map(|line| (line, self.ok(&format!("{line} --data log"))));
-        let told = outputs.inspect(|(_, text)| assert!(text.lines().all(|line| line.len() <= 100), "{text}"));
-        told.map(|(line, text)| format!("$ usher {line}\n{text}\n")).collect()
-    }
-
-    fn write(&self, file: &str, text: &str) {
-        std::fs::write(self.0.path().join(file), text).unwrap();
-    }
-}
-
-fn serve(log: Log) -> Background {
-    Server::start(Config::new(log)).unwrap().spawn()
+/// A transcript of commands on the morning that succeed and fit 100 columns.
+#[track_caller]
+fn read(lines: &[&str]) -> String {
+    let morning = Usher::after_the_morning();
+    let outputs = lines.iter().map(|line| (line, morning.ok(&format!("{line} --data log"))));
+    let told = outputs.inspect(|(_, text)| assert!(text.lines().all(|line| line.len() <= 100), "{text}"));
+    told.map(|(line, text)| format!("$ usher {line}\n{text}\n")).collect()
 }
 
 #[test]
 fn histories() {
     let lines =
         ["history research/sweep-4", "history lm-70b -n pretrain", "history cq research", "history node a-r2-n2"];
-    assert_snapshot!(Morning::new().read(&lines));
+    assert_snapshot!(read(&lines));
 }
 
 #[test]
 fn diff() {
-    assert_snapshot!(Morning::new().read(&[&format!("diff {BEFORE_THE_CUT} 2026-03-02T10:05:00Z"), "diff 40 40"]));
+    assert_snapshot!(read(&[&format!("diff {BEFORE_THE_CUT} 2026-03-02T10:05:00Z"), "diff 40 40"]));
 }
 
 #[test]
 fn incident() {
-    assert_snapshot!(
-        Morning::new().read(&["replay --from 2026-03-02T09:40:00Z", "replay --from 14 --to cycle:3 --limit 3"])
-    );
+    assert_snapshot!(read(&["replay --from 2026-03-02T09:40:00Z", "replay --from 14 --to cycle:3 --limit 3"]));
 }
 
 #[test]
@@ -79,24 +39,25 @@ fn what_ifs() {
         "whatif --drop 57",
         &format!("whatif --at {BEFORE_THE_CUT} --borrowing-limit pretrain:h100:nvidia.com/gpu=0"),
         &format!("whatif --at {BEFORE_THE_CUT}"),
+        "whatif --at 54 --quota research:h100:nvidia.com/gpu=64",
     ];
-    assert_snapshot!(Morning::new().read(&lines));
+    assert_snapshot!(read(&lines));
 }
 
 #[test]
 fn applying_the_first_queues_again_is_as_good_as_dropping_the_cut() {
-    let morning = Morning::new();
+    let morning = Usher::after_the_morning();
     let workloads = |change: &str| {
         let report = morning.ok(&format!("whatif --at {BEFORE_THE_CUT} {change} --data log -o json"));
         serde_json::from_str::<serde_json::Value>(&report).unwrap()["workloads"].take()
     };
-    assert_ne!(workloads("-f queues.yaml"), serde_json::json!([]));
-    assert_eq!(workloads("-f queues.yaml"), workloads("--drop 55,56"));
+    assert_ne!(workloads("-f incident/queues.yaml"), serde_json::json!([]));
+    assert_eq!(workloads("-f incident/queues.yaml"), workloads("--drop 55,56"));
 }
 
 #[test]
 fn mistakes() {
-    let morning = Morning::new();
+    let morning = Usher::after_the_morning();
     let lines = [
         "history research/swep-4",
         "history clusterque research",
@@ -109,17 +70,17 @@ fn mistakes() {
         "import queues.yaml",
     ];
     let told = lines.map(|line| {
-        let (status, text) = morning.run(&format!("{line} --data log"));
-        format!("$ usher {line}\n{text}(exit {})\n\n", status.unwrap())
+        let (status, _, text) = morning.run(&format!("{line} --data log"));
+        format!("$ usher {line}\n{text}(exit {status})\n\n")
     });
     assert_snapshot!(told.concat());
 }
 
 #[test]
 fn dry_runs() {
-    let morning = Morning::new();
-    let server = serve(Log::memory());
-    let usher = |line: &str| morning.ok(&format!("{line} --server {}", server.url()));
+    let mut morning = Usher::new();
+    morning.start("serve");
+    let usher = |line: &str| morning.ok(line);
     let job = |name: &str, queue: &str, pods: u32| {
         let pod = r#"{"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": 8}}}]}"#;
         let metadata = format!(
@@ -134,7 +95,7 @@ fn dry_runs() {
     job("borrower", "research", 12);
     job("lender", "pretrain", 6);
     job("huge", "pretrain", 100);
-    usher("apply -f queues.yaml nodes.json borrower.json");
+    usher("apply -f incident borrower.json");
     let mut queue: serde_json::Value = serde_json::from_str(&usher("get clusterqueue research -o json")).unwrap();
     queue["spec"]["cohortName"].take();
     morning.write("alone.json", &serde_json::json!({"apiVersion": queue["apiVersion"], "kind": queue["kind"], "metadata": queue["metadata"], "spec": queue["spec"]}).to_string());
@@ -147,14 +108,14 @@ fn dry_runs() {
 
 #[test]
 fn a_bundle_from_a_server_verifies_imports_and_answers_as_its_source() {
-    let morning = Morning::new();
+    let mut morning = Usher::after_the_morning();
     let window = format!("--from {BEFORE_THE_CUT} --to 2026-03-02T10:05:00Z");
     let expected = morning.ok(&format!("replay {window} --data log"));
     morning.ok(&format!("export {window} local.usher --data log"));
-    let server = serve(Log::directory(morning.0.path().join("log")));
-    let wrote = morning.ok(&format!("export {window} cut.usher --server {}", server.url()));
+    morning.start("serve --data log");
+    let wrote = morning.ok(&format!("export {window} cut.usher"));
     assert!(wrote.starts_with("Wrote records 55 to "), "{wrote}");
-    let bytes = |file: &str| std::fs::read(morning.0.path().join(file)).unwrap();
+    let bytes = |file: &str| std::fs::read(morning.path(file)).unwrap();
     assert!(bytes("cut.usher") == bytes("local.usher"));
 
     morning.ok("verify --bundle cut.usher");
@@ -165,7 +126,7 @@ fn a_bundle_from_a_server_verifies_imports_and_answers_as_its_source() {
 
 #[test]
 fn a_timeline_of_a_window_repeats_its_evictions() {
-    let morning = Morning::new();
+    let morning = Usher::after_the_morning();
     morning.ok(&format!("export --from {BEFORE_THE_CUT} --timeline cut.jsonl --data log"));
     morning.ok("simulate -f cut.jsonl --until 2026-03-02T10:30:00Z --evictions grace --data again");
     let evictions = |data: &str| {
