@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use usher_engine::model::{Body, LogId, RULES, Record, Timestamp};
-use usher_engine::{Driver, State};
+use usher_engine::model::{Body, Envelope, Input, LogId, RULES, Record, Timestamp};
+use usher_engine::{Driver, Journal, State};
 use usher_store::{Batch, History, Index};
 
 use super::journal::LogJournal;
@@ -27,17 +27,30 @@ impl Core {
         let history = storage.history()?;
         let index = index.map(|dir| Index::open(dir, &*history)).transpose()?;
         let catalogue = Arc::new(Catalogue::new(index, history.clone()));
-        let state = catch_up(&*history, &catalogue)?;
+        let mut state = catch_up(&*history, &catalogue)?;
         let head = log.end();
         if state.position().seq != head.seq() {
             return Err(usher_store::Error::Diverged { seq: head.seq() }.into());
         }
-        let snapshot = history.snapshots()?.into_iter().rfind(|&seq| seq <= head.seq()).unwrap_or(0);
+        // A damaged snapshot does not count, so that another takes its place.
+        let snapshot = history.best_snapshot(head.seq())?.map_or(0, |snapshot| snapshot.point().seq());
         let (snapshot_mark, batch) =
             ((snapshot, log.appended_bytes()), catalogue.has_index().then(|| Batch::after(head)));
-        let journal = LogJournal::new(log, catalogue, batch);
+        let mut journal = LogJournal::new(log, catalogue, batch);
+        if state.rules() < RULES {
+            switch_rules(&mut state, &mut journal, now)?;
+        }
         Ok(Core { driver: Driver::resume(state), journal, history, cycles_remain: true, snapshot_mark })
     }
+}
+
+/// Later cycles are decided by the newest rules. Earlier ones still replay by theirs.
+fn switch_rules(state: &mut State, journal: &mut LogJournal, now: Timestamp) -> Result<(), Error> {
+    let (last, body) = (state.position(), Body::Input { input: Input::Rules(RULES), envelope: Envelope::default() });
+    let record = Record { seq: last.seq + 1, time: now.max(last.time), body };
+    let finished = state.apply(&record);
+    journal.append(record, finished);
+    Ok(journal.commit().map(drop)?)
 }
 
 /// Only the fold yields finished workloads, so it starts from where the index ends.
