@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::{Extension, Router};
 use serde_json::{Value, json};
@@ -10,6 +11,7 @@ use utoipa::OpenApi;
 use utoipa_axum::routes;
 
 use super::Routes;
+use crate::access::Access;
 use crate::app::App;
 use crate::{ProblemDocument, problem};
 
@@ -34,10 +36,15 @@ type Document = Arc<std::sync::OnceLock<utoipa::openapi::OpenApi>>;
 
 /// This document.
 #[utoipa::path(get, path = "/openapi.json", tag = "server", security(()), responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
-async fn openapi(Extension(document): Extension<Document>) -> impl axum::response::IntoResponse {
+async fn openapi(
+    State(app): State<Arc<App>>,
+    Extension(document): Extension<Document>,
+) -> impl axum::response::IntoResponse {
     let mut document = json!(document.get());
     document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
-    document["security"] = json!([{"token": []}]);
+    if matches!(app.access, Access::Tokens(_)) {
+        document["security"] = json!([{"token": []}]);
+    }
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in item.as_object_mut().into_iter().flatten() {
             complete(path, method, operation);
