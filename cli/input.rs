@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use usher_api::ManifestFile;
 
 use crate::error::{Error, Result};
+use crate::output::note;
 
 const READ_BUFFER: usize = 1 << 16;
 
@@ -84,6 +85,9 @@ impl Input {
             .take(ENOUGH)
             .read_to_end(&mut start)
             .map_err(|cause| Error::file("read", Path::new(&self.name), &cause))?;
+        if start.is_empty() {
+            note("warning", format!("{} is empty", self.name));
+        }
         let is_timeline = usher_manifests::is_timeline(&start);
         let rest = std::mem::replace(&mut self.reader, Box::new(io::empty()));
         self.reader = Box::new(io::Cursor::new(start).chain(rest));

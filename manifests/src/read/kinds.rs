@@ -95,7 +95,7 @@ pub(super) fn find<'v>(root: Field<'_>, api_version: &'v str, kind: &str) -> Res
         };
     }
     let in_group = all().filter(|of_type| of_type.group() == group).map(|of_type| of_type.kind);
-    if let Some(meant) = near_miss(kind, in_group.chain((api_version == "v1").then_some("List"))) {
+    if let Some(meant) = near_miss(kind.trim(), in_group.chain((api_version == "v1").then_some("List"))) {
         let error = root.get("kind").error(format!("{} is not a kind of this API group", quoted(kind)));
         return Err(error.with_hint(format!("did you mean \"{meant}\"?")));
     }

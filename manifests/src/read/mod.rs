@@ -88,7 +88,8 @@ pub(crate) fn document(
     entries: &mut Vec<Entry>,
 ) -> Result<()> {
     if !root.is_list() && !root.is_map() {
-        return Err(root.error("expected a Kubernetes object, with apiVersion and kind"));
+        let error = root.error("expected a Kubernetes object, with apiVersion and kind");
+        return Err(error.with_hint("a YAML key ends with a colon and a plain space, and JSON takes no comments"));
     }
     let (api_version, kind) = (root.get("apiVersion").text()?, root.get("kind").text()?);
     if let Some(items) = items_of(root, kind)? {

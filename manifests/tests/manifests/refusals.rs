@@ -107,3 +107,9 @@ fn a_users_text_cannot_drive_the_terminal() {
         + &refusal(kueue("Cohort", r#"{parentName: "\e[2J"}"#)).to_string();
     assert!(!error.contains('\x1b'), "{error:?}");
 }
+
+#[test]
+fn slips_of_copy_and_paste_are_named() {
+    assert_refused(r#"{"apiVersion": "v1", "kind": " Node ", "metadata": {"name": "n"}}"#, "kind", "\"Node\"?");
+    assert!(refusal("apiVersion:\u{a0}v1\nkind:\u{a0}Node\n").to_string().contains("a plain space"));
+}
