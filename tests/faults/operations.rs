@@ -1,0 +1,77 @@
+//! The commands of docs/operations.md.
+
+use crate::binary::{Site, assert_says};
+
+#[test]
+fn a_second_writer_is_refused() {
+    let site = Site::with_history();
+    let server = site.serve("--data data");
+    assert_says(&site.try_serve("--data data").unwrap_err(), &["another process is writing to data"]);
+    assert_says(&site.refusal("prune --before cycle:2 --data data"), &["another process is writing to data"]);
+    server.submit("later");
+}
+
+#[test]
+fn a_backup_made_beside_a_busy_server_restores() {
+    let site = Site::with_history();
+    let server = site.serve("--data data");
+    std::thread::scope(|scope| {
+        let backup = scope.spawn(|| site.ok("backup copy --data data"));
+        (0..).take_while(|_| !backup.is_finished()).for_each(|index| drop(server.submit(&format!("busy{index}"))));
+    });
+    site.ok(&format!("verify --server {} --expect {}", server.url, site.verified_head("copy")));
+
+    let last = server.submit("last");
+    site.ok("backup copy --data data");
+    site.ok("restore copy --data restored");
+    assert_says(&site.refusal("restore copy --data restored"), &["already holds a log"]);
+    let restored = site.serve("--data restored");
+    assert_eq!(restored.get("/v1/head"), server.get("/v1/head"));
+    assert_eq!(restored.get("/v1/workloads"), server.get("/v1/workloads"));
+    assert_eq!(restored.submit("last"), last);
+}
+
+#[test]
+fn pruning_leaves_a_checkpoint_and_an_archive_that_verify() {
+    let site = Site::with_history();
+    let head = site.verified_head("data");
+    site.ok("prune --before cycle:1 --data data");
+    site.ok("prune --before cycle:2 --data data");
+    assert_eq!(site.verified_head("data"), head);
+    let checkpoint = site.verified_head("data/archive");
+    site.ok(&format!("verify --data data --expect {checkpoint}"));
+    assert_says(&site.ok("get workloads --at cycle:1 --data data/archive"), &["w0"]);
+
+    let server = site.serve("--data data");
+    assert_eq!(server.get("/v1/workloads?at=cycle:1").0, 410);
+    assert_eq!(server.get(&format!("/v1/workloads?at={}", checkpoint.split_once(':').unwrap().0)).0, 200);
+    assert_says(&server.get("/v1/workloads/default/w0").1, &[r#""state":"Finished""#]);
+    server.submit("later");
+}
+
+#[test]
+fn a_pruned_log_serves_without_its_index() {
+    let site = Site::with_history();
+    site.ok("prune --before cycle:2 --data data");
+    site.ok("backup copy --data data");
+    let server = site.serve("--data copy");
+    assert_says(&server.get("/v1/workloads/default/w0").1, &[r#""state":"Finished""#]);
+    server.submit("later");
+    site.verified_head("copy");
+}
+
+#[test]
+fn a_published_head_exposes_a_rollback_and_a_rewrite() {
+    let site = Site::with_history();
+    site.ok("backup rewritten --data data");
+    let server = site.serve("--data data");
+    server.submit("embarrassing");
+    let expect = format!("--expect {}", site.verified_head("data"));
+    server.submit("later");
+    assert_says(&site.ok(&format!("verify --data data {expect}")), &["is the expected one"]);
+    assert_says(&site.refusal(&format!("verify --data rewritten {expect}")), &["before the expected one"]);
+
+    let forger = site.serve("--data rewritten");
+    ["harmless", "later", "last"].into_iter().for_each(|name| drop(forger.submit(name)));
+    assert_says(&site.refusal(&format!("verify --data rewritten {expect}")), &["not the expected"]);
+}

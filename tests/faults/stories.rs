@@ -1,0 +1,105 @@
+//! The histories that golden logs are cut from. Changing one changes no log that has been cut.
+
+use std::path::Path;
+
+use serde_json::json;
+use usher_api::writer::{self, Core, Write};
+use usher_engine::model::{Change, CheckState, Key, Kind, Settings, Signal, Span, Timestamp};
+use usher_store::DataDir;
+
+use crate::build::*;
+use crate::upgrades::{EARLIER_RULES, begin_under};
+use crate::{changes, read};
+
+pub(crate) const STORIES: [(&str, fn(&Path)); 3] = [("objects", objects), ("lives", lives), ("placement", placement)];
+
+/// A writer on a virtual clock.
+pub(crate) struct Story {
+    core: Option<Core>,
+    now: Timestamp,
+}
+
+impl Story {
+    pub(crate) fn at(dir: &Path) -> Story {
+        let now = Timestamp(1_767_225_600_000);
+        Story { core: Some(Core::open(&mut DataDir::new(dir), None, [7; 16], now).unwrap()), now }
+    }
+
+    pub(crate) fn apply(&mut self, docs: impl IntoIterator<Item = Doc>) {
+        self.request(changes(docs));
+    }
+
+    pub(crate) fn snapshot(&mut self) {
+        self.core.as_mut().unwrap().snapshot().unwrap().save().unwrap();
+    }
+
+    fn signal(&mut self, name: &str, signal: Signal) {
+        self.request(vec![Change::signal(key(name), signal)]);
+    }
+
+    fn request(&mut self, changes: Vec<Change>) {
+        let (core, id) = (self.core.take().unwrap(), i128::from(self.now.0).to_le_bytes());
+        let idempotency = Some(usher_engine::model::Idempotency { key: id, request: id });
+        let write = Write { sender: "operator".into(), idempotency, changes, precondition: None };
+        let (core, commit) = core.commit(self.now, vec![write]).unwrap();
+        assert!(matches!(commit.outcomes[..], [writer::Outcome::Done(_)]), "{commit:?}");
+        self.core = Some(core);
+        self.pass(1);
+    }
+
+    fn pass(&mut self, seconds: u64) {
+        self.now = self.now + Span::seconds(seconds);
+        self.core = Some(self.core.take().unwrap().commit(self.now, Vec::new()).unwrap().0);
+    }
+}
+
+fn objects(dir: &Path) {
+    begin_under(EARLIER_RULES, dir);
+    let mut story = Story::at(dir);
+    story.request(read(include_str!("../../manifests/tests/manifests/every-kind.yaml")));
+    story.request(read(include_str!("../../examples/volcano.yaml")));
+    story.request(vec![Change::Delete { kind: Kind::Node, key: Key::global("n1") }]);
+}
+
+fn lives(dir: &Path) {
+    let mut story = Story::at(dir);
+    let configuration = configuration()
+        .set("waitForPodsReady", json!({"timeout": "60s", "requeuingStrategy": {"backoffBaseSeconds": 40}}))
+        .set("admissionFairSharing", json!({"usageHalfLifeTime": "100s", "usageSamplingInterval": "50s"}));
+    let member = |name| queue(name, 4).within("lab").preempts("LowerPriority").reclaims("Any");
+    let first = member("a").flavors(&[("default", 4), ("spot", 2)]).usage_based();
+    let first = first.set("spec.flavorFungibility.whenCanPreempt", "MayStopSearch");
+    story.apply([configuration, flavor("default"), flavor("spot"), check("budget"), first]);
+    story.apply([member("b").checked_by("budget"), local_queue("a", "a"), local_queue("b", "b")]);
+    story.apply([workload("borrower", "a", 6), workload("small", "a", 2), workload("large", "a", 20)]);
+    story.signal("borrower", Signal::Ready(true));
+    story.apply([workload("lender", "b", 4)]);
+    story.signal("borrower", Signal::Stopped);
+    story.signal("lender", Signal::Check { check: "budget".into(), state: CheckState::Ready, retry_after: None });
+    story.snapshot();
+    story.apply([workload("low", "a", 2), workload("urgent", "a", 4).priority(5)]);
+    [61, 31, 31].into_iter().for_each(|seconds| story.pass(seconds));
+    story.signal("large", Signal::Deactivate);
+    story.signal("large", Signal::Activate);
+    story.request(vec![Change::finish(key("lender")), Change::Delete { kind: Kind::Workload, key: key("large") }]);
+    story.request(vec![Change::Settings(Settings { observe: true, wait_for_stop: true })]);
+    story.apply([workload("adopted", "a", 1).admitted_in("a", &[])]);
+}
+
+fn placement(dir: &Path) {
+    let mut story = Story::at(dir);
+    let nodes = [node("n1", "r1", 4), node("n2", "r1", 4), node("n3", "r1", 4), node("n4", "r2", 8)];
+    let setup = [fair_sharing(), topology(&["rack", HOST]), placing_flavor("default"), outside_usage("n4", 3)];
+    story.apply(nodes.into_iter().chain(setup).chain([queue("q", 20), local_queue("q", "q")]));
+    let sized = |count| gang("train", "q", [pods("main", count, 2).required("rack")]);
+    story.apply([sized(3)]);
+    story.apply([sized(4)]);
+    story.apply([node("n1", "r1", 4).ready(false)]);
+    story.pass(60);
+    story.apply([gang("elastic", "q", [pods("main", 8, 1).at_least(2).required("rack")]), job("job", "q", 6)]);
+    story.request(vec![Change::finish(key("train"))]);
+}
+
+fn key(name: &str) -> Key {
+    Key::new("default", name)
+}
