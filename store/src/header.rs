@@ -52,6 +52,12 @@ impl Header {
             return Err(Error::damaged(path, offset, "the header fails its checksum"));
         }
         let format = Format::from_number(u16::from_le_bytes(take(&mut fields)))?;
-        Ok(Header { format, log: take(&mut fields), point: Point::read(&mut fields), detail: take(&mut fields) })
+        let header =
+            Header { format, log: take(&mut fields), point: Point::read(&mut fields), detail: take(&mut fields) };
+        // So that counting on from it cannot overflow.
+        if header.point.seq().max(header.point.position.cycle) > u64::MAX / 2 {
+            return Err(Error::damaged(path, offset, "the header names a position that no log reaches"));
+        }
+        Ok(header)
     }
 }

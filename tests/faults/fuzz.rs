@@ -132,6 +132,18 @@ fn forged_headers_and_frames_give_no_other_records() {
     });
 }
 
+#[test]
+fn a_header_that_starts_at_the_last_possible_record_is_damage() {
+    let (mut bytes, file) =
+        (fs::read(present_set().join("placement.usher")).unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let segment_header = &mut bytes[FILE_HEADER..2 * FILE_HEADER];
+    segment_header[26..34].fill(0xff);
+    seal(segment_header, 14);
+    fs::write(&file, &bytes).unwrap();
+    let outcome = Bundle::open(file.path()).and_then(|bundle| bundle.verify());
+    assert!(matches!(outcome, Err(usher_store::Error::Damaged { .. })), "{outcome:?}");
+}
+
 /// Cheap parsers get more tries for each seed.
 #[track_caller]
 fn fuzz(tries: usize, run: impl Fn(&mut Rng)) {

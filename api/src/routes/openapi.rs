@@ -61,7 +61,8 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         let schema = if name == "n" { json!({"type": "integer", "minimum": 1}) } else { json!({"type": "string"}) };
         json!({"name": name, "in": "path", "required": true, "schema": schema})
     });
-    let key = (method != "get").then(|| {
+    let is_write = method != "get" && path != "/v1/whatif";
+    let key = is_write.then(|| {
         json!({
             "name": "Idempotency-Key",
             "in": "header",
