@@ -52,6 +52,14 @@ impl Site {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// What a command that succeeds prints on standard error.
+    #[track_caller]
+    pub(crate) fn warnings(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
     /// All that a command prints as it exits with 1.
     #[track_caller]
     pub(crate) fn refusal(&self, line: &str) -> String {

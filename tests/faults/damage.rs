@@ -77,6 +77,13 @@ fn salvage_copies_what_comes_before_the_damage() {
     server.submit("later");
 }
 
+#[test]
+fn an_empty_file_from_a_failed_export_is_named() {
+    let site = Site::new();
+    fs::write(site.path("nodes.json"), "").unwrap();
+    assert_says(&site.warnings("simulate -f nodes.json"), &["nodes.json is empty"]);
+}
+
 fn damage(bytes: &mut Vec<u8>, rng: &mut Rng) {
     let offset = rng.usize(..bytes.len());
     if rng.u8(..3) == 0 { bytes.truncate(offset) } else { bytes[offset] ^= 1 << rng.u8(..8) }

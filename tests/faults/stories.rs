@@ -11,25 +11,28 @@ use crate::build::*;
 use crate::upgrades::{EARLIER_RULES, begin_under};
 use crate::{changes, read};
 
-pub(crate) const STORIES: [(&str, fn(&Path)); 3] = [("objects", objects), ("lives", lives), ("placement", placement)];
+pub(crate) const STORIES: [(&str, Tell); 3] = [("objects", objects), ("lives", lives), ("placement", placement)];
+
+/// Writes a log in a new directory.
+type Tell = fn(&Path);
 
 /// A writer on a virtual clock.
-pub(crate) struct Story {
+struct Story {
     core: Option<Core>,
     now: Timestamp,
 }
 
 impl Story {
-    pub(crate) fn at(dir: &Path) -> Story {
+    fn at(dir: &Path) -> Story {
         let now = Timestamp(1_767_225_600_000);
         Story { core: Some(Core::open(&mut DataDir::new(dir), None, [7; 16], now).unwrap()), now }
     }
 
-    pub(crate) fn apply(&mut self, docs: impl IntoIterator<Item = Doc>) {
+    fn apply(&mut self, docs: impl IntoIterator<Item = Doc>) {
         self.request(changes(docs));
     }
 
-    pub(crate) fn snapshot(&mut self) {
+    fn snapshot(&mut self) {
         self.core.as_mut().unwrap().snapshot().unwrap().save().unwrap();
     }
 
