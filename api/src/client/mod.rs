@@ -1,5 +1,6 @@
 //! A blocking client, with one method for each route.
 
+mod cluster;
 mod exchange;
 mod history;
 mod transport;

@@ -1,6 +1,8 @@
 //! The routes. Every handler under `/v1` takes a [`Call`], which is what identifies its caller.
 
 mod call;
+mod cluster;
+mod console;
 mod health;
 mod history;
 mod log;
@@ -39,12 +41,14 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         why::routes(),
         signals::routes(),
         objects::routes(),
+        cluster::routes(),
         log::routes(),
         history::routes(),
         watch::routes(),
         health::routes(),
     ];
     openapi::document(parts.into_iter().fold(Routes::new(), Routes::merge))
+        .merge(console::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
         .layer(from_fn_with_state(app.clone(), around))

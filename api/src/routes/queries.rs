@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, de};
 use usher_engine::model::Seq;
 use usher_replay::At;
-use usher_replay::query::{ListQuery, LogQuery, WorkloadQuery};
+use usher_replay::query::{ListQuery, LogQuery, OccupancyQuery, WorkloadQuery};
 use utoipa::IntoParams;
 
 /// Declares a query that also takes `at`, and refuses any other parameter.
@@ -71,6 +71,15 @@ query!(Quotas for ListQuery {
     limit: usize,
     /// The `next` of the page before.
     cursor: String,
+});
+
+query!(Occupancy for OccupancyQuery {
+    /// The first if left out.
+    topology: String,
+    /// If left out, an accelerator where there is one, and otherwise cpu.
+    resource: String,
+    /// The path of one domain, with slashes between its values.
+    within: String,
 });
 
 #[derive(Deserialize, IntoParams)]

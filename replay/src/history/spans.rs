@@ -1,6 +1,6 @@
 //! Each workload's waiting, running and evicting intervals in a window.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use usher_engine::model::{EvictionReason, Key, Kind, Position, Timestamp};
@@ -28,6 +28,8 @@ pub struct SpansQuery {
     pub queue: Option<String>,
     /// Text that `namespace/name` contains.
     pub search: Option<String>,
+    /// A workload as `namespace/name`. Keeps it, its victims, its preemptors and their other victims.
+    pub around: Option<String>,
     pub limit: Option<usize>,
     pub cursor: Option<String>,
 }
@@ -97,11 +99,21 @@ pub fn spans(past: &Past, query: &SpansQuery, now: Timestamp, scope: &Scope) -> 
             victims.entry(by).or_default().push((eviction.at, &life.key));
         }
     }
-    let matching: Vec<&Life> = seen.filter(|life| query.matches(life)).collect();
+    let circle = query.around.as_deref().map(|name| circle(name, &victims));
+    let is_near = |life: &Life| circle.as_ref().is_none_or(|names| names.contains(&life.key.to_string()));
+    let matching: Vec<&Life> = seen.filter(|life| query.matches(life) && is_near(life)).collect();
     let page = matching.iter().skip(pager.skipped).take(pager.size);
     let items = page.map(|life| WorkloadSpans::of(life, victims.get(&life.key).map_or(&[], Vec::as_slice), scope));
     let (from, to) = window.moments();
     Ok(Spans { from, to, items: items.collect(), total: matching.len() as u64, next: pager.next(matching.len()) })
+}
+
+/// A workload, and both sides of each preemption that it had a part in.
+fn circle(name: &str, victims: &BTreeMap<&Key, Vec<(Timestamp, &Key)>>) -> BTreeSet<String> {
+    let parties = victims.iter().map(|(&by, victims)| {
+        victims.iter().map(|&(_, victim)| victim).chain([by]).map(Key::to_string).collect::<Vec<_>>()
+    });
+    parties.filter(|names| names.iter().any(|party| party == name)).flatten().chain([name.to_owned()]).collect()
 }
 
 impl SpansQuery {

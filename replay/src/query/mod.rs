@@ -1,11 +1,16 @@
-//! The questions that a reader can ask. Each does a bounded amount of work, so a server may answer between commits.
+//! The questions that a reader can ask. Most do a bounded amount of work, so a server may answer between commits.
+//! [`occupancy`], [`tenants`] and [`pending`] look at the whole cluster.
 
 mod objects;
+mod pending;
 mod records;
+mod topology;
 mod workloads;
 
 pub use objects::{ListQuery, object, objects, quotas};
+pub use pending::pending;
 pub use records::{LogQuery, cycle, records, replay_cycle};
+pub use topology::{OccupancyQuery, occupancy, tenants};
 pub use workloads::{WorkloadQuery, ranks, workload, workloads};
 
 pub(crate) use records::logged_cycle;

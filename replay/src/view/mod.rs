@@ -23,6 +23,7 @@ macro_rules! view {
 pub(crate) use view;
 
 mod admission;
+mod occupancy;
 mod quota;
 mod ranks;
 mod record;
@@ -35,6 +36,7 @@ use usher_store::Point;
 use utoipa::ToSchema;
 
 pub use admission::*;
+pub use occupancy::*;
 pub use quota::*;
 pub use ranks::*;
 pub use record::*;

@@ -1,0 +1,123 @@
+// Lays out an explanation. The server has already put each part into words.
+
+import { h } from "../dom.js";
+import { counted, dateTime, number, sentence, short, words } from "../format.js";
+import { href } from "../place.js";
+import { badge, card, cycleLink, facts, more, table, workloadLink, workloadLinks } from "../widgets.js";
+
+/** @import { Child } from "../dom.js" */
+
+/** @param {Why} why */
+export function explanation({ current, recorded }) {
+  return h(
+    "div",
+    "stack",
+    current.blockers.length + current.notes.length > 0 && standing(current),
+    recorded?.admission && admission(recorded.admission),
+    recorded?.eviction && eviction(recorded.eviction),
+  );
+}
+
+/** @param {Why} why */
+export function fixes({ current: { fixes, fixesNote, estimate } }) {
+  const item = (/** @type {Fix} */ fix) =>
+    h(
+      "li",
+      "row",
+      h("div", "grow", sentence(fix.message), fix.waitFor && workloadLinks(fix.waitFor), fix.evicts.total > 0 && h("div", "muted", `This evicts ${counted(fix.evicts.total, "workload")}.`)),
+      tryOut(fix.quotas ?? []),
+    );
+  const list = h(
+    "ul",
+    "list",
+    fixes.map(item),
+    fixesNote && h("li", "muted", sentence(fixesNote.message)),
+    estimate && h("li", "", sentence(estimate.message), estimate.assumptions.map((text) => h("div", "muted", sentence(text)))),
+  );
+  return list.hasChildNodes() && card("Smallest fixes", list, fixes.length > 0 && h("span", "muted", "Each is enough alone, and was proved on a fork"));
+}
+
+/** @param {FlavorVerdict[]} verdicts */
+export function flavors(verdicts) {
+  const line = (/** @type {FlavorVerdict} */ { flavor, chosen, message }) => h("div", chosen ? "" : "muted", h("strong", "", flavor), " ", message);
+  return verdicts.length > 0 && verdicts.map(line);
+}
+
+/** @param {QuotaRaise[]} raises */
+function tryOut(raises) {
+  if (raises.length !== 1 || raises[0].field !== "nominalQuota") return undefined;
+  const [{ queue, flavor, resource, to }] = raises;
+  return h("a", { class: "button", href: href("/whatif", { queue, flavor, resource, nominal: to }) }, "Try it");
+}
+
+/** @param {WhyCurrent} current */
+function standing({ blockers, notes, ahead, holders, victims, spared }) {
+  const holding = (/** @type {Holder} */ holder) => [
+    workloadLink(holder.workload),
+    holder.clusterQueue,
+    holder.priority,
+    `${holder.amount} ${short(holder.resource)} of ${holder.flavor}`,
+    holder.expectedEnd && dateTime(holder.expectedEnd),
+  ];
+  return card(blockers.length ? "Why it waits" : "How it stands", [
+    h("ul", "list", blockers.map(blocker), notes.map(({ message }) => h("li", "", sentence(message)))),
+    facts([
+      ["Ahead of it", ahead.total > 0 && workloadLinks(ahead.items, ahead.total)],
+      ["It preempts", victimLinks(victims)],
+      ["It cannot preempt", sparedGroups(spared)],
+    ]),
+    holders.total > 0 && [table(["Held by", "Queue", "#Priority", "Amount", "Expected end"], holders.items.map(holding)), more(holders.items.length, holders.total)],
+  ]);
+}
+
+/** @param {Blocker} blocker */
+function blocker({ reason, message, nodes = [] }) {
+  const ruledOut = nodes.flatMap((room) => room.ruledOut).map(({ message }) => h("div", "muted", sentence(message)));
+  return h("li", "", badge(reason), " ", sentence(message), ruledOut);
+}
+
+/** @param {WhyAdmitted} why */
+function admission({ cycle, time, message, unexplained, trigger, order, flavors: verdicts, borrowed, placement, preempted, quota }) {
+  const move = (/** @type {QuotaMove} */ move) => [move.name, move.flavor, move.resource, move.usedBefore, move.usedAfter, move.nominal];
+  const body = [
+    facts([
+      ["Outcome", sentence(message)],
+      ["Unexplained", unexplained?.message],
+      ["Made possible by", trigger && sentence(trigger.message)],
+      ["Its turn", messages(order)],
+      ["Flavors", flavors(verdicts)],
+      ["Borrowed", messages(borrowed)],
+      ["Placement", messages(placement)],
+      ["Preempted", victimLinks(preempted)],
+    ]),
+    quota.length > 0 && table(["Quota of", "Flavor", "Resource", "#Before", "#After", "#Nominal"], quota.map(move)),
+  ];
+  return card("Why it was admitted", body, decided(cycle, time));
+}
+
+/** @param {WhyEvicted} why */
+function eviction({ cycle, time, reason, cause, message, preemptor, victims, spared, lost, unexplained }) {
+  const body = facts([
+    [words(reason), [sentence(message), cause && h("span", "muted", ` (${cause})`)]],
+    ["Unexplained", unexplained?.message],
+    ["Preemptor", preemptor && [h("div", { id: "preemptor" }, workloadLink(preemptor.workload), ` in ${preemptor.clusterQueue}, priority ${number(preemptor.priority)}`), h("div", "muted", sentence(preemptor.message))]],
+    ["Victims", victimLinks(victims)],
+    ["Spared", sparedGroups(spared)],
+    ["Lost work", lost && sentence(lost.message)],
+  ]);
+  return card("Why it was evicted", body, decided(cycle, time));
+}
+
+/** @param {number} cycle @param {string} time */
+const decided = (cycle, time) => h("span", "muted", `${dateTime(time)}, in `, cycleLink(cycle));
+
+/** @param {{message: string}[]} parts */
+const messages = (parts) => parts.length > 0 && parts.map(({ message }) => h("div", "", sentence(message)));
+
+/** @param {Listed<Victim>} victims */
+const victimLinks = ({ items, total }) => total > 0 && workloadLinks(items.map(({ workload }) => workload), total);
+
+/** @param {SparedGroup[]} groups @returns {Child} */
+function sparedGroups(groups) {
+  return groups.length > 0 && groups.map(({ message, workloads }) => h("div", "", sentence(message), workloadLinks(workloads.items, workloads.total)));
+}

@@ -1,0 +1,86 @@
+// One workload: its state, why, and its history.
+
+import { h } from "../dom.js";
+import { dateTime, sentence } from "../format.js";
+import { here, href, workloadPath } from "../place.js";
+import { badge, card, cycleLink, facts, heading, table, timeLink, workloadLinks } from "../widgets.js";
+import { explanation, fixes } from "./why.js";
+import { requests } from "./workloads.js";
+
+/** @import { Child } from "../dom.js" */
+/** @import { View } from "../session.js" */
+/** @import { Panels } from "../widgets.js" */
+
+const EVENTS = 50;
+
+/** @param {Panels} panels @param {string} name `namespace/name` */
+export function workloadPage(panels, name) {
+  const path = `/v1${workloadPath(name)}`;
+  /** @type {(view: View) => Promise<WorkloadView>} */
+  const read = (view) => view.state(path);
+  /** If it cannot be read, the top panel alone says so. @param {(view: View, workload: WorkloadView) => Promise<Child>} draw */
+  const panel = (draw) => panels.add((view) => read(view).then((workload) => draw(view, workload), () => undefined));
+  return [
+    panels.add(async (view) => title(name, await read(view))),
+    panel(async (view) => h("p", "lead", (await view.state(`${path}/why`, { fixes: false })).summary)),
+    h(
+      "div",
+      "columns",
+      h(
+        "div",
+        "stack",
+        // Proving fixes takes longest, so the rest does not wait for it.
+        panel(async (view, { waiting }) => waiting && fixes(await view.state(`${path}/why`))),
+        panel(async (view) => explanation(await view.state(`${path}/why`, { fixes: false }))),
+      ),
+      h(
+        "div",
+        "stack",
+        panel(async (_, workload) => card("Details", details(workload))),
+        panel(async (view) => card("History", story(view, await view.state(`${path}/history`, { limit: EVENTS })))),
+      ),
+    ),
+  ];
+}
+
+/** @param {string} name @param {WorkloadView} workload */
+function title(name, { state, finished, waiting, admission }) {
+  const isPlaced = admission?.podSetAssignments.some((assignment) => assignment.topologyAssignment);
+  return heading(
+    [name, badge(finished?.outcome ?? state), waiting?.neverFits && badge("NeverFits")],
+    isPlaced && h("a", { class: "button", href: href("/topology", { workload: name }) }, "Show its ranks"),
+    h("a", { class: "button", href: href("/timeline", { around: name }) }, "Show on the timeline"),
+  );
+}
+
+/** @param {WorkloadView} workload */
+function details(workload) {
+  const lines = (/** @type {Child[]} */ items) => items.length > 0 && items.map((item) => h("div", "", item));
+  const assignments = (workload.admission ?? workload.finished?.admission)?.podSetAssignments ?? [];
+  return facts([
+    ["Queue", [workload.queue, workload.clusterQueue && ` → ${workload.clusterQueue}`]],
+    ["Priority", workload.priority],
+    ["Pods", lines(workload.podSets.map((podSet) => [h("span", "muted", podSet.name, " "), requests(podSet)]))],
+    ["Flavors", [...new Set(assignments.flatMap(({ flavors }) => Object.values(flavors)))].join(", ")],
+    ["Submitted", dateTime(workload.created)],
+    ["Admitted", workload.admission?.admittedAt && dateTime(workload.admission.admittedAt)],
+    ["Finished", workload.finished && dateTime(workload.finished.time)],
+    ["Runtime", workload.runtime],
+    ["Made from", workload.source],
+    ["Checks", lines(Object.entries(workload.admissionChecks ?? {}).map(([check, state]) => [check, " ", badge(state)]))],
+    ["Labels", lines(Object.entries(workload.labels ?? {}).map(([key, value]) => h("code", "", `${key}=${value}`)))],
+  ]);
+}
+
+/** @param {View} view @param {ObjectHistory} history */
+function story(view, { events, earlier }) {
+  const row = (/** @type {LogEvent} */ event) => [
+    timeLink(event, view),
+    [sentence(event.message), (event.count ?? 0) > 1 && ` (${event.count} times)`, event.related && workloadLinks(event.related)],
+    event.cycle ? cycleLink(event.cycle) : h("a", { class: "name", href: href("/whatif", { drop: event.seq }), title: "What if this record had not happened?" }, "what if not"),
+  ];
+  return [
+    table(["Time", "Event", ""], events.map(row).reverse()),
+    earlier && h("div", "pager row", h("a", { class: "button", href: here({ at: earlier }) }, "Go back to earlier events")),
+  ];
+}

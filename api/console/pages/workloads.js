@@ -1,0 +1,47 @@
+// The list of workloads.
+
+import { h } from "../dom.js";
+import { counted, duration, number, sentence, short, words } from "../format.js";
+import { param } from "../place.js";
+import { badge, card, chooser, empty, offer, pager, searchBox, table, workloadLink } from "../widgets.js";
+
+/** @import { View } from "../session.js" */
+/** @import { Panels } from "../widgets.js" */
+
+const PAGE = 50;
+const UNFINISHED = "Pending,QuotaReserved,Admitted,Evicting,Inactive";
+const STATES = [UNFINISHED, ...UNFINISHED.split(","), "Finished", `${UNFINISHED},Finished`];
+
+/** @param {Panels} panels */
+export function workloadsPage(panels) {
+  const label = (/** @type {string} */ state) => (state === UNFINISHED ? "Not finished" : state.includes(",") ? "Any state" : words(state));
+  const states = offer(chooser("state", "State"), STATES, param("state"), label);
+  const tools = [searchBox("search", "Find a workload"), searchBox("namespace", "Namespace"), searchBox("queue", "Queue"), states];
+  return [h("h1", "unseen", "Workloads"), card("Workloads", panels.add(list), tools)];
+}
+
+/** @param {PodSetView} podSet */
+export function requests({ count, requests }) {
+  const each = Object.entries(requests).map(([resource, quantity]) => `${quantity} ${short(resource)}`);
+  return each.length ? `${number(count)} × ${each.join(", ")}` : counted(count, "pod");
+}
+
+/** @param {View} view */
+async function list(view) {
+  const filters = Object.fromEntries(["search", "namespace", "queue", "cursor"].map((name) => [name, param(name)]));
+  /** @type {Page<WorkloadView>} */
+  const { items, next } = await view.state("/v1/workloads", { ...filters, state: param("state") ?? UNFINISHED, limit: PAGE });
+  const row = (/** @type {WorkloadView} */ workload) => [
+    workloadLink(`${workload.namespace}/${workload.name}`),
+    badge(workload.finished?.outcome ?? workload.state),
+    workload.clusterQueue ?? workload.queue,
+    workload.priority,
+    workload.podSets.map(requests).join(" + "),
+    h("span", "name", duration(Math.max(0, view.time - Date.parse(workload.created)))),
+    workload.evictions || h("span", "faint", "0"),
+    h("span", "muted", sentence((workload.eviction ?? workload.waiting ?? workload.inactive)?.message ?? "")),
+  ];
+  const columns = ["Workload", "State", "Queue", "#Priority", "Pods", "#Age", "#Evictions", "Why"];
+  const none = next ? "None so far. The next page searches on." : "No workload matches at this moment.";
+  return [items.length ? table(columns, items.map(row)) : empty(none), pager(next, `${items.length} on this page`)];
+}

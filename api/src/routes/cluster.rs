@@ -1,0 +1,48 @@
+//! Sums over the whole cluster. They look at every node or workload, so they never run on the writer's thread.
+
+use axum::Json;
+use usher_engine::State;
+use usher_replay::view::{OccupancyView, PendingView, TenantsView};
+use usher_replay::{At, query};
+use utoipa_axum::routes;
+
+use super::queries::{Occupancy, Position};
+use super::{Call, Reply, Routes};
+use crate::app::App;
+use crate::now;
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(occupancy)).routes(routes!(tenants)).routes(routes!(pending))
+}
+
+/// Read how full each domain and node of a topology is.
+#[utoipa::path(get, path = "/v1/occupancy", tag = "cluster", params(Occupancy),
+    responses((status = 200, description = "The domains, depth first", body = OccupancyView)))]
+async fn occupancy(call: Call<Occupancy>) -> Reply<OccupancyView> {
+    let (at, question) = (call.query.at, call.query.into());
+    survey(&call.app, at, move |state| query::occupancy(state, &question)).await
+}
+
+/// List the workloads that have pods on a node.
+#[utoipa::path(get, path = "/v1/nodes/{name}/workloads", tag = "cluster", params(Position),
+    responses((status = 200, description = "The workloads", body = TenantsView)))]
+async fn tenants(call: Call<Position>) -> Reply<TenantsView> {
+    let (node, scope) = (call.key()?, call.caller.scope());
+    survey(&call.app, call.query.at, move |state| query::tenants(state, &node, &scope)).await
+}
+
+/// Count pending workloads by what they wait for.
+#[utoipa::path(get, path = "/v1/pending", tag = "cluster", params(Position),
+    responses((status = 200, description = "The counts", body = PendingView)))]
+async fn pending(call: Call<Position>) -> Reply<PendingView> {
+    let scope = call.caller.scope();
+    survey(&call.app, call.query.at, move |state| Ok(query::pending(state, &scope))).await
+}
+
+async fn survey<T: Send + 'static>(
+    app: &App,
+    at: Option<At>,
+    ask: impl FnOnce(&State) -> usher_replay::Result<T> + Send + 'static,
+) -> Reply<T> {
+    app.replay(move |past| ask(&*past.state_at(past.locate(at, now())?.seq())?)).await.map(Json)
+}
