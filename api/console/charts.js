@@ -13,7 +13,8 @@ const TICK_STEPS = [
 ];
 
 /** How far along a stretch a time is, from 0 to 1. @param {number} time @param {Stretch} stretch */
-export const share = (time, { start, end }) => (end > start ? Math.min(1, Math.max(0, (time - start) / (end - start))) : 1);
+export const share = (time, { start, end }) =>
+  end > start ? Math.min(1, Math.max(0, (time - start) / (end - start))) : 1;
 
 /** Labels at round times. @param {Stretch} stretch @param {number} most */
 export function ticks(stretch, most) {
@@ -36,7 +37,8 @@ export function usageChart({ stretch, time }, points, { resource, perUnit, nomin
     `M0 ${y(values[0])}${values.map((value, at) => `H${(100 * share(times[at], stretch)).toFixed(2)}V${y(value)}`).join("")}H100`;
   const area = (/** @type {number[]} */ values) => `${steps(values)}V100H0Z`;
   const units = (/** @type {number} */ value) => amount(value / perUnit, resource);
-  const timeAt = (/** @type {MouseEvent} */ event) => {
+  /** @type {(event: MouseEvent) => number} */
+  const timeAt = (event) => {
     const { left, width } = plot.getBoundingClientRect();
     return stretch.start + ((event.clientX - left) / width) * (stretch.end - stretch.start);
   };
@@ -50,7 +52,10 @@ export function usageChart({ stretch, time }, points, { resource, perUnit, nomin
       "aria-label": `Usage of ${resource} peaks at ${units(Math.max(...used))}`,
       onclick: (event) => moveTo(rfc3339(Math.round(timeAt(event) / SECOND) * SECOND)),
       onmousemove: (event) => {
-        const at = Math.max(0, times.findLastIndex((time) => time <= timeAt(event)));
+        const at = Math.max(
+          0,
+          times.findLastIndex((time) => time <= timeAt(event)),
+        );
         reading.textContent = `${dateTime(timeAt(event)).slice(11)} · ${units(used[at])} of ${units(nominal[at])}`;
       },
       onmouseleave: () => reading.replaceChildren(),

@@ -31,7 +31,12 @@ export const clock = (time) => rfc3339(time).slice(11, 19);
 export function duration(ms) {
   const [days, hours, minutes, seconds] = [ms / DAY, (ms % DAY) / HOUR, (ms % HOUR) / MINUTE, (ms % MINUTE) / SECOND];
   const parts = Object.entries({ d: days, h: hours, m: minutes, s: seconds }).filter(([, count]) => count >= 1);
-  return parts.slice(0, 2).map(([unit, count]) => Math.floor(count) + unit).join(" ") || "0s";
+  return (
+    parts
+      .slice(0, 2)
+      .map(([unit, count]) => Math.floor(count) + unit)
+      .join(" ") || "0s"
+  );
 }
 
 /** A quantity of the API in whole units, exact enough to draw. @param {string} quantity */
@@ -54,7 +59,7 @@ export const short = (name) => name.slice(name.lastIndexOf("/") + 1);
 export const words = (code) => code.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
 /** @param {string} text */
-export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*(\s|$))/, (letter) => letter.toUpperCase());
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[:;,]?(\s|$))/, (letter) => letter.toUpperCase());
 
 /** Accelerators first, and then cpu. @param {string[]} resources */
 export function byScarcity(resources) {

@@ -49,7 +49,12 @@ async function show(move) {
   try {
     const view = await View.open();
     if (own !== turn) return;
-    if (move === "time" && location.pathname.startsWith("/cycles/")) {
+    // A cycle's page and the time control move together.
+    const cycle = Number(/^\/cycles\/(\d+)$/.exec(location.pathname)?.[1]);
+    if (move === "page" && view.isLive && cycle > 0 && cycle < view.head.cycle) {
+      return moveTo(`cycle:${cycle}`, "replaceState");
+    }
+    if (move === "time" && cycle >= 0) {
       history.replaceState(null, "", `/cycles/${view.moment.cycle}${location.search}`);
     }
     [shown, main.hidden] = [view, false];
@@ -62,7 +67,10 @@ async function show(move) {
     if (own !== turn) return;
     if (error instanceof Problem && error.status === 401) return askForToken();
     [shown, main.hidden] = [undefined, true];
-    fill(notice, failure(error, () => show("filter")));
+    fill(
+      notice,
+      failure(error, () => show("filter")),
+    );
   }
   if (own !== turn) return;
   main.setAttribute("aria-busy", "false");
@@ -117,7 +125,13 @@ function askForToken() {
   const wasRefused = hasToken();
   setToken(null);
   stopWatching();
-  const token = h("input", { id: "token", type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" });
+  const token = h("input", {
+    id: "token",
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    autocomplete: "off",
+  });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     setToken(token.value.trim());
@@ -127,7 +141,13 @@ function askForToken() {
     "form",
     { class: "card sign-in", onsubmit },
     h("h1", "", "Sign in to usher"),
-    h("p", "muted", "Any role may use the console. An admin makes a token with ", h("code", "", "usher token create"), "."),
+    h(
+      "p",
+      "muted",
+      "Any role may use the console. An admin makes a token with ",
+      h("code", "", "usher token create"),
+      ".",
+    ),
     h("label", "", "Token", token),
     wasRefused && h("p", { class: "bad", role: "alert" }, "That token is unknown, or has been revoked."),
     h("button", "primary", "Sign in"),
@@ -171,7 +191,11 @@ const bar = h(
   "div",
   "bar row",
   h("span", "brand", h("img", { src: "/console/icon.svg", alt: "" }), "usher"),
-  h("nav", "", tabs.map(({ link }) => link)),
+  h(
+    "nav",
+    "",
+    tabs.map(({ link }) => link),
+  ),
   h("button", { class: "quiet", onclick: switchTheme }, "Light / dark"),
   hasToken() && h("button", { class: "quiet", onclick: signOut }, "Sign out"),
 );

@@ -55,7 +55,10 @@ export class View {
 
   /** The `from` and `to` of a read. @param {Stretch} [stretch] */
   bounds({ start, end } = this.stretch) {
-    return { from: start > this.log.start ? rfc3339(start) : undefined, to: end < this.log.end ? rfc3339(end) : this.head.seq };
+    return {
+      from: start > this.log.start ? rfc3339(start) : undefined,
+      to: end < this.log.end ? rfc3339(end) : this.head.seq,
+    };
   }
 
   /** Reads the state at the moment. @param {string} path @param {Query} [query] */

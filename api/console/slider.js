@@ -23,14 +23,19 @@ export class Slider {
   #stretch = { start: 0, end: 0 };
   /** @type {Mark[]} */
   #marks = [];
-  #asked = { from: "", to: "", time: 0 };
+  #asked = { from: "", to: "", span: "", time: 0 };
   #span = "";
   #dragTimer = 0;
   #isDragging = false;
 
   #live = h("button", { class: "live", title: "Follow the log (L)", onclick: () => moveTo(undefined) }, "Live");
-  #back = h("button", { "aria-label": "Previous cycle", title: "Previous cycle ([)", onclick: () => this.step(-1) }, "‹");
+  #back = h(
+    "button",
+    { "aria-label": "Previous cycle", title: "Previous cycle ([)", onclick: () => this.step(-1) },
+    "‹",
+  );
   #forth = h("button", { "aria-label": "Next cycle", title: "Next cycle (])", onclick: () => this.step(1) }, "›");
+  /** @type {HTMLInputElement} */
   field = h("input", {
     id: "time",
     "aria-label": "Time in UTC",
@@ -48,6 +53,7 @@ export class Slider {
     oninput: () => this.#drag(),
     onchange: () => this.#drop(),
   });
+  /** @type {HTMLSelectElement} */
   #zoom = h(
     "select",
     { "aria-label": "Stretch of time shown", onchange: () => filter({ span: this.#zoom.value }) },
@@ -61,7 +67,15 @@ export class Slider {
   element = h(
     "section",
     { class: "time", "aria-label": "Time" },
-    h("div", "row", this.#live, h("span", "joined", this.#back, this.field, this.#forth), this.#position, this.#key, this.#zoom),
+    h(
+      "div",
+      "row",
+      this.#live,
+      h("span", "joined", this.#back, this.field, this.#forth),
+      this.#position,
+      this.#key,
+      this.#zoom,
+    ),
     h("div", "track", this.#markRow, this.#range, this.#axis),
   );
 
@@ -71,8 +85,10 @@ export class Slider {
     // A zoomed track holds still under the thumb, and moves on when the thumb reaches an end.
     const holds = span === this.#span && (this.#isDragging || (this.#stretch.start < time && time < this.#stretch.end));
     if (!holds || !span) this.#stretch = view.around(SPANS[span] ?? Infinity);
-    if (document.activeElement !== this.field || time !== this.#view?.time && !view.isLive) this.field.value = dateTime(time);
-    if (!this.#isDragging && this.#timeOfThumb() !== time) this.#range.valueAsNumber = STEPS * share(time, this.#stretch);
+    if (document.activeElement !== this.field || (time !== this.#view?.time && !view.isLive))
+      this.field.value = dateTime(time);
+    if (!this.#isDragging && this.#timeOfThumb() !== time)
+      this.#range.valueAsNumber = STEPS * share(time, this.#stretch);
     [this.#view, this.#span, this.#zoom.value] = [view, span, span];
     this.#range.setAttribute("aria-valuetext", dateTime(time));
     this.#live.setAttribute("aria-pressed", String(view.isLive));
@@ -86,19 +102,23 @@ export class Slider {
   async loadMarks() {
     if (!this.#view) return;
     const bounds = this.#view.bounds(this.#stretch);
-    const asked = { from: bounds.from ?? "", to: String(bounds.to), time: Date.now() };
+    const asked = { from: bounds.from ?? "", to: String(bounds.to), span: this.#span, time: Date.now() };
     const isSame = asked.from === this.#asked.from && asked.to === this.#asked.to;
     const isRecent = this.#view.head.seq > SHORT_LOG && asked.time - this.#asked.time < MARKS_REST_MS;
-    if (isSame || (isRecent && this.#view.isLive && !asked.from === !this.#asked.from)) return;
+    const onlyGrew = asked.span === this.#asked.span && (this.#view.isLive || asked.from === this.#asked.from);
+    if (isSame || (isRecent && onlyGrew)) return;
     this.#asked = asked;
     try {
       /** @type {Marks} */
       const { items } = await get("/v1/marks", { ...bounds, limit: MARKS });
       if (this.#asked === asked) this.#marks = items;
-      fill(this.#key, legend(["QuotaChange", "NodeFailure", "Preemption"].map((mark) => [`mark ${mark}`, words(mark)])));
+      fill(
+        this.#key,
+        legend(["QuotaChange", "NodeFailure", "Preemption"].map((mark) => [`mark ${mark}`, words(mark)])),
+      );
       this.#drawMarks();
     } catch (error) {
-      this.#asked.to = "";
+      this.#asked = { ...asked, to: "", time: 0 };
       fill(this.#key, h("span", { class: "muted", title: String(error) }, "The marks could not be read"));
     }
   }
@@ -121,7 +141,10 @@ export class Slider {
       // A crowd of marks would be a crowd of tab stops. The overview lists them as links.
       return h("button", { class: `mark ${mark}`, "--at": at, title: label, tabindex: -1, onclick: () => moveTo(seq) });
     };
-    update(this.#markRow, this.#marks.filter(({ time }) => start <= Date.parse(time) && Date.parse(time) <= end).map(button));
+    update(
+      this.#markRow,
+      this.#marks.filter(({ time }) => start <= Date.parse(time) && Date.parse(time) <= end).map(button),
+    );
   }
 
   #timeOfThumb() {

@@ -38,6 +38,13 @@ export class Panels {
     return element;
   }
 
+  /** Text that depends on the URL alone. @param {() => Child} draw */
+  caption(draw) {
+    const element = h("span", "", draw());
+    this.#loaders.push(async () => update(element, draw()));
+    return element;
+  }
+
   /** @param {View} view */
   async load(view) {
     await Promise.all(this.#loaders.map((load) => load(view)));
@@ -71,15 +78,37 @@ export const heading = (title, ...tools) => h("div", "heading row", h("h1", "", 
 /** A column whose title starts with `#` holds numbers. @param {string[]} columns @param {Child[][]} rows */
 export function table(columns, rows) {
   const style = (/** @type {number} */ at) => (columns[at].startsWith("#") ? "number" : "");
-  const head = h("thead", "", h("tr", "", columns.map((title, at) => h("th", style(at), title.replace(/^#/, "")))));
-  const body = h("tbody", "", rows.map((cells) => h("tr", "", cells.map((cell, at) => h("td", style(at), cell)))));
+  const head = h(
+    "thead",
+    "",
+    h(
+      "tr",
+      "",
+      columns.map((title, at) => h("th", style(at), title.replace(/^#/, ""))),
+    ),
+  );
+  const body = h(
+    "tbody",
+    "",
+    rows.map((cells) =>
+      h(
+        "tr",
+        "",
+        cells.map((cell, at) => h("td", style(at), cell)),
+      ),
+    ),
+  );
   return h("div", "scrolls", h("table", "", head, body));
 }
 
 /** Those with no value are left out. @param {[string, Child][]} pairs */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value || value === 0);
-  return h("dl", "facts", given.map(([name, value]) => [h("dt", "", name), h("dd", "", value)]));
+  return h(
+    "dl",
+    "facts",
+    given.map(([name, value]) => [h("dt", "", name), h("dd", "", value)]),
+  );
 }
 
 /** @param {[label: string, value: Child, note?: Child][]} figures */
@@ -97,12 +126,20 @@ export function badge(code) {
 
 /** @param {[style: string, label: string][]} entries */
 export function legend(entries) {
-  return h("div", "legend", entries.map(([style, label]) => h("span", "", h("i", style), label)));
+  return h(
+    "div",
+    "legend",
+    entries.map(([style, label]) => h("span", "", h("i", style), label)),
+  );
 }
 
 /** @param {number} whole @param {Record<string, number>} parts by style */
 export function meter(whole, parts) {
-  return h("div", "meter", Object.entries(parts).map(([style, part]) => h("i", { class: style, "--part": part / (whole || 1) })));
+  return h(
+    "div",
+    "meter",
+    Object.entries(parts).map(([style, part]) => h("i", { class: style, "--part": part / (whole || 1) })),
+  );
 }
 
 /** A workload that the reader may not see has no namespace, and no link. @param {string} workload */
@@ -113,6 +150,14 @@ export function workloadLink(workload) {
 /** @param {string[]} workloads @param {number} [total] */
 export function workloadLinks(workloads, total = workloads.length) {
   return h("span", "links", workloads.map(workloadLink), more(workloads.length, total));
+}
+
+/** A message in which the workloads that it concerns are links. @param {string} message @param {string[]} [workloads] */
+export function prose(message, workloads = []) {
+  const parts = message.split(/([\w.-]+\/[\w.-]*\w)/);
+  const unnamed = workloads.filter((workload) => !parts.includes(workload));
+  const linked = parts.map((part) => (workloads.includes(part) ? workloadLink(part) : part));
+  return [linked, unnamed.length > 0 && workloadLinks(unnamed)];
 }
 
 /** @param {number} shown @param {number} total */
@@ -126,7 +171,11 @@ export function cycleLink(cycle, label = `cycle ${cycle}`) {
 /** Moves this page to a record. @param {{seq: number, time: string}} record @param {View} view */
 export function timeLink({ seq, time }, view) {
   const isSameDay = dateTime(time).slice(0, 10) === dateTime(view.time).slice(0, 10);
-  return h("a", { class: "name", href: here({ at: seq }), title: `Go to record ${seq}` }, isSameDay ? clock(time) : dateTime(time));
+  return h(
+    "a",
+    { class: "name", href: here({ at: seq }), title: `Go to record ${seq}` },
+    isSameDay ? clock(time) : dateTime(time),
+  );
 }
 
 /** A text filter, kept in the URL. @param {string} name @param {string} label */
@@ -136,13 +185,23 @@ export function searchBox(name, label) {
     clearTimeout(timer);
     timer = setTimeout(() => box.isConnected && filter({ [name]: box.value.trim() }), TYPING_REST_MS);
   };
-  const box = h("input", { type: "search", name, placeholder: label, "aria-label": label, value: param(name), autocomplete: "off", oninput });
+  const box = h("input", {
+    type: "search",
+    name,
+    placeholder: label,
+    "aria-label": label,
+    value: param(name),
+    autocomplete: "off",
+    oninput,
+  });
   return box;
 }
 
 /** A filter with fixed choices, kept in the URL. @param {string} name @param {string} label @param {string[]} [resets] */
 export function chooser(name, label, resets = []) {
-  const onchange = () => filter({ ...Object.fromEntries(resets.map((other) => [other, undefined])), [name]: select.value });
+  const onchange = () =>
+    filter({ ...Object.fromEntries(resets.map((other) => [other, undefined])), [name]: select.value });
+  /** @type {HTMLSelectElement} */
   const select = h("select", { name, "aria-label": label, onchange });
   return select;
 }
@@ -150,7 +209,11 @@ export function chooser(name, label, resets = []) {
 /** @param {HTMLSelectElement} select @param {string[]} values @param {string} [chosen] @param {(value: string) => string} [label] */
 export function offer(select, values, chosen, label = (value) => value) {
   const isSame = values.length === select.length && values.every((value, at) => select.options[at].value === value);
-  if (!isSame) fill(select, values.map((value) => h("option", { value }, label(value))));
+  if (!isSame)
+    fill(
+      select,
+      values.map((value) => h("option", { value }, label(value))),
+    );
   select.value = chosen ?? values[0];
   select.hidden = values.length < 2;
   return select;
@@ -161,5 +224,11 @@ export function pager(next, summary, name = "cursor") {
   const link = (/** @type {string | undefined} */ cursor, /** @type {string} */ label) =>
     h("a", { class: "button", href: here({ [name]: cursor }) }, label);
   if (!next && !param(name)) return undefined;
-  return h("div", "pager row", h("span", "muted", summary), param(name) && link(undefined, "First page"), next && link(next, "Next page"));
+  return h(
+    "div",
+    "pager row",
+    h("span", "muted", summary),
+    param(name) && link(undefined, "First page"),
+    next && link(next, "Next page"),
+  );
 }

@@ -21,19 +21,52 @@ export function overviewPage(panels) {
   const tree = panels.add(async (view) => {
     const { page, resources, chosen } = await quotas(view);
     offer(choice, [...resources, EVERY_RESOURCE], chosen, (name) => (name === EVERY_RESOURCE ? "All resources" : name));
-    if (!page.items.length) return empty(param("search") ? "No queue or cohort matches." : "There are no queues at this moment.");
-    const columns = ["Cohort or queue", "Flavor", "Usage", "#Used", "#Nominal", "#Borrowed", "#Lent", "#Running", "#Pending"];
-    return [table(columns, page.items.flatMap((holder) => quotaRows(holder, chosen))), pager(page.next)];
+    if (!page.items.length)
+      return empty(param("search") ? "No queue or cohort matches." : "There are no queues at this moment.");
+    const columns = [
+      "Cohort or queue",
+      "Flavor",
+      "Usage",
+      "#Used",
+      "#Nominal",
+      "#Borrowed",
+      "#Lent",
+      "#Running",
+      "#Pending",
+    ];
+    return [
+      table(
+        columns,
+        page.items.flatMap((holder) => quotaRows(holder, chosen)),
+      ),
+      pager(page.next),
+    ];
   });
   return [
     h("h1", "unseen", "Overview"),
     h(
       "div",
       "columns",
-      card("Quotas", tree, [legend([["used", "Used"], ["borrowed", "Borrowed"], ["lent", "Lent"]]), searchBox("search", "Find a queue"), choice]),
-      h("div", "stack", card("Pending, by reason", panels.add(pending)), card("Up to this moment", panels.add(events))),
+      card("Quotas", tree, [
+        legend([
+          ["used", "Used"],
+          ["borrowed", "Borrowed"],
+          ["lent", "Lent"],
+        ]),
+        searchBox("search", "Find a queue"),
+        choice,
+      ]),
+      h("div", "stack", card("Pending, by reason", panels.add(pending)), card("Latest events", panels.add(events))),
     ),
-    card("Usage over time", panels.add(usage), legend([["used", "Used"], ["borrowed", "Borrowed"], ["quota", "Nominal quota"]])),
+    card(
+      "Usage over time",
+      panels.add(usage),
+      legend([
+        ["used", "Used"],
+        ["borrowed", "Borrowed"],
+        ["quota", "Nominal quota"],
+      ]),
+    ),
   ];
 }
 
@@ -42,7 +75,11 @@ async function quotas(view) {
   /** @type {Page<QuotaView>} */
   const page = await view.state("/v1/quotas", { search: param("search"), cursor: param("cursor"), limit: QUEUES });
   const resources = byScarcity(page.items.flatMap((holder) => holder.resources.map(({ resource }) => resource)));
-  return { page, resources, chosen: [...resources, EVERY_RESOURCE].find((name) => name === param("resource")) ?? resources[0] };
+  return {
+    page,
+    resources,
+    chosen: [...resources, EVERY_RESOURCE].find((name) => name === param("resource")) ?? resources[0],
+  };
 }
 
 /** @param {QuotaView} holder @param {string} chosen */
@@ -52,25 +89,34 @@ function quotaRows(holder, chosen) {
   const name = h(
     "div",
     { class: "branch", "--depth": holder.depth },
-    isQueue ? h("a", { href: list(undefined) }, holder.name) : [h("strong", "", holder.name), h("span", "muted", "cohort")],
+    isQueue
+      ? h("a", { href: list(undefined) }, holder.name)
+      : [h("strong", "", holder.name), h("span", "muted", "cohort")],
     holder.inactive && h("span", { class: "badge bad", title: holder.inactive.message }, "Inactive"),
   );
-  const counts = isQueue ? [number(holder.running), holder.pending ? h("a", { href: list("Pending") }, number(holder.pending)) : figure("0")] : ["", ""];
+  const counts = isQueue
+    ? [number(holder.running), holder.pending ? h("a", { href: list("Pending") }, number(holder.pending)) : figure("0")]
+    : ["", ""];
   const slots = holder.resources.filter(({ resource }) => chosen === EVERY_RESOURCE || chosen === resource);
   const cells = slots.map((slot) => {
     const [nominal, used, borrowed, lent] = [slot.nominal, slot.used, slot.borrowed, slot.lent].map(magnitude);
     return [
       h("span", "name", slot.flavor, chosen === EVERY_RESOURCE && h("span", "muted", ` ${slot.resource}`)),
       meter(Math.max(nominal, used), { used: used - borrowed, borrowed, lent }),
-      slot.overdraft ? h("strong", { class: "bad", title: `${slot.overdraft} above its maximum` }, slot.used) : figure(slot.used),
+      slot.overdraft
+        ? h("strong", { class: "bad", title: `${slot.overdraft} above its maximum` }, slot.used)
+        : figure(slot.used),
       ...[slot.nominal, slot.borrowed, slot.lent].map(figure),
     ];
   });
-  return (cells.length ? cells : [Array(6).fill("")]).map((row, at) => (at ? ["", ...row, "", ""] : [name, ...row, ...counts]));
+  return (cells.length ? cells : [Array(6).fill("")]).map((row, at) =>
+    at ? ["", ...row, "", ""] : [name, ...row, ...counts],
+  );
 }
 
 /** @param {string} quantity */
-const figure = (quantity) => (quantity === "0" ? h("span", "faint", "0") : /^\d+$/.test(quantity) ? number(Number(quantity)) : quantity);
+const figure = (quantity) =>
+  quantity === "0" ? h("span", "faint", "0") : /^\d+$/.test(quantity) ? number(Number(quantity)) : quantity;
 
 /** @param {View} view */
 async function pending(view) {
@@ -80,7 +126,13 @@ async function pending(view) {
     h(
       "li",
       "",
-      h("div", { class: "row", title: sentence(message) }, h("span", "grow", words(reason)), meter(total, { Pending: count }), h("strong", "count", number(count))),
+      h(
+        "div",
+        { class: "row", title: sentence(message) },
+        h("span", "grow", words(reason)),
+        meter(total, { Pending: count }),
+        h("strong", "count", number(count)),
+      ),
       workloadLinks(examples, count),
     );
   return total ? h("ul", "list", reasons.map(item)) : empty("Nothing is waiting.");
@@ -98,7 +150,12 @@ async function events(view) {
       "event",
       timeLink(mark, view),
       h("i", { class: `mark ${mark.mark}`, title: words(mark.mark) }),
-      h("span", "", mark.kind === "Workload" ? workloadLink(mark.object) : h("strong", "", mark.object), mark.message.slice(mark.object.length)),
+      h(
+        "span",
+        "",
+        mark.kind === "Workload" ? workloadLink(mark.object) : h("strong", "", mark.object),
+        mark.message.slice(mark.object.length),
+      ),
     );
   if (!total) return empty("No quota change, node failure or preemption in the stretch shown.");
   return h("ul", "list", latest.map(item), total > latest.length && h("li", "", more(latest.length, total)));
@@ -109,15 +166,32 @@ async function usage(view) {
   const { page, chosen } = await quotas(view);
   const only = param("search") && page.items.length === 1 ? page.items[0].name : undefined;
   /** @type {Usage} */
-  const { points, queues, total, next } = await view.read("/v1/usage", { ...view.bounds(), queue: only, limit: CHARTED_QUEUES, cursor: only ? undefined : param("charts") });
+  const { points, queues, total, next } = await view.read("/v1/usage", {
+    ...view.bounds(),
+    queue: only,
+    limit: CHARTED_QUEUES,
+    cursor: only ? undefined : param("charts"),
+  });
   const figures = queues.flatMap(({ name, kind, resources }) =>
     resources
-      .filter((series) => [EVERY_RESOURCE, series.resource].includes(chosen) && [...series.nominal, ...series.used].some(Boolean))
+      .filter(
+        (series) =>
+          [EVERY_RESOURCE, series.resource].includes(chosen) && [...series.nominal, ...series.used].some(Boolean),
+      )
       .map((series) => {
         const slot = chosen === EVERY_RESOURCE ? `${series.flavor} ${series.resource}` : series.flavor;
-        const caption = h("figcaption", "", h("strong", "", name), h("span", "muted", slot), kind === "Cohort" && badge(kind));
+        const caption = h(
+          "figcaption",
+          "",
+          h("strong", "", name),
+          h("span", "muted", slot),
+          kind === "Cohort" && badge(kind),
+        );
         return h("figure", "", caption, usageChart(view, points, series));
       }),
   );
-  return [figures.length ? h("div", "figures", figures) : empty("There is no usage to show."), pager(next, `${total} queues and cohorts`, "charts")];
+  return [
+    figures.length ? h("div", "figures", figures) : empty("There is no usage to show."),
+    pager(next, `${total} queues and cohorts`, "charts"),
+  ];
 }

@@ -15,16 +15,32 @@ const BAR = 12;
 
 /** @param {Panels} panels */
 export function timelinePage(panels) {
-  const key = legend([["Pending", "Waiting"], ["QuotaReserved", "Checks"], ["Admitted", "Running"], ["Evicting", "Evicting"], ["mark Preemption", "Preemptor to victim"]]);
+  const key = legend([
+    ["Pending", "Waiting"],
+    ["QuotaReserved", "Checks"],
+    ["Admitted", "Running"],
+    ["Evicting", "Evicting"],
+    ["mark Preemption", "Preemptor to victim"],
+  ]);
   const around = param("around");
-  const title = around ? [h("a", { href: here({ around: undefined, cursor: undefined }) }, "Timeline"), ` / around ${around}`] : "Timeline";
-  const tools = [key, searchBox("search", "Find a workload"), searchBox("namespace", "Namespace"), searchBox("queue", "Queue")];
-  return [h("h1", "unseen", "Timeline"), card(title, panels.add(timeline), tools)];
+  const title = () =>
+    around
+      ? [h("a", { href: here({ around: undefined, cursor: undefined }) }, "Timeline"), ` / around ${around}`]
+      : "Timeline";
+  const tools = [
+    key,
+    searchBox("search", "Find a workload"),
+    searchBox("namespace", "Namespace"),
+    searchBox("queue", "Queue"),
+  ];
+  return [h("h1", "unseen", "Timeline"), card(panels.caption(title), panels.add(timeline), tools)];
 }
 
 /** @param {View} view */
 async function timeline(view) {
-  const filters = Object.fromEntries(["search", "namespace", "queue", "around", "cursor"].map((name) => [name, param(name)]));
+  const filters = Object.fromEntries(
+    ["search", "namespace", "queue", "around", "cursor"].map((name) => [name, param(name)]),
+  );
   /** @type {Spans} */
   const { items, total, next } = await view.read("/v1/spans", { ...view.bounds(), ...filters, limit: PAGE });
   if (!items.length) return [empty("No workload matches in this stretch of time."), pager(next)];
@@ -36,11 +52,24 @@ async function timeline(view) {
     "svg",
     { height: items.length * ROW },
     items.map((workload, row) => workload.intervals.map((interval) => bar(workload, interval, row, stretch))),
-    links(items, stretch),
     svg("line", { class: "now", x1: now, x2: now, y1: 0, y2: "100%" }),
+    links(items, stretch),
   );
-  const names = h("div", "", items.map((workload) => h("div", "lane", workloadLink(nameOf(workload)), h("span", "muted", workload.clusterQueue))));
-  const chart = h("div", { class: "gantt", "--row": `${ROW}px` }, h("div", "axis", ticks(stretch, 10)), names, plot, h("div", "", items.map(part)));
+  const names = h(
+    "div",
+    "",
+    items.map((workload) =>
+      h("div", "lane", workloadLink(nameOf(workload)), h("span", "muted", workload.clusterQueue)),
+    ),
+  );
+  const chart = h(
+    "div",
+    { class: "gantt", "--row": `${ROW}px` },
+    h("div", "axis", ticks(stretch, 10)),
+    names,
+    plot,
+    h("div", "", items.map(part)),
+  );
   return [chart, pager(next, `${counted(total, "workload")}, in order of submission`)];
 }
 
@@ -53,8 +82,14 @@ const place = (time, stretch) => `${100 * share(time, stretch)}%`;
 /** Its part in preemptions, as a link to both sides, which may be pages apart. @param {WorkloadSpans} workload */
 function part(workload) {
   const by = workload.intervals.findLast(({ eviction }) => eviction?.by)?.eviction?.by;
-  const text = workload.victims ? `preempted ${workload.victims.length}` : by && `by ${by}`;
-  const link = text && h("a", { href: href("/timeline", { around: nameOf(workload) }), title: "Show both sides of its preemptions" }, text);
+  const text = workload.victims ? `preempted ${workload.victims.length}` : by && `preempted by ${by}`;
+  const link =
+    text &&
+    h(
+      "a",
+      { href: href("/timeline", { around: nameOf(workload) }), title: "Show both sides of its preemptions" },
+      text,
+    );
   return h("div", "lane", link || h("span", "muted", workload.ended));
 }
 
@@ -68,7 +103,14 @@ function bar(workload, { state, from, to, message, eviction }, row, stretch) {
     "a",
     { href: href(workloadPath(nameOf(workload)), { at: from.seq }), tabindex: -1 },
     svg("title", "", `${words(state)} from ${clock(start)}${length}\n${eviction?.message ?? message ?? ""}`),
-    svg("rect", { class: state, x: `${left}%`, width: `${Math.max(right - left, 0.3)}%`, y: row * ROW + (ROW - BAR) / 2, height: BAR, rx: 2 }),
+    svg("rect", {
+      class: state,
+      x: `${left}%`,
+      width: `${Math.max(right - left, 0.3)}%`,
+      y: row * ROW + (ROW - BAR) / 2,
+      height: BAR,
+      rx: 2,
+    }),
   );
 }
 

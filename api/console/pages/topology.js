@@ -4,7 +4,21 @@ import { get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { amount, counted, number, percent, sentence, short } from "../format.js";
 import { filter, here, param, workloadPath } from "../place.js";
-import { card, chooser, empty, facts, legend, meter, more, offer, table, tiles, timeLink, workloadLink } from "../widgets.js";
+import {
+  card,
+  chooser,
+  empty,
+  facts,
+  legend,
+  meter,
+  more,
+  offer,
+  prose,
+  table,
+  tiles,
+  timeLink,
+  workloadLink,
+} from "../widgets.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { View } from "../session.js" */
@@ -21,19 +35,36 @@ export function topologyPage(panels) {
     const [cluster, ranks] = await Promise.all([occupancy(view), chosenRanks(view).catch(() => undefined)]);
     offer(topologies, cluster.topologies, cluster.topology);
     offer(resources, cluster.resources, cluster.resource);
-    return cluster.domains[0].nodeCount ? new NodeMap(cluster, ranks).draw() : empty("There are no nodes at this moment.");
+    return cluster.domains[0].nodeCount
+      ? new NodeMap(cluster, ranks).draw()
+      : empty("There are no nodes at this moment.");
   });
-  const key = legend([["node free", "Free"], ["node partial", "Partly used"], ["node full", "Full"], ["node failed", "Failed"], ["node cordoned", "Cordoned"]]);
+  const key = legend([
+    ["node free", "Free"],
+    ["node partial", "Partly used"],
+    ["node full", "Full"],
+    ["node failed", "Failed"],
+    ["node cordoned", "Cordoned"],
+  ]);
   return [
     h("h1", "unseen", "Topology"),
     panels.add((view) => occupancy(view).then(totals, () => undefined)),
-    h("div", "with-aside", card(breadcrumbs(), map, [key, workloadPicker(), topologies, resources]), h("aside", "stack", panels.add(nodeCard), panels.add(ranksCard))),
+    h(
+      "div",
+      "with-aside",
+      card(panels.caption(breadcrumbs), map, [key, workloadPicker(), topologies, resources]),
+      h("aside", "stack", panels.add(nodeCard), panels.add(ranksCard)),
+    ),
   ];
 }
 
 /** @param {View} view @returns {Promise<OccupancyView>} */
 function occupancy(view) {
-  return view.state("/v1/occupancy", { topology: param("topology"), resource: param("resource"), within: param("within") });
+  return view.state("/v1/occupancy", {
+    topology: param("topology"),
+    resource: param("resource"),
+    within: param("within"),
+  });
 }
 
 /** @param {View} view @returns {Promise<RanksView | undefined>} */
@@ -46,15 +77,27 @@ async function chosenRanks(view) {
 function totals({ domains: [all, ...domains], levels, resource, perUnit }) {
   const units = (/** @type {number} */ value) => amount(value / perUnit, resource);
   const narrowest = domains.filter(({ path }) => path.length === levels.length);
-  const roomiest = narrowest.reduce((best, domain) => (domain.freeNodes > best.freeNodes ? domain : best), narrowest[0]);
+  const roomiest = narrowest.reduce(
+    (best, domain) => (domain.freeNodes > best.freeNodes ? domain : best),
+    narrowest[0],
+  );
   /** @type {Parameters<typeof tiles>[0]} */
   const figures = [
     [`${resource} in use`, percent(all.used, all.capacity), `${units(all.used)} of ${units(all.capacity)}`],
     ["Wholly free nodes", number(all.freeNodes), `of ${number(all.nodeCount)}`],
     ["Free on partly used nodes", units(all.fragmented), `of ${units(all.free)} free`],
-    ["Failed nodes", h("span", all.failedNodes ? "bad" : "", number(all.failedNodes)), `${number(all.cordonedNodes)} cordoned`],
+    [
+      "Failed nodes",
+      h("span", all.failedNodes ? "bad" : "", number(all.failedNodes)),
+      `and ${number(all.cordonedNodes)} cordoned`,
+    ],
   ];
-  if (roomiest) figures.splice(2, 0, [`Most free nodes in one ${short(levels[levels.length - 1])}`, number(roomiest.freeNodes), roomiest.freeNodes > 0 && roomiest.path.join(" / ")]);
+  if (roomiest)
+    figures.splice(2, 0, [
+      `Most free nodes in one ${short(levels[levels.length - 1])}`,
+      number(roomiest.freeNodes),
+      roomiest.freeNodes > 0 && `in ${roomiest.path.join(" / ")}`,
+    ]);
   return all.nodeCount > 0 && tiles(figures);
 }
 
@@ -71,14 +114,31 @@ function workloadPicker() {
   const suggest = async () => {
     const search = box.value.trim();
     /** @type {Page<WorkloadView> | undefined} */
-    const page = await get("/v1/workloads", { search, state: "Admitted,QuotaReserved,Evicting", limit: 20, at: param("at") }).catch(() => undefined);
+    const page = await get("/v1/workloads", {
+      search,
+      state: "Admitted,QuotaReserved,Evicting",
+      limit: 20,
+      at: param("at"),
+    }).catch(() => undefined);
     if (!page || search !== box.value.trim()) return;
     const names = page.items.map(({ namespace, name }) => `${namespace}/${name}`);
-    fill(options, names.map((value) => h("option", { value })));
+    fill(
+      options,
+      names.map((value) => h("option", { value })),
+    );
     if (!search || names.includes(search)) filter({ workload: search });
   };
   const label = "Show a workload's ranks";
-  const box = h("input", { type: "search", list: "running", placeholder: label, "aria-label": label, value: param("workload"), autocomplete: "off", onfocus: suggest, oninput: suggest });
+  const box = h("input", {
+    type: "search",
+    list: "running",
+    placeholder: label,
+    "aria-label": label,
+    value: param("workload"),
+    autocomplete: "off",
+    onfocus: suggest,
+    oninput: suggest,
+  });
   return [box, options];
 }
 
@@ -96,7 +156,11 @@ class NodeMap {
   }
 
   draw() {
-    const { domains: [all, ...domains], nodesOmitted, unlabelledNodes } = this.cluster;
+    const {
+      domains: [all, ...domains],
+      nodesOmitted,
+      unlabelledNodes,
+    } = this.cluster;
     const onclick = (/** @type {MouseEvent} */ { target }) => {
       const node = target instanceof Element && target.closest("[data-node]")?.getAttribute("data-node");
       if (node) filter({ node });
@@ -112,13 +176,18 @@ class NodeMap {
     return [
       nodesOmitted && h("p", "pad muted", "There are too many nodes to draw. Open a domain to see its own."),
       h("div", { class: style, onclick }, open[0]),
-      unlabelledNodes && h("p", "pad muted", `Not shown: ${counted(unlabelledNodes, "node")} without this topology's labels.`),
+      unlabelledNodes &&
+        h("p", "pad muted", `Not shown: ${counted(unlabelledNodes, "node")} without this topology's labels.`),
     ];
   }
 
   /** @param {DomainOccupancy} domain */
   contents({ path, nodes = [] }) {
-    return h("div", path.length >= this.cluster.levels.length ? "nodes" : "domains", nodes.map((node) => this.node(node)));
+    return h(
+      "div",
+      path.length >= this.cluster.levels.length ? "nodes" : "domains",
+      nodes.map((node) => this.node(node)),
+    );
   }
 
   /** @param {DomainOccupancy} domain @param {Child} contents */
@@ -126,15 +195,37 @@ class NodeMap {
     const isNarrowest = path.length === this.cluster.levels.length;
     const title = `${short(this.cluster.levels[path.length - 1])} ${path.at(-1)}: ${percent(used, capacity)} used, ${freeNodes} of ${counted(nodeCount, "node")} free, ${failedNodes} failed`;
     const name = h("a", { href: here({ within: path.join("/") }), title }, path.at(-1) || "(none)");
-    const figures = h("span", "muted", `${percent(used, capacity)} · ${freeNodes} free`, failedNodes > 0 && h("span", "bad", ` · ${failedNodes} failed`));
-    return h("div", isNarrowest ? "domain narrowest" : "domain", h("header", "", name, figures), this.cluster.nodesOmitted && meter(capacity, { used }), contents);
+    const figures = h(
+      "span",
+      "muted",
+      `${percent(used, capacity)} · ${freeNodes} free`,
+      failedNodes > 0 && h("span", "bad", ` · ${failedNodes} failed`),
+    );
+    return h(
+      "div",
+      isNarrowest ? "domain narrowest" : "domain",
+      h("header", "", name, figures),
+      this.cluster.nodesOmitted && meter(capacity, { used }),
+      contents,
+    );
   }
 
   /** @param {NodeOccupancy} node */
   node({ name, used, capacity, failed, cordoned }) {
     const { perUnit, resource } = this.cluster;
-    const state = failed ? "failed" : cordoned ? "cordoned" : capacity === 0 ? "without" : used === 0 ? "free" : used < capacity ? "partial" : "full";
-    const usage = failed || cordoned ? state : `${amount(used / perUnit, resource)} of ${amount(capacity / perUnit, resource)}`;
+    const state = failed
+      ? "failed"
+      : cordoned
+        ? "cordoned"
+        : capacity === 0
+          ? "without"
+          : used === 0
+            ? "free"
+            : used < capacity
+              ? "partial"
+              : "full";
+    const usage =
+      failed || cordoned ? state : `${amount(used / perUnit, resource)} of ${amount(capacity / perUnit, resource)}`;
     const ranks = this.ranks.get(name);
     const held = ranks && (ranks.length > 2 ? counted(ranks.length, "rank") : `rank ${ranks.join(", ")}`);
     const attributes = {
@@ -143,7 +234,9 @@ class NodeMap {
       "--part": state === "partial" && used / capacity,
       title: `${name}: ${usage}${held ? `, ${held}` : ""}`,
     };
-    return this.isNamed ? h("button", attributes, h("span", "", name), h("small", "", held ?? usage)) : h("i", attributes);
+    return this.isNamed
+      ? h("button", attributes, h("span", "", name), h("small", "", held ?? usage))
+      : h("i", attributes);
   }
 }
 
@@ -156,15 +249,42 @@ async function nodeCard(view) {
   if (!name) return undefined;
   const path = `/v1/nodes/${encodeURIComponent(name)}`;
   /** @type {[NodeManifest, TenantsView, ObjectHistory]} */
-  const [{ metadata, status }, tenants, { events }] = await Promise.all([view.state(path), view.state(`${path}/workloads`), view.state(`${path}/history`, { limit: 5 })]);
-  const usage = Object.entries(status.allocatable ?? {}).map(([resource, all]) => [short(resource), status.usage?.placed[resource] ?? 0, status.usage?.outside[resource] ?? 0, all]);
+  const [{ metadata, status }, tenants, { events }] = await Promise.all([
+    view.state(path),
+    view.state(`${path}/workloads`),
+    view.state(`${path}/history`, { limit: 5 }),
+  ]);
+  const usage = Object.entries(status.allocatable ?? {}).map(([resource, all]) => [
+    short(resource),
+    status.usage?.placed[resource] ?? 0,
+    status.usage?.outside[resource] ?? 0,
+    all,
+  ]);
   const tenant = (/** @type {Tenant} */ { workload, pods }) =>
-    h("li", "row", h("span", "grow", workloadLink(workload)), workload.includes("/") ? h("a", { href: here({ workload }), title: "Show its ranks" }, counted(pods, "rank")) : counted(pods, "rank"));
+    h(
+      "li",
+      "row",
+      h("span", "grow", workloadLink(workload)),
+      workload.includes("/")
+        ? h("a", { href: here({ workload }), title: "Show its ranks" }, counted(pods, "rank"))
+        : counted(pods, "rank"),
+    );
+  const told = (/** @type {LogEvent} */ { kind, object = "", message, related }) =>
+    kind === "Workload" ? [workloadLink(object), " ", message] : prose(sentence(message), related);
   const body = [
     h("ul", "list", tenants.items.map(tenant), !tenants.items.length && h("li", "muted", "No workload runs here.")),
-    table(["Resource", "#Placed", "#Other", "#Of"], usage),
-    h("ul", "list", events.toReversed().map((event) => h("li", "event", timeLink(event, view), h("span", "", sentence(event.message))))),
-    facts([["Labels", Object.entries(metadata.labels ?? {}).map(([key, value]) => h("div", "", h("code", "", `${key}=${value}`)))]]),
+    table(["Resource", "#Placed", "#Outside", "#Capacity"], usage),
+    h(
+      "ul",
+      "list",
+      events.toReversed().map((event) => h("li", "event", timeLink(event, view), h("span", "", told(event)))),
+    ),
+    facts([
+      [
+        "Labels",
+        Object.entries(metadata.labels ?? {}).map(([key, value]) => h("div", "", h("code", "", `${key}=${value}`))),
+      ],
+    ]),
   ];
   return card(name, body, closer("node"));
 }
@@ -174,7 +294,11 @@ async function ranksCard(view) {
   const chosen = await chosenRanks(view);
   if (!chosen) return undefined;
   const rows = chosen.podSets.flatMap(({ name, ranks }) => ranks.map(({ rank, node }) => ({ name, rank, node })));
-  const cells = rows.slice(0, RANKS_LISTED).map(({ name, rank, node }) => [name, rank, h("a", { href: here({ node }) }, node)]);
-  const body = rows.length ? [table(["Pod set", "#Rank", "Node"], cells), more(cells.length, rows.length)] : empty("It is on no node at this moment.");
+  const cells = rows
+    .slice(0, RANKS_LISTED)
+    .map(({ name, rank, node }) => [name, rank, h("a", { href: here({ node }) }, node)]);
+  const body = rows.length
+    ? [table(["Pod set", "#Rank", "Node"], cells), more(cells.length, rows.length)]
+    : empty("It is on no node at this moment.");
   return card(workloadLink(`${chosen.namespace}/${chosen.name}`), body, closer("workload"));
 }

@@ -36,21 +36,41 @@ export function whatIfPage(panels) {
   };
   const queues = panels.add(async (view) => {
     holders = await holdersNamed(view, queue.value.trim());
-    offerSlots({ flavor: flavor.value || (param("flavor") ?? ""), resource: resource.value || (param("resource") ?? "") });
-    return h("datalist", { id: "queues" }, holders.map(({ name }) => h("option", { value: name })));
+    offerSlots({
+      flavor: flavor.value || (param("flavor") ?? ""),
+      resource: resource.value || (param("resource") ?? ""),
+    });
+    return h(
+      "datalist",
+      { id: "queues" },
+      holders.map(({ name }) => h("option", { value: name })),
+    );
   });
   queue.addEventListener("change", () => filter({}));
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    const edit = [queue, flavor, resource, nominal].map(({ name, value }) => [name, nominal.value.trim() && value.trim()]);
+    const edit = [queue, flavor, resource, nominal].map(({ name, value }) => [
+      name,
+      nominal.value.trim() && value.trim(),
+    ]);
     filter({ drop: records(drop.value).join(","), ...Object.fromEntries(edit) });
   };
   const form = h(
     "form",
     { class: "stack", onsubmit },
-    card("Drop records", [panels.add((view) => suggestions(view, drop)), h("div", "fields", h("label", "wide", "Record numbers", drop))]),
+    card("Drop records", [
+      panels.add((view) => suggestions(view, drop)),
+      h("div", "fields", h("label", "wide", "Record numbers", drop)),
+    ]),
     card("Edit a quota, from this moment on", [
-      h("div", { class: "fields", oninput: () => offerSlots() }, h("label", "wide", "Queue or cohort", queue), h("label", "", "Flavor", flavor), h("label", "", "Resource", resource), h("label", "wide", "Nominal quota", nominal)),
+      h(
+        "div",
+        { class: "fields", oninput: () => offerSlots() },
+        h("label", "wide", "Queue or cohort", queue),
+        h("label", "", "Flavor", flavor),
+        h("label", "", "Resource", resource),
+        h("label", "wide", "Nominal quota", nominal),
+      ),
       queues,
     ]),
     h("button", { id: "run", class: "primary" }, "Run both outcomes"),
@@ -60,7 +80,10 @@ export function whatIfPage(panels) {
 
 /** @param {HTMLSelectElement} select @param {string[]} values @param {string} wanted */
 function choose(select, values, wanted) {
-  Object.assign(offer(select, values, values.includes(wanted) ? wanted : undefined), { hidden: false, disabled: !values.length });
+  Object.assign(offer(select, values, values.includes(wanted) ? wanted : undefined), {
+    hidden: false,
+    disabled: !values.length,
+  });
 }
 
 /** The first queues, and any that match a name beyond them. @param {View} view @param {string} name */
@@ -81,10 +104,16 @@ async function suggestions(view, drop) {
       drop.value = (box.checked ? [...others, seq] : others).join(", ");
     };
     const box = h("input", { type: "checkbox", value: seq, checked: records(drop.value).includes(seq), onchange });
-    return h("li", "", h("label", "option", box, h("span", "", message, h("div", "muted", `${clock(time)} · record ${seq}`))));
+    return h(
+      "li",
+      "",
+      h("label", "option", box, h("span", "", message, h("div", "muted", `${clock(time)} · record ${seq}`))),
+    );
   };
   const inputs = items.filter(({ cycle }) => cycle === undefined).slice(-SUGGESTIONS);
-  return inputs.length ? h("ul", "list", inputs.map(option)) : empty("No quota change or node failure in the stretch shown.");
+  return inputs.length
+    ? h("ul", "list", inputs.map(option))
+    : empty("No quota change or node failure in the stretch shown.");
 }
 
 /** A run is costly, so it is made again only when the question changes. */
@@ -94,10 +123,17 @@ function outcomes() {
   return async (/** @type {View} */ view) => {
     const [drop, name, nominal] = [records(param("drop")), param("queue"), param("nominal")];
     if (!drop.length && !nominal) {
-      return h("div", "card", empty("Choose a change. The log is run again with it and without it, and nothing is written."));
+      return h(
+        "div",
+        "card",
+        empty("Choose a change. The log is run again with it and without it, and nothing is written."),
+      );
     }
-    const isCohort = nominal && (await holdersNamed(view, name ?? "")).find((holder) => holder.name === name)?.kind === "Cohort";
-    const quotas = nominal ? [{ [isCohort ? "cohort" : "queue"]: name, flavor: param("flavor"), resource: param("resource") ?? "", nominal }] : [];
+    const isCohort =
+      nominal && (await holdersNamed(view, name ?? "")).find((holder) => holder.name === name)?.kind === "Cohort";
+    const quotas = nominal
+      ? [{ [isCohort ? "cohort" : "queue"]: name, flavor: param("flavor"), resource: param("resource") ?? "", nominal }]
+      : [];
     // The fork cannot come after a record that is dropped.
     const at = nominal && view.moment.seq < Math.min(...drop) ? view.at : undefined;
     const request = { at, drop, quotas, limit: WORKLOADS };
@@ -110,8 +146,7 @@ function outcomes() {
 /** @param {WhatIf} answer */
 function report({ summary, at, until, changes, workloads, total, queues, notes }) {
   const difference = (/** @type {WorkloadDifference} */ { workload, difference, message, baseline, whatIf }) => [
-    workloadLink(workload),
-    [badge(difference), h("div", "muted", sentence(message))],
+    [workloadLink(workload), " ", badge(difference), h("div", "muted", `It ${message}.`)],
     course(baseline),
     course(whatIf),
   ];
@@ -120,9 +155,34 @@ function report({ summary, at, until, changes, workloads, total, queues, notes }
     "div",
     { id: "outcome", class: "stack" },
     h("p", "lead", summary),
-    card("The change", h("ul", "list", changes.map((text) => h("li", "", sentence(text))), [stretch, ...notes].map((text) => h("li", "muted", text)))),
-    total > 0 && card("Workloads that fare differently", [table(["Workload", "Difference", "Unchanged", "With the change"], workloads.map(difference)), more(workloads.length, total)]),
-    queues.length > 0 && card("Queues", table(["Queue", "#Admissions", "#Evictions", "#Median wait", "#Longest wait"], queues.slice(0, WORKLOADS).map(queueRow)), h("span", "muted", "unchanged → with the change")),
+    card(
+      "The change",
+      h(
+        "ul",
+        "list",
+        changes.map((text) => h("li", "", sentence(text))),
+        [stretch, ...notes].map((text) => h("li", "muted", text)),
+      ),
+    ),
+    total > 0 &&
+      card(
+        "Workloads that fare differently",
+        h(
+          "div",
+          "sides",
+          table(["Workload", "Unchanged", "With the change"], workloads.map(difference)),
+          more(workloads.length, total),
+        ),
+      ),
+    queues.length > 0 &&
+      card(
+        "Queues",
+        table(
+          ["Queue", "#Admissions", "#Evictions", "#Median wait", "#Longest wait"],
+          queues.slice(0, WORKLOADS).map(queueRow),
+        ),
+        h("span", "muted", "unchanged → with the change"),
+      ),
   );
 }
 
@@ -130,11 +190,20 @@ function report({ summary, at, until, changes, workloads, total, queues, notes }
 function course(course) {
   if (!course) return h("span", "muted", "Never submitted");
   /** @type {[string, string | undefined][]} */
-  const steps = [["starts", course.started], ["evicted", course.eviction?.time], ["starts again", course.restarted], ["ends", course.finished]];
-  const timed = steps.flatMap(([step, time]) => (time ? [{ step, time }] : [])).sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
+  const steps = [
+    [course.runningAtFork ? "starts again" : "starts", course.started],
+    ["evicted", course.eviction?.time],
+    ["starts again", course.restarted],
+    ["ends", course.finished],
+  ];
+  const timed = steps
+    .flatMap(([step, time]) => (time ? [{ step, time }] : []))
+    .sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
   return [
     course.runningAtFork && h("div", "name muted", "already running"),
-    timed.map(({ step, time }) => h("div", { class: step === "evicted" ? "name bad" : "name", title: dateTime(time) }, `${clock(time)} ${step}`)),
+    timed.map(({ step, time }) =>
+      h("div", { class: step === "evicted" ? "name bad" : "name", title: dateTime(time) }, `${clock(time)} ${step}`),
+    ),
     !course.finished && badge(course.state),
   ];
 }
@@ -142,7 +211,12 @@ function course(course) {
 /** @param {QueueOutcomes} queue */
 function queueRow({ clusterQueue, baseline, whatIf }) {
   /** @type {((run: QueueSummary) => string)[]} */
-  const measures = [(run) => number(run.admissions), (run) => number(run.evictions), (run) => duration(run.wait?.p50 ?? 0), (run) => duration(run.wait?.max ?? 0)];
+  const measures = [
+    (run) => number(run.admissions),
+    (run) => number(run.evictions),
+    (run) => duration(run.wait?.p50 ?? 0),
+    (run) => duration(run.wait?.max ?? 0),
+  ];
   const pair = (/** @type {string} */ before, /** @type {string} */ after) =>
     before === after ? h("span", "muted", before) : h("span", "name", `${before} → `, h("strong", "", after));
   return [clusterQueue, ...measures.map((measure) => pair(measure(baseline), measure(whatIf)))];

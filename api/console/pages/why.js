@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { counted, dateTime, number, sentence, short, words } from "../format.js";
 import { href } from "../place.js";
-import { badge, card, cycleLink, facts, more, table, workloadLink, workloadLinks } from "../widgets.js";
+import { badge, card, cycleLink, facts, more, prose, table, workloadLink, workloadLinks } from "../widgets.js";
 
 /** @import { Child } from "../dom.js" */
 
@@ -24,7 +24,12 @@ export function fixes({ current: { fixes, fixesNote, estimate } }) {
     h(
       "li",
       "row",
-      h("div", "grow", sentence(fix.message), fix.waitFor && workloadLinks(fix.waitFor), fix.evicts.total > 0 && h("div", "muted", `This evicts ${counted(fix.evicts.total, "workload")}.`)),
+      h(
+        "div",
+        "grow",
+        prose(sentence(fix.message), fix.waitFor),
+        fix.evicts.total > 0 && h("div", "muted", `This evicts ${counted(fix.evicts.total, "workload")}.`),
+      ),
       tryOut(fix.quotas ?? []),
     );
   const list = h(
@@ -32,14 +37,23 @@ export function fixes({ current: { fixes, fixesNote, estimate } }) {
     "list",
     fixes.map(item),
     fixesNote && h("li", "muted", sentence(fixesNote.message)),
-    estimate && h("li", "", sentence(estimate.message), estimate.assumptions.map((text) => h("div", "muted", sentence(text)))),
+    estimate &&
+      h("li", "", sentence(estimate.message), h("div", "muted", `Assuming: ${estimate.assumptions.join("; ")}.`)),
   );
-  return list.hasChildNodes() && card("Smallest fixes", list, fixes.length > 0 && h("span", "muted", "Each is enough alone, and was proved on a fork"));
+  return (
+    list.hasChildNodes() &&
+    card(
+      "Smallest fixes",
+      list,
+      fixes.length > 0 && h("span", "muted", "Each is enough alone, and was proved on a fork"),
+    )
+  );
 }
 
 /** @param {FlavorVerdict[]} verdicts */
 export function flavors(verdicts) {
-  const line = (/** @type {FlavorVerdict} */ { flavor, chosen, message }) => h("div", chosen ? "" : "muted", h("strong", "", flavor), " ", message);
+  const line = (/** @type {FlavorVerdict} */ { flavor, chosen, message }) =>
+    h("div", chosen ? "" : "muted", h("strong", "", flavor), " ", message);
   return verdicts.length > 0 && verdicts.map(line);
 }
 
@@ -60,25 +74,56 @@ function standing({ blockers, notes, ahead, holders, victims, spared }) {
     holder.expectedEnd && dateTime(holder.expectedEnd),
   ];
   return card(blockers.length ? "Why it waits" : "How it stands", [
-    h("ul", "list", blockers.map(blocker), notes.map(({ message }) => h("li", "", sentence(message)))),
+    h(
+      "ul",
+      "list",
+      blockers.map(blocker),
+      notes.map(({ message }) => h("li", "", sentence(message))),
+    ),
     facts([
       ["Ahead of it", ahead.total > 0 && workloadLinks(ahead.items, ahead.total)],
       ["It preempts", victimLinks(victims)],
       ["It cannot preempt", sparedGroups(spared)],
     ]),
-    holders.total > 0 && [table(["Held by", "Queue", "#Priority", "Amount", "Expected end"], holders.items.map(holding)), more(holders.items.length, holders.total)],
+    holders.total > 0 && [
+      table(["Held by", "Queue", "#Priority", "Amount", "Expected end"], holders.items.map(holding)),
+      more(holders.items.length, holders.total),
+    ],
   ]);
 }
 
 /** @param {Blocker} blocker */
 function blocker({ reason, message, nodes = [] }) {
-  const ruledOut = nodes.flatMap((room) => room.ruledOut).map(({ message }) => h("div", "muted", sentence(message)));
+  const ruledOut = nodes
+    .flatMap((room) => room.ruledOut)
+    .map(({ message, nodes: { items, total } }) =>
+      h("div", { class: "muted", title: items.join(", ") }, `${counted(total, "node")} ruled out: ${message}`),
+    );
   return h("li", "", badge(reason), " ", sentence(message), ruledOut);
 }
 
 /** @param {WhyAdmitted} why */
-function admission({ cycle, time, message, unexplained, trigger, order, flavors: verdicts, borrowed, placement, preempted, quota }) {
-  const move = (/** @type {QuotaMove} */ move) => [move.name, move.flavor, move.resource, move.usedBefore, move.usedAfter, move.nominal];
+function admission({
+  cycle,
+  time,
+  message,
+  unexplained,
+  trigger,
+  order,
+  flavors: verdicts,
+  borrowed,
+  placement,
+  preempted,
+  quota,
+}) {
+  const move = (/** @type {QuotaMove} */ move) => [
+    move.name,
+    move.flavor,
+    move.resource,
+    move.usedBefore,
+    move.usedAfter,
+    move.nominal,
+  ];
   const body = [
     facts([
       ["Outcome", sentence(message)],
@@ -100,7 +145,18 @@ function eviction({ cycle, time, reason, cause, message, preemptor, victims, spa
   const body = facts([
     [words(reason), [sentence(message), cause && h("span", "muted", ` (${cause})`)]],
     ["Unexplained", unexplained?.message],
-    ["Preemptor", preemptor && [h("div", { id: "preemptor" }, workloadLink(preemptor.workload), ` in ${preemptor.clusterQueue}, priority ${number(preemptor.priority)}`), h("div", "muted", sentence(preemptor.message))]],
+    [
+      "Preemptor",
+      preemptor && [
+        h(
+          "div",
+          { id: "preemptor" },
+          workloadLink(preemptor.workload),
+          ` in ${preemptor.clusterQueue}, priority ${number(preemptor.priority)}`,
+        ),
+        h("div", "muted", sentence(preemptor.message)),
+      ],
+    ],
     ["Victims", victimLinks(victims)],
     ["Spared", sparedGroups(spared)],
     ["Lost work", lost && sentence(lost.message)],
@@ -115,9 +171,19 @@ const decided = (cycle, time) => h("span", "muted", `${dateTime(time)}, in `, cy
 const messages = (parts) => parts.length > 0 && parts.map(({ message }) => h("div", "", sentence(message)));
 
 /** @param {Listed<Victim>} victims */
-const victimLinks = ({ items, total }) => total > 0 && workloadLinks(items.map(({ workload }) => workload), total);
+const victimLinks = ({ items, total }) =>
+  total > 0 &&
+  workloadLinks(
+    items.map(({ workload }) => workload),
+    total,
+  );
 
 /** @param {SparedGroup[]} groups @returns {Child} */
 function sparedGroups(groups) {
-  return groups.length > 0 && groups.map(({ message, workloads }) => h("div", "", sentence(message), workloadLinks(workloads.items, workloads.total)));
+  return (
+    groups.length > 0 &&
+    groups.map(({ message, workloads }) =>
+      h("div", "", sentence(message), workloadLinks(workloads.items, workloads.total)),
+    )
+  );
 }

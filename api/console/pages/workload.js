@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { dateTime, sentence } from "../format.js";
 import { here, href, workloadPath } from "../place.js";
-import { badge, card, cycleLink, facts, heading, table, timeLink, workloadLinks } from "../widgets.js";
+import { badge, card, cycleLink, facts, heading, prose, table, timeLink } from "../widgets.js";
 import { explanation, fixes } from "./why.js";
 import { requests } from "./workloads.js";
 
@@ -19,10 +19,16 @@ export function workloadPage(panels, name) {
   /** @type {(view: View) => Promise<WorkloadView>} */
   const read = (view) => view.state(path);
   /** If it cannot be read, the top panel alone says so. @param {(view: View, workload: WorkloadView) => Promise<Child>} draw */
-  const panel = (draw) => panels.add((view) => read(view).then((workload) => draw(view, workload), () => undefined));
+  const panel = (draw) =>
+    panels.add((view) =>
+      read(view).then(
+        (workload) => draw(view, workload),
+        () => undefined,
+      ),
+    );
   return [
     panels.add(async (view) => title(name, await read(view))),
-    panel(async (view) => h("p", "lead", (await view.state(`${path}/why`, { fixes: false })).summary)),
+    panel(async (view) => lead(await view.state(`${path}/why`, { fixes: false }))),
     h(
       "div",
       "columns",
@@ -53,6 +59,12 @@ function title(name, { state, finished, waiting, admission }) {
   );
 }
 
+/** @param {Why} why */
+function lead({ summary, recorded }) {
+  const preemptor = recorded?.eviction?.preemptor?.workload;
+  return h("p", "lead", prose(summary, preemptor && summary.includes(preemptor) ? [preemptor] : []));
+}
+
 /** @param {WorkloadView} workload */
 function details(workload) {
   const lines = (/** @type {Child[]} */ items) => items.length > 0 && items.map((item) => h("div", "", item));
@@ -67,7 +79,10 @@ function details(workload) {
     ["Finished", workload.finished && dateTime(workload.finished.time)],
     ["Runtime", workload.runtime],
     ["Made from", workload.source],
-    ["Checks", lines(Object.entries(workload.admissionChecks ?? {}).map(([check, state]) => [check, " ", badge(state)]))],
+    [
+      "Checks",
+      lines(Object.entries(workload.admissionChecks ?? {}).map(([check, state]) => [check, " ", badge(state)])),
+    ],
     ["Labels", lines(Object.entries(workload.labels ?? {}).map(([key, value]) => h("code", "", `${key}=${value}`)))],
   ]);
 }
@@ -76,11 +91,18 @@ function details(workload) {
 function story(view, { events, earlier }) {
   const row = (/** @type {LogEvent} */ event) => [
     timeLink(event, view),
-    [sentence(event.message), (event.count ?? 0) > 1 && ` (${event.count} times)`, event.related && workloadLinks(event.related)],
-    event.cycle ? cycleLink(event.cycle) : h("a", { class: "name", href: href("/whatif", { drop: event.seq }), title: "What if this record had not happened?" }, "what if not"),
+    [prose(sentence(event.message), event.related), (event.count ?? 0) > 1 && ` (${event.count} times)`],
+    event.cycle
+      ? cycleLink(event.cycle)
+      : h(
+          "a",
+          { class: "name", href: href("/whatif", { drop: event.seq }), title: "What if this record had not happened?" },
+          "what if…",
+        ),
   ];
   return [
     table(["Time", "Event", ""], events.map(row).reverse()),
-    earlier && h("div", "pager row", h("a", { class: "button", href: here({ at: earlier }) }, "Go back to earlier events")),
+    earlier &&
+      h("div", "pager row", h("a", { class: "button", href: here({ at: earlier }) }, "Go back to earlier events")),
   ];
 }

@@ -14,9 +14,15 @@ const STATES = [UNFINISHED, ...UNFINISHED.split(","), "Finished", `${UNFINISHED}
 
 /** @param {Panels} panels */
 export function workloadsPage(panels) {
-  const label = (/** @type {string} */ state) => (state === UNFINISHED ? "Not finished" : state.includes(",") ? "Any state" : words(state));
+  const label = (/** @type {string} */ state) =>
+    state === UNFINISHED ? "Not finished" : state.includes(",") ? "Any state" : words(state);
   const states = offer(chooser("state", "State"), STATES, param("state"), label);
-  const tools = [searchBox("search", "Find a workload"), searchBox("namespace", "Namespace"), searchBox("queue", "Queue"), states];
+  const tools = [
+    searchBox("search", "Find a workload"),
+    searchBox("namespace", "Namespace"),
+    searchBox("queue", "Queue"),
+    states,
+  ];
   return [h("h1", "unseen", "Workloads"), card("Workloads", panels.add(list), tools)];
 }
 
@@ -30,7 +36,11 @@ export function requests({ count, requests }) {
 async function list(view) {
   const filters = Object.fromEntries(["search", "namespace", "queue", "cursor"].map((name) => [name, param(name)]));
   /** @type {Page<WorkloadView>} */
-  const { items, next } = await view.state("/v1/workloads", { ...filters, state: param("state") ?? UNFINISHED, limit: PAGE });
+  const { items, next } = await view.state("/v1/workloads", {
+    ...filters,
+    state: param("state") ?? UNFINISHED,
+    limit: PAGE,
+  });
   const row = (/** @type {WorkloadView} */ workload) => [
     workloadLink(`${workload.namespace}/${workload.name}`),
     badge(workload.finished?.outcome ?? workload.state),
