@@ -1,7 +1,7 @@
 // Time axes, and the chart of a queue's usage.
 
 import { h, svg } from "./dom.js";
-import { DAY, HOUR, MINUTE, SECOND, amount, dateTime, rfc3339 } from "./format.js";
+import { DAY, HOUR, MINUTE, SECOND, amount, dateTime, day, rfc3339 } from "./format.js";
 import { moveTo } from "./place.js";
 
 /** @import { Stretch, View } from "./session.js" */
@@ -22,7 +22,7 @@ export function ticks(stretch, most) {
   const step = TICK_STEPS.find((step) => length / step <= most) ?? Math.ceil(length / most / DAY) * DAY;
   const labels = [];
   for (let time = Math.ceil(stretch.start / step) * step; time <= stretch.end; time += step) {
-    const text = time % DAY === 0 ? dateTime(time).slice(5, 10) : dateTime(time).slice(11, step < MINUTE ? 19 : 16);
+    const text = time % DAY === 0 ? day(time) : dateTime(time).slice(11, step < MINUTE ? 19 : 16);
     labels.push(h("span", { "--at": share(time, stretch) }, text));
   }
   return labels;

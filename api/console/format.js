@@ -27,6 +27,10 @@ export const dateTime = (time) => rfc3339(time).slice(0, 19).replace("T", " ");
 /** @param {string | number} time */
 export const clock = (time) => rfc3339(time).slice(11, 19);
 
+/** @param {number} time */
+export const day = (time) =>
+  new Date(time).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
+
 /** @param {number} ms */
 export function duration(ms) {
   const [days, hours, minutes, seconds] = [ms / DAY, (ms % DAY) / HOUR, (ms % HOUR) / MINUTE, (ms % MINUTE) / SECOND];

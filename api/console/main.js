@@ -35,6 +35,7 @@ const tabs = Object.entries(SECTIONS).map(([section, [title]]) => ({ section, li
 const notice = h("div", "notice");
 const main = h("main", { tabindex: -1 });
 let panels = new Panels();
+let isPageOpen = false;
 let turn = 0;
 /** @type {View | undefined} */
 let shown;
@@ -44,7 +45,7 @@ let watching;
 /** @param {Move} move */
 async function show(move) {
   const own = ++turn;
-  if (move === "page") openPage();
+  if (move === "page" || !isPageOpen) openPage();
   main.setAttribute("aria-busy", "true");
   try {
     const view = await View.open();
@@ -57,7 +58,7 @@ async function show(move) {
     if (move === "time" && cycle >= 0) {
       history.replaceState(null, "", `/cycles/${view.moment.cycle}${location.search}`);
     }
-    [shown, main.hidden] = [view, false];
+    shown = view;
     fill(notice);
     slider.show(view);
     pointTabs();
@@ -66,7 +67,8 @@ async function show(move) {
   } catch (error) {
     if (own !== turn) return;
     if (error instanceof Problem && error.status === 401) return askForToken();
-    [shown, main.hidden] = [undefined, true];
+    [shown, isPageOpen] = [undefined, false];
+    fill(main);
     fill(
       notice,
       failure(error, () => show("filter")),
@@ -82,7 +84,7 @@ function openPage() {
   const [title, page] = SECTIONS[section];
   const workload = section === "workloads" && rest.map(decodeURIComponent).join("/");
   const hadFocus = main.contains(document.activeElement);
-  panels = new Panels();
+  [panels, isPageOpen] = [new Panels(), true];
   document.title = `${workload || title} · usher`;
   fill(main, workload ? workloadPage(panels, workload) : page(panels));
   if (hadFocus) main.focus({ preventScroll: true });

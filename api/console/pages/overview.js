@@ -11,7 +11,7 @@ import { table, timeLink, workloadLink, workloadLinks } from "../widgets.js";
 /** @import { Panels } from "../widgets.js" */
 
 const QUEUES = 25;
-const CHARTED_QUEUES = 12;
+const CHARTED_QUEUES = 24;
 const EVENTS = 6;
 const EVERY_RESOURCE = "*";
 
@@ -31,6 +31,7 @@ export function overviewPage(panels) {
       "#Nominal",
       "#Borrowed",
       "#Lent",
+      "#Available",
       "#Running",
       "#Pending",
     ];
@@ -106,10 +107,10 @@ function quotaRows(holder, chosen) {
       slot.overdraft
         ? h("strong", { class: "bad", title: `${slot.overdraft} above its maximum` }, slot.used)
         : figure(slot.used),
-      ...[slot.nominal, slot.borrowed, slot.lent].map(figure),
+      ...[slot.nominal, slot.borrowed, slot.lent, slot.free].map(figure),
     ];
   });
-  return (cells.length ? cells : [Array(6).fill("")]).map((row, at) =>
+  return (cells.length ? cells : [Array(7).fill("")]).map((row, at) =>
     at ? ["", ...row, "", ""] : [name, ...row, ...counts],
   );
 }

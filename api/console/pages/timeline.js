@@ -46,12 +46,14 @@ async function timeline(view) {
   if (!items.length) return [empty("No workload matches in this stretch of time."), pager(next)];
   // The margin leaves room to see what began with the last record.
   const { start, end } = view.stretch;
-  const stretch = { start, end: end + (end - start) / 50 + 1 };
+  const stretch = { start, end: end < view.log.end ? end : end + (end - start) / 50 + 1 };
   const now = place(view.time, stretch);
   const plot = svg(
     "svg",
     { height: items.length * ROW },
-    items.map((workload, row) => workload.intervals.map((interval) => bar(workload, interval, row, stretch))),
+    items.map((workload, row) =>
+      workload.intervals.toSorted(evictionsOnTop).map((interval) => bar(workload, interval, row, stretch)),
+    ),
     svg("line", { class: "now", x1: now, x2: now, y1: 0, y2: "100%" }),
     links(items, stretch),
   );
@@ -78,6 +80,9 @@ const nameOf = ({ namespace, name }) => `${namespace}/${name}`;
 
 /** @param {number} time @param {Stretch} stretch */
 const place = (time, stretch) => `${100 * share(time, stretch)}%`;
+
+/** An eviction may be too short to show beside its neighbours. @param {Interval} a @param {Interval} b */
+const evictionsOnTop = (a, b) => Number(a.state === "Evicting") - Number(b.state === "Evicting");
 
 /** Its part in preemptions, as a link to both sides, which may be pages apart. @param {WorkloadSpans} workload */
 function part(workload) {

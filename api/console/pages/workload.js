@@ -70,7 +70,8 @@ function details(workload) {
   const lines = (/** @type {Child[]} */ items) => items.length > 0 && items.map((item) => h("div", "", item));
   const assignments = (workload.admission ?? workload.finished?.admission)?.podSetAssignments ?? [];
   return facts([
-    ["Queue", [workload.queue, workload.clusterQueue && ` → ${workload.clusterQueue}`]],
+    ["Queue", workload.queue],
+    ["ClusterQueue", workload.clusterQueue],
     ["Priority", workload.priority],
     ["Pods", lines(workload.podSets.map((podSet) => [h("span", "muted", podSet.name, " "), requests(podSet)]))],
     ["Flavors", [...new Set(assignments.flatMap(({ flavors }) => Object.values(flavors)))].join(", ")],

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { counted, duration, number, sentence, short, words } from "../format.js";
 import { param } from "../place.js";
-import { badge, card, chooser, empty, offer, pager, searchBox, table, workloadLink } from "../widgets.js";
+import { badge, card, chooser, cycleLink, empty, offer, pager, searchBox, table, workloadLink } from "../widgets.js";
 
 /** @import { View } from "../session.js" */
 /** @import { Panels } from "../widgets.js" */
@@ -49,9 +49,15 @@ async function list(view) {
     workload.podSets.map(requests).join(" + "),
     h("span", "name", duration(Math.max(0, view.time - Date.parse(workload.created)))),
     workload.evictions || h("span", "faint", "0"),
-    h("span", "muted", sentence((workload.eviction ?? workload.waiting ?? workload.inactive)?.message ?? "")),
+    h("span", "muted", standing(workload)),
   ];
   const columns = ["Workload", "State", "Queue", "#Priority", "Pods", "#Age", "#Evictions", "Why"];
   const none = next ? "None so far. The next page searches on." : "No workload matches at this moment.";
   return [items.length ? table(columns, items.map(row)) : empty(none), pager(next, `${items.length} on this page`)];
+}
+
+/** @param {WorkloadView} workload */
+function standing({ eviction, waiting, inactive, admission }) {
+  const why = eviction ?? waiting ?? inactive;
+  return why ? sentence(why.message) : admission?.cycle && ["Given quota in ", cycleLink(admission.cycle)];
 }
