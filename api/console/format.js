@@ -16,7 +16,7 @@ export const number = (value) => NUMBER.format(value);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {number} part @param {number} whole */
-export const percent = (part, whole) => `${whole > 0 ? Math.round((100 * part) / whole) : 0}%`;
+export const percent = (part, whole) => `${whole > 0 ? Math.floor((100 * part) / whole) : 0}%`;
 
 /** @param {string | number} time */
 export const rfc3339 = (time) => new Date(time).toISOString().replace(".000Z", "Z");

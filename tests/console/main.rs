@@ -22,7 +22,7 @@ fn morning_with(more: &str, edit: impl Fn(&mut Change)) -> Config {
     let read = |name| std::fs::read(in_repository("examples/incident").join(name)).unwrap();
     let mut names = Names::new(0);
     let mut reader = Reader::new(&mut names);
-    ["queues.yaml", "nodes.json"].into_iter().for_each(|name| reader.read(name, &read(name)).unwrap());
+    ["queues.yaml", "nodes.json"].into_iter().for_each(|name| reader.read(name, &*read(name)).unwrap());
     if !more.is_empty() {
         reader.read("more.yaml", more.as_bytes()).unwrap();
     }

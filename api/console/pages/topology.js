@@ -26,6 +26,8 @@ import {
 
 /** Up to this many nodes are drawn large, by name. */
 const NAMED_NODES = 160;
+/** Past this many they are drawn tiny, so that thousands fit a screen. */
+const ROOMY_NODES = 1024;
 const RANKS_LISTED = 128;
 
 /** @param {Panels} panels */
@@ -128,7 +130,7 @@ function workloadPicker() {
     );
     if (!search || names.includes(search)) filter({ workload: search });
   };
-  const label = "Show a workload's ranks";
+  const label = "Ranks of workload";
   const box = h("input", {
     type: "search",
     list: "running",
@@ -140,6 +142,14 @@ function workloadPicker() {
     oninput: suggest,
   });
   return [box, options];
+}
+
+const COLLATOR = new Intl.Collator("en", { numeric: true });
+
+/** Still depth first, with `rack-9` before `rack-10`. @param {DomainOccupancy} a @param {DomainOccupancy} b */
+function inNaturalOrder({ path: a }, { path: b }) {
+  const at = a.findIndex((value, level) => level < b.length && value !== b[level]);
+  return at < 0 ? a.length - b.length : COLLATOR.compare(a[at], b[at]) || (a[at] < b[at] ? -1 : 1);
 }
 
 class NodeMap {
@@ -165,10 +175,10 @@ class NodeMap {
       const node = target instanceof Element && target.closest("[data-node]")?.getAttribute("data-node");
       if (node) filter({ node });
     };
-    const style = `map ${this.isNamed ? "named" : "dense"} ${this.ranks.size ? "ranked" : ""}`;
+    const style = `map ${this.isNamed ? "named" : all.nodeCount > ROOMY_NODES ? "dense tiny" : "dense"} ${this.ranks.size ? "ranked" : ""}`;
     /** The containers that are open, widest first. */
     const open = [this.contents(all)];
-    for (const domain of domains) {
+    for (const domain of domains.toSorted(inNaturalOrder)) {
       const depth = domain.path.length - all.path.length;
       open[depth] = this.contents(domain);
       open[depth - 1].append(this.domain(domain, open[depth]));
@@ -198,7 +208,7 @@ class NodeMap {
     const figures = h(
       "span",
       "muted",
-      `${percent(used, capacity)} · ${freeNodes} free`,
+      `${percent(used, capacity)} · ${counted(freeNodes, "node")} free`,
       failedNodes > 0 && h("span", "bad", ` · ${failedNodes} failed`),
     );
     return h(

@@ -1,7 +1,7 @@
 // One workload: its state, why, and its history.
 
 import { h } from "../dom.js";
-import { dateTime, sentence } from "../format.js";
+import { counted, dateTime, sentence } from "../format.js";
 import { here, href, workloadPath } from "../place.js";
 import { badge, card, cycleLink, facts, heading, prose, table, timeLink } from "../widgets.js";
 import { explanation, fixes } from "./why.js";
@@ -92,7 +92,10 @@ function details(workload) {
 function story(view, { events, earlier }) {
   const row = (/** @type {LogEvent} */ event) => [
     timeLink(event, view),
-    [prose(sentence(event.message), event.related), (event.count ?? 0) > 1 && ` (${event.count} times)`],
+    [
+      prose(sentence(event.message), event.related),
+      (event.count ?? 0) > 1 && ` (${counted(event.count ?? 0, "time")})`,
+    ],
     event.cycle
       ? cycleLink(event.cycle)
       : h(
