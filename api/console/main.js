@@ -45,9 +45,9 @@ let watching;
 /** @param {Move} move */
 async function show(move) {
   const own = ++turn;
-  if (move === "page" || !isPageOpen) openPage();
   main.setAttribute("aria-busy", "true");
   try {
+    if (move === "page" || !isPageOpen) openPage();
     const view = await View.open();
     if (own !== turn) return;
     // A cycle's page and the time control move together.

@@ -27,7 +27,7 @@ interface CycleHeads {
 }
 interface CycleView { digest: string; effects: EffectView[]; number: number; seq: number; time: string; }
 interface DifferenceCounts { earlier: number; evicted: number; later: number; spared: number; starts: number; }
-interface DomainChoice { message: string; podSet: string; reason: string; }
+interface DomainChoice { level?: string; message: string; podSet: string; reason: string; }
 interface DomainCount { count: number; values: string[]; }
 interface DomainOccupancy {
   capacity: number; cordonedNodes: number; failedNodes: number; fragmented: number; free: number; freeNodes: number;
@@ -66,7 +66,7 @@ interface Mark {
 interface Marks { from: Moment; items: Mark[]; to: Moment; total: number; }
 interface Moment { cycle: number; seq: number; time?: string; }
 interface NodeOccupancy { capacity: number; cordoned?: boolean; failed?: boolean; name: string; used: number; }
-interface NodeRoom { flavor: string; podSet: string; pods: number; ruledOut: RuledOutNodes[]; }
+interface NodeRoom { flavor: string; level?: string; podSet: string; pods: number; ruledOut: RuledOutNodes[]; }
 interface ObjectHistory {
   at: Moment; earlier?: number; events: LogEvent[]; kind: string; object: string; summary: string; total: number;
   usage?: Usage;

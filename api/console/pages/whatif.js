@@ -21,6 +21,7 @@ export function whatIfPage(panels) {
   /** @param {string} name @param {Record<string, string>} [rest] */
   const input = (name, rest) => h("input", { name, value: param(name), autocomplete: "off", ...rest });
   const drop = input("drop", { pattern: "[\\d, ]*", placeholder: "Such as 55, 56" });
+  const to = input("to", { placeholder: "The end of the log", title: "A record number, cycle:16 or an RFC 3339 time" });
   const [queue, nominal] = [input("queue", { list: "queues" }), input("nominal")];
   const [flavor, resource] = ["flavor", "resource"].map((name) => h("select", { name }));
   /** @type {QuotaView[]} */
@@ -53,7 +54,13 @@ export function whatIfPage(panels) {
       name,
       nominal.value.trim() && value.trim(),
     ]);
-    filter({ drop: records(drop.value).join(","), ...Object.fromEntries(edit) });
+    // The fork is pinned, so that moving the slider starts no costly run.
+    filter({
+      drop: records(drop.value).join(","),
+      fork: nominal.value && param("at"),
+      to: to.value.trim(),
+      ...Object.fromEntries(edit),
+    });
   };
   const form = h(
     "form",
@@ -73,9 +80,10 @@ export function whatIfPage(panels) {
       ),
       queues,
     ]),
+    h("label", "", "Rerun inputs up to", to),
     h("button", { id: "run", class: "primary" }, "Run both outcomes"),
   );
-  return [h("h1", "unseen", "What if"), h("div", "with-form", form, panels.add(outcomes()))];
+  return [h("h1", "unseen", "What if"), h("div", "with-form", form, h("div", "outcomes", panels.add(outcomes())))];
 }
 
 /** @param {HTMLSelectElement} select @param {string[]} values @param {string} wanted */
@@ -135,11 +143,22 @@ function outcomes() {
       ? [{ [isCohort ? "cohort" : "queue"]: name, flavor: param("flavor"), resource: param("resource") ?? "", nominal }]
       : [];
     // The fork cannot come after a record that is dropped.
-    const at = nominal && view.moment.seq < Math.min(...drop) ? view.at : undefined;
-    const request = { at, drop, quotas, limit: WORKLOADS };
+    const fork = param("fork") && (await view.read("/v1/head", { at: param("fork") })).seq;
+    const request = {
+      at: fork < Math.min(...drop) ? fork : undefined,
+      to: param("to"),
+      drop,
+      quotas,
+      limit: WORKLOADS,
+    };
     const question = JSON.stringify(request);
     if (last?.question !== question) last = { question, answer: post("/v1/whatif", request) };
-    return report(await last.answer.catch((error) => ((last = undefined), Promise.reject(error))));
+    try {
+      return report(await last.answer);
+    } catch (error) {
+      last = undefined;
+      throw error;
+    }
   };
 }
 

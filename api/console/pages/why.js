@@ -2,19 +2,22 @@
 
 import { h } from "../dom.js";
 import { counted, dateTime, number, sentence, short, words } from "../format.js";
-import { href } from "../place.js";
+import { href, param } from "../place.js";
 import { badge, card, cycleLink, facts, more, prose, table, workloadLink, workloadLinks } from "../widgets.js";
 
 /** @import { Child } from "../dom.js" */
 
 /** @param {Why} why */
 export function explanation({ current, recorded }) {
+  const decisions = [
+    recorded?.admission && admission(recorded.admission),
+    recorded?.eviction && eviction(recorded.eviction),
+  ];
   return h(
     "div",
     "stack",
     current.blockers.length + current.notes.length > 0 && standing(current),
-    recorded?.admission && admission(recorded.admission),
-    recorded?.eviction && eviction(recorded.eviction),
+    recorded?.eviction?.cycle === recorded?.cycle ? decisions.toReversed() : decisions,
   );
 }
 
@@ -61,7 +64,11 @@ export function flavors(verdicts) {
 function tryOut(raises) {
   if (raises.length !== 1 || raises[0].field !== "nominalQuota") return undefined;
   const [{ queue, flavor, resource, to }] = raises;
-  return h("a", { class: "button", href: href("/whatif", { queue, flavor, resource, nominal: to }) }, "Try it");
+  return h(
+    "a",
+    { class: "button", href: href("/whatif", { queue, flavor, resource, nominal: to, fork: param("at") }) },
+    "Try it",
+  );
 }
 
 /** @param {WhyCurrent} current */
