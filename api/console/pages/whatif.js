@@ -212,7 +212,7 @@ function course(course) {
   const steps = [
     [course.runningAtFork ? "starts again" : "starts", course.started],
     ["evicted", course.eviction?.time],
-    ["starts again", course.restarted],
+    [course.evictions > 1 ? "last start" : "starts again", course.restarted],
     ["ends", course.finished],
   ];
   const timed = steps

@@ -1,7 +1,7 @@
 // Lays out an explanation. The server has already put each part into words.
 
 import { h } from "../dom.js";
-import { counted, dateTime, number, sentence, short, words } from "../format.js";
+import { counted, dateTime, sentence, short, words } from "../format.js";
 import { href, param } from "../place.js";
 import { badge, card, cycleLink, facts, more, prose, table, workloadLink, workloadLinks } from "../widgets.js";
 
@@ -152,18 +152,7 @@ function eviction({ cycle, time, reason, cause, message, preemptor, victims, spa
   const body = facts([
     [words(reason), [sentence(message), cause && h("span", "muted", ` (${cause})`)]],
     ["Unexplained", unexplained?.message],
-    [
-      "Preemptor",
-      preemptor && [
-        h(
-          "div",
-          { id: "preemptor" },
-          workloadLink(preemptor.workload),
-          ` in ${preemptor.clusterQueue}, priority ${number(preemptor.priority)}`,
-        ),
-        h("div", "muted", sentence(preemptor.message)),
-      ],
-    ],
+    ["Preemptor", preemptor && h("div", { id: "preemptor" }, prose(preemptor.message, [preemptor.workload]))],
     ["Victims", victimLinks(victims)],
     ["Spared", sparedGroups(spared)],
     ["Lost work", lost && sentence(lost.message)],
