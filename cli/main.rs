@@ -32,5 +32,19 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    Cli::parse().command.run().map_or_else(|error| error.report(), |()| ExitCode::SUCCESS)
+    let ran = refuse_stray_connection_string().and_then(|()| Cli::parse().command.run());
+    ran.map_or_else(|error| error.report(), |()| ExitCode::SUCCESS)
+}
+
+/// Anywhere but after `--store`, it would end up in a message or in a file's name, with its password.
+fn refuse_stray_connection_string() -> error::Result {
+    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let is_stray = |[before, word]: &[String; 2]| {
+        let (flag, value) = word.split_once('=').filter(|_| word.starts_with('-')).unwrap_or((before, word));
+        flag != "--store" && ["postgres://", "postgresql://"].iter().any(|scheme| value.starts_with(scheme))
+    };
+    if words.array_windows().any(is_stray) {
+        return Err(error::Error::usage("a connection string is out of place", "it goes after --store"));
+    }
+    Ok(())
 }

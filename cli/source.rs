@@ -1,6 +1,6 @@
-//! Where a command reads from or writes to: a server, a data directory or a bundle.
+//! Where a command reads from or writes to: a server, a data directory, a database or a bundle.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
@@ -9,7 +9,7 @@ use usher_engine::model::{Key, Kind};
 use usher_manifests::{ParseError, is_job_kind, parse_key, parse_kind};
 use usher_replay::At;
 use usher_replay::view::Page;
-use usher_store::{Bundle, DataDir, History, Reader};
+use usher_store::{Bundle, DataDir, History, Point, Postgres, Reader};
 
 use crate::error::{Error, Result};
 
@@ -18,7 +18,7 @@ pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7411";
 #[derive(Args)]
 #[command(next_help_heading = "Where")]
 pub(crate) struct Connection {
-    /// The server to ask
+    /// The server to ask, or several of one log with commas between them
     #[arg(long, value_name = "URL", env = "USHER_SERVER", default_value = "http://127.0.0.1:7411")]
     server: String,
     /// A token from `usher token create`
@@ -33,13 +33,27 @@ pub(crate) struct Connection {
 #[command(next_help_heading = "Where")]
 pub(crate) struct Source {
     /// Read this data directory instead of asking a server, which may be running on it
-    #[arg(long, value_name = "DIR", conflicts_with = "bundle")]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["store", "bundle"])]
     data: Option<PathBuf>,
+    /// Read the log in this PostgreSQL database instead of asking a server
+    #[arg(long, value_name = "URL", conflicts_with = "bundle")]
+    store: Option<String>,
     /// Read a file from `usher export` instead of asking a server
     #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
     #[command(flatten)]
     connection: Connection,
+}
+
+/// Where a server keeps its log.
+#[derive(Args)]
+pub(crate) struct Stored {
+    /// The data directory of the log
+    #[arg(long, value_name = "DIR", default_value = "usher-data")]
+    pub(crate) data: PathBuf,
+    /// The PostgreSQL database of the log, instead
+    #[arg(long, value_name = "URL", conflicts_with = "data")]
+    pub(crate) store: Option<String>,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -71,17 +85,44 @@ impl Source {
     }
 
     pub(crate) fn is_server(&self) -> bool {
-        self.data.is_none() && self.bundle.is_none()
+        self.data.is_none() && self.store.is_none() && self.bundle.is_none()
     }
 
     /// `None` for a server.
     pub(crate) fn local(&self) -> Result<Option<Arc<dyn History>>> {
-        Ok(match (&self.data, &self.bundle) {
-            (Some(dir), _) => Some(Arc::new(Reader::open(&DataDir::new(dir))?)),
-            (None, Some(file)) => Some(Arc::new(Bundle::open(file)?)),
-            (None, None) => None,
+        Ok(match (&self.data, &self.store, &self.bundle) {
+            (Some(dir), ..) => Some(open_directory(dir)?),
+            (_, Some(url), _) => Some(open_database(url)?),
+            (.., Some(file)) => Some(Arc::new(Bundle::open(file)?)),
+            _ => None,
         })
     }
+}
+
+impl Stored {
+    pub(crate) fn open(&self) -> Result<Arc<dyn History>> {
+        self.store.as_deref().map_or_else(|| open_directory(&self.data), open_database)
+    }
+
+    /// Makes a new log of `source`. Also says where, with the flag that names it.
+    pub(crate) fn import(&self, source: &dyn History) -> Result<(Point, String, &'static str)> {
+        let Some(url) = &self.store else {
+            let head = usher_store::import(source, &DataDir::new(&self.data))?;
+            return Ok((head, self.data.display().to_string(), "--data"));
+        };
+        let store = Postgres::to_write(url)?;
+        Ok((store.import(source)?, store.to_string(), "--store"))
+    }
+}
+
+pub(crate) fn open_directory(path: &Path) -> Result<Arc<dyn History>> {
+    let dir = DataDir::new(path);
+    dir.check_embedded()?;
+    Ok(Arc::new(Reader::open(&dir)?))
+}
+
+fn open_database(url: &str) -> Result<Arc<dyn History>> {
+    Ok(Arc::new(Postgres::to_read(url)?.history()?))
 }
 
 impl Namespace {

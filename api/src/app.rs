@@ -12,7 +12,8 @@ use usher_store::History;
 
 use crate::access::Access;
 use crate::metrics::Metrics;
-use crate::writer::thread::Handle;
+use crate::peers::Peers;
+use crate::writer::Handle;
 use crate::{Limits, Problem, now};
 
 /// Reading manifests takes many times their size, so few are read at once.
@@ -35,7 +36,8 @@ pub(crate) struct App {
 }
 
 pub(crate) enum Source {
-    Writer(Handle),
+    /// With the other servers, if its log is shared.
+    Writer(Handle, Option<Peers>),
     ReadOnly(Arc<Past>),
 }
 
@@ -64,25 +66,37 @@ impl App {
 
     pub(crate) fn writer(&self) -> Result<&Handle, Problem> {
         match &self.source {
-            Source::Writer(writer) => Ok(writer),
+            Source::Writer(writer, _) => Ok(writer),
             Source::ReadOnly(_) => Err(Problem::forbidden("this log is open only for reading")
                 .with_hint("send the change to a server that runs on a data directory")),
         }
     }
 
+    /// The writer, if the present is to be asked of it and not of the log.
+    pub(crate) fn state_holder(&self) -> Option<&Handle> {
+        let Source::Writer(writer, _) = &self.source else { return None };
+        Some(writer).filter(|writer| !writer.is_indexing())
+    }
+
+    /// The other servers, if the log is shared and this one does not lead.
+    pub(crate) fn followed(&self) -> Option<&Peers> {
+        let Source::Writer(_, Some(peers)) = &self.source else { return None };
+        Some(peers).filter(|peers| !peers.election.leads())
+    }
+
     /// Fails while the writer is recovering.
     pub(crate) fn past(&self) -> Result<Arc<Past>, Problem> {
         match &self.source {
-            Source::Writer(writer) => Ok(writer.ready()?.0),
+            Source::Writer(writer, _) => writer.past(),
             Source::ReadOnly(past) => Ok(past.clone()),
         }
     }
 
     /// Returns once the log may have grown past `seq`.
     pub(crate) async fn grows_past(&self, seq: Seq) {
-        match &self.source {
-            Source::Writer(writer) => writer.passes(seq).await,
-            Source::ReadOnly(_) => tokio::time::sleep(POLL).await,
+        match self.state_holder() {
+            Some(writer) => writer.passes(seq).await,
+            None => tokio::time::sleep(POLL).await,
         }
     }
 
@@ -92,8 +106,8 @@ impl App {
         at: Option<At>,
         ask: impl FnOnce(&State, &dyn Lookup) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        match (&self.source, at) {
-            (Source::Writer(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
+        match (self.state_holder(), at) {
+            (Some(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
             _ => self.replay(move |past| ask(&*past.state_at(past.resolve(at, now())?.seq())?, past.lookup())).await,
         }
     }

@@ -13,6 +13,7 @@ mod error;
 mod limits;
 mod listen;
 mod metrics;
+mod peers;
 mod problem;
 mod routes;
 mod server;
@@ -27,7 +28,7 @@ pub use error::Error;
 pub use limits::Limits;
 pub use listen::Tls;
 pub use problem::{Problem, ProblemDocument};
-pub use server::{Background, Config, Log, Server};
+pub use server::{Background, Config, Log, Server, Shared};
 
 pub fn now() -> Timestamp {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

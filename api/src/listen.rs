@@ -18,6 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+use usher_store::cryptography;
 
 use crate::Error;
 
@@ -46,11 +47,6 @@ impl Tls {
             .map_err(|cause| Error::file(&self.key, format!("cannot be used with the certificate: {cause}")))?;
         Ok(Arc::new(config).into())
     }
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds wherever there is a C compiler")]
-pub(crate) fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
 }
 
 pub(crate) fn certificates(file: &std::path::Path) -> Result<Vec<CertificateDer<'static>>, Error> {

@@ -82,7 +82,7 @@ impl Metrics {
 }
 
 /// Made afresh for each scrape, so that a deleted queue leaves no series behind.
-pub(crate) fn gauges(state: &State) -> Registry {
+pub(crate) fn gauges(state: &State, leads: bool) -> Registry {
     let (waiting, running) = (Family::<QueueLabels, Gauge>::default(), Family::<QueueLabels, Gauge>::default());
     for queue in state.quota_holders().filter(|holder| !holder.is_cohort) {
         let labels = QueueLabels { queue: queue.name.into() };
@@ -94,7 +94,7 @@ pub(crate) fn gauges(state: &State) -> Registry {
     registry.register("running_workloads", "Workloads that hold a ClusterQueue's quota", running);
     let position = state.position();
     for (name, help, value) in
-        [("head_seq", "The last record", position.seq), ("head_cycle", "The last cycle", position.cycle)]
+        [("head_seq", "The last record", position.seq), ("head_cycle", "The last cycle", position.cycle), ("leads", "1 if this server writes the log", leads.into())]
     {
         let gauge = Gauge::<i64>::default();
         gauge.set(value as i64);

@@ -71,6 +71,11 @@ impl Problem {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
+    pub(crate) fn unsure(cause: impl fmt::Display) -> Problem {
+        Problem::unavailable(format!("{cause}, so a write may or may not have been logged"))
+            .with_hint("send the request again with the same Idempotency-Key; /readyz gives the cause")
+    }
+
     /// `what` follows the limit's value in the message.
     pub(crate) fn busy(limit: &str, value: usize, what: &str) -> Problem {
         Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("the server is at its limit {limit}: {value} {what}"))
@@ -176,6 +181,7 @@ impl From<&usher_store::Error> for Problem {
         let status = match error {
             usher_store::Error::Gone { .. } => StatusCode::GONE,
             usher_store::Error::PastHead { .. } => StatusCode::NOT_FOUND,
+            usher_store::Error::Database { .. } | usher_store::Error::Behind { .. } => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Problem::new(status, error.to_string()).with_hint(error.hint())

@@ -9,16 +9,16 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio_rustls::TlsAcceptor;
 use usher_manifests::{Batch, Names, Reader};
 use usher_replay::Rejection;
-use usher_store::{Append, DataDir, History, MemoryLog, SaveSnapshot};
+use usher_store::{Append, DataDir, History, MemoryLog, Postgres, SaveSnapshot};
 
 use crate::access::Access;
 use crate::app::{App, Source};
 use crate::listen::Listener;
 use crate::metrics::Metrics;
+use crate::peers::Peers;
 use crate::tokens::Keyring;
 use crate::wire::Report;
-use crate::writer::thread::{Running, Setup};
-use crate::writer::{Core, Opened, Outcome, Storage, Write};
+use crate::writer::{Core, Election, Opened, Outcome, Running, Setup, Storage, Write};
 use crate::{Error, Limits, Problem, Tls, now, routes};
 
 pub struct Config {
@@ -34,11 +34,32 @@ pub struct Config {
 }
 
 /// What a server serves.
+#[non_exhaustive]
 pub enum Log {
     /// `index` is the data directory for the index. Without one, finished workloads stay in memory.
     Writable { storage: Box<dyn Storage>, index: Option<PathBuf> },
     /// Every write is refused.
     ReadOnly(Arc<dyn History>),
+    Shared(Shared),
+}
+
+/// A log in PostgreSQL. One of its servers leads, and the others follow it and pass writes on.
+#[non_exhaustive]
+pub struct Shared {
+    /// From [`Postgres::to_write`].
+    pub store: Postgres,
+    /// This server's own directory, for its index.
+    pub data: PathBuf,
+    /// The URL at which the others reach this server, if not the address that it listens on.
+    pub advertise: Option<String>,
+    /// PEM certificates to trust for the others, instead of the public authorities.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Shared {
+    pub fn new(store: Postgres, data: impl Into<PathBuf>) -> Shared {
+        Shared { store, data: data.into(), advertise: None, ca_file: None }
+    }
 }
 
 /// A server that has its address and has recovered its log. It answers once it is run.
@@ -107,17 +128,31 @@ impl Server {
         let batch = read_files(&apply).map_err(|error| Error::Refused(error.into()))?;
         let (socket, address) = bind(listen).map_err(|cause| Error::Listen { address: listen, cause })?;
         let metrics = Arc::new(Metrics::new());
-        let (source, writer, applied) = match log {
-            Log::ReadOnly(history) if apply.is_empty() => (Source::read_only(history), None, Report::default()),
+        let (mut setup, peers) = match log {
+            Log::ReadOnly(history) if apply.is_empty() => {
+                let app = App::new(Source::read_only(history), access, limits, metrics);
+                return Ok(Server { socket, address, tls, app, writer: None, applied: Report::default() });
+            }
             Log::ReadOnly(_) => return Err(Error::file(&apply[0], "cannot be applied to a log that is only read")),
-            Log::Writable { storage, index } => {
-                let mut setup = Setup { storage, index, metrics: metrics.clone() };
-                let (core, applied) = apply_first(setup.open()?, batch)?;
-                let (handle, running) = setup.spawn(core, limits.queue_depth);
-                (Source::Writer(handle), Some(running), applied)
+            Log::Writable { storage, index } => (Setup::own(storage, index), None),
+            Log::Shared(Shared { store, data, advertise, ca_file }) => {
+                let url = match advertise {
+                    Some(url) => crate::client::server_url(&url)?,
+                    None if address.ip().is_unspecified() => return Err(Error::Unadvertised { address }),
+                    None => url(address, tls.is_some()),
+                };
+                let election = Election::new(store.clone(), url);
+                let peers = Peers::new(election.clone(), ca_file.as_deref())?;
+                (Setup::shared(&store, data, election)?, Some(peers))
             }
         };
-        Ok(Server { socket, address, tls, app: App::new(source, access, limits, metrics), writer, applied })
+        let (core, applied) = match setup.open_to_lead(!batch.items.is_empty())? {
+            Some(core) => apply_first(core, batch).map(|(core, applied)| (Some(core), applied))?,
+            None => (None, Report::of(&batch)),
+        };
+        let (handle, running) = setup.spawn(core, limits.queue_depth, metrics.clone());
+        let app = App::new(Source::Writer(handle, peers), access, limits, metrics);
+        Ok(Server { socket, address, tls, app, writer: Some(running), applied })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -125,7 +160,7 @@ impl Server {
     }
 
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+        url(self.address, self.tls.is_some())
     }
 
     /// What became of [`Config::apply`].
@@ -134,12 +169,16 @@ impl Server {
     }
 
     /// Serves until `shutdown`. Then it ends the requests in progress, saves a snapshot and closes the index.
+    /// It fails sooner if the database of a shared log has lost records.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         let Server { socket, address, tls, app, writer, .. } = self;
         let socket = tokio::net::TcpListener::from_std(socket).map_err(|cause| Error::Listen { address, cause })?;
         let listener = Listener { socket, tls, room: Arc::new(Semaphore::new(app.limits.connections)) };
         let stop = async {
-            shutdown.await;
+            match app.writer() {
+                Ok(writer) => tokio::select! { () = shutdown => {}, () = writer.ends() => {} },
+                Err(_) => shutdown.await,
+            }
             app.stopping.send_replace(true);
         };
         listener.serve(routes::router(app.clone()), stop).await;
@@ -180,6 +219,10 @@ impl Drop for Background {
             tracing::warn!(%error, "the server did not stop cleanly");
         }
     }
+}
+
+fn url(address: SocketAddr, has_tls: bool) -> String {
+    format!("{}://{address}", if has_tls { "https" } else { "http" })
 }
 
 fn bind(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {

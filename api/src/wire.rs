@@ -6,6 +6,11 @@ use usher_manifests::Batch;
 use usher_replay::whatif::Preview;
 use utoipa::{IntoParams, ToSchema};
 
+/// On an answer: a record that is no earlier than what the request wrote or read.
+pub const SEQ_HEADER: &str = "usher-seq";
+/// On a read: the earliest record that the answer may stand at.
+pub const MIN_SEQ_HEADER: &str = "usher-min-seq";
+
 /// How manifests are applied or deleted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

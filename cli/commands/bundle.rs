@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use usher_replay::export::{ExportQuery, export};
 use usher_replay::{At, Past};
-use usher_store::{Bundle, DataDir, History};
+use usher_store::{Bundle, History};
 
 use crate::error::{Error, Result};
 use crate::output::Screen;
-use crate::source::{Source, position};
+use crate::source::{Source, Stored, position};
 
 #[derive(Args)]
 pub(crate) struct Export {
@@ -33,9 +33,8 @@ pub(crate) struct Export {
 pub(crate) struct Import {
     /// A bundle that `usher export` wrote
     file: PathBuf,
-    /// The data directory to make, which must hold no log yet
-    #[arg(long, value_name = "DIR", default_value = "usher-data")]
-    data: PathBuf,
+    #[command(flatten)]
+    log: Stored,
 }
 
 impl Export {
@@ -63,9 +62,9 @@ impl Export {
 
 impl Import {
     pub(crate) fn run(self) -> Result {
-        let (bundle, mut screen, dir) = (Bundle::open(&self.file)?, Screen::new(), self.data.display());
-        usher_store::import(&bundle, &DataDir::new(&self.data))?;
-        screen.line(format!("Imported {} into {dir}. Read or serve it with `--data {dir}`.", contents(&bundle)?))?;
+        let (bundle, mut screen) = (Bundle::open(&self.file)?, Screen::new());
+        let (_, place, flag) = self.log.import(&bundle)?;
+        screen.line(format!("Imported {} into {place}. Read or serve it with `{flag} {place}`.", contents(&bundle)?))?;
         screen.line(head(&bundle)?)
     }
 }
@@ -87,6 +86,5 @@ fn contents(bundle: &Bundle) -> Result<String> {
 }
 
 fn head(bundle: &Bundle) -> Result<String> {
-    let head = bundle.head()?;
-    Ok(format!("Head {}:{}", head.seq, hex::encode(head.hash)))
+    Ok(format!("Head {}", bundle.head()?))
 }

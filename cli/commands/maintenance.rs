@@ -1,14 +1,14 @@
-//! Commands that copy or cut a data directory.
+//! Commands that copy or cut a log.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use usher_replay::{At, Past};
-use usher_store::{DataDir, History, Point, Reader, StateAt};
+use usher_store::{DataDir, History, Point, Postgres, StateAt};
 
 use crate::error::{Error, Result};
 use crate::output::Screen;
-use crate::source::position;
+use crate::source::{Stored, open_directory, position};
 
 #[derive(Args)]
 pub(crate) struct Backup {
@@ -16,16 +16,16 @@ pub(crate) struct Backup {
     #[arg(value_name = "DIR")]
     target: PathBuf,
     #[command(flatten)]
-    data: Data,
+    log: Stored,
 }
 
 #[derive(Args)]
 pub(crate) struct Restore {
-    /// A directory that `usher backup` wrote
+    /// A directory that `usher backup` wrote, or that of a stopped server
     #[arg(value_name = "DIR")]
     backup: PathBuf,
     #[command(flatten)]
-    data: Data,
+    log: Stored,
 }
 
 #[derive(Args)]
@@ -37,54 +37,54 @@ pub(crate) struct Prune {
     #[arg(long, value_name = "DIR")]
     archive: Option<PathBuf>,
     #[command(flatten)]
-    data: Data,
+    log: Stored,
 }
 
 #[derive(Args)]
 pub(crate) struct Salvage {
-    /// A new directory. The damaged one is only read
+    /// A new directory. The damaged log is only read
     #[arg(value_name = "DIR")]
     target: PathBuf,
     #[command(flatten)]
-    data: Data,
-}
-
-#[derive(Args)]
-struct Data {
-    /// The server's data directory
-    #[arg(long = "data", value_name = "DIR", default_value = "usher-data")]
-    path: PathBuf,
+    log: Stored,
 }
 
 impl Backup {
     pub(crate) fn run(self) -> Result {
-        let head = usher_store::backup(&open(&self.data.path)?, &DataDir::new(&self.target))?;
-        say(format!("Backed up to {}, and checked its chain. Head {}", self.target.display(), head_of(head)))
+        let head = usher_store::backup(&*self.log.open()?, &DataDir::new(&self.target))?;
+        say(format!("Backed up to {}, and checked its chain. Head {}", self.target.display(), head.head()))
     }
 }
 
 impl Restore {
     pub(crate) fn run(self) -> Result {
-        let head = usher_store::import(&open(&self.backup)?, &DataDir::new(&self.data.path))?;
-        say(format!("Restored to {}. Head {}", self.data.path.display(), head_of(head)))
+        let (head, place, _) = self.log.import(&*open_directory(&self.backup)?)?;
+        say(format!("Restored to {place}. Head {}", head.head()))
     }
 }
 
 impl Prune {
     pub(crate) fn run(self) -> Result {
-        let past = Past::offline(std::sync::Arc::new(open(&self.data.path)?));
+        let archive = match (self.archive, &self.log.store) {
+            (Some(archive), _) => archive,
+            (None, None) => self.log.data.join("archive"),
+            (None, Some(_)) => return Err(Error::usage("the pruned records need a place", "add --archive DIR")),
+        };
+        let past = Past::offline(self.log.open()?);
         let wanted = past.locate(Some(self.before), usher_api::now())?;
         let point = commit_end_before(past.history(), wanted.seq())?;
         if point.seq() <= past.history().first()?.seq() {
             return Err(Error::failed("there is nothing before that position to prune", "name a later one"));
         }
         let mut state = usher_replay::restore(past.history(), point.seq())?;
-        let archive = self.archive.unwrap_or_else(|| self.data.path.join("archive"));
         let checkpoint = StateAt::new(point, state.digest(), state.facts());
-        usher_store::prune(&DataDir::new(&self.data.path), checkpoint, &DataDir::new(&archive))?;
+        match &self.log.store {
+            Some(url) => Postgres::to_write(url)?.prune(checkpoint, &DataDir::new(&archive))?,
+            None => usher_store::prune(&DataDir::new(&self.log.data), checkpoint, &DataDir::new(&archive))?,
+        }
         say(format!(
             "The log now starts from a checkpoint at {}. Earlier records are in {}.",
-            head_of(point),
+            point.head(),
             archive.display()
         ))
     }
@@ -92,9 +92,12 @@ impl Prune {
 
 impl Salvage {
     pub(crate) fn run(self) -> Result {
-        let salvaged = usher_store::salvage(&DataDir::new(&self.data.path), &DataDir::new(&self.target))?;
+        let salvaged = match &self.log.store {
+            Some(url) => Postgres::to_read(url)?.salvage(&DataDir::new(&self.target))?,
+            None => usher_store::salvage(&DataDir::new(&self.log.data), &DataDir::new(&self.target))?,
+        };
         say(salvaged.damage.map_or_else(|| "The log is not damaged.".to_owned(), |damage| format!("{damage}.")))?;
-        say(format!("Copied it to {} as far as {}", self.target.display(), head_of(salvaged.head)))?;
+        say(format!("Copied it to {} as far as {}", self.target.display(), salvaged.head.head()))?;
         match salvaged.claimed.map(|claimed| claimed.seq) {
             Some(claimed) if claimed <= salvaged.head.seq() => Ok(()),
             Some(claimed) => {
@@ -116,14 +119,6 @@ fn commit_end_before(history: &dyn History, mut seq: u64) -> Result<Point> {
         seq -= 1;
     }
     Ok(history.locate(usher_store::Target::Seq(seq))?)
-}
-
-fn open(dir: &Path) -> Result<Reader> {
-    Ok(Reader::open(&DataDir::new(dir))?)
-}
-
-fn head_of(point: Point) -> String {
-    format!("{}:{}", point.seq(), hex::encode(point.hash))
 }
 
 fn say(line: String) -> Result {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use tracing_subscriber::EnvFilter;
-use usher_api::{Config, Log, Server, Tls};
-use usher_store::Bundle;
+use usher_api::{Config, Log, Server, Shared, Tls};
+use usher_store::{Bundle, Postgres};
 
 use super::apply::note_omissions;
 use crate::error::Result;
@@ -14,11 +14,20 @@ use crate::source::DEFAULT_ADDRESS;
 
 #[derive(Args)]
 pub(crate) struct Serve {
-    /// The directory of the log, which is made if need be
+    /// The directory of the log, which is made if need be. With --store it holds only this server's index
     #[arg(long, value_name = "DIR", default_value = "usher-data")]
     data: PathBuf,
+    /// Keep the log in this PostgreSQL database, which several servers can share
+    #[arg(long, value_name = "URL", env = "USHER_STORE", hide_env_values = true)]
+    store: Option<String>,
+    /// Where the other servers of that log reach this one [default: the address that it listens on]
+    #[arg(long, value_name = "URL", requires = "store")]
+    advertise: Option<String>,
+    /// PEM certificates to trust for those servers
+    #[arg(long, value_name = "FILE", env = "USHER_CA_FILE")]
+    ca_file: Option<PathBuf>,
     /// Serve a file from `usher export`, read-only
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "files"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "store", "files"])]
     bundle: Option<PathBuf>,
     #[command(flatten)]
     listen: Listen,
@@ -56,9 +65,14 @@ pub(super) enum LogFormat {
 impl Serve {
     pub(crate) fn run(self) -> Result {
         trace(self.log_format, "info");
-        let log = match &self.bundle {
-            Some(file) => Log::ReadOnly(Arc::new(Bundle::open(file)?)),
-            None => Log::directory(&self.data),
+        let log = match (&self.bundle, &self.store) {
+            (Some(file), _) => Log::ReadOnly(Arc::new(Bundle::open(file)?)),
+            (_, Some(url)) => {
+                let mut shared = Shared::new(Postgres::to_write(url)?, self.data);
+                (shared.advertise, shared.ca_file) = (self.advertise, self.ca_file);
+                Log::Shared(shared)
+            }
+            _ => Log::directory(self.data),
         };
         let tls = self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
         let config =

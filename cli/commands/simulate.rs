@@ -8,12 +8,13 @@ use usher_engine::model::{Span, Timestamp};
 use usher_manifests::{Names, Reader, Timeline, format_time, parse_time};
 use usher_replay::simulate::{Evictions, Options, QueueSummary, Simulation, simulate};
 use usher_replay::view::{HeadView, WorkloadState};
-use usher_store::{Append, Chain, DataDir, Writer};
+use usher_store::{Append, Chain, DataDir, Postgres, Writer};
 
 use crate::error::{Error, Result};
 use crate::input::{self, Input};
 use crate::output::{Output, Screen, brief_span, counted, note_some};
 use crate::progress;
+use crate::source::open_directory;
 
 #[derive(Args)]
 pub(crate) struct Simulate {
@@ -35,6 +36,9 @@ pub(crate) struct Simulate {
     /// Leave an ordinary log in this new directory
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Leave it in this PostgreSQL database, which must hold none yet
+    #[arg(long, value_name = "URL", conflicts_with = "data")]
+    store: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -62,9 +66,10 @@ struct Report<'a> {
 
 impl Simulate {
     pub(crate) fn run(self) -> Result {
-        let simulation = match &self.data {
-            Some(dir) => self.to_directory(dir)?,
-            None => self.simulate(&mut Chain::default())?,
+        let simulation = match (&self.data, &self.store) {
+            (Some(dir), _) => self.to_directory(dir)?,
+            (_, Some(url)) => self.to_database(url)?,
+            _ => self.simulate(&mut Chain::default(), None)?,
         };
         note_some("warning", simulation.notices.iter());
         note_some("skipped", simulation.skipped.iter());
@@ -78,6 +83,13 @@ impl Simulate {
         Ok(())
     }
 
+    fn to_database(&self, url: &str) -> Result<Simulation> {
+        let (store, scratch) = (Postgres::to_write(url)?, tempfile::tempdir()?);
+        let simulation = self.to_directory(scratch.path())?;
+        store.import(&*open_directory(scratch.path())?)?;
+        Ok(simulation)
+    }
+
     /// Bad input leaves nothing behind.
     fn to_directory(&self, dir: &Path) -> Result<Simulation> {
         let existed = dir.exists();
@@ -85,14 +97,14 @@ impl Simulate {
             return Err(Error::failed(format!("{} is not empty", dir.display()), "name a new or empty directory"));
         }
         let options = usher_store::Options { deferred: true, ..Default::default() };
-        let result = self.simulate(&mut Writer::open(&DataDir::new(dir), options)?);
+        let result = self.simulate(&mut Writer::open(&DataDir::new(dir), options)?, Some(DataDir::new(dir)));
         if result.is_err() && std::fs::remove_dir_all(dir).is_ok() && existed {
             std::fs::create_dir(dir).map_err(|cause| Error::file("create", dir, &cause))?;
         }
         result
     }
 
-    fn simulate(&self, log: &mut dyn Append) -> Result<Simulation> {
+    fn simulate(&self, log: &mut dyn Append, data: Option<DataDir>) -> Result<Simulation> {
         let mut names = Names::new(0);
         let (mut manifests, mut timelines) = (Reader::new(&mut names), Vec::new());
         for path in input::paths_with_timelines(&self.files)? {
@@ -113,7 +125,6 @@ impl Simulate {
             Release::Grace => Evictions::Grace,
             Release::Hold => Evictions::Hold,
         };
-        let data = self.data.as_ref().map(DataDir::new);
         let options = Options { now: self.now, until: self.until, cycles: self.cycles, evictions, data };
         Ok(simulate(&options, manifests, timelines.into_iter().zip(1..).map(timeline).collect(), log)?)
     }

@@ -14,7 +14,7 @@ use crate::source::Source;
 #[derive(Args)]
 pub(crate) struct Verify {
     /// Also prove that the history up to a head from `usher get head` is unchanged
-    #[arg(long, value_name = "SEQ:HASH", value_parser = head)]
+    #[arg(long, value_name = "SEQ:HASH")]
     expect: Option<Head>,
     /// [default: one for each core]
     #[arg(long, value_name = "N")]
@@ -85,12 +85,4 @@ fn effect(effect: Option<&EffectView>) -> String {
         format!("{} {}: {}", effect.effect, effect.workload.as_deref().unwrap_or_default(), effect.message)
     };
     effect.map_or_else(|| "nothing".to_owned(), told)
-}
-
-fn head(text: &str) -> Result<Head, &'static str> {
-    let parsed = text
-        .trim()
-        .split_once(':')
-        .and_then(|(seq, hash)| Some(Head { seq: seq.parse().ok()?, hash: hex::FromHex::from_hex(hash).ok()? }));
-    parsed.ok_or("expected a record number, a colon and 64 hex digits, as `usher get head` prints")
 }

@@ -109,6 +109,11 @@ impl Driver {
         true
     }
 
+    /// Folds in a logged record, and gives the workloads that it ended.
+    pub fn apply(&mut self, record: &Record) -> Vec<Finished> {
+        self.state.apply(record)
+    }
+
     /// Folds in a logged record, and if it is a cycle first decides it again. The record stands either way.
     pub fn replay(&mut self, record: &Record) -> Result<Vec<Finished>, Box<Divergence>> {
         let Body::Cycle(cycle) = &record.body else { return Ok(self.state.apply(record)) };

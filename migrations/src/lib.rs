@@ -13,6 +13,10 @@ use usher_engine::model::{Fact, Finished, Position, Record, Seq};
 /// The most bytes that one stored value may take.
 pub const MAX_BYTES: usize = 64 << 20;
 
+/// The steps that make the tables of a log in PostgreSQL. A schema's version is the number of steps that it has had.
+/// A released step never changes.
+pub const POSTGRES_SCHEMA: &[&str] = &[include_str!("postgres/1.sql")];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the data is in format {found}, and this build reads formats 1 to {newest}")]

@@ -31,6 +31,23 @@ impl DataDir {
         &self.path
     }
 
+    /// Fails if this is the directory of a server whose log is in PostgreSQL.
+    pub fn check_embedded(&self) -> Result<()> {
+        if self.disk.open(&self.seen_path()).is_ok() && !self.holds_log()? {
+            let holds = "the index of a log in PostgreSQL";
+            return Err(Error::OtherStore { path: self.path.clone(), holds });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn holds_log(&self) -> Result<bool> {
+        Ok(!self.numbers(Numbered::Segment)?.is_empty())
+    }
+
+    pub(crate) fn seen_path(&self) -> PathBuf {
+        self.path.join("SEEN")
+    }
+
     pub(crate) fn head_path(&self) -> PathBuf {
         self.folder(Numbered::Segment).join("HEAD")
     }

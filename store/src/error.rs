@@ -3,11 +3,12 @@ use std::path::{Path, PathBuf};
 
 use usher_engine::model::{Position, Seq};
 
-use crate::Target;
+use crate::{Head, Target};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
@@ -36,6 +37,19 @@ pub enum Error {
     Stopped,
     #[error("the index failed: {0}")]
     Index(String),
+    #[error("{} holds {holds}", path.display())]
+    OtherStore { path: PathBuf, holds: &'static str },
+    #[error("cannot use the connection string: {0}")]
+    ConnectionString(String),
+    /// It may pass.
+    #[error("{name}: {cause}")]
+    Database { name: String, cause: String },
+    #[error("the tables in {name} are of version {found}, and this build knows versions up to {newest}")]
+    NewerSchema { name: String, found: i32, newest: usize },
+    #[error("the commit was refused, because another server has taken the lead or the head has moved")]
+    Deposed,
+    #[error("{name} has lost records: it no longer holds {seen}, which was seen there, and now ends at record {found}")]
+    Behind { name: String, seen: Head, found: Seq },
 }
 
 impl Error {
@@ -48,8 +62,8 @@ impl Error {
                 "free some disk space and try again; nothing that was acknowledged is lost"
             }
             Error::Io { .. } => "check the path, its permissions and the health of the disk",
-            Error::NoLog { .. } => "name the directory that `usher serve` or `usher simulate` was given as --data",
-            Error::NotEmpty { .. } => "name a new or empty directory",
+            Error::NoLog { .. } => "name the --data or the --store that `usher serve` or `usher simulate` was given",
+            Error::NotEmpty { .. } => "name a directory or a database that holds none",
             Error::NotABundle { .. } => "name a file that `usher export` wrote",
             Error::Locked { .. } => "stop that process, or use another data directory",
             Error::Damaged { .. } => {
@@ -63,6 +77,16 @@ impl Error {
             Error::Diverged { .. } => "use a new directory, or one that holds an earlier copy of this same log",
             Error::Stopped => "mend the cause of the first failure, then restart",
             Error::Index(_) => "restart the server, which rebuilds the index from the log",
+            Error::OtherStore { .. } => {
+                "check --store and --data; `usher restore` moves a log into a database, and `usher backup` out of one"
+            }
+            Error::ConnectionString(_) => "write it as postgres://USER@HOST:5432/DATABASE?sslmode=verify-full",
+            Error::Database { .. } => "check that the database runs, and the hosts, user and password in --store",
+            Error::NewerSchema { .. } => "upgrade usher to the release that wrote these tables",
+            Error::Deposed => "send the request again with the same Idempotency-Key",
+            Error::Behind { .. } => {
+                "bring back the database that has them; or accept the loss, and delete SEEN from each server's --data"
+            }
         }
     }
 

@@ -2,7 +2,8 @@ use usher_engine::model::{LogId, Seq};
 
 use crate::{Entry, Error, Frames, Head, Point, Records, Result, Snapshot, StateAt, Target};
 
-/// The reading end of a log: a directory, a bundle or memory. It shows whole commits only, and follows a live writer.
+/// The reading end of a log: a directory, a database, a bundle or memory. It shows whole commits only, and follows a
+/// live writer.
 pub trait History: Send + Sync {
     fn log_id(&self) -> LogId;
 
@@ -59,6 +60,7 @@ pub trait History: Send + Sync {
         for at in self.snapshots()?.into_iter().rev().filter(|at| usable.contains(at)) {
             match open_matching(self, at) {
                 Ok(snapshot) => return Ok(Some(snapshot)),
+                Err(error @ (Error::Database { .. } | Error::Behind { .. })) => return Err(error),
                 Err(error) => tracing::warn!(seq = at, %error, "passing over a snapshot"),
             }
         }

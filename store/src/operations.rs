@@ -46,7 +46,7 @@ pub fn backup(source: &dyn History, target: &DataDir) -> Result<Point> {
 
 /// Makes a new data directory of a history, such as a bundle. A damaged source leaves nothing behind.
 pub fn import(source: &dyn History, target: &DataDir) -> Result<Point> {
-    if !target.numbers(Numbered::Segment)?.is_empty() {
+    if target.holds_log()? {
         return Err(Error::NotEmpty { path: target.path().to_owned() });
     }
     source.verify()?;
@@ -63,8 +63,7 @@ pub fn prune(dir: &DataDir, checkpoint: StateAt<'_>, archive: &DataDir) -> Resul
     if seq == 0 {
         return Ok(());
     }
-    copy(&log, &mut open_copy(&log, archive)?, seq)?;
-    Reader::open(archive)?.verify()?;
+    archive_up_to(&log, seq, archive)?;
 
     let path = dir.file(Numbered::Checkpoint, seq);
     publish(&*dir.disk, &path, |out| checkpoint.write(log.log_id(), out, &path))?;
@@ -88,22 +87,33 @@ pub fn salvage(dir: &DataDir, target: &DataDir) -> Result<Salvaged> {
     // `HEAD` may be what is damaged, so read towards a head that is never reached.
     let mut endless = Point::ORIGIN;
     endless.position.seq = Seq::MAX;
-    let whole = Reader::new(dir, log, Some(endless));
-    let mut intact = whole.first()?;
-    let mut records = whole.records_after(intact.seq())?;
-    loop {
-        match records.next_stored() {
-            Ok(Some(stored)) if stored.ends_commit => intact = stored.point,
-            Ok(Some(_)) => {}
-            Err(error) if intact.seq() == 0 || matches!(error, Error::Encoding(_)) => return Err(error),
-            Ok(None) | Err(_) => break,
-        }
-    }
+    let intact = intact_end(&Reader::new(dir, log, Some(endless)))?;
     Ok(Salvaged {
         head: import(&Reader::new(dir, log, Some(intact)), target)?,
         claimed: Slots::read(dir).ok().flatten().map(|slots| slots.newest.point.head()),
         damage: Reader::open(dir).and_then(|reader| reader.verify()).err(),
     })
+}
+
+pub(crate) fn archive_up_to(log: &dyn History, seq: Seq, archive: &DataDir) -> Result<()> {
+    copy(log, &mut open_copy(log, archive)?, seq)?;
+    Reader::open(archive)?.verify().map(drop)
+}
+
+/// The end of the last commit before any damage.
+pub(crate) fn intact_end(log: &dyn History) -> Result<Point> {
+    let mut intact = log.first()?;
+    let mut records = log.records_after(intact.seq())?;
+    loop {
+        match records.next_stored() {
+            Ok(Some(stored)) if stored.ends_commit => intact = stored.point,
+            Ok(Some(_)) => {}
+            Err(error) if intact.seq() == 0 || matches!(error, Error::Encoding(_) | Error::Database { .. }) => {
+                return Err(error);
+            }
+            Ok(None) | Err(_) => return Ok(intact),
+        }
+    }
 }
 
 /// As [`copy`], calling `committed` after each commit.

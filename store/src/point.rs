@@ -1,10 +1,12 @@
 //! Places in a log.
 
 use std::fmt;
+use std::str::FromStr;
 
+use hex::FromHex;
 use usher_engine::model::{Digest, Position, Seq, Timestamp};
 
-/// A record's number and chain hash, which vouch for the whole log up to it.
+/// A record's number and chain hash, which vouch for the whole log up to it. As text it is `SEQ:HASH`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
     pub seq: Seq,
@@ -26,6 +28,22 @@ pub enum Target {
     Cycle(u64),
     /// The last record at or before that time.
     Time(Timestamp),
+}
+
+impl fmt::Display for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.seq, hex::encode(self.hash))
+    }
+}
+
+impl FromStr for Head {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Head, &'static str> {
+        let read = |(seq, hash): (&str, &str)| Some(Head { seq: seq.parse().ok()?, hash: Digest::from_hex(hash).ok()? });
+        let head = text.trim().split_once(':').and_then(read);
+        head.ok_or("expected a record number, a colon and 64 hex digits, as `usher get head` prints")
+    }
 }
 
 impl Point {

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::io::{ErrorKind, Read};
 use std::time::{Duration, Instant};
 
+use axum::body::Bytes;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, EXPECT};
-use axum::http::{Method, Request};
+use axum::http::{Method, Request, StatusCode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use usher_replay::At;
 
 use super::{Client, ManifestFile, Result};
+use crate::wire::{MIN_SEQ_HEADER, SEQ_HEADER};
 use crate::{Problem, random};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -58,22 +60,22 @@ impl ClientError {
 }
 
 #[derive(Default)]
-pub(super) struct Payload<'a> {
+pub(super) struct Payload {
     media_type: Option<Cow<'static, str>>,
-    bytes: Cow<'a, [u8]>,
+    bytes: Bytes,
 }
 
-impl Payload<'_> {
-    pub(super) fn json(body: &impl Serialize) -> Payload<'static> {
+impl Payload {
+    pub(super) fn json(body: &impl Serialize) -> Payload {
         let bytes = serde_json::to_vec(body).expect("a body has only text for keys");
         Payload { media_type: Some("application/json".into()), bytes: bytes.into() }
     }
 
-    pub(super) fn yaml(bytes: &[u8]) -> Payload<'_> {
-        Payload { media_type: Some("application/yaml".into()), bytes: bytes.into() }
+    pub(super) fn yaml(bytes: &[u8]) -> Payload {
+        Payload { media_type: Some("application/yaml".into()), bytes: Bytes::copy_from_slice(bytes) }
     }
 
-    pub(super) fn multipart(files: &[ManifestFile]) -> Payload<'static> {
+    pub(super) fn multipart(files: &[ManifestFile]) -> Payload {
         let (boundary, mut bytes) = (hex::encode(random::<16>()), Vec::new());
         for file in files {
             let disposition = format!("form-data; name=\"file\"; filename=\"{}\"", escape(&file.name));
@@ -97,81 +99,117 @@ impl Client {
     }
 
     pub(super) fn stream(&self, target: &str) -> Result<Box<dyn Read + Send>> {
-        self.retrying(|| self.open(&Method::GET, target, None, &Payload::default()))
+        Ok(self.stream_with_url(target)?.0)
+    }
+
+    /// Also says which server sends it.
+    pub(super) fn stream_with_url(&self, target: &str) -> Result<(Box<dyn Read + Send>, String)> {
+        let open = |url: &str| self.exchange(url, self.request(url, &Method::GET, target, None, &Payload::default())?, Ok);
+        self.retrying(|url| Ok((open(url)?, url.to_owned())))
     }
 
     pub(super) fn protocol(&self, cause: impl ToString) -> ClientError {
-        ClientError::Protocol { url: self.url.clone(), cause: cause.to_string() }
+        ClientError::Protocol { url: self.servers.current().to_owned(), cause: cause.to_string() }
     }
 
     fn fetch(&self, method: Method, target: &str, payload: Payload) -> Result<Vec<u8>> {
         let key = (method != Method::GET).then(|| hex::encode(random::<16>()));
-        self.retrying(|| {
-            let mut body = Vec::new();
-            let read = self.open(&method, target, key.as_deref(), &payload)?.read_to_end(&mut body);
-            read.map(|_| body).map_err(|cause| self.unreachable(cause))
+        self.retrying(|url| {
+            self.exchange(url, self.request(url, &method, target, key.as_deref(), &payload)?, |mut body| {
+                let mut bytes = Vec::new();
+                body.read_to_end(&mut bytes).map(|_| bytes)
+            })
         })
     }
 
-    fn retrying<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        let (mut pause, mut first_failure) = (FIRST_PAUSE, None);
+    /// `attempt` is given a server's URL. Each is tried once before any pause.
+    fn retrying<T>(&self, attempt: impl Fn(&str) -> Result<T>) -> Result<T> {
+        let (mut pause, mut first_failure, mut failures) = (FIRST_PAUSE, None, 0);
         loop {
-            match attempt() {
-                Err(error)
-                    if error.may_pass()
-                        && first_failure.get_or_insert_with(Instant::now).elapsed() + pause < self.retry_for =>
-                {
-                    std::thread::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0));
-                    pause = LONGEST_PAUSE.min(pause * 2);
-                }
+            let url = self.servers.current();
+            let error = match attempt(url) {
+                Err(error) if error.may_pass() => error,
                 result => return result,
+            };
+            self.servers.leave(url);
+            failures += 1;
+            let tried_for = first_failure.get_or_insert_with(Instant::now).elapsed();
+            if failures % self.servers.count() == 0 {
+                if tried_for + pause >= self.retry_for {
+                    return Err(error);
+                }
+                std::thread::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0));
+                pause = LONGEST_PAUSE.min(pause * 2);
             }
         }
     }
 
-    fn open(
+    fn request(
         &self,
+        url: &str,
         method: &Method,
         target: &str,
         key: Option<&str>,
         payload: &Payload,
-    ) -> Result<Box<dyn Read + Send>> {
+    ) -> Result<Request<Bytes>> {
         let token = self.token.as_ref().map(|token| format!("Bearer {token}"));
+        let least_seq = self.servers.least_seq().map(|seq| seq.to_string());
         let headers = [
             (AUTHORIZATION.as_str(), token.as_deref()),
             ("idempotency-key", key),
+            (MIN_SEQ_HEADER, least_seq.as_deref()),
             (CONTENT_TYPE.as_str(), payload.media_type.as_deref()),
             (EXPECT.as_str(), (payload.bytes.len() >= LARGE_BODY).then_some("100-continue")),
         ];
-        let request = Request::builder().method(method).uri(format!("{}{target}", self.url));
+        let request = Request::builder().method(method).uri(format!("{url}{target}"));
         let request = headers
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?)))
             .fold(request, |request, (name, value)| request.header(name, value));
-        let request = request.body(&*payload.bytes).map_err(|cause| self.protocol(cause))?;
-        let (head, body) = self.transport.send(request).map_err(|error| self.failed(error))?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        // A proxy in between may answer in its own way.
-        let foreign = |_| Problem::new(head.status, format!("{} answered {}", self.url, head.status));
-        Err(ClientError::Refused(serde_json::from_reader(std::io::BufReader::new(body)).unwrap_or_else(foreign)))
+        request.body(payload.bytes.clone()).map_err(|cause| self.protocol(cause))
     }
 
-    fn failed(&self, error: ureq::Error) -> ClientError {
-        use ureq::Error::{ConnectionFailed, HostNotFound, Io, Timeout};
-        match error {
-            // This is how rustls reports a failed handshake.
-            Io(cause) if cause.kind() == ErrorKind::InvalidData => self.protocol(cause),
-            Io(cause) => self.unreachable(cause),
-            Timeout(_) | HostNotFound | ConnectionFailed => self.unreachable(error),
-            _ => self.protocol(error),
-        }
+    /// `read` is given the body of a success.
+    fn exchange<T: Send + 'static>(
+        &self,
+        url: &str,
+        request: Request<Bytes>,
+        read: fn(Box<dyn Read + Send>) -> std::io::Result<T>,
+    ) -> Result<T> {
+        let (client, own_url) = (self.clone(), url.to_owned());
+        self.while_alive(url, move || {
+            let (servers, url) = (&client.servers, &own_url);
+            let (head, body) = client.transport.send(request).map_err(|error| failed(url, error))?.into_parts();
+            if head.status.is_success() {
+                let seq = head.headers.get(SEQ_HEADER).and_then(|seq| seq.to_str().ok()?.parse().ok());
+                servers.saw(seq.unwrap_or(0));
+                return read(body).map_err(|cause| unreachable(url, cause));
+            }
+            if head.status == StatusCode::PRECONDITION_FAILED {
+                // The caller hears once that the log went back, and can then go on.
+                servers.forget_seen();
+            }
+            // A proxy in between may answer in its own way.
+            let foreign = |_| Problem::new(head.status, format!("{url} answered {}", head.status));
+            Err(ClientError::Refused(serde_json::from_reader(std::io::BufReader::new(body)).unwrap_or_else(foreign)))
+        })?
     }
+}
 
-    fn unreachable(&self, cause: impl ToString) -> ClientError {
-        ClientError::Unreachable { url: self.url.clone(), cause: cause.to_string() }
+fn failed(url: &str, error: ureq::Error) -> ClientError {
+    use ureq::Error::{ConnectionFailed, HostNotFound, Io, Timeout};
+    let protocol = |cause: &dyn ToString| ClientError::Protocol { url: url.to_owned(), cause: cause.to_string() };
+    match error {
+        // This is how rustls reports a failed handshake.
+        Io(cause) if cause.kind() == ErrorKind::InvalidData => protocol(&cause),
+        Io(cause) => unreachable(url, cause),
+        Timeout(_) | HostNotFound | ConnectionFailed => unreachable(url, error),
+        _ => protocol(&error),
     }
+}
+
+pub(super) fn unreachable(url: &str, cause: impl ToString) -> ClientError {
+    ClientError::Unreachable { url: url.to_owned(), cause: cause.to_string() }
 }
 
 pub(super) fn escape(text: &str) -> PercentEncode<'_> {

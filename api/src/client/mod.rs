@@ -3,6 +3,7 @@
 mod cluster;
 mod exchange;
 mod history;
+mod servers;
 mod transport;
 mod watch;
 mod why;
@@ -11,12 +12,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{Method, Uri};
+use axum::http::Method;
 pub use exchange::ClientError;
 use exchange::{Payload, escape, query};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use servers::Servers;
+pub(crate) use servers::server_url;
 use transport::Transport;
 use usher_engine::model::{Key, Kind, Seq};
 use usher_manifests::{Submission, plural};
@@ -40,8 +43,7 @@ type Result<T, E = ClientError> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Client {
     transport: Transport,
-    /// With no slash at the end. Empty in process.
-    url: String,
+    servers: Arc<Servers>,
     token: Option<String>,
     retry_for: Duration,
 }
@@ -51,7 +53,7 @@ pub struct ClientOptions {
     pub token: Option<String>,
     /// PEM certificates to trust instead of the public authorities.
     pub ca_file: Option<PathBuf>,
-    /// How long to go on trying after a broken connection, a 429 or a 503.
+    /// How long to go on trying after a broken connection, a 429 or a 503, for each server.
     pub retry_for: Duration,
 }
 
@@ -70,25 +72,21 @@ impl Default for ClientOptions {
 
 impl Client {
     /// Connects only when it is first used. A URL with no scheme is taken as `http://`.
-    pub fn new(url: &str, options: ClientOptions) -> Result<Client, Error> {
-        let given = url.trim().trim_end_matches('/');
-        let url = if given.contains("://") { given.to_owned() } else { format!("http://{given}") };
-        let is_plain = |uri: &Uri| {
-            matches!(uri.scheme_str(), Some("http" | "https"))
-                && uri.host().is_some_and(|host| !host.is_empty())
-                && uri.query().is_none()
-        };
-        let uri = url.parse().ok().filter(is_plain).ok_or_else(|| Error::Url { url: given.to_owned() })?;
-        let transport = Transport::http(&uri, options.ca_file.as_deref())?;
+    ///
+    /// `urls` may name several servers of one log, with commas between them. It stays with one until that fails.
+    pub fn new(urls: &str, options: ClientOptions) -> Result<Client, Error> {
+        let urls: Vec<String> = urls.trim().trim_end_matches(',').split(',').map(server_url).collect::<Result<_, _>>()?;
+        let transport = Transport::http(&urls, options.ca_file.as_deref())?;
         let token = options.token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
-        Ok(Client { transport, url, token, retry_for: options.retry_for })
+        let retry_for = options.retry_for.saturating_mul(urls.len() as u32);
+        Ok(Client { transport, servers: Arc::new(Servers::new(urls)), token, retry_for })
     }
 
     /// Reads a log through the same routes, with no server or socket. Writes are refused.
     pub fn offline(history: Arc<dyn History>) -> Client {
         let app = App::new(Source::read_only(history), Access::local(), Limits::default(), Arc::new(Metrics::new()));
         let transport = Transport::in_process(routes::router(app));
-        Client { transport, url: String::new(), token: None, retry_for: Duration::ZERO }
+        Client { transport, servers: Arc::new(Servers::new(vec![String::new()])), token: None, retry_for: Duration::ZERO }
     }
 
     /// All the files as one atomic request.

@@ -24,12 +24,12 @@ pub(super) enum Transport {
 }
 
 impl Transport {
-    pub(super) fn http(server: &Uri, ca_file: Option<&Path>) -> Result<Transport, Error> {
+    pub(super) fn http(urls: &[String], ca_file: Option<&Path>) -> Result<Transport, Error> {
         let roots = ca_file
             .map(crate::listen::certificates)
             .transpose()?
             .map_or(RootCerts::WebPki, |found| found.iter().map(|der| Certificate::from_der(der).to_owned()).into());
-        let provider = crate::listen::cryptography();
+        let provider = usher_store::cryptography();
         let mut config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
@@ -37,7 +37,8 @@ impl Transport {
             .user_agent(concat!("usher/", env!("CARGO_PKG_VERSION")))
             .tls_config(TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build());
         // A proxy from the environment has a loopback of its own.
-        if server.host().is_some_and(crate::access::is_loopback) {
+        let is_local = |url: &String| url.parse().is_ok_and(|uri: Uri| uri.host().is_some_and(crate::access::is_loopback));
+        if urls.iter().any(is_local) {
             config = config.proxy(None);
         }
         Ok(Transport::Http(config.build().into()))
@@ -48,14 +49,24 @@ impl Transport {
         Transport::InProcess(router, Arc::new(runtime.expect("a runtime with no I/O needs nothing of the system")))
     }
 
-    pub(super) fn send(&self, request: Request<&[u8]>) -> Result<Reply, ureq::Error> {
+    /// Whether a GET gets any answer in time.
+    pub(super) fn answers(&self, url: &str, within: Duration) -> bool {
+        let Transport::Http(agent) = self else { return true };
+        agent.get(url).config().timeout_global(Some(within)).build().call().is_ok()
+    }
+
+    pub(super) fn send(&self, request: Request<Bytes>) -> Result<Reply, ureq::Error> {
         match self {
             Transport::Http(agent) => {
-                let reply = if request.body().is_empty() { agent.run(request.map(drop)) } else { agent.run(request) };
+                let (head, body) = request.into_parts();
+                let reply = match body.is_empty() {
+                    true => agent.run(Request::from_parts(head, ())),
+                    false => agent.run(Request::from_parts(head, &body[..])),
+                };
                 Ok(reply?.map(|body| Box::new(body.into_reader()) as _))
             }
             Transport::InProcess(router, runtime) => {
-                let Ok(reply) = runtime.block_on(router.clone().oneshot(request.map(|body| Body::from(body.to_vec()))));
+                let Ok(reply) = runtime.block_on(router.clone().oneshot(request.map(Body::from)));
                 let runtime = runtime.clone();
                 Ok(reply
                     .map(|body| Box::new(Chunks { rest: body.into_data_stream(), chunk: Bytes::new(), runtime }) as _))

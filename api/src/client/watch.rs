@@ -12,8 +12,11 @@ pub struct Watch {
     client: Client,
     /// The last record given out.
     after: Seq,
-    events: Option<BufReader<Box<dyn Read + Send>>>,
+    events: Option<Events>,
 }
+
+/// With the URL of the server that sends them.
+type Events = (BufReader<Box<dyn Read + Send>>, String);
 
 impl Watch {
     pub(super) fn open(client: Client, after: Option<Seq>) -> Result<Watch> {
@@ -23,23 +26,37 @@ impl Watch {
         Ok(watch)
     }
 
-    fn connect(&self) -> Result<BufReader<Box<dyn Read + Send>>> {
-        self.client.stream(&format!("/v1/watch?after={}", self.after)).map(BufReader::new)
+    fn connect(&self) -> Result<Events> {
+        let (body, url) = self.client.stream_with_url(&format!("/v1/watch?after={}", self.after))?;
+        Ok((BufReader::new(body), url))
     }
 
-    fn read(&mut self, mut events: BufReader<Box<dyn Read + Send>>) -> Result<RecordView> {
+    fn read(&mut self, mut events: Events) -> Result<RecordView> {
         loop {
-            let mut line = String::new();
-            if events.read_line(&mut line).is_err() || !line.ends_with('\n') {
+            let Some((line, rest)) = self.next_line(events) else {
                 // A server that ends every stream at once must not be hammered.
                 std::thread::sleep(std::time::Duration::from_millis(100));
                 events = self.connect()?;
-            } else if let Some(data) = line.strip_prefix("data:") {
+                continue;
+            };
+            events = rest;
+            if let Some(data) = line.strip_prefix("data:") {
                 let record: RecordView = serde_json::from_str(data).map_err(|cause| self.client.protocol(cause))?;
                 (self.after, self.events) = (record.seq, Some(events));
                 return Ok(record);
             }
         }
+    }
+
+    /// `None` once the stream has broken.
+    fn next_line(&self, (mut body, url): Events) -> Option<(String, Events)> {
+        let is_at_hand = body.buffer().contains(&b'\n');
+        let read = move || {
+            let mut line = String::new();
+            (body.read_line(&mut line).is_ok() && line.ends_with('\n')).then_some((line, body))
+        };
+        let (line, body) = if is_at_hand { read() } else { self.client.while_alive(&url, read).ok()? }?;
+        Some((line, (body, url)))
     }
 }
 

@@ -121,6 +121,11 @@ impl<Q> Call<Q> {
         Ok(Some(Idempotency { key: hash([self.caller.name.as_bytes(), key.as_bytes()]), request }))
     }
 
+    /// Gives back the body's share of the bytes in flight.
+    pub(crate) fn into_parts(self) -> Parts {
+        self.parts
+    }
+
     fn reserve(&mut self, bytes: usize) -> Result<(), Problem> {
         if bytes == 0 {
             return Ok(());

@@ -10,6 +10,7 @@ mod manifests;
 mod objects;
 mod openapi;
 mod queries;
+mod relay;
 mod signals;
 mod watch;
 mod why;
@@ -59,6 +60,9 @@ async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Re
     let (started, method) = (Instant::now(), request.method().clone());
     let route = request.extensions().get::<MatchedPath>().cloned();
     let mut response = match app.access.refuse_foreign(request.headers()) {
+        Ok(()) if route.as_ref().is_some_and(|route| route.as_str().starts_with("/v1/")) => {
+            relay::handle(&app, request, next).await.into_response()
+        }
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };

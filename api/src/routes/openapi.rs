@@ -61,7 +61,15 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         let schema = if name == "n" { json!({"type": "integer", "minimum": 1}) } else { json!({"type": "string"}) };
         json!({"name": name, "in": "path", "required": true, "schema": schema})
     });
-    let is_write = method != "get" && path != "/v1/whatif";
+    let is_write = super::relay::is_write(&method.to_uppercase(), path);
+    let least = (!is_write && path.starts_with("/v1/")).then(|| {
+        json!({
+            "name": "Usher-Min-Seq",
+            "in": "header",
+            "description": "Answer from this record or a later one, such as an earlier answer's Usher-Seq header gave.",
+            "schema": {"type": "integer", "minimum": 0},
+        })
+    });
     let key = is_write.then(|| {
         json!({
             "name": "Idempotency-Key",
@@ -71,5 +79,5 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         })
     });
     let declared = operation["parameters"].as_array().into_iter().flatten().cloned();
-    operation["parameters"] = in_path.chain(declared).chain(key).collect();
+    operation["parameters"] = in_path.chain(declared).chain(key).chain(least).collect();
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use usher_engine::model::{Change, Digest, Fact, Idempotency, Name, Seq, Timestamp};
 use usher_engine::{Driver, Receipt, Refused, Request, State};
-use usher_store::{Batch, Point, SaveSnapshot, StateAt, snapshot_due};
+use usher_store::{Batch, Point, Prefix, SaveSnapshot, StateAt, snapshot_due};
 
 use super::Catalogue;
 use super::journal::LogJournal;
@@ -17,7 +17,9 @@ const CYCLES: usize = 256;
 pub struct Core {
     pub(super) driver: Driver,
     pub(super) journal: LogJournal,
-    pub(super) history: Arc<dyn SaveSnapshot>,
+    pub(super) history: Arc<Prefix>,
+    /// Otherwise it follows what another server writes.
+    pub(super) is_leading: bool,
     pub(super) cycles_remain: bool,
     /// The last snapshot's position, and how many bytes had been appended by then.
     pub(super) snapshot_mark: (Seq, u64),
@@ -77,11 +79,13 @@ impl Core {
     /// Applies the writes, runs cycles and makes it all durable. A failure takes the core with it, because its state
     /// is then ahead of the log. Whether the writes were logged is unknown until [`Core::open`] has run again.
     pub fn commit(mut self, now: Timestamp, writes: Vec<Write>) -> Result<(Core, Commit), Error> {
+        assert!(self.is_leading, "a follower's journal stores nothing");
         let cycles = CYCLES + 2 * writes.len();
         let mut outcomes: Vec<Outcome> = writes.into_iter().map(|write| self.take(now, write)).collect();
         self.driver.tick(now, &mut self.journal);
         self.cycles_remain = (0..cycles).all(|_| self.driver.cycle(&mut self.journal));
         let tally = self.journal.commit()?;
+        self.history.extend_to(self.journal.log.end());
         for outcome in &mut outcomes {
             if let Outcome::Retried { receipt, .. } = outcome {
                 // The first try may be of this same commit, whose end was still open.
@@ -95,7 +99,7 @@ impl Core {
     pub fn next_work(&self) -> Option<Timestamp> {
         let state = self.state();
         let deadline = state.next_deadline().filter(|&deadline| deadline > state.position().time);
-        if self.cycles_remain { Some(Timestamp::MIN) } else { deadline }
+        if self.cycles_remain { Some(Timestamp::MIN) } else { deadline }.filter(|_| self.is_leading)
     }
 
     /// Never ahead of what is durable.
@@ -104,10 +108,11 @@ impl Core {
     }
 
     pub fn head(&self) -> Point {
-        self.journal.log.end()
+        self.history.end()
     }
 
-    pub fn history(&self) -> &Arc<dyn SaveSnapshot> {
+    /// As far as [`Core::head`].
+    pub fn history(&self) -> &Arc<Prefix> {
         &self.history
     }
 
@@ -132,7 +137,7 @@ impl Core {
         let point = Some(self.head()).filter(|head| head.seq() > self.snapshot_mark.0)?;
         self.snapshot_mark = (point.seq(), self.journal.log.appended_bytes());
         let digest = self.driver.digest();
-        Some(Snapshot { history: self.history.clone(), point, digest, facts: self.state().facts().collect() })
+        Some(Snapshot { history: self.history.whole().clone(), point, digest, facts: self.state().facts().collect() })
     }
 
     /// Makes the index durable, unless a reader still holds the catalogue, and then gives up the log.

@@ -2,12 +2,26 @@
 
 mod catalogue;
 mod core;
+mod election;
+mod following;
+mod handle;
+mod helpers;
 mod journal;
 mod recovery;
+mod setup;
 mod storage;
-pub(crate) mod thread;
+mod thread;
+
+use std::thread::{Builder, JoinHandle};
 
 pub use self::core::{Commit, Core, Outcome, Precondition, Snapshot, Tally, Write};
 pub use catalogue::Catalogue;
+pub(crate) use election::Election;
+pub(crate) use handle::{Handle, Running};
+pub(crate) use setup::Setup;
 pub(crate) use storage::Opened;
 pub use storage::Storage;
+
+fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    Builder::new().name(format!("usher-{name}")).spawn(work).expect("the system has room for a thread")
+}

@@ -1,11 +1,11 @@
-//! From a stored log to a core that is ready to write.
+//! From a stored log to a core.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use usher_engine::model::{Body, Envelope, Input, LogId, RULES, Record, Timestamp};
-use usher_engine::{Driver, Journal, State};
-use usher_store::{Batch, History, Index};
+use usher_engine::Driver;
+use usher_engine::model::{Body, Finished, LogId, RULES, Record, Timestamp};
+use usher_store::{Batch, Chain, History, Index, Point, Prefix, SaveSnapshot};
 
 use super::journal::LogJournal;
 use super::{Catalogue, Core, Storage};
@@ -21,50 +21,46 @@ impl Core {
     pub fn open(storage: &mut dyn Storage, index: Option<&Path>, id: LogId, now: Timestamp) -> Result<Core, Error> {
         let mut log = storage.open()?;
         if log.end().seq() == 0 {
-            log.append(&Record { seq: 1, time: now, body: Body::Genesis { log: id, rules: RULES } })?;
+            log.append(&genesis(id, now))?;
             log.commit()?;
         }
-        let history = storage.history()?;
+        Core::recover(storage.history()?, log.end(), index)?.lead(log, now)
+    }
+
+    /// A core that has folded the log as far as `head`, and follows it.
+    pub(super) fn recover(log: Arc<dyn SaveSnapshot>, head: Point, index: Option<&Path>) -> Result<Core, Error> {
+        let history = Arc::new(Prefix::new(log, head));
         let index = index.map(|dir| Index::open(dir, &*history)).transpose()?;
         let catalogue = Arc::new(Catalogue::new(index, history.clone()));
-        let mut state = catch_up(&*history, &catalogue)?;
-        let head = log.end();
-        if state.position().seq != head.seq() {
-            return Err(usher_store::Error::Diverged { seq: head.seq() }.into());
-        }
-        // A damaged snapshot does not count, so that another takes its place.
-        let snapshot = history.best_snapshot(head.seq())?.map_or(0, |snapshot| snapshot.point().seq());
-        let (snapshot_mark, batch) =
-            ((snapshot, log.appended_bytes()), catalogue.has_index().then(|| Batch::after(head)));
-        let mut journal = LogJournal::new(log, catalogue, batch);
-        if state.rules() < RULES {
-            switch_rules(&mut state, &mut journal, now)?;
-        }
-        Ok(Core { driver: Driver::resume(state), journal, history, cycles_remain: true, snapshot_mark })
+        let driver = catch_up(&*history, &catalogue)?;
+        let batch = catalogue.has_index().then(|| Batch::after(head));
+        let journal = LogJournal::new(Box::new(Chain::after(history.log_id(), head)), catalogue, batch);
+        Ok(Core { driver, journal, history, is_leading: false, cycles_remain: true, snapshot_mark: (0, 0) })
     }
 }
 
-/// Later cycles are decided by the newest rules. Earlier ones still replay by theirs.
-fn switch_rules(state: &mut State, journal: &mut LogJournal, now: Timestamp) -> Result<(), Error> {
-    let (last, body) = (state.position(), Body::Input { input: Input::Rules(RULES), envelope: Envelope::default() });
-    let record = Record { seq: last.seq + 1, time: now.max(last.time), body };
-    let finished = state.apply(&record);
-    journal.append(record, finished);
-    Ok(journal.commit().map(drop)?)
+pub(super) fn genesis(log: LogId, time: Timestamp) -> Record {
+    Record { seq: 1, time, body: Body::Genesis { log, rules: RULES } }
+}
+
+/// Applies a logged record, and gives the workloads that it ended.
+pub(super) fn fold(driver: &mut Driver, record: &Record) -> Result<Vec<Finished>, Error> {
+    usher_replay::check_rules(record)?;
+    let finished = driver.apply(record);
+    if matches!(&record.body, Body::Cycle(cycle) if cycle.digest != driver.digest()) {
+        return Err(Error::Digest { seq: record.seq });
+    }
+    Ok(finished)
 }
 
 /// Only the fold yields finished workloads, so it starts from where the index ends.
-fn catch_up(history: &dyn History, catalogue: &Catalogue) -> Result<State, Error> {
+fn catch_up(history: &dyn History, catalogue: &Catalogue) -> Result<Driver, Error> {
     let start = catalogue.covered()?;
-    let mut state = usher_replay::restore(history, start.seq())?;
+    let mut driver = Driver::resume(usher_replay::restore(history, start.seq())?);
     let mut batch = catalogue.has_index().then(|| Batch::after(start));
     for entry in history.records_after(start.seq())? {
         let entry = entry?;
-        usher_replay::check_rules(&entry.record)?;
-        let (seq, finished) = (entry.record.seq, state.apply(&entry.record));
-        if matches!(&entry.record.body, Body::Cycle(cycle) if cycle.digest != state.digest()) {
-            return Err(Error::Digest { seq });
-        }
+        let (seq, finished) = (entry.record.seq, fold(&mut driver, &entry.record)?);
         match &mut batch {
             Some(batch) => {
                 batch.add(&entry, finished);
@@ -81,5 +77,5 @@ fn catch_up(history: &dyn History, catalogue: &Catalogue) -> Result<State, Error
         }
     }
     batch.filter(|batch| batch.records() > 0).map_or(Ok(()), |batch| catalogue.index(batch))?;
-    Ok(state)
+    Ok(driver)
 }

@@ -15,6 +15,7 @@ pub trait Storage: Send {
 
 impl Storage for DataDir {
     fn open(&mut self) -> Result<Box<dyn Append>> {
+        self.check_embedded()?;
         Ok(Box::new(Writer::open(self, Options::default())?))
     }
 

@@ -1,20 +1,21 @@
-//! The thread around the core, and the two that index and save snapshots for it.
+//! The thread around the core.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{oneshot, watch};
-use usher_engine::model::Seq;
+use tokio::sync::watch;
 use usher_replay::Past;
-use usher_store::{Batch, Point};
+use usher_store::Error::{Behind, Database};
 
-use super::{Catalogue, Core, Outcome, Storage, Write};
+use super::election::POLL;
+use super::handle::{Job, Reply, Status};
+use super::helpers::Helpers;
+use super::setup::take_lead;
+use super::{Core, Election, Handle, Running, Setup, Write, spawn};
 use crate::metrics::Metrics;
-use crate::{Error, Problem, now, random};
+use crate::{Error, Problem, now};
 
 /// The most jobs that are taken up at once.
 const GROUP: usize = 1024;
@@ -24,132 +25,33 @@ const BATCH_RECORDS: u64 = 20_000;
 const QUIET: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);
 
-/// What other threads know of the writer.
-#[derive(Clone)]
-pub(crate) enum Status {
-    Ready { past: Arc<Past>, head: Point },
-    Failed(Problem),
-}
-
-/// How other threads reach the writer.
-pub(crate) struct Handle {
-    jobs: SyncSender<Job>,
-    depth: usize,
-    pub(crate) status: watch::Receiver<Status>,
-}
-
-/// Stops the writer cleanly when it is dropped.
-pub(crate) struct Running {
-    jobs: SyncSender<Job>,
-    thread: Option<JoinHandle<Result<(), Error>>>,
-}
-
-pub(crate) struct Setup {
-    pub(crate) storage: Box<dyn Storage>,
-    pub(crate) index: Option<PathBuf>,
-    pub(crate) metrics: Arc<Metrics>,
-}
-
 impl Setup {
-    pub(crate) fn open(&mut self) -> Result<Core, Error> {
-        Core::open(&mut *self.storage, self.index.as_deref(), random(), now())
-    }
-
-    pub(crate) fn spawn(self, core: Core, depth: usize) -> (Handle, Running) {
+    /// Without a core, the thread opens one.
+    pub(crate) fn spawn(self, core: Option<Core>, depth: usize, metrics: Arc<Metrics>) -> (Handle, Running) {
         let (jobs, inbox) = mpsc::sync_channel(depth);
-        let (publisher, status) = watch::channel(ready(&core));
-        let writer = Writer { setup: self, inbox, status: publisher, stopping: false };
+        let (publisher, status) = watch::channel(match (&core, &self) {
+            (Some(core), _) => ready(core),
+            (None, Setup::Shared { history, .. }) => Status::Indexing(Arc::new(Past::offline(history.clone()))),
+            (None, Setup::Own { .. }) => Status::Failed(Problem::unavailable("the server is starting")),
+        });
+        let election = self.election();
+        let writer = Writer { election: election.clone(), setup: self, metrics, inbox, status: publisher, stopping: false };
         let thread = Some(spawn("writer", move || writer.run(core)));
-        (Handle { jobs: jobs.clone(), depth, status }, Running { jobs, thread })
+        (Handle { jobs: jobs.clone(), depth, status, election }, Running { jobs, thread })
     }
-}
-
-impl Handle {
-    /// `then` runs on the writer once the commit is durable, and before any other.
-    pub(crate) async fn write<T: Send + 'static>(
-        &self,
-        write: Write,
-        then: impl FnOnce(Outcome, &Core) -> T + Send + 'static,
-    ) -> Result<T, Problem> {
-        let (reply, answer) = oneshot::channel();
-        self.ask(Job::Write(write, Box::new(move |outcome, core| drop(reply.send(then(outcome, core))))), answer).await
-    }
-
-    /// `read` holds admission up, so it must be short.
-    pub(crate) async fn read<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Core) -> T + Send + 'static,
-    ) -> Result<T, Problem> {
-        let (reply, answer) = oneshot::channel();
-        let job = move |core: &Core| {
-            if !reply.is_closed() {
-                drop(reply.send(read(core)));
-            }
-        };
-        self.ask(Job::Read(Box::new(job)), answer).await
-    }
-
-    pub(crate) fn ready(&self) -> Result<(Arc<Past>, Point), Problem> {
-        match &*self.status.borrow() {
-            Status::Ready { past, head } => Ok((past.clone(), *head)),
-            Status::Failed(problem) => Err(problem.clone()),
-        }
-    }
-
-    /// Returns once the log may have grown past `seq`, or the writer has failed.
-    pub(crate) async fn passes(&self, seq: Seq) {
-        let mut status = self.status.clone();
-        drop(status.wait_for(|status| !matches!(status, Status::Ready { head, .. } if head.seq() <= seq)).await);
-    }
-
-    async fn ask<T>(&self, job: Job, answer: oneshot::Receiver<T>) -> Result<T, Problem> {
-        if let Status::Failed(problem) = &*self.status.borrow() {
-            return Err(problem.clone());
-        }
-        if let Err(TrySendError::Full(_)) = self.jobs.try_send(job) {
-            return Err(Problem::busy("queueDepth", self.depth, "requests are waiting for the writer"));
-        }
-        answer.await.map_err(|_| {
-            Problem::unavailable("the writer failed or stopped, so a write may or may not have been logged")
-                .with_hint("send the request again with the same Idempotency-Key; /readyz gives the cause")
-        })
-    }
-}
-
-impl Running {
-    pub(crate) fn stop(&mut self) -> Result<(), Error> {
-        let Some(thread) = self.thread.take() else { return Ok(()) };
-        drop(self.jobs.send(Job::Stop));
-        thread.join().unwrap_or(Err(Error::Panicked))
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Err(error) = self.stop() {
-            tracing::warn!(%error, "the writer did not stop cleanly");
-        }
-    }
-}
-
-type Reply = Box<dyn FnOnce(Outcome, &Core) + Send>;
-
-enum Job {
-    Write(Write, Reply),
-    Read(Box<dyn FnOnce(&Core) + Send>),
-    Stop,
 }
 
 struct Writer {
     setup: Setup,
+    election: Option<Arc<Election>>,
+    metrics: Arc<Metrics>,
     inbox: Receiver<Job>,
     status: watch::Sender<Status>,
     stopping: bool,
 }
 
 impl Writer {
-    fn run(mut self, core: Core) -> Result<(), Error> {
-        let mut opened = Some(core);
+    fn run(mut self, mut opened: Option<Core>) -> Result<(), Error> {
         loop {
             let mut helpers = None;
             // A broken invariant leaves the state as little to be trusted as a failed commit does.
@@ -163,68 +65,127 @@ impl Writer {
                 (result, _) => result.err().unwrap_or(Error::Panicked),
             };
             self.fail(&error);
+            self.election.iter().for_each(|election| election.give_up());
             drop(helpers);
+            self.stopping |= matches!(error.of_store(), Some(Behind { .. }));
             self.turn_away();
             if self.stopping {
+                self.election.iter().for_each(|election| election.leave());
                 return Err(error);
             }
         }
     }
 
     fn serve(&mut self, mut core: Core, helpers: &mut Helpers) -> Result<Core, Error> {
-        if matches!(self.status.send_replace(ready(&core)), Status::Failed(_)) {
-            tracing::info!(seq = core.head().seq(), "the writer has recovered");
-        }
+        self.announce(&core);
+        let (mut grown, mut followed) = ((core.head(), Instant::now()), Instant::now());
         while !self.stopping {
-            let until_work = core.next_work().map(|time| Duration::from_millis(time.since(now()).0));
-            let first = self.inbox.recv_timeout(until_work.map_or(QUIET, |wait| wait.min(QUIET)));
-            self.stopping = matches!(first, Err(RecvTimeoutError::Disconnected));
-            let is_quiet = first.is_err() && until_work.is_none_or(|wait| wait >= QUIET);
-            let (mut writes, mut replies) = (Vec::new(), Vec::new());
-            for job in first.into_iter().chain(self.inbox.try_iter()).take(GROUP) {
-                match job {
-                    Job::Write(write, reply) => {
-                        writes.push(write);
-                        replies.push(reply);
-                    }
-                    // A read changes nothing, so its failure is its own.
-                    Job::Read(read) => drop(catch_unwind(AssertUnwindSafe(|| read(&core)))),
-                    Job::Stop => self.stopping = true,
+            let mut jobs = self.next_jobs(&core);
+            if let Some(election) = &self.election {
+                let is_asked = jobs.iter().any(|job| matches!(job, Job::CatchUp(_)));
+                if is_asked || followed.elapsed() >= POLL || (core.is_leading() && !election.leads()) {
+                    core = self.keep_in_step(core, election, is_asked)?;
+                    followed = Instant::now();
+                }
+                if matches!(*self.status.borrow(), Status::Failed(_)) {
+                    jobs.retain(|job| matches!(job, Job::Stop));
                 }
             }
-            if !writes.is_empty() || core.next_work().is_some_and(|time| time <= now()) {
-                core = self.commit(core, writes, replies)?;
+            core = self.work(core, jobs)?;
+            if grown.0 != core.head() {
+                grown = (core.head(), Instant::now());
             }
-            helpers.index(core.take_batch(if is_quiet { 1 } else { BATCH_RECORDS }))?;
+            helpers.index(core.take_batch(if grown.1.elapsed() >= QUIET { 1 } else { BATCH_RECORDS }))?;
             helpers.snapshot_if_due(&mut core);
         }
         Ok(core)
+    }
+
+    fn next_jobs(&self, core: &Core) -> Vec<Job> {
+        let longest = if self.election.is_some() { POLL } else { QUIET };
+        let until_work = core.next_work().map(|time| Duration::from_millis(time.since(now()).0));
+        match self.inbox.recv_timeout(until_work.map_or(longest, |wait| wait.min(longest))) {
+            Ok(first) => std::iter::once(first).chain(self.inbox.try_iter()).take(GROUP).collect(),
+            Err(RecvTimeoutError::Timeout) => Vec::new(),
+            Err(RecvTimeoutError::Disconnected) => vec![Job::Stop],
+        }
+    }
+
+    fn work(&mut self, core: Core, jobs: Vec<Job>) -> Result<Core, Error> {
+        let (mut writes, mut replies) = (Vec::new(), Vec::new());
+        for job in jobs {
+            match job {
+                Job::Write(write, reply) if core.is_leading() => {
+                    writes.push(write);
+                    replies.push(reply);
+                }
+                // The lead was lost while it waited.
+                Job::Write(..) => {}
+                // A read changes nothing, so its failure is its own.
+                Job::Read(read) => drop(catch_unwind(AssertUnwindSafe(|| read(&core)))),
+                Job::CatchUp(reply) => _ = reply.send(()),
+                Job::Stop => self.stopping = true,
+            }
+        }
+        let has_work = !writes.is_empty() || core.next_work().is_some_and(|time| time <= now());
+        if has_work { self.commit(core, writes, replies) } else { Ok(core) }
     }
 
     fn commit(&self, core: Core, writes: Vec<Write>, replies: Vec<Reply>) -> Result<Core, Error> {
         let started = Instant::now();
         let (core, commit) = core.commit(now(), writes)?;
         if commit.tally.records > 0 {
-            self.setup.metrics.committed(commit.tally, started.elapsed());
-            self.status.send_modify(|status| {
-                if let Status::Ready { head, .. } = status {
-                    *head = core.head();
-                }
-            });
+            self.metrics.committed(commit.tally, started.elapsed());
+            self.announce(&core);
         }
         replies.into_iter().zip(commit.outcomes).for_each(|(reply, outcome)| reply(outcome, &core));
         Ok(core)
     }
 
+    /// Steps down, follows or takes the lead, as the lease has it. The core outlasts a database that does not answer.
+    fn keep_in_step(&self, mut core: Core, election: &Election, is_doubted: bool) -> Result<Core, Error> {
+        if core.is_leading() {
+            if (!is_doubted || election.renew().is_ok()) && election.leads() {
+                return Ok(core);
+            }
+            tracing::info!(seq = core.head().seq(), "no longer leading");
+            election.give_up();
+            core.step_down();
+        }
+        match core.follow().and_then(|()| Ok(election.claim()?)) {
+            Ok(Some(log)) => core = take_lead(core, log)?,
+            Ok(None) => {}
+            Err(error) if matches!(error.of_store(), Some(Database { .. })) => {
+                self.fail(&error);
+                return Ok(core);
+            }
+            Err(error) => return Err(error),
+        }
+        self.announce(&core);
+        Ok(core)
+    }
+
+    fn announce(&self, core: &Core) {
+        self.status.send_if_modified(|status| match status {
+            Status::Ready { head, .. } => std::mem::replace(head, core.head()) != *head,
+            _ => {
+                let news = if matches!(status, Status::Failed(_)) { "the writer has recovered" } else { "following" };
+                tracing::info!(seq = core.head().seq(), "{news}");
+                *status = ready(core);
+                true
+            }
+        });
+    }
+
     fn fail(&self, error: &Error) {
         let problem = Problem::unavailable(format!("the writer is recovering: {error}")).with_hint(error.hint());
         if !matches!(self.status.send_replace(Status::Failed(problem.clone())), Status::Failed(old) if old == problem) {
-            tracing::error!(%error, hint = error.hint(), "the writer failed, and will recover from the log");
+            tracing::error!(%error, hint = error.hint(), "the writer failed");
         }
-        self.setup.metrics.failures.inc();
+        self.metrics.failures.inc();
     }
 
-    /// Drops the jobs that arrive for a while, which answers them with 503.
+    /// Drops the jobs that arrive for a while.
     fn turn_away(&mut self) {
         let until = Instant::now() + RETRY;
         while !self.stopping && Instant::now() < until {
@@ -235,75 +196,21 @@ impl Writer {
 
     fn close(&self, mut core: Core, helpers: &mut Helpers) -> Result<(), Error> {
         self.status.send_replace(Status::Failed(Problem::unavailable("the server is stopping")));
+        self.election.iter().for_each(|election| election.leave());
         helpers.index(core.take_batch(1))?;
         helpers.await_snapshot();
-        let saved = core.snapshot().map(super::Snapshot::save).transpose();
+        let snapshot = if core.is_leading() { core.snapshot() } else { None };
+        let saved = snapshot.map(super::Snapshot::save).transpose();
         helpers.await_index()?;
         let deadline = Instant::now() + QUIET;
         while Arc::strong_count(core.catalogue()) > 1 && Instant::now() < deadline {
-            thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(Duration::from_millis(5));
         }
         core.close()?;
         Ok(saved.map(drop)?)
     }
 }
 
-/// Dropping them waits for the work in hand, so that none overlaps a recovery.
-struct Helpers {
-    indexer: Option<(SyncSender<Batch>, JoinHandle<usher_store::Result<()>>)>,
-    saver: Option<JoinHandle<usher_store::Result<u64>>>,
-    snapshot_size: u64,
-}
-
-impl Helpers {
-    fn start(catalogue: Arc<Catalogue>) -> Helpers {
-        let (batches, inbox) = mpsc::sync_channel(4);
-        let indexer = spawn("indexer", move || inbox.iter().try_for_each(|batch| catalogue.index(batch)));
-        Helpers { indexer: Some((batches, indexer)), saver: None, snapshot_size: 0 }
-    }
-
-    /// Waits if the index is far behind, which bounds the memory that unindexed records take.
-    fn index(&mut self, batch: Option<Batch>) -> Result<(), Error> {
-        let Some((batches, indexer)) = &self.indexer else { return Ok(()) };
-        let has_failed = indexer.is_finished() || batch.is_some_and(|batch| batches.send(batch).is_err());
-        if has_failed { self.await_index() } else { Ok(()) }
-    }
-
-    fn await_index(&mut self) -> Result<(), Error> {
-        let Some((batches, indexer)) = self.indexer.take() else { return Ok(()) };
-        drop(batches);
-        Ok(indexer.join().map_err(|_| Error::Panicked)??)
-    }
-
-    fn snapshot_if_due(&mut self, core: &mut Core) {
-        if self.saver.as_ref().is_some_and(JoinHandle::is_finished) {
-            self.await_snapshot();
-        }
-        if self.saver.is_none() && core.is_snapshot_due(self.snapshot_size) {
-            self.saver = core.snapshot().map(|snapshot| spawn("snapshot", move || snapshot.save()));
-        }
-    }
-
-    fn await_snapshot(&mut self) {
-        match self.saver.take().and_then(|saver| saver.join().ok()) {
-            Some(Ok(size)) => self.snapshot_size = size,
-            Some(Err(error)) => tracing::warn!(%error, "cannot save a snapshot; restarts will take longer"),
-            None => {}
-        }
-    }
-}
-
-impl Drop for Helpers {
-    fn drop(&mut self) {
-        self.await_snapshot();
-        drop(self.await_index());
-    }
-}
-
 fn ready(core: &Core) -> Status {
     Status::Ready { past: Arc::new(Past::new(core.history().clone(), core.catalogue().clone())), head: core.head() }
-}
-
-fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    thread::Builder::new().name(format!("usher-{name}")).spawn(work).expect("the system has room for a thread")
 }

@@ -10,7 +10,8 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 use usher_api::wire::ApplyOptions;
-use usher_api::{Client, ClientOptions, Config, Log, ManifestFile, Server};
+use usher_api::{Client, ClientOptions, Config, Log, ManifestFile, Server, Shared};
+use usher_store::Postgres;
 
 use crate::error::{Error, Result};
 use crate::output::{Output, Screen};
@@ -26,6 +27,9 @@ pub(crate) struct Bench {
     /// Load this http server, whose log keeps the queues and workloads for ever [default: start a private one]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
+    /// Put the private server's log in this PostgreSQL database, which keeps it
+    #[arg(long, value_name = "URL", conflicts_with = "server")]
+    store: Option<String>,
     /// An admin's token for that server
     #[arg(long, env = "USHER_TOKEN", hide_env_values = true)]
     token: Option<String>,
@@ -68,7 +72,11 @@ impl Bench {
     pub(crate) fn run(self) -> Result {
         let scratch = tempfile::Builder::new().prefix("usher-bench-").tempdir_in(&self.disk);
         let scratch = scratch.map_err(|cause| Error::file("write to", &self.disk, &cause))?;
-        let start = || Server::start(Config::new(Log::directory(scratch.path().join("data")))).map(Server::spawn);
+        let start = || {
+            let (data, store) = (scratch.path().join("data"), self.store.as_deref().map(Postgres::to_write).transpose()?);
+            let log = store.map_or_else(|| Log::directory(&data), |store| Log::Shared(Shared::new(store, &data)));
+            Server::start(Config::new(log)).map(Server::spawn)
+        };
         let private = self.server.is_none().then(start).transpose()?;
         let url = self.server.as_deref().or(private.as_ref().map(|server| server.url())).unwrap_or_default();
         let client = Client::new(url, ClientOptions { token: self.token.clone(), ..ClientOptions::default() })?;

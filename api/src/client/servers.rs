@@ -1,0 +1,89 @@
+//! The servers of one log, and which of them to ask.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use axum::http::Uri;
+use usher_engine::model::Seq;
+
+use super::{Client, Result};
+use crate::Error;
+
+/// A server that has not answered for this long is asked whether it is alive, and gets as long again to say so.
+const PROBE: Duration = Duration::from_secs(1);
+
+pub(super) struct Servers {
+    /// With no slash at the end. In process there is one, which is empty.
+    urls: Vec<String>,
+    current: AtomicUsize,
+    /// The latest record that an answer has stood at.
+    seen: AtomicU64,
+}
+
+impl Servers {
+    pub(super) fn new(urls: Vec<String>) -> Servers {
+        Servers { urls, current: AtomicUsize::new(0), seen: AtomicU64::new(0) }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.urls.len()
+    }
+
+    pub(super) fn current(&self) -> &str {
+        &self.urls[self.current.load(Relaxed)]
+    }
+
+    /// Moves on to the next, unless another thread has left this one already.
+    pub(super) fn leave(&self, url: &str) {
+        _ = self.current.fetch_update(Relaxed, Relaxed, |at| (self.urls[at] == url).then(|| (at + 1) % self.count()));
+    }
+
+    /// What an answer must reach, so that changing servers never goes back in time.
+    pub(super) fn least_seq(&self) -> Option<Seq> {
+        (self.count() > 1).then(|| self.seen.load(Relaxed))
+    }
+
+    pub(super) fn saw(&self, seq: Seq) {
+        self.seen.fetch_max(seq, Relaxed);
+    }
+
+    pub(super) fn forget_seen(&self) {
+        self.seen.store(0, Relaxed);
+    }
+}
+
+impl Client {
+    /// Waits for `work` as long as the server at `url` lives. A paused one keeps its connections open for ever, and
+    /// a plain time limit could not tell it from a long what-if.
+    pub(super) fn while_alive<T: Send + 'static>(
+        &self,
+        url: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        if self.servers.count() == 1 {
+            return Ok(work());
+        }
+        let (done, result) = mpsc::channel();
+        std::thread::spawn(move || drop(done.send(work())));
+        loop {
+            match result.recv_timeout(PROBE) {
+                Ok(result) => return Ok(result),
+                Err(RecvTimeoutError::Timeout) if self.transport.answers(&format!("{url}/healthz"), PROBE) => {}
+                Err(_) => return result.try_recv().map_err(|_| super::exchange::unreachable(url, "it has fallen silent")),
+            }
+        }
+    }
+}
+
+/// A URL with no scheme is taken as `http://`.
+pub(crate) fn server_url(given: &str) -> Result<String, Error> {
+    let given = given.trim().trim_end_matches('/');
+    let url = if given.contains("://") { given.to_owned() } else { format!("http://{given}") };
+    let is_plain = |uri: Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.host().is_some_and(|host| !host.is_empty())
+            && uri.query().is_none()
+    };
+    if url.parse().is_ok_and(is_plain) { Ok(url) } else { Err(Error::Url { url: given.to_owned() }) }
+}

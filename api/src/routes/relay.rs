@@ -1,0 +1,80 @@
+//! What lets any server of a log take any request: writes go to the leader, and reads wait until they are fresh.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use serde::Deserialize;
+use usher_engine::model::Seq;
+
+use super::Call;
+use crate::app::{App, blocking};
+use crate::peers::Peers;
+use crate::wire::{MIN_SEQ_HEADER, SEQ_HEADER};
+use crate::{Problem, Role};
+
+/// Whoever takes the write checks its query.
+#[derive(Deserialize)]
+struct AnyQuery {}
+
+pub(super) fn is_write(method: &str, path: &str) -> bool {
+    !matches!(method, "GET" | "HEAD") && path != "/v1/whatif"
+}
+
+pub(super) async fn handle(app: &Arc<App>, request: Request, next: Next) -> Result<Response, Problem> {
+    let mut query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let writes = is_write(request.method().as_str(), request.uri().path())
+        && !query.any(|(name, value)| name == "dryRun" && value == "true");
+    let mut response = match app.followed() {
+        Some(peers) if writes => pass_on(app, peers, request, next).await?,
+        None if writes => next.run(request).await,
+        _ => {
+            catch_up(app, request.headers()).await?;
+            next.run(request).await
+        }
+    };
+    if let Some(head) = app.state_holder().and_then(|writer| writer.head()).filter(|_| response.status().is_success()) {
+        response.headers_mut().entry(SEQ_HEADER).or_insert(head.into());
+    }
+    Ok(response)
+}
+
+async fn pass_on(app: &Arc<App>, peers: &Peers, request: Request, next: Next) -> Result<Response, Problem> {
+    let mut call = Call::<AnyQuery>::from_request(request, app).await?;
+    call.may_write(&[Role::Submitter, Role::Runner])?;
+    let body = match call.caller.role {
+        Role::Admin => call.body_within("manifestBytes", app.limits.manifest_bytes).await?,
+        _ => call.body().await?,
+    };
+    match peers.pass_on(&call.parts, &body).await? {
+        Some(answer) => Ok(answer),
+        None => Ok(next.run(Request::from_parts(call.into_parts(), body.into())).await),
+    }
+}
+
+async fn catch_up(app: &App, headers: &HeaderMap) -> Result<(), Problem> {
+    let least = headers.get(MIN_SEQ_HEADER).map(|value| value.to_str().unwrap_or_default().parse::<Seq>());
+    if least.is_none() && app.followed().is_none() {
+        return Ok(());
+    }
+    // A stranger gets no work out of the database.
+    app.access.identify(headers)?;
+    let least = least.transpose().map_err(|_| Problem::in_field("Usher-Min-Seq", "it is not a record's number"))?;
+    if let Some(writer) = app.state_holder() {
+        writer.catch_up(writer.head() < least).await?;
+    }
+    let Some(least) = least else { return Ok(()) };
+    let head = match (app.state_holder().and_then(|writer| writer.head()), app.past()?) {
+        (Some(head), _) => head,
+        (None, past) => blocking((), move || past.history().last()).await??.seq(),
+    };
+    if head < least {
+        let detail = format!("the log ends at record {head}, and Usher-Min-Seq asks for {least}");
+        return Err(Problem::new(StatusCode::PRECONDITION_FAILED, detail)
+            .with_field("Usher-Min-Seq")
+            .with_hint("that record was of another log, or was lost when this one was restored"));
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! Which of the servers of a shared log leads. Only liveness rests on these timings: the database refuses every commit
+//! of an earlier epoch.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use usher_store::{Lease, Postgres, PostgresWriter, Result};
+
+/// How often a follower looks at the database.
+pub(super) const POLL: Duration = Duration::from_millis(100);
+const RENEWAL: Duration = Duration::from_millis(400);
+/// A leader that is silent for this long is replaced.
+const SILENCE: Duration = Duration::from_secs(2);
+const SAVE_SEEN: Duration = Duration::from_secs(1);
+
+pub(crate) struct Election {
+    store: Postgres,
+    /// Where the others reach this server.
+    url: String,
+    standing: watch::Sender<Standing>,
+}
+
+#[derive(Default)]
+struct Standing {
+    /// With when it was first read so. `None` while the database does not answer.
+    lease: Option<(Lease, Instant)>,
+    /// The last epoch that this server led.
+    epoch: Option<i64>,
+    /// When it last asked for a renewal that was granted. `None` once it has given that epoch up.
+    renewed: Option<Instant>,
+}
+
+impl Election {
+    pub(crate) fn new(store: Postgres, url: String) -> Arc<Election> {
+        Arc::new(Election { store, url, standing: watch::Sender::default() })
+    }
+
+    /// The lease has a thread of its own, so that a long cycle or snapshot is not taken for a death.
+    pub(super) fn start(self: &Arc<Election>) {
+        let watched = Arc::downgrade(self);
+        super::spawn("election", move || keep_watch(&watched));
+    }
+
+    /// No other server takes over before this turns false, unless it is told to at its start.
+    pub(crate) fn leads(&self) -> bool {
+        self.standing.borrow().renewed.is_some_and(|renewed| renewed.elapsed() < SILENCE)
+    }
+
+    /// The epoch and URL of the leader, if it is another server.
+    pub(crate) fn other_leader(&self) -> Option<(i64, String)> {
+        let Standing { lease, epoch, .. } = &*self.standing.borrow();
+        let (lease, _) = lease.as_ref().filter(|(lease, _)| Some(lease.epoch) != *epoch)?;
+        Some((lease.epoch, lease.leader.clone()?))
+    }
+
+    /// Returns once another epoch has begun.
+    pub(crate) async fn outlasts(&self, epoch: i64) {
+        let is_over = |standing: &Standing| standing.lease.as_ref().is_some_and(|(lease, _)| lease.epoch != epoch);
+        drop(self.standing.subscribe().wait_for(is_over).await);
+    }
+
+    /// The lease, if it is vacant or was left by an earlier run of this same server.
+    pub(super) fn free_lease(&self) -> Result<Option<Lease>> {
+        Ok(Some(self.store.lease()?).filter(|lease| lease.leader.as_ref().is_none_or(|leader| *leader == self.url)))
+    }
+
+    /// Takes the lead if it is vacant or its holder has been silent.
+    pub(super) fn claim(&self) -> Result<Option<PostgresWriter>> {
+        let lease = self.standing.borrow().lease.clone();
+        let open = lease.filter(|(lease, since)| lease.leader.is_none() || since.elapsed() >= SILENCE);
+        open.map_or(Ok(None), |(lease, _)| self.take_over(Some(&lease)))
+    }
+
+    /// Without `silent`, whoever leads is deposed.
+    pub(super) fn take_over(&self, silent: Option<&Lease>) -> Result<Option<PostgresWriter>> {
+        let asked = Instant::now();
+        let log = self.store.take_over(silent, &self.url)?;
+        if let Some(log) = &log {
+            self.standing.send_modify(|standing| (standing.epoch, standing.renewed) = (Some(log.epoch()), Some(asked)));
+        }
+        Ok(log)
+    }
+
+    pub(super) fn renew(&self) -> Result<()> {
+        let Standing { epoch: Some(epoch), renewed: Some(_), .. } = *self.standing.borrow() else { return Ok(()) };
+        let asked = Instant::now();
+        let granted = self.store.renew(epoch)?;
+        self.standing.send_modify(|standing| {
+            if standing.epoch == Some(epoch) {
+                standing.renewed = standing.renewed.and(granted.then_some(asked));
+            }
+        });
+        Ok(())
+    }
+
+    /// The database is told when it next answers.
+    pub(super) fn give_up(&self) {
+        self.standing.send_modify(|standing| standing.renewed = None);
+    }
+
+    /// For a server that stops.
+    pub(super) fn leave(&self) {
+        self.give_up();
+        // Without it the others wait out the silence.
+        drop(self.look());
+        self.save_seen();
+    }
+
+    fn look(&self) -> Result<()> {
+        if self.standing.borrow().renewed.is_some_and(|renewed| renewed.elapsed() >= RENEWAL) {
+            self.renew()?;
+        }
+        let lease = self.store.lease()?;
+        let is_abandoned = |standing: &Standing| standing.epoch == Some(lease.epoch) && standing.renewed.is_none();
+        if lease.leader.is_some() && is_abandoned(&self.standing.borrow()) {
+            self.store.resign(lease.epoch)?;
+        }
+        self.standing.send_if_modified(|standing| {
+            let is_new = standing.lease.as_ref().is_none_or(|(known, _)| *known != lease);
+            if is_new {
+                standing.lease = Some((lease, Instant::now()));
+            }
+            is_new
+        });
+        Ok(())
+    }
+
+    fn save_seen(&self) {
+        if let Err(error) = self.store.save_seen() {
+            tracing::warn!(%error, "cannot note the head");
+        }
+    }
+}
+
+fn keep_watch(election: &Weak<Election>) {
+    let mut saved = Instant::now();
+    while let Some(election) = election.upgrade() {
+        if let Err(error) = election.look() {
+            tracing::debug!(%error, "cannot read or renew the lease");
+            // The leader cannot show life either, so its silence counts only once the database is back.
+            election.standing.send_modify(|standing| standing.lease = None);
+            if matches!(error, usher_store::Error::Behind { .. }) {
+                election.give_up();
+            }
+        }
+        if saved.elapsed() >= SAVE_SEEN {
+            election.save_seen();
+            saved = Instant::now();
+        }
+        drop(election);
+        std::thread::sleep(POLL);
+    }
+}

@@ -1,0 +1,75 @@
+//! Folding what another server commits, and changing between following and leading.
+
+use usher_engine::Journal;
+use usher_engine::model::{Body, Envelope, Input, RULES, Record, Timestamp};
+use usher_store::{Append, Chain, Entry, History, Point};
+
+use super::Core;
+use super::recovery::fold;
+use crate::Error;
+
+impl Core {
+    pub(super) fn is_leading(&self) -> bool {
+        self.is_leading
+    }
+
+    /// Folds the commits that follow its head. If the log cannot be read, the core is still at the end of one.
+    pub(super) fn follow(&mut self) -> Result<(), Error> {
+        let mut commit = Vec::new();
+        for entry in self.history.whole().records_after(self.head().seq())? {
+            let entry = entry?;
+            let ends_commit = entry.ends_commit;
+            commit.push(entry);
+            if ends_commit {
+                commit.drain(..).try_for_each(|entry| self.fold_entry(entry))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on as the writer of the log, which must end at its head.
+    pub(super) fn lead(mut self, log: Box<dyn Append>, now: Timestamp) -> Result<Core, Error> {
+        let head = self.head();
+        if log.end() != head {
+            return Err(usher_store::Error::Deposed.into());
+        }
+        // A damaged snapshot does not count, so that another takes its place.
+        let snapshot = self.history.best_snapshot(head.seq())?.map_or(0, |snapshot| snapshot.point().seq());
+        self.snapshot_mark = (snapshot, log.appended_bytes());
+        (self.journal.log, self.is_leading, self.cycles_remain) = (log, true, true);
+        if self.state().rules() < RULES {
+            self.switch_rules(now)?;
+        }
+        Ok(self)
+    }
+
+    pub(super) fn step_down(&mut self) {
+        (self.journal.log, self.is_leading) = (Box::new(Chain::after(self.history.log_id(), self.head())), false);
+    }
+
+    fn fold_entry(&mut self, entry: Entry) -> Result<(), Error> {
+        let finished = fold(&mut self.driver, &entry.record)?;
+        let catalogue = &self.journal.catalogue;
+        catalogue.note(&entry.record, &finished);
+        if let Some(batch) = &mut self.journal.batch {
+            batch.add(&entry, finished);
+        }
+        if entry.ends_commit {
+            catalogue.end_commit(entry.record.seq);
+            self.history.extend_to(Point { position: self.state().position(), hash: entry.hash });
+        }
+        Ok(())
+    }
+
+    /// Later cycles are decided by the newest rules. Earlier ones still replay by theirs.
+    fn switch_rules(&mut self, now: Timestamp) -> Result<(), Error> {
+        let (last, input) = (self.state().position(), Input::Rules(RULES));
+        let body = Body::Input { input, envelope: Envelope::default() };
+        let record = Record { seq: last.seq + 1, time: now.max(last.time), body };
+        let finished = self.driver.apply(&record);
+        self.journal.append(record, finished);
+        self.journal.commit()?;
+        self.history.extend_to(self.journal.log.end());
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Blocking statements on shared connections, each with a time limit.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::AbortHandle;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Row, Statement};
+
+use super::address::Address;
+use crate::{Error, Result};
+
+/// The connections that readers share. Commits and the lease each take one more.
+const READERS: usize = 8;
+/// A database that is cut off never answers, so waiting has to end.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// A commit must be as durable as the database can make it. A session that is paused or cut off must not keep its
+/// locks, nor may sessions pile up behind it.
+const SETTINGS: &str = "
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local');
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '5s';
+    SET idle_in_transaction_session_timeout = '60s';
+    SET tcp_keepalives_idle = 5;
+    SET tcp_keepalives_interval = 1;
+    SET tcp_keepalives_count = 5";
+
+/// It is never dropped, because that must not happen inside another runtime.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("usher-postgres").enable_all().build();
+    runtime.expect("the system has room for a thread")
+});
+
+pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub(super) struct Pool {
+    address: Address,
+    idle: Mutex<Vec<Connection>>,
+    readers: Arc<Semaphore>,
+}
+
+/// A connection on loan. Dropping it inside a transaction closes it, which rolls back.
+pub(super) struct Session {
+    pool: Arc<Pool>,
+    /// `None` after an error.
+    connection: Option<Connection>,
+    in_transaction: bool,
+    patience: Duration,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+struct Connection {
+    client: Client,
+    prepared: HashMap<&'static str, Statement>,
+    socket: AbortHandle,
+}
+
+impl Pool {
+    pub(super) fn new(address: Address) -> Arc<Pool> {
+        Arc::new(Pool { address, idle: Mutex::default(), readers: Arc::new(Semaphore::new(READERS)) })
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.address.name
+    }
+
+    /// Waits its turn among the readers, so a thread holds one at a time.
+    pub(super) fn session(self: &Arc<Pool>) -> Result<Session> {
+        let turn = RUNTIME.block_on(self.readers.clone().acquire_owned());
+        self.lend(Some(turn.expect("the semaphore is never closed")))
+    }
+
+    /// Waits for no reader.
+    pub(super) fn urgent_session(self: &Arc<Pool>) -> Result<Session> {
+        self.lend(None)
+    }
+
+    fn lend(self: &Arc<Pool>, turn: Option<OwnedSemaphorePermit>) -> Result<Session> {
+        let idle = std::iter::from_fn(|| self.idle().pop()).find(|idle| !idle.client.is_closed());
+        let connection = Some(idle.map_or_else(|| self.await_within(PATIENCE, self.connect()), Ok)?);
+        Ok(Session { pool: self.clone(), connection, in_transaction: false, patience: PATIENCE, _turn: turn })
+    }
+
+    async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
+        let (client, socket) = self.address.config.connect(self.address.tls.clone()).await?;
+        let connection = Connection { client, prepared: HashMap::new(), socket: tokio::spawn(socket).abort_handle() };
+        connection.client.batch_execute(SETTINGS).await.map(|()| connection)
+    }
+
+    fn await_within<T>(
+        &self,
+        patience: Duration,
+        work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        let cause = match RUNTIME.block_on(async { tokio::time::timeout(patience, work).await }) {
+            Ok(Ok(done)) => return Ok(done),
+            Ok(Err(error)) => describe(&error),
+            Err(_) => format!("no answer within {} s", patience.as_secs()),
+        };
+        // The others lead to the same host, which may be gone or no longer the primary.
+        self.idle().clear();
+        Err(Error::Database { name: self.name().to_owned(), cause })
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Session {
+    /// Gives each statement this much longer.
+    pub(super) fn allow(&mut self, more: Duration) {
+        self.patience = PATIENCE + more;
+    }
+
+    pub(super) fn query(&mut self, sql: &'static str, parameters: Parameters) -> Result<Vec<Row>> {
+        self.run(async |connection| {
+            if !connection.prepared.contains_key(sql) {
+                connection.prepared.insert(sql, connection.client.prepare(sql).await?);
+            }
+            connection.client.query(&connection.prepared[sql], parameters).await
+        })
+    }
+
+    pub(super) fn first_row(&mut self, sql: &'static str, parameters: Parameters) -> Result<Option<Row>> {
+        Ok(self.query(sql, parameters)?.into_iter().next())
+    }
+
+    pub(super) fn script(&mut self, sql: &str) -> Result<()> {
+        self.run(async |connection| connection.client.batch_execute(sql).await)
+    }
+
+    pub(super) fn transaction<T>(mut self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        self.in_transaction = true;
+        self.script("BEGIN")?;
+        let done = work(&mut self)?;
+        self.script("COMMIT")?;
+        self.in_transaction = false;
+        Ok(done)
+    }
+
+    fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> Result<T, tokio_postgres::Error>) -> Result<T> {
+        let mut connection = self.connection.take().ok_or(Error::Stopped)?;
+        let done = self.pool.await_within(self.patience, work(&mut connection))?;
+        self.connection = Some(connection);
+        Ok(done)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take().filter(|_| !self.in_transaction) {
+            self.pool.idle().push(connection);
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // It would otherwise wait for an answer that may never come.
+        self.socket.abort();
+    }
+}
+
+fn describe(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), std::error::Error::source(error)) {
+        (Some(refusal), _) => refusal.message().to_owned(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}
