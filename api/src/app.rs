@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use usher_engine::State;
 use usher_engine::model::Seq;
 use usher_replay::{At, Lookup, Past};
-use usher_store::History;
+use usher_store::{History, Point};
 
 use crate::access::Access;
 use crate::metrics::Metrics;
@@ -76,6 +76,11 @@ impl App {
     pub(crate) fn state_holder(&self) -> Option<&Handle> {
         let Source::Writer(writer, _) = &self.source else { return None };
         Some(writer).filter(|writer| !writer.is_indexing())
+    }
+
+    /// `None` unless the writer holds a state.
+    pub(crate) fn head(&self) -> Option<Point> {
+        self.state_holder()?.head()
     }
 
     /// The other servers, if the log is shared and this one does not lead.

@@ -93,9 +93,11 @@ pub(crate) fn gauges(state: &State, leads: bool) -> Registry {
     registry.register("waiting_workloads", "Workloads that wait in a ClusterQueue", waiting);
     registry.register("running_workloads", "Workloads that hold a ClusterQueue's quota", running);
     let position = state.position();
-    for (name, help, value) in
-        [("head_seq", "The last record", position.seq), ("head_cycle", "The last cycle", position.cycle), ("leads", "1 if this server writes the log", leads.into())]
-    {
+    for (name, help, value) in [
+        ("head_seq", "The last record", position.seq),
+        ("head_cycle", "The last cycle", position.cycle),
+        ("leads", "1 if this server writes the log", leads.into()),
+    ] {
         let gauge = Gauge::<i64>::default();
         gauge.set(value as i64);
         registry.register(name, help, gauge);

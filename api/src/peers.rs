@@ -45,7 +45,8 @@ impl Peers {
             }
             None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
         }
-        let tls = ClientConfig::builder_with_provider(usher_store::cryptography()).with_safe_default_protocol_versions();
+        let tls =
+            ClientConfig::builder_with_provider(usher_store::cryptography()).with_safe_default_protocol_versions();
         let tls = tls.expect("the provider has them").with_root_certificates(roots).with_no_client_auth();
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);

@@ -37,7 +37,10 @@ pub struct Config {
 #[non_exhaustive]
 pub enum Log {
     /// `index` is the data directory for the index. Without one, finished workloads stay in memory.
-    Writable { storage: Box<dyn Storage>, index: Option<PathBuf> },
+    Writable {
+        storage: Box<dyn Storage>,
+        index: Option<PathBuf>,
+    },
     /// Every write is refused.
     ReadOnly(Arc<dyn History>),
     Shared(Shared),

@@ -64,7 +64,8 @@ impl Import {
     pub(crate) fn run(self) -> Result {
         let (bundle, mut screen) = (Bundle::open(&self.file)?, Screen::new());
         let (_, place, flag) = self.log.import(&bundle)?;
-        screen.line(format!("Imported {} into {place}. Read or serve it with `{flag} {place}`.", contents(&bundle)?))?;
+        screen
+            .line(format!("Imported {} into {place}. Read or serve it with `{flag} {place}`.", contents(&bundle)?))?;
         screen.line(head(&bundle)?)
     }
 }

@@ -40,7 +40,8 @@ impl FromStr for Head {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Head, &'static str> {
-        let read = |(seq, hash): (&str, &str)| Some(Head { seq: seq.parse().ok()?, hash: Digest::from_hex(hash).ok()? });
+        let read =
+            |(seq, hash): (&str, &str)| Some(Head { seq: seq.parse().ok()?, hash: Digest::from_hex(hash).ok()? });
         let head = text.trim().split_once(':').and_then(read);
         head.ok_or("expected a record number, a colon and 64 hex digits, as `usher get head` prints")
     }

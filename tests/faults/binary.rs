@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use usher_engine::model::{Body, Input};
+use usher_store::History;
 
-use crate::build::{flavor, local_queue, queue};
-use crate::list;
+use crate::build::{Doc, flavor, local_queue, queue};
 
 pub(crate) const SEGMENT: &str = "data/log/00000000000000000001.segment";
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) struct Site(TempDir);
 
@@ -81,23 +83,20 @@ impl Site {
 
     /// The error is what a server printed as it refused to start.
     pub(crate) fn try_serve(&self, options: &str) -> Result<Server, String> {
-        let mut command = self.command(&format!("serve --listen 127.0.0.1:0 {options}"));
-        command.env("RUST_LOG", "trace,sled=warn").stderr(File::create(self.path("traces")).unwrap());
-        let (mut server, started) = (Server { process: command.spawn().unwrap(), url: String::new() }, Instant::now());
-        loop {
+        let listen = if options.contains("--listen") { "" } else { "--listen 127.0.0.1:0 " };
+        let mut command = self.command(&format!("serve {listen}{options}"));
+        command
+            .env("RUST_LOG", "trace,sled=warn,tokio_postgres::query=warn")
+            .stderr(File::create(self.path("traces")).unwrap());
+        let mut server = Server { process: command.spawn().unwrap(), url: String::new() };
+        server.url = eventually("the server starts", || {
             if let Some(status) = server.process.try_wait().unwrap() {
                 assert_eq!(status.code(), Some(1), "{}", self.traces());
-                return Err(self.traces());
+                return Some(Err(self.traces()));
             }
-            if let Some((url, _)) =
-                self.traces().split_once("listening url=").and_then(|(_, rest)| rest.split_once('\n'))
-            {
-                server.url = url.to_owned();
-                return Ok(server);
-            }
-            assert!(started.elapsed() < PATIENCE, "the server does not start: {}", self.traces());
-            std::thread::sleep(Duration::from_millis(10));
-        }
+            Some(Ok(self.traces().split_once("listening url=")?.1.split_once('\n')?.0.to_owned()))
+        })?;
+        Ok(server)
     }
 
     /// Of the latest server.
@@ -148,8 +147,16 @@ impl Server {
     }
 
     pub(crate) fn stop(mut self) {
-        Command::new("sh").args(["-c", &format!("kill -TERM {}", self.process.id())]).status().unwrap();
-        assert!(self.process.wait().unwrap().success());
+        self.signal(Signal::TERM);
+        assert_eq!(self.exit_code(), Some(0));
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    pub(crate) fn exit_code(&mut self) -> Option<i32> {
+        eventually("the server exits", || self.process.try_wait().unwrap()).code()
     }
 }
 
@@ -183,6 +190,34 @@ pub(crate) fn call(
 }
 
 #[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "it never happens that {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
 pub(crate) fn assert_says(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
+}
+
+pub(crate) fn list(docs: impl IntoIterator<Item = Doc>) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": docs.into_iter().map(|doc| doc.0).collect::<Value>()})
+}
+
+/// The names of the workloads in a log, once for each submission, sorted.
+pub(crate) fn submitted(history: &dyn History) -> Vec<String> {
+    let name = |body| match body {
+        Body::Input { input: Input::Submit(workload), .. } => Some(workload.key.name.to_string()),
+        _ => None,
+    };
+    let records = history.records_after(0).unwrap();
+    let mut names: Vec<String> = records.filter_map(|entry| name(entry.unwrap().record.body)).collect();
+    names.sort();
+    names
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::Value;
-use usher_engine::model::{Body, Input};
-use usher_store::{DataDir, History, Reader};
+use usher_store::{DataDir, Reader};
 
-use crate::binary::{Site, call, submission};
+use crate::binary::{Site, call, submission, submitted};
 use crate::seeds;
 
 /// Each start replays the log, so a long run moves on to a new one.
@@ -31,9 +30,8 @@ fn survive(seeds: &[u64]) -> usize {
     let server = site.serve("--data data");
     clients.iter_mut().for_each(|client| client.send(&server.url).unwrap());
     let mut acknowledged: Vec<String> = clients.into_iter().flat_map(|client| client.names).collect();
-    let mut logged = submitted(&site);
+    let logged = submitted(&Reader::open(&DataDir::new(site.path("data"))).unwrap());
     acknowledged.sort();
-    logged.sort();
     assert_eq!(logged, acknowledged);
     site.verified_head("data");
     logged.len()
@@ -75,13 +73,4 @@ impl Client {
         self.names.push(serde_json::from_str::<Value>(&body).unwrap()["name"].as_str().unwrap().to_owned());
         Ok(())
     }
-}
-
-fn submitted(site: &Site) -> Vec<String> {
-    let records = Reader::open(&DataDir::new(site.path("data"))).unwrap().records_after(0).unwrap();
-    let name = |body| match body {
-        Body::Input { input: Input::Submit(workload), .. } => Some(workload.key.name.to_string()),
-        _ => None,
-    };
-    records.filter_map(|entry| name(entry.unwrap().record.body)).collect()
 }

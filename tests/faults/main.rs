@@ -18,8 +18,8 @@ mod upgrades;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use binary::list;
 use build::Doc;
-use serde_json::{Value, json};
 use usher_engine::model::Change;
 use usher_manifests::{Names, Reader};
 
@@ -34,10 +34,6 @@ fn seeds(variable: &str, default: u64) -> Range<u64> {
 fn try_each(seeds: Range<u64>, mut run: impl FnMut(u64)) {
     let failed: Vec<u64> = seeds.filter(|&seed| catch_unwind(AssertUnwindSafe(|| run(seed))).is_err()).collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
-}
-
-fn list(docs: impl IntoIterator<Item = Doc>) -> Value {
-    json!({"apiVersion": "v1", "kind": "List", "items": docs.into_iter().map(|doc| doc.0).collect::<Value>()})
 }
 
 fn changes(docs: impl IntoIterator<Item = Doc>) -> Vec<Change> {

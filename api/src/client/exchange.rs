@@ -104,7 +104,8 @@ impl Client {
 
     /// Also says which server sends it.
     pub(super) fn stream_with_url(&self, target: &str) -> Result<(Box<dyn Read + Send>, String)> {
-        let open = |url: &str| self.exchange(url, self.request(url, &Method::GET, target, None, &Payload::default())?, Ok);
+        let open =
+            |url: &str| self.exchange(url, self.request(url, &Method::GET, target, None, &Payload::default())?, Ok);
         self.retrying(|url| Ok((open(url)?, url.to_owned())))
     }
 

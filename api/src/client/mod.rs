@@ -75,7 +75,8 @@ impl Client {
     ///
     /// `urls` may name several servers of one log, with commas between them. It stays with one until that fails.
     pub fn new(urls: &str, options: ClientOptions) -> Result<Client, Error> {
-        let urls: Vec<String> = urls.trim().trim_end_matches(',').split(',').map(server_url).collect::<Result<_, _>>()?;
+        let urls: Vec<String> =
+            urls.trim().trim_end_matches(',').split(',').map(server_url).collect::<Result<_, _>>()?;
         let transport = Transport::http(&urls, options.ca_file.as_deref())?;
         let token = options.token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
         let retry_for = options.retry_for.saturating_mul(urls.len() as u32);
@@ -86,7 +87,12 @@ impl Client {
     pub fn offline(history: Arc<dyn History>) -> Client {
         let app = App::new(Source::read_only(history), Access::local(), Limits::default(), Arc::new(Metrics::new()));
         let transport = Transport::in_process(routes::router(app));
-        Client { transport, servers: Arc::new(Servers::new(vec![String::new()])), token: None, retry_for: Duration::ZERO }
+        Client {
+            transport,
+            servers: Arc::new(Servers::new(vec![String::new()])),
+            token: None,
+            retry_for: Duration::ZERO,
+        }
     }
 
     /// All the files as one atomic request.

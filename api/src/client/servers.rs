@@ -70,7 +70,9 @@ impl Client {
             match result.recv_timeout(PROBE) {
                 Ok(result) => return Ok(result),
                 Err(RecvTimeoutError::Timeout) if self.transport.answers(&format!("{url}/healthz"), PROBE) => {}
-                Err(_) => return result.try_recv().map_err(|_| super::exchange::unreachable(url, "it has fallen silent")),
+                Err(_) => {
+                    return result.try_recv().map_err(|_| super::exchange::unreachable(url, "it has fallen silent"));
+                }
             }
         }
     }

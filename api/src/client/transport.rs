@@ -37,7 +37,8 @@ impl Transport {
             .user_agent(concat!("usher/", env!("CARGO_PKG_VERSION")))
             .tls_config(TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build());
         // A proxy from the environment has a loopback of its own.
-        let is_local = |url: &String| url.parse().is_ok_and(|uri: Uri| uri.host().is_some_and(crate::access::is_loopback));
+        let is_local =
+            |url: &String| url.parse().is_ok_and(|uri: Uri| uri.host().is_some_and(crate::access::is_loopback));
         if urls.iter().any(is_local) {
             config = config.proxy(None);
         }

@@ -17,8 +17,8 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/head", tag = "log", params(Position),
     responses((status = 200, description = "The head", body = HeadView)))]
 async fn head(call: Call<Position>) -> Reply<HeadView> {
-    let point = match (call.app.writer(), call.query.at) {
-        (Ok(writer), None) => writer.ready()?.1,
+    let point = match (call.app.head(), call.query.at) {
+        (Some(head), None) => head,
         (_, at) => call.app.replay(move |past| past.resolve(at, now())).await?,
     };
     Ok(Json(HeadView::of(point)))

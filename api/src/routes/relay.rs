@@ -35,8 +35,8 @@ pub(super) async fn handle(app: &Arc<App>, request: Request, next: Next) -> Resu
             next.run(request).await
         }
     };
-    if let Some(head) = app.state_holder().and_then(|writer| writer.head()).filter(|_| response.status().is_success()) {
-        response.headers_mut().entry(SEQ_HEADER).or_insert(head.into());
+    if let Some(head) = app.head().filter(|_| response.status().is_success()) {
+        response.headers_mut().entry(SEQ_HEADER).or_insert(head.seq().into());
     }
     Ok(response)
 }
@@ -63,11 +63,11 @@ async fn catch_up(app: &App, headers: &HeaderMap) -> Result<(), Problem> {
     app.access.identify(headers)?;
     let least = least.transpose().map_err(|_| Problem::in_field("Usher-Min-Seq", "it is not a record's number"))?;
     if let Some(writer) = app.state_holder() {
-        writer.catch_up(writer.head() < least).await?;
+        writer.catch_up(writer.head().map(|head| head.seq()) < least).await?;
     }
     let Some(least) = least else { return Ok(()) };
-    let head = match (app.state_holder().and_then(|writer| writer.head()), app.past()?) {
-        (Some(head), _) => head,
+    let head = match (app.head(), app.past()?) {
+        (Some(head), _) => head.seq(),
         (None, past) => blocking((), move || past.history().last()).await??.seq(),
     };
     if head < least {

@@ -16,7 +16,10 @@ use crate::{Error, Problem};
 pub(super) enum Status {
     /// A server that joins a shared log answers from its snapshots until it has an index of its own.
     Indexing(Arc<Past>),
-    Ready { past: Arc<Past>, head: Point },
+    Ready {
+        past: Arc<Past>,
+        head: Point,
+    },
     Failed(Problem),
 }
 
@@ -86,8 +89,8 @@ impl Handle {
     }
 
     /// `None` unless the writer holds a state.
-    pub(crate) fn head(&self) -> Option<Seq> {
-        if let Status::Ready { head, .. } = &*self.status.borrow() { Some(head.seq()) } else { None }
+    pub(crate) fn head(&self) -> Option<Point> {
+        if let Status::Ready { head, .. } = &*self.status.borrow() { Some(*head) } else { None }
     }
 
     pub(crate) fn is_indexing(&self) -> bool {
@@ -112,8 +115,7 @@ impl Handle {
         if let Err(TrySendError::Full(_)) = self.jobs.try_send(job) {
             return Err(Problem::busy("queueDepth", self.depth, "requests are waiting for the writer"));
         }
-        answer.await.map_err(|_| {
-Problem::unsure("the writer failed, stopped or lost the lead")        })
+        answer.await.map_err(|_| Problem::unsure("the writer failed, stopped or lost the lead"))
     }
 }
 

@@ -35,7 +35,8 @@ impl Setup {
             (None, Setup::Own { .. }) => Status::Failed(Problem::unavailable("the server is starting")),
         });
         let election = self.election();
-        let writer = Writer { election: election.clone(), setup: self, metrics, inbox, status: publisher, stopping: false };
+        let writer =
+            Writer { election: election.clone(), setup: self, metrics, inbox, status: publisher, stopping: false };
         let thread = Some(spawn("writer", move || writer.run(core)));
         (Handle { jobs: jobs.clone(), depth, status, election }, Running { jobs, thread })
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use usher_api::writer::{Core, Outcome, Write};
 use usher_engine::model::{Change, Idempotency, Timestamp};
 use usher_manifests::{Names, Reader};
-use usher_store::{DataDir, Fault, SimulatedDisk};
+use usher_store::{DataDir, Fault, History, SimulatedDisk};
 
 use super::*;
 

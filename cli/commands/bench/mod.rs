@@ -73,7 +73,8 @@ impl Bench {
         let scratch = tempfile::Builder::new().prefix("usher-bench-").tempdir_in(&self.disk);
         let scratch = scratch.map_err(|cause| Error::file("write to", &self.disk, &cause))?;
         let start = || {
-            let (data, store) = (scratch.path().join("data"), self.store.as_deref().map(Postgres::to_write).transpose()?);
+            let (data, store) =
+                (scratch.path().join("data"), self.store.as_deref().map(Postgres::to_write).transpose()?);
             let log = store.map_or_else(|| Log::directory(&data), |store| Log::Shared(Shared::new(store, &data)));
             Server::start(Config::new(log)).map(Server::spawn)
         };

@@ -6,10 +6,10 @@ use std::path::Path;
 use tokio_postgres::Row;
 use usher_engine::model::{LogId, Seq};
 
+use super::Postgres;
 use super::pool::Session;
 use super::rows::{self, signed};
 use super::seen::LogRow;
-use super::Postgres;
 use crate::frame::Frame;
 use crate::{Frames, History, Point, Result, SaveSnapshot, Snapshot, StateAt, Target, retention};
 
@@ -85,7 +85,8 @@ impl SaveSnapshot for PostgresHistory {
         self.store.pool.session()?.transaction(|session| {
             let row = self.row(session)?;
             rows::write_snapshot(session, seq, &bytes)?;
-            let surplus = retention::surplus(PostgresHistory::sizes(session, row.first.seq())?, row.first.seq(), row.bytes);
+            let surplus =
+                retention::surplus(PostgresHistory::sizes(session, row.first.seq())?, row.first.seq(), row.bytes);
             // A prune may have made one of them the checkpoint since.
             let sql = "DELETE FROM usher_snapshots WHERE seq = ANY($1) AND seq <> (SELECT first_seq FROM usher_log)";
             session.query(sql, &[&surplus.into_iter().map(signed).collect::<Vec<_>>()])?;

@@ -84,7 +84,9 @@ pub(super) fn append(session: &mut Session, epoch: i64, head: Point, frames: &[u
     // A second more for each MiB.
     session.allow(Duration::from_secs(frames.len() as u64 >> 20));
     let FrameRows { seqs, cycles, times, hashes, frames } = &rows;
-    let advanced = session
-        .first_row(APPEND, &[&epoch, &old_hash, &seq, &cycle, &time, &hash, &size, seqs, cycles, times, hashes, frames])?;
+    let advanced = session.first_row(
+        APPEND,
+        &[&epoch, &old_hash, &seq, &cycle, &time, &hash, &size, seqs, cycles, times, hashes, frames],
+    )?;
     advanced.map(|_| end).ok_or(Error::Deposed)
 }

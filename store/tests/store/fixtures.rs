@@ -21,11 +21,15 @@ pub(crate) struct Written {
 }
 
 impl Written {
-    pub(crate) fn with_commits(commits: usize) -> Written {
+    pub(crate) fn nothing() -> Written {
         let root = TempDir::new().unwrap();
-        let dir = DataDir::new(root.path().join("data"));
-        let entries = fill(&mut Writer::open(&dir, SMALL).unwrap(), 1, commits);
-        Written { dir, entries, root }
+        Written { dir: DataDir::new(root.path().join("data")), entries: Vec::new(), root }
+    }
+
+    pub(crate) fn with_commits(commits: usize) -> Written {
+        let mut written = Written::nothing();
+        written.entries = fill(&mut Writer::open(&written.dir, SMALL).unwrap(), 1, commits);
+        written
     }
 
     pub(crate) fn reader(&self) -> Reader {
@@ -135,4 +139,38 @@ pub(crate) fn workload(key: Key) -> Arc<Workload> {
     let spec = WorkloadSpec { terms, active: true, pod_sets: vec![pod_set], min_total: None, topology: None };
     let uid = Some("3f2b8c1e-5a47-4d09-9b6e-7c1d2e3f4a5b".into());
     Arc::new(Workload { key, uid, created: None, labels: Labels::new(), origin: Origin::Direct, spec })
+}
+
+/// Looks for every `step`th record by number, time and cycle.
+pub(crate) fn assert_finds(history: &dyn History, entries: &[Entry], step: usize) {
+    let find = |target| history.locate(target).map(|point| point.seq());
+    for entry in entries.iter().rev().step_by(step) {
+        let Record { seq, time, body } = &entry.record;
+        assert_eq!(&history.record(*seq).unwrap(), entry);
+        assert_eq!(history.locate(Target::Seq(*seq)).unwrap().hash, entry.hash);
+        for time in [*time, Timestamp(time.0 - 1), Timestamp(time.0 + 1)] {
+            let expected = entries.partition_point(|entry| entry.record.time <= time);
+            assert_eq!(find(Target::Time(time)).unwrap(), expected as Seq);
+        }
+        if let Body::Cycle(cycle) = body {
+            assert_eq!(find(Target::Cycle(cycle.number)).unwrap(), *seq);
+        }
+    }
+    let head = history.last().unwrap().position;
+    assert_eq!(find(Target::Cycle(0)).unwrap(), 0);
+    assert_eq!(history.records_after(head.seq).unwrap().count(), 0);
+    assert!(matches!(history.records_after(head.seq + 1), Err(Error::PastHead { .. })));
+    assert!(matches!(find(Target::Seq(head.seq + 1)), Err(Error::PastHead { .. })));
+    assert!(matches!(find(Target::Cycle(head.cycle + 1)), Err(Error::PastHead { .. })));
+}
+
+pub(crate) fn assert_starts_at(history: &dyn History, seq: Seq) {
+    let first = history.first().unwrap();
+    assert_eq!(history.locate(Target::Seq(seq)).unwrap(), first);
+    assert_eq!(best_snapshot(history, seq), Some(seq));
+    for target in [Target::Seq(seq - 1), Target::Cycle(1), Target::Time(Timestamp(first.position.time.0 - 1))] {
+        assert!(matches!(history.locate(target), Err(Error::Gone { first }) if first.seq == seq), "{target}");
+    }
+    assert!(matches!(history.record(seq), Err(Error::Gone { .. })));
+    assert!(matches!(history.best_snapshot(seq - 1), Err(Error::Gone { .. })));
 }

@@ -18,34 +18,11 @@ fn every_kind_of_log_gives_the_same_records_and_positions() {
     Bundle::export(&written.reader(), None, chain.end().seq(), file.path()).unwrap();
     assert!(written.files(".segment").len() > 10);
 
-    for history in [&written.reader() as &dyn History, &memory.history(), &Bundle::open(file.path()).unwrap()] {
+    for history in [&memory.history() as &dyn History, &Bundle::open(file.path()).unwrap()] {
         assert_eq!((history.log_id(), history.verify().unwrap()), ([7; 16], chain.end()));
         assert_eq!(read_all(history).unwrap(), written.entries);
         assert_finds(history, &written.entries, 1);
     }
-}
-
-#[test]
-fn a_commit_of_many_frames_is_one_commit_and_can_be_entered_anywhere() {
-    let dir = DataDir::on(Arc::new(SimulatedDisk::new(1)), "data");
-    let mut writer = Writer::open(&dir, Options::default()).unwrap();
-    let mut entries = append_some(&mut writer, &mut Rng::with_seed(1), 5000).unwrap();
-    writer.commit().unwrap();
-    entries.extend(fill(&mut writer, 2, 500));
-
-    let reader = Reader::open(&dir).unwrap();
-    assert_eq!(read_all(&reader).unwrap(), entries);
-    assert_finds(&reader, &entries, 97);
-}
-
-#[test]
-fn a_reopened_log_goes_on_with_the_same_chain() {
-    let written = Written::with_commits(9);
-    let later = fill(&mut Writer::open(&written.dir, SMALL).unwrap(), 2, 9);
-    let mut chain = Chain::default();
-    fill(&mut chain, 1, 9);
-    assert_eq!(fill(&mut chain, 2, 9), later);
-    assert_eq!(read_all(&written.reader()).unwrap(), [written.entries.clone(), later].concat());
 }
 
 #[test]
@@ -74,33 +51,6 @@ fn deferred_commits_show_only_after_the_sync_and_an_open_commit_never() {
 
     writer.sync().unwrap();
     assert_eq!(read_all(&written.reader()).unwrap(), [written.entries.clone(), later].concat());
-}
-
-#[test]
-fn a_record_out_of_order_takes_its_whole_commit_with_it() {
-    let written = Written::with_commits(3);
-    let wrong_cycle = Body::Cycle(Cycle { number: 99, effects: vec![], digest: [0; 32] });
-    for (time, body) in [(0, input(Input::Tick)), (9000, genesis()), (9000, wrong_cycle)] {
-        let mut writer = Writer::open(&written.dir, SMALL).unwrap();
-        append(&mut writer, 9000, input(Input::Tick)).unwrap();
-        assert!(matches!(append(&mut writer, time, body), Err(Error::OutOfOrder { .. })));
-        assert!(matches!(writer.commit(), Err(Error::Stopped)));
-        assert_eq!(read_all(&written.reader()).unwrap(), written.entries);
-    }
-}
-
-#[test]
-fn a_reader_beside_a_live_writer_sees_only_whole_commits() {
-    let written = Written::with_commits(1);
-    let reader = written.reader();
-    std::thread::scope(|scope| {
-        let writing = scope.spawn(|| fill(&mut Writer::open(&written.dir, SMALL).unwrap(), 2, 200));
-        while !writing.is_finished() {
-            assert!(read_all(&reader).unwrap().last().unwrap().ends_commit);
-            reader.verify().unwrap();
-        }
-        assert_eq!(read_all(&reader).unwrap(), [written.entries.clone(), writing.join().unwrap()].concat());
-    });
 }
 
 #[test]
@@ -144,27 +94,4 @@ fn the_files_keep_their_bytes() {
         ["143a811bf4f4d587", "b28a0639ea965ffe", "5a3a1082582db728", "5fc4881705f8727c"],
         "segment, HEAD, snapshot, bundle"
     );
-}
-
-/// Looks for every `step`th record by number, time and cycle.
-fn assert_finds(history: &dyn History, entries: &[Entry], step: usize) {
-    let find = |target| history.locate(target).map(|point| point.seq());
-    for entry in entries.iter().rev().step_by(step) {
-        let Record { seq, time, body } = &entry.record;
-        assert_eq!(&history.record(*seq).unwrap(), entry);
-        assert_eq!(history.locate(Target::Seq(*seq)).unwrap().hash, entry.hash);
-        for time in [*time, Timestamp(time.0 - 1), Timestamp(time.0 + 1)] {
-            let expected = entries.partition_point(|entry| entry.record.time <= time);
-            assert_eq!(find(Target::Time(time)).unwrap(), expected as Seq);
-        }
-        if let Body::Cycle(cycle) = body {
-            assert_eq!(find(Target::Cycle(cycle.number)).unwrap(), *seq);
-        }
-    }
-    let head = history.last().unwrap().position;
-    assert_eq!(find(Target::Cycle(0)).unwrap(), 0);
-    assert_eq!(history.records_after(head.seq).unwrap().count(), 0);
-    assert!(matches!(history.records_after(head.seq + 1), Err(Error::PastHead { .. })));
-    assert!(matches!(find(Target::Seq(head.seq + 1)), Err(Error::PastHead { .. })));
-    assert!(matches!(find(Target::Cycle(head.cycle + 1)), Err(Error::PastHead { .. })));
 }

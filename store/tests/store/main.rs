@@ -1,5 +1,7 @@
+mod contract;
 mod crashes;
 mod damage;
+mod directory;
 mod fixtures;
 mod index;
 mod log;

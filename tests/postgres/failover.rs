@@ -1,0 +1,105 @@
+//! Servers and databases that die or pause under load.
+
+use fastrand::Rng;
+use rustix::process::Signal;
+
+use super::database::{Database, url};
+use super::group::Group;
+use crate::binary::assert_says;
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn killing_or_pausing_the_leader_loses_and_doubles_nothing() {
+    let (database, mut rng) = (Database::start(), Rng::with_seed(1));
+    Group::start(&database.url()).survives("30 leaders killed or paused", |group, load| {
+        for _ in 0..30 {
+            let (leader, kills) = (group.leader(), rng.bool());
+            group.members[leader].server.signal(if kills { Signal::KILL } else { Signal::STOP });
+            load.resumes();
+            assert_ne!(group.leader(), leader);
+            let member = &mut group.members[leader];
+            match kills {
+                true => member.restart().unwrap(),
+                false => member.server.signal(Signal::CONT),
+            }
+            member.await_ready();
+            load.resumes();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_leader_that_stops_or_comes_straight_back_loses_and_doubles_nothing() {
+    let database = Database::start();
+    Group::start(&database.url()).survives("4 leaders restarted", |group, load| {
+        for signal in [Signal::TERM, Signal::KILL].repeat(2) {
+            let leader = group.leader();
+            group.members[leader].server.signal(signal);
+            group.members[leader].restart().unwrap();
+            load.resumes();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn restarting_the_database_loses_and_doubles_nothing() {
+    let mut database = Database::start();
+    // The servers must not rely on it.
+    database.set("synchronous_commit", "off");
+    Group::start(&database.url()).survives("4 database restarts", |_, load| {
+        for stop in [Database::crash, Database::shut_down].repeat(2) {
+            stop(&mut database);
+            database.boot();
+            load.resumes();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn promoting_a_synchronous_standby_loses_and_doubles_nothing() {
+    let mut primary = Database::start();
+    let standby = primary.standby();
+    primary.set("synchronous_standby_names", "standby");
+    primary.await_answer("SELECT sync_state FROM pg_stat_replication", "sync");
+    // The standby comes first, so that the servers have to pass it over.
+    Group::start(&url(&[&standby, &primary])).survives("a promotion", |_, _| {
+        primary.crash();
+        standby.promote();
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn servers_stop_rather_than_follow_a_standby_that_lost_records() {
+    let mut primary = Database::start();
+    let mut standby = primary.standby();
+    let mut group = Group::start(&url(&[&primary, &standby]));
+    let written = primary.sql("SELECT pg_current_wal_lsn()");
+    standby.await_answer(&format!("SELECT pg_last_wal_replay_lsn() >= '{written}'"), "t");
+    standby.crash();
+    group.members[0].server.submit("lost");
+    for member in &group.members {
+        assert_eq!(member.server.get("/v1/workloads/default/lost").0, 200);
+    }
+    primary.crash();
+    standby.boot();
+    let head = standby.sql("SELECT hash FROM usher_log");
+    standby.promote();
+
+    for member in &mut group.members {
+        assert_eq!(member.server.exit_code(), Some(1));
+        assert_says(&member.site.traces(), &["has lost records", "SEEN"]);
+        assert_says(&member.restart().unwrap_err(), &["has lost records", "SEEN"]);
+    }
+    assert_eq!(standby.sql("SELECT hash FROM usher_log"), head);
+
+    let member = &mut group.members[0];
+    std::fs::remove_file(member.site.path("usher-data/SEEN")).unwrap();
+    member.restart().unwrap();
+    member.await_ready();
+    assert_eq!(member.server.get("/v1/workloads/default/lost").0, 404);
+    member.server.submit("lost");
+}
