@@ -34,7 +34,7 @@ fn every_reading_command_answers_as_it_does_from_a_directory() {
         "log",
         "replay --cycle 2",
         "diff 4 9",
-        "whatif --from 5 --drop 7 -o json",
+        "whatif --drop 5 -o json",
     ] {
         let answer = |source: &str| site.ok(&format!("{command} {source}"));
         assert_eq!(answer(&format!("--store {}", database.url())), answer("--data data"), "{command}");

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::database::Database;
 use super::group::{Group, Member};
-use crate::binary::{Site, assert_says, call, submission};
+use crate::binary::{Server, Site, assert_says, call};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -25,7 +25,7 @@ fn any_server_takes_a_write_and_every_other_shows_it_at_once() {
     assert_eq!(leaders, [group.leader()]);
 
     let follower = &group.members[(group.leader() + 1) % 3].server;
-    let (status, body) = follower.post("/v1/workloads", &submission("name", "w0"));
+    let (status, body) = follower.post("/v1/workloads", &json!({"name": "w0", "queue": "other", "podSets": [{"requests": {"cpu": "1"}}]}));
     assert_eq!(status, 409, "{body}");
     let read = |least| call(&follower.url, "/v1/head", &[("Usher-Min-Seq", least)], None).unwrap().0;
     assert_eq!(["3", "9999", "soon"].map(read), [200, 412, 400]);
@@ -40,9 +40,9 @@ fn a_follower_answers_questions_without_the_leader() {
     let follower = &group.members[(group.leader() + 1) % 3].server;
     (0..3).for_each(|index| drop(leader.submit(&format!("w{index}"))));
     let paths = ["/v1/workloads", "/v1/workloads/default/w2/why", "/v1/cycles/1/replay", "/v1/workloads?at=5", "/"];
-    let ask = |server: &crate::binary::Server| {
+    let ask = |server: &Server| {
         let answers = paths.iter().map(|path| server.get(path));
-        answers.chain([server.post("/v1/whatif", &json!({"from": "5"}))]).collect::<Vec<_>>()
+        answers.chain([server.post("/v1/whatif", &json!({"drop": [5]}))]).collect::<Vec<_>>()
     };
     let expected = ask(leader);
     assert!(expected.iter().all(|(status, _)| *status == 200), "{expected:?}");
@@ -78,5 +78,5 @@ fn a_command_moves_on_from_a_server_that_is_dead_or_paused() {
     group.members[1].server.signal(Signal::STOP);
     let site = &group.members[2].site;
     site.ok(&format!("finish w0 --server {}", group.urls()));
-    assert_says(&site.ok(&format!("describe workload w0 --server {}", group.urls())), &["Finished"]);
+    assert_says(&site.ok(&format!("describe workload w0 --server {}", group.urls())), &["has finished"]);
 }
