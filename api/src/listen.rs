@@ -47,6 +47,18 @@ impl Tls {
             .map_err(|cause| Error::file(&self.key, format!("cannot be used with the certificate: {cause}")))?;
         Ok(Arc::new(config).into())
     }
+
+    /// Reads the files now. The future then serves other routes than usher's own, until `shutdown`.
+    pub fn serve<S: Future<Output = ()>>(
+        &self,
+        socket: TcpListener,
+        router: Router,
+        shutdown: S,
+    ) -> Result<impl Future<Output = ()> + use<S>, Error> {
+        const CONNECTIONS: usize = 1024;
+        let listener = Listener { socket, tls: Some(self.acceptor()?), room: Arc::new(Semaphore::new(CONNECTIONS)) };
+        Ok(listener.serve(router, shutdown))
+    }
 }
 
 pub(crate) fn certificates(file: &std::path::Path) -> Result<Vec<CertificateDer<'static>>, Error> {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod bench;
+mod bridge;
 mod bundle;
 mod demo;
 mod diff;
@@ -12,6 +13,7 @@ mod log;
 mod maintenance;
 mod replay;
 mod serve;
+mod shadow;
 mod signal;
 mod simulate;
 mod submit;
@@ -59,6 +61,10 @@ pub(crate) enum Command {
     Diff(diff::Diff),
     /// Rerun history without some records or with other quotas, and compare
     Whatif(whatif::WhatIf),
+    /// Record a Kubernetes cluster, or run its admissions
+    Bridge(bridge::Bridge),
+    /// Show where usher would decide otherwise than the scheduler that it records
+    Shadow(shadow::Shadow),
     /// Show the records of the log
     Log(log::Log),
     /// Decide past cycles again, and show them
@@ -105,6 +111,8 @@ impl Command {
             Command::History(command) => command.run(),
             Command::Diff(command) => command.run(),
             Command::Whatif(command) => command.run(),
+            Command::Bridge(command) => command.run(),
+            Command::Shadow(command) => command.run(),
             Command::Log(command) => command.run(),
             Command::Replay(command) => command.run(),
             Command::Verify(command) => command.run(),

@@ -130,6 +130,14 @@ impl<'a> EffectivePod<'a> {
     }
 }
 
+impl PodTemplate {
+    /// What a pod that has been through the API server, and so has its defaults and overhead, takes of its node.
+    /// `None` if that overflows.
+    pub fn on_node(&self) -> Option<Amounts> {
+        EffectivePod::new(self, &self.overhead, &[]).on_node()
+    }
+}
+
 fn all_containers(template: &PodTemplate) -> impl Iterator<Item = &Container> {
     template.init_containers.iter().chain(&template.containers)
 }

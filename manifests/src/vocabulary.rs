@@ -55,6 +55,10 @@ pub(crate) const ASSEMBLED: &str = "usher/assembled";
 pub(crate) const POD_INDEX: &str = "usher/pod-index";
 pub(crate) const OUTSIDE: &str = "usher/outside";
 pub(crate) const DISTINCTION: &str = "usher/distinction";
+/// What the bridge writes on a cluster's objects. They mean nothing in a manifest.
+pub(crate) const BRIDGE_ANNOTATIONS: &[&str] =
+    &["usher/state", "usher/reason", "usher/notices", "usher/release", "usher/job"];
+pub(crate) const BRIDGE_GATE: &str = "usher/admission";
 
 pub(crate) const TIER_PREFIX: &str = "tier:";
 pub(crate) const TIER_NAME_PREFIX: &str = "tier-name:";

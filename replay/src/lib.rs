@@ -5,6 +5,7 @@
 pub mod export;
 pub mod history;
 pub mod query;
+pub mod shadow;
 pub mod simulate;
 pub mod view;
 pub mod whatif;

@@ -4,6 +4,7 @@ mod cluster;
 mod exchange;
 mod history;
 mod servers;
+mod shadow;
 mod transport;
 mod watch;
 mod why;

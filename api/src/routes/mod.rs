@@ -11,6 +11,7 @@ mod objects;
 mod openapi;
 mod queries;
 mod relay;
+mod shadow;
 mod signals;
 mod watch;
 mod why;
@@ -40,6 +41,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         manifests::routes(),
         workloads::routes(),
         why::routes(),
+        shadow::routes(),
         signals::routes(),
         objects::routes(),
         cluster::routes(),

@@ -40,6 +40,11 @@ query!(Explanation {
     fixes: bool,
 });
 
+query!(Comparison {
+    /// How many of the latest admissions to decide again, up to 1000; 50 if left out.
+    admissions: usize,
+});
+
 query!(Workloads for WorkloadQuery {
     namespace: String,
     /// One state or several, with commas between.

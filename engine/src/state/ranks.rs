@@ -35,6 +35,16 @@ impl Live<'_> {
         }
         ranks
     }
+
+    /// For each PodSet of a gang, its name and the Pods that it was made from.
+    pub fn members(&self) -> Vec<(Name, Vec<Name>)> {
+        let key = self.entry.key();
+        let members: Vec<&Object> = self.state.gang(key).map(|pod| &**pod).collect();
+        let group = self.state.object(Kind::PodGroup, key).map(|group| &**group);
+        let names = |pod_set| gang::pods_of(pod_set, group, &members).iter().map(|pod| pod.key.name.clone()).collect();
+        let pod_sets = self.entry.workload.spec.pod_sets.iter().filter(|_| !members.is_empty());
+        pod_sets.map(|pod_set| (pod_set.name.clone(), names(pod_set))).collect()
+    }
 }
 
 const POD_GROUP_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";

@@ -52,6 +52,7 @@ const UNSUPPORTED_KEYS: &[(&str, &str)] = &[
     ("kueue.x-k8s.io/pod-group-fast-admission", "the group waits for all of its Pods"),
     ("kueue.x-k8s.io/pod-group-serving", "the group is treated as a batch group"),
     ("kueue.x-k8s.io/retriable-in-group", "a failed Pod may always be replaced"),
+    ("kueue.x-k8s.io/job-completions-equal-parallelism", "a Job that starts small keeps its completions"),
     ("scheduling.volcano.sh/group-min-member", "no PodGroup is generated; apply one"),
     ("volcano.sh/preemptable", "the queue's policy alone decides what may be preempted"),
 ];
@@ -192,7 +193,8 @@ pub(super) fn check_metadata(metadata: Field<'_>, context: &mut Context) -> Resu
 fn check_key(entry: Field<'_>, is_label: bool, context: &mut Context) -> Result<()> {
     let key = entry.key();
     let kueue_keys = || KUEUE_KEYS.iter().chain(PLACEMENT_ANNOTATIONS).copied();
-    if key.starts_with("usher/") && !is_label && !USHER_ANNOTATIONS.contains(&key) {
+    if key.starts_with("usher/") && !is_label && !USHER_ANNOTATIONS.contains(&key) && !BRIDGE_ANNOTATIONS.contains(&key)
+    {
         return Err(entry.error("unknown annotation").with_hint(suggest(key, USHER_ANNOTATIONS.iter().copied())));
     } else if is_label && (USHER_ANNOTATIONS.contains(&key) || PLACEMENT_ANNOTATIONS.contains(&key)) {
         context.notice(entry, "has no effect as a label; make it an annotation");

@@ -5,7 +5,7 @@ use usher_engine::model::{Container, NodeRules, NodeTerm, PODS, PodTemplate, Req
 use super::{Context, selector, source};
 use crate::text::syntax;
 use crate::tree::Field;
-use crate::vocabulary::{DISTINCTION, Words};
+use crate::vocabulary::{BRIDGE_GATE, DISTINCTION, Words};
 use crate::{Result, limits};
 
 const POD_FIELDS: &str = "containers affinity nodeSelector tolerations initContainers restartPolicy resources overhead \
@@ -126,7 +126,8 @@ fn report_gates_and_claims(spec: Field<'_>, context: &mut Context) {
     context.unsupported(spec.get("resourceClaims"), "devices that are claimed are not counted");
     context.unsupported(spec.get("schedulingGroup").or(spec.get("workloadRef")), "Kubernetes' own gangs are not read");
     for gate in spec.get("schedulingGates").contents() {
-        if !gate.get("name").lenient().starts_with("kueue.x-k8s.io/") {
+        let name = gate.get("name").lenient();
+        if !name.starts_with("kueue.x-k8s.io/") && name != BRIDGE_GATE {
             context.notice(gate, "a scheduling gate does not hold back admission");
         }
     }

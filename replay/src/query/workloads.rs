@@ -77,7 +77,7 @@ pub fn ranks(state: &State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Re
     Ok(match find(state, lookup, key, scope)? {
         Found::Live(live) => RanksView::of(live, at),
         Found::Finished(_) => {
-            RanksView { namespace: key.namespace.to_string(), name: key.name.to_string(), pod_sets: Vec::new(), at }
+            RanksView { namespace: key.namespace.to_string(), name: key.name.to_string(), at, ..RanksView::default() }
         }
     })
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use usher_engine::Live;
 use usher_engine::model::Name;
 use usher_engine::nodes::{Rank, RankFallback, Ranks};
@@ -11,6 +13,9 @@ view! {
         pub name: String,
         /// Only those that are placed on nodes.
         pub pod_sets: Vec<PodSetRanks>,
+        /// For a gang that was assembled from Pods, those of each PodSet, placed or not.
+        #[omit]
+        pub members: BTreeMap<String, Vec<String>>,
         pub at: u64,
     }
 }
@@ -51,7 +56,8 @@ impl RanksView {
             ranks: ranks.into_iter().map(RankView::of).collect(),
         };
         let pod_sets = live.ranks().into_iter().map(pod_set).collect();
-        RanksView { namespace: key.namespace.to_string(), name: key.name.to_string(), pod_sets, at }
+        let members = live.members().into_iter().map(|(name, pods)| (name.to_string(), strings(&pods))).collect();
+        RanksView { namespace: key.namespace.to_string(), name: key.name.to_string(), pod_sets, members, at }
     }
 }
 

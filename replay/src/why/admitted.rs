@@ -45,7 +45,7 @@ pub(super) fn admitted(trail: &Trail, held: &Reservation, scope: &Scope) -> Resu
 }
 
 /// "32 GPUs of flavor h100 in ClusterQueue research".
-pub(super) fn grant(admission: &Admission) -> String {
+pub(crate) fn grant(admission: &Admission) -> String {
     let pods: u64 = admission.pod_sets.iter().map(|held| u64::from(held.count)).sum();
     let forgone: u64 = admission.pod_sets.iter().map(|held| u64::from(held.forgone)).sum();
     let queue = &admission.cluster_queue;

@@ -22,8 +22,10 @@ mod waiting;
 use usher_engine::model::{Key, Kind, Status};
 use usher_engine::{Live, State};
 
+pub(crate) use admitted::grant;
 pub use answer::*;
 pub use cycle::cycle_account;
+pub(crate) use phrases::{domain, joined};
 
 use crate::query::{Found, find};
 use crate::view::WorkloadState;

@@ -42,7 +42,7 @@ pub(super) fn duration(span: Span) -> String {
 }
 
 /// "rack" for `example.com/topology-rack`.
-pub(super) fn domain(level: &str) -> String {
+pub(crate) fn domain(level: &str) -> String {
     const KNOWN: [&str; 9] = ["rack", "block", "subblock", "zone", "region", "host", "clique", "spine", "leaf"];
     match level.rsplit(['/', '-', '.', '_']).next() {
         _ if level == HOSTNAME_LABEL => "node".to_owned(),
@@ -65,7 +65,7 @@ pub(super) fn level(level: &Level) -> String {
 }
 
 /// "a, b and c".
-pub(super) fn joined(parts: impl IntoIterator<Item = String>) -> String {
+pub(crate) fn joined(parts: impl IntoIterator<Item = String>) -> String {
     let mut parts: Vec<String> = parts.into_iter().collect();
     let last = parts.pop().unwrap_or_default();
     if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) }

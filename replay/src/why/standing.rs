@@ -1,6 +1,6 @@
 //! How a workload stands now, and the one sentence that leads an answer.
 
-use usher_engine::model::{AfterEviction, CheckState, Eviction, Outcome, Reservation, Status};
+use usher_engine::model::{AfterEviction, CheckState, Eviction, EvictionReason, Outcome, Reservation, Status};
 use usher_engine::{Phase, State};
 use usher_manifests::format_time;
 
@@ -56,6 +56,15 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
     if state.settings().observe {
         notes.push(("Observing", "usher only observes this cluster, and another scheduler decides".to_owned()));
     }
+    let is_adopted = |eviction: &Eviction| matches!(eviction.reason, EvictionReason::Adopted { .. });
+    if state.settings().observe
+        || held.is_some_and(|held| held.cycle.is_none())
+        || (held.is_none() && last_eviction(status).is_some_and(is_adopted))
+    {
+        let message = "this is a reconstruction by usher's rules from what was recorded, \
+            and not the other scheduler's own reasoning";
+        notes.push(("Reconstruction", message.to_owned()));
+    }
     notes.into_iter().map(Reason::from).collect()
 }
 
@@ -69,7 +78,10 @@ pub(super) fn summary(why: &Why, status: &Status, scope: &Scope) -> String {
     let evicted = last_eviction(status).map(|eviction| words::eviction(&eviction.reason, scope).1);
     let earlier = evicted.as_ref().map(|how| format!("; earlier, {how}")).unwrap_or_default();
     let waits = !why.current.blockers.is_empty();
-    match why.state {
+    let sentence = match why.state {
+        WorkloadState::Pending if !waits && !note("Observing").is_empty() => {
+            format!("{name} is waiting for the other scheduler, and usher finds nothing that blocks it{earlier}.")
+        }
         WorkloadState::Pending => format!("{name} {}{earlier}.", blocked(why, "is waiting", "can never fit")),
         WorkloadState::Admitted if waits => {
             format!("{name} is running, but {}.", blocked(why, "is waiting to grow", "its added pods can never fit"))
@@ -81,7 +93,11 @@ pub(super) fn summary(why: &Why, status: &Status, scope: &Scope) -> String {
         WorkloadState::Evicting => format!("{name} is being evicted: {}.", evicted.unwrap_or_default()),
         WorkloadState::Inactive => format!("{name} is inactive: {}.", note("Inactive")),
         WorkloadState::Finished => format!("{name} has finished: {}.", note("Finished")),
+    };
+    if note("Reconstruction").is_empty() {
+        return sentence;
     }
+    format!("{} (a reconstruction).", sentence.trim_end_matches('.'))
 }
 
 fn blocked(why: &Why, waits: &str, never: &str) -> String {

@@ -1,0 +1,208 @@
+//! Talks to the API server, for a caller that blocks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Event as ClusterEvent;
+use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc::Sender;
+use tokio::time::timeout;
+use usher_manifests::format_time;
+
+use super::watch::Watch;
+use super::{Object, Sources};
+use crate::session::Event;
+use crate::{Error, Options, Result};
+
+const WRITES_AT_ONCE: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Longer than a watch lasts.
+const SILENCE: Duration = Duration::from_secs(320);
+
+pub(crate) struct Kubernetes {
+    pub(crate) runtime: Runtime,
+    client: Client,
+}
+
+/// Takes effect only if `target` is still the latest version, so nothing is done twice or to a successor.
+#[derive(Debug)]
+pub(crate) struct Write {
+    pub(crate) target: Arc<Object>,
+    pub(crate) edit: Edit,
+    /// An Event to leave if it does.
+    pub(crate) note: Option<Note>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Edit {
+    Merge(Value),
+    MergeStatus(Value),
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Note {
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    pub(crate) is_warning: bool,
+}
+
+pub(crate) enum Failure {
+    /// There is a later version, which the watch will bring.
+    Outdated,
+    /// It certainly took no effect.
+    Refused(String),
+    /// It may have taken effect.
+    Unanswered(String),
+}
+
+impl Kubernetes {
+    pub(crate) fn connect(options: &Options) -> Result<Kubernetes> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let client = runtime.block_on(async {
+            let config = Config { read_timeout: Some(SILENCE), ..config(options).await? };
+            tracing::info!(cluster = %config.cluster_url, "following");
+            Client::try_from(config).map_err(|error| describe(&error))
+        });
+        Ok(Kubernetes { client: client.map_err(Error::NoCluster)?, runtime })
+    }
+
+    pub(crate) fn watch(&self, sources: &Sources, events: &Sender<Event>) {
+        for (resource, only) in &sources.watched {
+            self.runtime
+                .spawn(Watch::new(self.client.clone(), *resource, only.clone(), sources.mode, events.clone()).run());
+        }
+    }
+
+    /// For each, in order, whether it made a new version.
+    pub(crate) fn write(&self, writes: &[&Write]) -> Vec<Result<bool, Failure>> {
+        let one = async |write: &&Write| {
+            let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
+            let changed = timeout(PATIENCE, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)?;
+            if let Some(note) = &write.note {
+                self.post(&write.target, note).await;
+            }
+            Ok(changed)
+        };
+        self.runtime.block_on(stream::iter(writes).map(|write| one(write)).buffered(WRITES_AT_ONCE).collect())
+    }
+
+    pub(crate) fn note(&self, about: &Object, note: &Note) {
+        self.runtime.block_on(self.post(about, note));
+    }
+
+    /// Whether this is still the latest version. `None` if the API server does not say.
+    pub(crate) fn is_latest(&self, object: &Object) -> Option<bool> {
+        let latest =
+            self.runtime.block_on(async { timeout(PATIENCE, self.api(object).get_opt(&object.key.name)).await });
+        Some(latest.ok()?.ok()?.is_some_and(|latest| is_version(&latest, object)))
+    }
+
+    async fn edit(&self, Write { target, edit, .. }: &Write) -> kube::Result<bool> {
+        let (api, name) = (self.api(target), &target.key.name);
+        let params = PatchParams { field_manager: Some("usher".to_owned()), ..PatchParams::default() };
+        let guarded = |patch: &Value| {
+            let mut patch = patch.clone();
+            patch["metadata"]["resourceVersion"] = json!(target.version);
+            Patch::Merge(patch)
+        };
+        let after = match edit {
+            Edit::MergeStatus(patch) if target.served.has_status_route => {
+                api.patch_status(name, &params, &guarded(patch)).await?
+            }
+            Edit::Merge(patch) | Edit::MergeStatus(patch) => api.patch(name, &params, &guarded(patch)).await?,
+            Edit::Delete => {
+                let guard = Preconditions {
+                    uid: Some(target.uid.to_string()),
+                    resource_version: Some(target.version.to_string()),
+                };
+                return api.delete(name, &DeleteParams::default().preconditions(guard)).await.map(|_| true);
+            }
+        };
+        Ok(!is_version(&after, target))
+    }
+
+    /// Events are a courtesy, so one that fails is not tried again.
+    async fn post(&self, about: &Object, Note { reason, message, is_warning }: &Note) {
+        let (api, key, now) = (&about.served.api, &about.key, format_time(usher_api::now()));
+        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
+        let event = json!({
+            "metadata": {"generateName": "usher-"},
+            "involvedObject": {
+                "apiVersion": api.api_version, "kind": api.kind, "namespace": key.namespace, "name": key.name, "uid": about.uid,
+            },
+            "type": if *is_warning { "Warning" } else { "Normal" },
+            "reason": reason, "message": message, "source": {"component": "usher"},
+            "count": 1, "firstTimestamp": now, "lastTimestamp": now,
+        });
+        let event: ClusterEvent = serde_json::from_value(event).expect("it is an Event");
+        let events = Api::namespaced(self.client.clone(), namespace);
+        if let Ok(Err(error)) = timeout(PATIENCE, events.create(&PostParams::default(), &event)).await {
+            tracing::warn!(object = %about, cause = describe(&error), "cannot leave an Event");
+        }
+    }
+
+    fn api(&self, object: &Object) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &object.key.namespace, &object.served.api)
+    }
+}
+
+impl Failure {
+    fn of(error: kube::Error) -> Failure {
+        match status_of(&error) {
+            Some(404 | 409) => Failure::Outdated,
+            Some(400..=499) => Failure::Refused(describe(&error)),
+            _ => Failure::Unanswered(describe(&error)),
+        }
+    }
+}
+
+fn is_version(found: &DynamicObject, of: &Object) -> bool {
+    found.metadata.resource_version.as_deref() == Some(&of.version)
+}
+
+async fn config(Options { kubeconfig, context, .. }: &Options) -> Result<Config, String> {
+    use kube::config::KubeconfigError;
+    // The parser quotes the file, which holds credentials.
+    let told = |error: KubeconfigError| match error {
+        KubeconfigError::Parse(_) => "the kubeconfig is malformed".to_owned(),
+        other => other.to_string(),
+    };
+    let chosen = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+    let file = kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+    match file {
+        Ok(file) => Config::from_custom_kubeconfig(file, &chosen).await.map_err(told),
+        Err(error) if kubeconfig.is_some() || context.is_some() => Err(told(error)),
+        Err(error) => Config::incluster().map_err(|_| format!("{}, and this is not a pod", told(error))),
+    }
+}
+
+pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
+    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+/// Safe to log. A message about an invalid object may quote all of it, environment included, so only fields are named.
+pub(super) fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404 | 410 | 429 | 503) => status.message.clone(),
+        kube::Error::Api(status) => {
+            let causes = status.details.iter().flat_map(|details| &details.causes);
+            causes.fold(format!("{} {}", status.code, status.reason), |told, cause| format!("{told}, {}", cause.field))
+        }
+        kube::Error::SerdeError(_) => "the answer is not what Kubernetes would give".to_owned(),
+        // It may quote what a credential plugin printed.
+        kube::Error::Auth(_) => "cannot get credentials as the kubeconfig says; try it with kubectl".to_owned(),
+        other => {
+            let chain = std::iter::successors(Some(other as &dyn std::error::Error), |error| error.source());
+            match chain.clone().any(|error| error.is::<kube::client::AuthError>()) {
+                true => "cannot renew the credentials".to_owned(),
+                false => chain.last().map(ToString::to_string).unwrap_or_default(),
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The merge patches that start and stop things.
+
+use serde_json::{Map, Value, json};
+use usher_engine::model::HOSTNAME_LABEL;
+
+use super::claim::is_suspended;
+use super::scene::{Flavors, Scene};
+use super::seats::Entrant;
+use crate::cluster::{Object, Release, Tie, gates_its_pods, has_gate, items};
+use crate::vocabulary::{GATE, OF_JOB, RELEASE};
+
+/// What usher charges a Volcano Queue's quota to. There is no such ResourceFlavor.
+pub(super) const VOLCANO_FLAVOR: &str = "Volcano";
+
+/// Gates a Job's pods, and suspends or resumes it. `None` if it is so already.
+pub(super) fn hold_job(job: &Object, suspend: bool) -> Option<Value> {
+    let mut spec = Map::new();
+    if is_suspended(job) != suspend {
+        spec.insert("suspend".into(), suspend.into());
+    }
+    if !gates_its_pods(&job.json) {
+        let pod = &job.json["spec"]["template"]["spec"];
+        let ours = (!has_gate(pod)).then(|| json!({"name": GATE}));
+        let gates: Value = items(&pod["schedulingGates"]).iter().cloned().chain(ours).collect();
+        spec.insert(
+            "template".into(),
+            json!({"metadata": {"annotations": {OF_JOB: "true"}}, "spec": {"schedulingGates": gates}}),
+        );
+    }
+    (!spec.is_empty()).then(|| json!({"spec": spec}))
+}
+
+/// Lifts a pod's gate and ties it to its place. Kubernetes allows both only at once. `None` if a flavor or the node is missing.
+pub(super) fn release(
+    scene: &Scene,
+    Entrant { member, assignment, rank }: &Entrant,
+    flavors: &Flavors,
+) -> Option<Value> {
+    let asked = &member.object.json["spec"];
+    let (mut selector, mut tolerations) = (Map::new(), items(&asked["tolerations"]).to_vec());
+    for name in assignment.flavors.values().filter(|name| *name != VOLCANO_FLAVOR) {
+        let flavor = flavors.get(name)?;
+        selector.extend(flavor["nodeLabels"].as_object().cloned().unwrap_or_default());
+        for toleration in items(&flavor["tolerations"]) {
+            if !tolerations.contains(toleration) {
+                tolerations.push(toleration.clone());
+            }
+        }
+    }
+    let mut spec = Map::new();
+    if let Some((rank, placed)) = rank.zip(assignment.topology_assignment.as_ref()) {
+        // usher fits pods on nodes even where the topology ends above them, and kube-scheduler would pack otherwise.
+        let (_, labels) = scene.cluster.node(&rank.node)?;
+        let levels = placed.levels.iter().map(String::as_str).chain([HOSTNAME_LABEL]);
+        selector.extend(levels.filter_map(|level| Some((level.to_owned(), json!(labels.get(level)?)))));
+        if !labels.contains(HOSTNAME_LABEL) {
+            spec.insert("affinity".into(), on_named_node(&asked["affinity"], &rank.node));
+        }
+    }
+    if !selector.is_empty() {
+        spec.insert("nodeSelector".into(), selector.into());
+    }
+    if tolerations.len() > items(&asked["tolerations"]).len() {
+        spec.insert("tolerations".into(), tolerations.into());
+    }
+    let is_sent_to_usher = !matches!(member.pod.tie, Tie::Job { .. });
+    let release = Release {
+        gang: if let Tie::Gang(name) = &member.pod.tie { Some(name.clone()) } else { None },
+        rank: rank.map(|rank| rank.rank),
+        node: rank.map(|rank| rank.node.as_str().into()),
+        asked: spec.keys().filter(|_| is_sent_to_usher).map(|field| (field.clone(), asked[field].clone())).collect(),
+    };
+    let others: Vec<_> = items(&asked["schedulingGates"]).iter().filter(|gate| gate["name"] != GATE).collect();
+    spec.insert("schedulingGates".into(), json!(Some(others).filter(|others| !others.is_empty())));
+    Some(json!({"metadata": {"annotations": {RELEASE: json!(release).to_string()}}, "spec": spec}))
+}
+
+/// One of the terms must match, so each gets the requirement.
+fn on_named_node(affinity: &Value, node: &str) -> Value {
+    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+    let mut terms = items(&affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]).to_vec();
+    terms.resize(terms.len().max(1), json!({}));
+    for term in &mut terms {
+        let named = json!({"key": "metadata.name", "operator": "In", "values": [node]});
+        term["matchFields"] = items(&term["matchFields"]).iter().cloned().chain([named]).collect();
+    }
+    json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}})
+}

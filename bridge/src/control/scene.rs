@@ -1,0 +1,79 @@
+//! All that a visit knows. What follows from it is worked out with no I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use usher_engine::model::{Key, Timestamp};
+use usher_replay::view::{RanksView, WorkloadState, WorkloadView};
+
+use super::claim::{Claim, Member};
+use crate::cluster::Cluster;
+use crate::manifest::Manifest;
+use crate::vocabulary::SOURCE_UID;
+
+/// The `spec` of ResourceFlavors, by name.
+pub(super) type Flavors = BTreeMap<String, Value>;
+
+pub(super) struct Scene<'a> {
+    pub(super) key: &'a Key,
+    pub(super) cluster: &'a Cluster,
+    pub(super) now: Timestamp,
+    /// Whether the bridge may act in this namespace.
+    pub(super) is_controlled: bool,
+    pub(super) claims: Vec<Claim<'a>>,
+    pub(super) view: Option<WorkloadView>,
+    /// Empty unless it holds quota.
+    pub(super) ranks: RanksView,
+    /// The gang's Pods as usher holds them.
+    pub(super) stored: Vec<Arc<Manifest>>,
+    /// Why usher did not take an object as it now is, by the object's UID.
+    pub(super) refusals: BTreeMap<&'a str, String>,
+    /// Pods run, and usher's log holds the deletion of their workload.
+    pub(super) was_deleted: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub(super) fn state(&self) -> Option<WorkloadState> {
+        self.view.as_ref().map(|view| view.state)
+    }
+
+    /// Whether a bridge made the workload, as opposed to someone who used its name over REST.
+    pub(super) fn is_bridged(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| {
+            // A Kueue Pod group has no labels, and once it has finished no Pods either.
+            let is_ended_gang =
+                view.state == WorkloadState::Finished && view.source.as_deref() == Some(super::claim::GANG_SOURCE);
+            view.labels.contains_key(SOURCE_UID) || !self.stored.is_empty() || (is_ended_gang && self.is_controlled)
+        })
+    }
+
+    /// The claim that has the workload, or else the one that should get it.
+    pub(super) fn holder(&self) -> Option<&Claim<'a>> {
+        match &self.view {
+            Some(view) => self.claims.iter().find(|claim| claim.made(view)).filter(|_| self.is_bridged()),
+            None => self
+                .claims
+                .iter()
+                .find(|claim| self.is_running(claim))
+                .or(self.claims.iter().find(|claim| claim.wants_to_run())),
+        }
+    }
+
+    pub(super) fn is_running(&self, claim: &Claim) -> bool {
+        claim.pods.iter().any(|member| self.runs(member))
+    }
+
+    /// Whether it may be using a node. No kubelet confirms the end of a pod on a dead node, so its grace period does.
+    pub(super) fn runs(&self, member: &Member) -> bool {
+        let is_written_off =
+            self.is_stranded(member) && member.pod.deadline.is_some_and(|deadline| deadline <= self.now);
+        !member.pod.is_gated && member.object.outcome.is_none() && !is_written_off
+    }
+
+    /// It is being deleted on a node that is gone or not ready.
+    pub(super) fn is_stranded(&self, member: &Member) -> bool {
+        let is_up = |node: &str| self.cluster.node(node).is_some_and(|(node, _)| node.ready);
+        member.object.is_deleting && !member.pod.node.as_deref().is_none_or(is_up)
+    }
+}

@@ -1,0 +1,83 @@
+//! What `kubectl describe` shows of a workload: annotations, and an Event for each change.
+
+use serde_json::{Value, json};
+use usher_replay::view::{WorkloadState, WorkloadView};
+
+use crate::cluster::{Note, Object};
+use crate::vocabulary::{NOTICES, REASON, STATE};
+
+/// usher will not take it.
+pub(super) const REFUSED: &str = "Refused";
+/// usher neither counts it against a quota nor stops it.
+pub(super) const UNMANAGED: &str = "Unmanaged";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Standing {
+    state: String,
+    code: String,
+    message: String,
+}
+
+impl Standing {
+    pub(super) fn new(state: impl ToString, code: &str, message: impl ToString) -> Standing {
+        Standing { state: state.to_string(), code: code.to_owned(), message: message.to_string() }
+    }
+
+    pub(super) fn of(view: &WorkloadView) -> Standing {
+        let said = |code: &str, message: &str| Standing::new(view.state, code, message);
+        let queue = view.cluster_queue.as_deref().unwrap_or_default();
+        match (&view.finished, &view.eviction, &view.inactive, view.state) {
+            (Some(ending), ..) => said(&ending.outcome, "its quota is free again"),
+            (_, Some(eviction), ..) => said(&eviction.reason, &eviction.message),
+            (_, _, Some(why), _) => said(&why.reason, &why.message),
+            (.., WorkloadState::Admitted) => {
+                said("Admitted", &format!("it holds quota in ClusterQueue {queue}, on attempt {}", view.attempt))
+            }
+            (.., WorkloadState::QuotaReserved) => {
+                let open = view.admission_checks.iter().filter(|(_, state)| *state != "Ready");
+                match open.map(|(check, _)| check.as_str()).collect::<Vec<_>>().join(", ") {
+                    checks if checks.is_empty() => said("Unplaced", "its pods have yet to be placed on nodes"),
+                    checks => said("AdmissionChecks", &format!("it waits for {checks}")),
+                }
+            }
+            _ => Standing::waiting(view),
+        }
+    }
+
+    /// Of a workload, or of one of its pods, that has no place yet.
+    pub(super) fn waiting(view: &WorkloadView) -> Standing {
+        match &view.waiting {
+            Some(waiting) => Standing::new(WorkloadState::Pending, &waiting.reason, &waiting.message),
+            None => Standing::new(WorkloadState::Pending, "NoPlace", "the gang's admission has no place left for it"),
+        }
+    }
+
+    /// The numbers in a message change with each pod that arrives, which is too often to tell every pod of a large gang.
+    pub(super) fn without_numbers(self, view: &WorkloadView) -> Standing {
+        match view.state {
+            WorkloadState::Pending => {
+                Standing { message: format!("see `usher why {}/{}`", view.namespace, view.name), ..self }
+            }
+            _ => self,
+        }
+    }
+
+    /// The annotations to merge, or `None` if the object has them.
+    pub(super) fn annotations(&self, object: &Object, notices: &[&str]) -> Option<Value> {
+        let (reason, notices) = (format!("{}: {}", self.code, self.message), notices.join("\n"));
+        let wanted = [(STATE, &self.state), (REASON, &reason), (NOTICES, &notices)];
+        let differs = wanted.iter().any(|(key, value)| object.annotation(key) != *value);
+        differs
+            .then(|| json!({STATE: self.state, REASON: reason, NOTICES: Some(notices).filter(|text| !text.is_empty())}))
+    }
+
+    /// `None` unless the state or the code is new to the object.
+    pub(super) fn note(&self, object: &Object) -> Option<Note> {
+        let code = object.annotation(REASON).split(':').next().unwrap_or_default();
+        (object.annotation(STATE) != self.state || code != self.code).then(|| Note {
+            reason: self.state.clone(),
+            message: format!("{}: {}", self.code, self.message),
+            is_warning: [REFUSED, UNMANAGED].contains(&self.state.as_str()),
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! What the bridge sends to usher. Each manifest is read here first, so that one bad object never holds up the rest.
+
+use serde_json::Value;
+use usher_engine::model::{Change, Key, Kind, Labels, Membership, Object, Observed, Pod, PodPurpose, Spec};
+use usher_manifests::{Batch, Names, Reader, render_object};
+
+use crate::vocabulary::SOURCE_UID;
+
+/// Names an object or a workload in usher.
+pub(crate) type Id = (Kind, Key);
+
+/// The most unknown fields that are taken out of one object.
+const UNKNOWN_FIELDS: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct Manifest {
+    pub(crate) text: String,
+    /// What usher makes of it. Equal changes mean that an update was irrelevant.
+    pub(crate) change: Change,
+    /// Settings that are not honoured.
+    pub(crate) notices: Vec<String>,
+}
+
+impl Manifest {
+    /// A cluster may be newer than usher, so a field that usher does not know is left out and reported.
+    pub(crate) fn read(mut json: Value) -> Result<Manifest, String> {
+        let mut unknown = Vec::new();
+        loop {
+            let text = json.to_string();
+            let error = match parse(&text) {
+                Ok(batch) => return Manifest::of_batch(text, batch, unknown),
+                Err(error) => error,
+            };
+            let field = error.field().unwrap_or_default();
+            let is_unknown = matches!(error.message(), "unknown field" | "unknown annotation");
+            if !(is_unknown && unknown.len() < UNKNOWN_FIELDS && remove(&mut json, "", field)) {
+                let hint = error.hint().map(|hint| format!("; {hint}")).unwrap_or_default();
+                return Err(format!("{field}: {}{hint}", error.message()));
+            }
+            unknown.push(format!("{field}: usher does not know it, and passes it over"));
+        }
+    }
+
+    pub(crate) fn of(object: Object) -> Manifest {
+        Manifest { text: render_object(&object).to_string(), change: Change::Apply(object), notices: Vec::new() }
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        match &self.change {
+            Change::Apply(object) => (object.kind(), object.key.clone()),
+            Change::Submit { workload, .. } => (Kind::Workload, workload.key.clone()),
+            _ => unreachable!("only these are kept"),
+        }
+    }
+
+    /// Of the cluster's object that it was made from.
+    pub(crate) fn uid(&self) -> Option<&str> {
+        self.labels().get(SOURCE_UID).map(|uid| uid.as_str())
+    }
+
+    pub(crate) fn labels(&self) -> &Labels {
+        match &self.change {
+            Change::Apply(object) => &object.labels,
+            Change::Submit { workload, .. } => &workload.labels,
+            _ => unreachable!("only these are kept"),
+        }
+    }
+
+    pub(crate) fn spec(&self) -> Option<&Spec> {
+        if let Change::Apply(object) = &self.change { Some(&object.spec) } else { None }
+    }
+
+    pub(crate) fn observed(&self) -> Option<&Observed> {
+        if let Change::Submit { observed, .. } = &self.change { observed.as_deref() } else { None }
+    }
+
+    pub(crate) fn member(&self) -> Option<(&Pod, &Membership)> {
+        let Spec::Pod(pod) = self.spec()? else { return None };
+        if let PodPurpose::Member(membership) = &pod.purpose { Some((pod, membership)) } else { None }
+    }
+
+    fn of_batch(text: String, batch: Batch, mut notices: Vec<String>) -> Result<Manifest, String> {
+        notices.extend(batch.notices.iter().map(|notice| format!("{}: {}", notice.field, notice.message)));
+        match batch.items.into_iter().next().map(|item| item.change) {
+            Some(change @ (Change::Apply(_) | Change::Submit { .. })) => Ok(Manifest { text, change, notices }),
+            _ => Err(batch.skipped.into_iter().next().map(|skipped| skipped.why).unwrap_or_default()),
+        }
+    }
+}
+
+fn parse(text: &str) -> Result<Batch, usher_manifests::Error> {
+    let mut names = Names::new(0);
+    let mut reader = Reader::new(&mut names);
+    reader.read("cluster", text.as_bytes())?;
+    reader.finish()
+}
+
+/// Takes out the field that an error calls `wanted`. `path` is what it would call `value`.
+fn remove(value: &mut Value, path: &str, wanted: &str) -> bool {
+    let inside = |value: &mut Value, path: String| wanted.starts_with(&path) && remove(value, &path, wanted);
+    let of_key = |key: &str| match key.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        true if path.is_empty() => key.to_owned(),
+        true => format!("{path}.{key}"),
+        false => format!("{path}[{key}]"),
+    };
+    match value {
+        Value::Array(items) => items.iter_mut().enumerate().any(|(at, item)| inside(item, format!("{path}[{at}]"))),
+        Value::Object(fields) => {
+            let before = fields.len();
+            fields.retain(|key, _| of_key(key) != wanted);
+            fields.len() < before || fields.iter_mut().any(|(key, field)| inside(field, of_key(key)))
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn topology(level: Value) -> Result<Manifest, String> {
+        let metadata = json!({"name": "t"});
+        let spec = json!({"levels": [{"nodeLabel": "rack"}, level]});
+        Manifest::read(
+            json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Topology", "metadata": metadata, "spec": spec}),
+        )
+    }
+
+    #[test]
+    fn a_field_from_a_newer_cluster_is_left_out_and_reported() {
+        let newer = topology(json!({"nodeLabel": "host", "weight": 3})).unwrap();
+        assert_eq!(newer.change, topology(json!({"nodeLabel": "host"})).unwrap().change);
+        assert_eq!(newer.notices, ["spec.levels[1].weight: usher does not know it, and passes it over"]);
+    }
+
+    #[test]
+    fn a_malformed_value_names_its_field() {
+        assert!(topology(json!({"nodeLabel": "a b"})).unwrap_err().starts_with("spec.levels[1].nodeLabel: "));
+    }
+}

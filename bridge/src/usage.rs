@@ -1,0 +1,60 @@
+//! What pods that no placement accounts for take of each node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use usher_engine::model::{Amounts, Key, Kind, Name, Object, Spec};
+
+use crate::cluster::Footprint;
+use crate::manifest::Manifest;
+use crate::mirror::Mirror;
+use crate::vocabulary::SOURCE_UID;
+
+#[derive(Default)]
+pub(crate) struct Usage {
+    pods: BTreeMap<Name, BTreeMap<Key, Amounts>>,
+    nodes: BTreeMap<Key, Name>,
+    changed: BTreeSet<Name>,
+}
+
+impl Usage {
+    pub(crate) fn set(&mut self, pod: &Key, footprint: Option<&Footprint>) {
+        let counted = self.nodes.get(pod).map(|node| (node, &self.pods[node][pod]));
+        if counted == footprint.map(|footprint| (&footprint.node, &footprint.takes)) {
+            return;
+        }
+        if let Some(node) = self.nodes.remove(pod) {
+            self.pods.entry(node.clone()).or_default().remove(pod);
+            self.changed.insert(node);
+        }
+        if let Some(Footprint { node, takes }) = footprint {
+            self.pods.entry(node.clone()).or_default().insert(pod.clone(), takes.clone());
+            self.nodes.insert(pod.clone(), node.clone());
+            self.changed.insert(node.clone());
+        }
+    }
+
+    /// Makes the next [`Usage::stage`] look at every node that it or usher knows of.
+    pub(crate) fn recheck(&mut self, mirror: &Mirror) {
+        self.changed.extend(self.pods.keys().cloned().chain(mirror.keys(Kind::NodeUsage).map(|key| key.name.clone())));
+    }
+
+    pub(crate) fn stage(&mut self, mirror: &mut Mirror) {
+        for node in std::mem::take(&mut self.changed) {
+            let mut total = Amounts::new();
+            for (resource, &amount) in
+                self.pods.get(&node).into_iter().flat_map(BTreeMap::values).flat_map(Amounts::iter)
+            {
+                let sum = total.entry(resource);
+                *sum = sum.saturating_add(amount);
+            }
+            let key = Key::global(node.clone());
+            if total.is_empty() {
+                self.pods.remove(&node);
+                mirror.remove((Kind::NodeUsage, key));
+            } else {
+                let labels = [(SOURCE_UID.into(), "pods".into())].into_iter().collect();
+                mirror.put(&Manifest::of(Object { key, labels, spec: Spec::NodeUsage(total) }).into());
+            }
+        }
+    }
+}

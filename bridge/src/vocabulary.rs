@@ -1,0 +1,22 @@
+//! The labels, annotations and gate that the bridge reads and writes.
+
+/// Holds a pod until usher has admitted it.
+pub(crate) const GATE: &str = "usher/admission";
+/// On a Namespace, `true` hands it to the bridge.
+pub(crate) const CONTROLLED: &str = "usher/control";
+/// In usher, on all that the bridge has put there. It deletes nothing else.
+pub(crate) const SOURCE_UID: &str = "usher/source-uid";
+
+pub(crate) const STATE: &str = "usher/state";
+pub(crate) const REASON: &str = "usher/reason";
+pub(crate) const NOTICES: &str = "usher/notices";
+/// On a pod whose gate was lifted: where it was sent, and what it asked for before.
+pub(crate) const RELEASE: &str = "usher/release";
+/// On a Job's pod template: its pods belong to the Job's workload.
+pub(crate) const OF_JOB: &str = "usher/job";
+
+pub(crate) const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
+pub(crate) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub(crate) const VOLCANO_SCHEDULER: &str = "volcano";
+pub(crate) const VOLCANO_GROUP_NAME: &str = "scheduling.k8s.io/group-name";
+pub(crate) const VOLCANO_QUEUE_NAME: &str = "scheduling.volcano.sh/queue-name";

@@ -1,0 +1,113 @@
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use tracing_subscriber::filter::{EnvFilter, filter_fn};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use usher_api::Tls;
+use usher_bridge::{ControlOptions, Options};
+use usher_engine::model::Key;
+use usher_manifests::parse_key;
+
+use super::serve::LogFormat;
+use crate::error::{Error, Result};
+use crate::source::Connection;
+
+#[derive(Args)]
+pub(crate) struct Bridge {
+    #[command(subcommand)]
+    mode: Mode,
+    /// Of the lines on standard error, which RUST_LOG filters
+    #[arg(long, value_enum, default_value_t, global = true)]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Mode {
+    /// Copy a cluster that Kueue runs into the log. It only reads the cluster
+    Record(Sides),
+    /// Start and stop the cluster's Jobs and Pods as usher decides
+    Control {
+        /// Control these namespaces, instead of those labelled usher/control=true
+        #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+        namespaces: Vec<String>,
+        /// The ConfigMap with the actions of Volcano's scheduler
+        #[arg(long, value_name = "NS/NAME", value_parser = parse_key)]
+        #[arg(default_value = "volcano-system/volcano-scheduler-configmap")]
+        volcano_config: Key,
+        #[command(flatten)]
+        sides: Sides,
+    },
+    /// Serve the mutating webhook that makes Jobs start suspended and Pods gated
+    Webhook {
+        /// Port 0 takes a free one
+        #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9443")]
+        listen: SocketAddr,
+        /// The PEM certificate chain
+        #[arg(long, value_name = "FILE")]
+        tls_cert: PathBuf,
+        /// The certificate's PEM key
+        #[arg(long, value_name = "FILE")]
+        tls_key: PathBuf,
+    },
+}
+
+#[derive(Args)]
+struct Sides {
+    /// [default: KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// A context of the kubeconfig, instead of its current one
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The ConfigMap with Kueue's Configuration
+    #[arg(long, value_name = "NS/NAME", value_parser = parse_key, default_value = "kueue-system/kueue-manager-config")]
+    kueue_config: Key,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Bridge {
+    pub(crate) fn run(self) -> Result {
+        trace(self.log_format);
+        let ended = match self.mode {
+            Mode::Record(sides) => usher_bridge::record(sides.connection.client()?, &sides.options()),
+            Mode::Control { namespaces, volcano_config, sides } => {
+                let control = ControlOptions { namespaces, volcano_config };
+                usher_bridge::control(sides.connection.client()?, &sides.options(), &control)
+            }
+            Mode::Webhook { listen, tls_cert, tls_key } => {
+                usher_bridge::webhook(listen, &Tls { certificate: tls_cert, key: tls_key })
+            }
+        };
+        ended.map_err(|error| Error::Failed { message: error.to_string(), hint: error.hint() })
+    }
+}
+
+impl Sides {
+    fn options(&self) -> Options {
+        Options {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            kueue_config: self.kueue_config.clone(),
+        }
+    }
+}
+
+/// Only usher's own lines, whatever RUST_LOG says: the HTTP and Kubernetes libraries trace whole objects and headers.
+fn trace(format: LogFormat) {
+    let levels = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    let own = tracing_subscriber::registry().with(levels).with(filter_fn(|line| line.target().starts_with("usher")));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => own.with(lines.with_ansi(std::io::stderr().is_terminal())).init(),
+        LogFormat::Json => own.with(lines.json()).init(),
+    }
+}
+
+fn namespace(text: &str) -> Result<String, String> {
+    let parsed = parse_key(&format!("{text}/name")).ok().filter(|key| key.namespace == text);
+    parsed.map(|_| text.to_owned()).ok_or_else(|| "expected the name of a namespace, such as team-a".to_owned())
+}
