@@ -1,0 +1,85 @@
+# Records a cluster that Kueue runs. It can change nothing there.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: usher-system, name: usher-record}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: usher-record}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: usher-record}
+subjects:
+- {kind: ServiceAccount, namespace: usher-system, name: usher-record}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: usher-record}
+rules:
+- apiGroups: [""]
+  resources: [namespaces, nodes, pods, limitranges]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [kueue-manager-config]
+  verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [list, watch]
+- apiGroups: [kueue.x-k8s.io]
+  resources:
+    [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses, workloads]
+  verbs: [list, watch]
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {namespace: usher-system, name: usher-record}
+spec:
+  replicas: 1
+  serviceName: usher-record
+  selector:
+    matchLabels: {app.kubernetes.io/name: usher-record}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: usher-record}
+    spec:
+      serviceAccountName: usher-record
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      # It listens on the pod's loopback, so only the bridge and `kubectl port-forward` reach it.
+      - name: server
+        image: usher:0.1.0
+        args: [serve, --data, /data/usher, --log-format, json]
+        readinessProbe:
+          exec: {command: [usher, get, head]}
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 500m, memory: 512Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: data, mountPath: /data}
+        - {name: scratch, mountPath: /tmp}
+      - name: bridge
+        image: usher:0.1.0
+        args: [bridge, record, --log-format, json]
+        resources:
+          requests: {cpu: 250m, memory: 256Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+      volumes:
+      - {name: scratch, emptyDir: {}}
+  volumeClaimTemplates:
+  - metadata: {name: data}
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources:
+        requests: {storage: 20Gi}

@@ -1,0 +1,16 @@
+//! The bridge on a real control plane with fake Nodes. Each test starts its own on loopback, from the `etcd`,
+//! `kube-apiserver`, `kube-scheduler`, `kube-controller-manager` and `kubectl` on PATH:
+//! `cargo test --test cluster -- --ignored`.
+
+mod cluster {
+    mod api;
+    mod control;
+    mod kubelet;
+    mod objects;
+    mod plane;
+    mod process;
+    mod record;
+    mod recovery;
+    mod site;
+    mod territory;
+}
