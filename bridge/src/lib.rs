@@ -3,9 +3,11 @@
 //! Nothing here decides, and nothing is stored here. Each step compares the cluster with usher and closes the gap, so
 //! a restart needs only the two of them.
 
+mod backoff;
 mod cluster;
 mod control;
 mod error;
+mod link;
 mod manifest;
 mod mirror;
 mod record;

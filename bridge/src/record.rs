@@ -11,7 +11,7 @@ use usher_manifests::format_time;
 use crate::Result;
 use crate::cluster::{News, Resource, Update};
 use crate::manifest::Manifest;
-use crate::session::{Follower, Link};
+use crate::link::{Follower, Link};
 use crate::vocabulary::SOURCE_UID;
 
 #[derive(Default)]

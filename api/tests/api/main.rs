@@ -5,6 +5,7 @@ mod faults;
 mod flows;
 mod idempotency;
 mod limits;
+mod shadow;
 mod watch;
 mod why;
 

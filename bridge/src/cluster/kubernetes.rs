@@ -1,6 +1,5 @@
 //! Talks to the API server, for a caller that blocks.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -15,7 +14,7 @@ use tokio::time::timeout;
 use usher_manifests::format_time;
 
 use super::watch::Watch;
-use super::{Object, Sources};
+use super::{ApiServer, Edit, Failure, Note, Object, Sources, Write};
 use crate::session::Event;
 use crate::{Error, Options, Result};
 
@@ -27,38 +26,6 @@ const SILENCE: Duration = Duration::from_secs(320);
 pub(crate) struct Kubernetes {
     pub(crate) runtime: Runtime,
     client: Client,
-}
-
-/// Takes effect only if `target` is still the latest version, so nothing is done twice or to a successor.
-#[derive(Debug)]
-pub(crate) struct Write {
-    pub(crate) target: Arc<Object>,
-    pub(crate) edit: Edit,
-    /// An Event to leave if it does.
-    pub(crate) note: Option<Note>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) enum Edit {
-    Merge(Value),
-    MergeStatus(Value),
-    Delete,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Note {
-    pub(crate) reason: String,
-    pub(crate) message: String,
-    pub(crate) is_warning: bool,
-}
-
-pub(crate) enum Failure {
-    /// There is a later version, which the watch will bring.
-    Outdated,
-    /// It certainly took no effect.
-    Refused(String),
-    /// It may have taken effect.
-    Unanswered(String),
 }
 
 impl Kubernetes {
@@ -77,30 +44,6 @@ impl Kubernetes {
             self.runtime
                 .spawn(Watch::new(self.client.clone(), *resource, only.clone(), sources.mode, events.clone()).run());
         }
-    }
-
-    /// For each, in order, whether it made a new version.
-    pub(crate) fn write(&self, writes: &[&Write]) -> Vec<Result<bool, Failure>> {
-        let one = async |write: &&Write| {
-            let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
-            let changed = timeout(PATIENCE, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)?;
-            if let Some(note) = &write.note {
-                self.post(&write.target, note).await;
-            }
-            Ok(changed)
-        };
-        self.runtime.block_on(stream::iter(writes).map(|write| one(write)).buffered(WRITES_AT_ONCE).collect())
-    }
-
-    pub(crate) fn note(&self, about: &Object, note: &Note) {
-        self.runtime.block_on(self.post(about, note));
-    }
-
-    /// Whether this is still the latest version. `None` if the API server does not say.
-    pub(crate) fn is_latest(&self, object: &Object) -> Option<bool> {
-        let latest =
-            self.runtime.block_on(async { timeout(PATIENCE, self.api(object).get_opt(&object.key.name)).await });
-        Some(latest.ok()?.ok()?.is_some_and(|latest| is_version(&latest, object)))
     }
 
     async fn edit(&self, Write { target, edit, .. }: &Write) -> kube::Result<bool> {
@@ -149,6 +92,30 @@ impl Kubernetes {
 
     fn api(&self, object: &Object) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &object.key.namespace, &object.served.api)
+    }
+}
+
+impl ApiServer for Kubernetes {
+    fn write(&self, writes: &[&Write]) -> Vec<Result<bool, Failure>> {
+        let one = async |write: &&Write| {
+            let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
+            let changed = timeout(PATIENCE, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)?;
+            if let Some(note) = &write.note {
+                self.post(&write.target, note).await;
+            }
+            Ok(changed)
+        };
+        self.runtime.block_on(stream::iter(writes).map(|write| one(write)).buffered(WRITES_AT_ONCE).collect())
+    }
+
+    fn note(&self, about: &Object, note: &Note) {
+        self.runtime.block_on(self.post(about, note));
+    }
+
+    fn is_latest(&self, object: &Object) -> Option<bool> {
+        let latest =
+            self.runtime.block_on(async { timeout(PATIENCE, self.api(object).get_opt(&object.key.name)).await });
+        Some(latest.ok()?.ok()?.is_some_and(|latest| is_version(&latest, object)))
     }
 }
 

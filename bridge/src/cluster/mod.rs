@@ -6,17 +6,19 @@ mod pod;
 mod resource;
 mod trim;
 mod watch;
+mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use usher_engine::model::{Key, Labels, Node, Spec};
 
-pub(crate) use kubernetes::{Edit, Failure, Kubernetes, Note, Write};
+pub(crate) use kubernetes::Kubernetes;
 pub(crate) use object::{Object, gates_its_pods, has_gate};
 pub(crate) use pod::{Footprint, Pod, Release, Tie};
 pub(crate) use resource::{Mode, Resource, Served, Sources};
 pub(crate) use trim::{items, text};
+pub(crate) use write::{ApiServer, Edit, Failure, Note, Write};
 
 /// What a watch reports.
 pub(crate) enum News {

@@ -18,7 +18,7 @@ macro_rules! resources {
             const ALL: &[Resource] = &[$(Resource::$name,)*];
 
             /// Best first.
-            pub(super) fn versions(self) -> &'static [&'static str] {
+            pub(crate) fn versions(self) -> &'static [&'static str] {
                 match self { $(Resource::$name => $versions,)* }
             }
 

@@ -15,7 +15,8 @@ use usher_engine::model::Key;
 use super::kubernetes::{describe, status_of};
 use super::{Mode, News, Object, Resource, Served};
 use crate::Error;
-use crate::session::{Backoff, Event};
+use crate::backoff::Backoff;
+use crate::session::Event;
 
 /// How often a kind that is absent or forbidden is looked for.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);

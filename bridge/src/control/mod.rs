@@ -25,7 +25,7 @@ use usher_engine::model::{Key, Name};
 
 use crate::Result;
 use crate::cluster::{Cluster, Object, Resource, Tie, Update};
-use crate::session::{Follower, Link, UNFINISHED};
+use crate::link::{Follower, Link, UNFINISHED};
 use crate::vocabulary::SOURCE_UID;
 use territory::Territory;
 use writes::Writes;
@@ -94,6 +94,10 @@ impl Follower for Controller {
         self.to_visit.extend(workloads.into_iter().filter(matters));
     }
 
+    fn check_cluster(&mut self, link: &Link) -> Result {
+        self.territory.refresh(link).map(drop)
+    }
+
     fn compare_all(&mut self, link: &mut Link) -> Result {
         self.known.clear();
         link.each_workload(None, |_, key, view| {
@@ -149,7 +153,7 @@ impl Follower for Controller {
         }
         link.send()?;
         urgent.append(&mut remarks);
-        self.writes.make(&link.kubernetes, urgent);
+        self.writes.make(&*link.api_server, urgent);
         Ok(())
     }
 

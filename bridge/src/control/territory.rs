@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use usher_engine::model::{Key, Name};
 
 use crate::cluster::{Cluster, Note, Object, Resource, Update, items, text};
-use crate::session::Link;
+use crate::link::Link;
 use crate::vocabulary::CONTROLLED;
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ impl Territory {
             let note = Note { reason: "Refused".to_owned(), message, is_warning: true };
             link.cluster
                 .get(Resource::Namespace, &Key::global(name.clone()))
-                .inspect(|it| link.kubernetes.note(it, &note));
+                .inspect(|it| link.api_server.note(it, &note));
         }
         let controlled = |chosen: &BTreeMap<Name, Option<String>>| -> Vec<Name> {
             chosen.iter().filter(|(_, sign)| sign.is_none()).map(|(name, _)| name.clone()).collect()

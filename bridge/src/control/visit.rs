@@ -15,7 +15,7 @@ use super::scene::{Flavors, Scene};
 use super::seats::{Seating, seating};
 use crate::Result;
 use crate::mirror::{Mirror, refusal_in};
-use crate::session::Link;
+use crate::link::Link;
 
 impl Controller {
     /// `None` if usher has yet to hear of something. What it then decides is acted on at the next visit.

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use usher_engine::model::Key;
 
-use crate::cluster::{Cluster, Edit, Failure, Kubernetes, Object, Write};
-use crate::session::{Backoff, Link};
+use crate::cluster::{ApiServer, Cluster, Edit, Failure, Object, Write};
+use crate::backoff::Backoff;
+use crate::link::Link;
 
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
@@ -27,8 +28,8 @@ impl Writes {
         !replaced.is_empty() || self.replaced.remove(name).is_none()
     }
 
-    pub(super) fn make(&mut self, kubernetes: &Kubernetes, writes: Vec<(Key, Write)>) {
-        let answers = kubernetes.write(&writes.iter().map(|(_, write)| write).collect::<Vec<_>>());
+    pub(super) fn make(&mut self, api_server: &dyn ApiServer, writes: Vec<(Key, Write)>) {
+        let answers = api_server.write(&writes.iter().map(|(_, write)| write).collect::<Vec<_>>());
         let mut failed = BTreeMap::new();
         for ((name, Write { target, edit, note }), answer) in writes.into_iter().zip(answers) {
             let may_have_changed = match &answer {
@@ -75,7 +76,7 @@ impl Writes {
                 continue;
             }
             self.replaced.entry(name.clone()).or_default().retain(|old| {
-                let is_latest = answers.then(|| link.kubernetes.is_latest(old)).flatten();
+                let is_latest = answers.then(|| link.api_server.is_latest(old)).flatten();
                 answers = is_latest.is_some();
                 is_latest != Some(true)
             });
@@ -85,6 +86,11 @@ impl Writes {
         }
         self.backoffs.retain(|name, _| self.due.contains_key(name) || names.binary_search(name).is_ok());
         names
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_backing_off(&self) -> bool {
+        self.backoffs.keys().any(|name| self.due.contains_key(name))
     }
 
     fn back_off(&mut self, name: Key) {

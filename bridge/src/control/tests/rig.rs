@@ -1,0 +1,186 @@
+//! A controller between a real usher server and a [`World`], stepped by hand. All is in the namespace `a`.
+
+use std::cell::{RefCell, RefMut};
+use std::rc::Rc;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use usher_api::{Background, Client, ClientOptions, Config, Log, Server};
+use usher_engine::model::{HOSTNAME_LABEL, Key};
+use usher_replay::query::LogQuery;
+use usher_replay::view::{WorkloadState, WorkloadView};
+
+use super::world::World;
+use crate::cluster::{Mode, Resource, Sources, text};
+use crate::control::Controller;
+use crate::link::{Follower, Link};
+use crate::session::workloads_in;
+use crate::vocabulary::*;
+use crate::{ControlOptions, Options};
+
+pub(super) const GPU: &str = "example.com/gpu";
+
+pub(super) struct Rig {
+    pub(super) usher: Client,
+    world: Rc<RefCell<World>>,
+    link: Link,
+    controller: Controller,
+    /// The last of usher's records that the controller was told of.
+    seen: u64,
+    _server: Background,
+}
+
+impl Rig {
+    /// Nodes `n0`, `n1` and so on with one GPU each, and the queue `q`.
+    pub(super) fn new(nodes: u32, quota: u32) -> Rig {
+        let server = Server::start(Config::new(Log::memory())).unwrap().spawn();
+        let (usher, world) = (Client::new(server.url(), ClientOptions::default()).unwrap(), Rc::default());
+        let link = Link::new(usher.clone(), Rc::<RefCell<World>>::clone(&world), Mode::Control);
+        let mut rig = Rig { usher, world, link, controller: Controller::new(&[]), seen: 0, _server: server };
+        let flavors = json!([{"name": "f", "resources": [{"name": GPU, "nominalQuota": quota}]}]);
+        let queue = json!({
+            "namespaceSelector": {},
+            "preemption": {"withinClusterQueue": "LowerPriority"},
+            "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}],
+        });
+        let named = |name: &str, spec: Value| json!({"metadata": {"name": name}, "spec": spec});
+        let objects = [
+            (Resource::Namespace, json!({"metadata": {"name": "a", "labels": {CONTROLLED: "true"}}})),
+            (Resource::Topology, named("t", json!({"levels": [{"nodeLabel": HOSTNAME_LABEL}]}))),
+            (Resource::ResourceFlavor, named("f", json!({"nodeLabels": {"pool": "gpu"}, "topologyName": "t"}))),
+            (Resource::ClusterQueue, named("q", queue)),
+            (Resource::LocalQueue, json!({"metadata": key("q"), "spec": {"clusterQueue": "q"}})),
+            (Resource::WorkloadPriorityClass, json!({"metadata": {"name": "urgent"}, "value": 1})),
+        ];
+        let nodes = (0..nodes).map(|number| (Resource::Node, node(&format!("n{number}"))));
+        objects.into_iter().chain(nodes).for_each(|(resource, object)| rig.world().create(resource, object));
+        rig.restart();
+        rig.settle();
+        rig
+    }
+
+    pub(super) fn world(&self) -> RefMut<'_, World> {
+        self.world.borrow_mut()
+    }
+
+    /// The bridge forgets everything.
+    pub(super) fn restart(&mut self) {
+        let options = Options { kubeconfig: None, context: None, kueue_config: Key::default() };
+        let sources = Sources::to_control(&options, &ControlOptions { namespaces: Vec::new(), volcano_config: Key::default() });
+        (self.link, self.controller) = (Link::new(self.usher.clone(), self.world.clone(), Mode::Control), Controller::new(&[]));
+        self.world().news.clear();
+        for resource in sources.resources() {
+            let listed = self.world().list(resource);
+            self.link.take(listed, &mut self.controller);
+        }
+        self.link.compare_all(&sources, &mut self.controller).unwrap();
+    }
+
+    /// One step, after the watches have delivered at most this much.
+    pub(super) fn step(&mut self, news: usize) {
+        for _ in 0..news {
+            let Some(news) = self.world().news.pop_front() else { break };
+            self.link.take(news, &mut self.controller);
+        }
+        for record in self.usher.log(&LogQuery { after: Some(self.seen), ..LogQuery::default() }).unwrap().items {
+            self.seen = record.seq;
+            self.controller.decided(&self.link, workloads_in(record));
+        }
+        self.controller.step(&mut self.link).unwrap();
+    }
+
+    /// Steps until nothing is left to do, or to try again.
+    pub(super) fn settle(&mut self) {
+        for _ in 0..200 {
+            self.step(usize::MAX);
+            let is_current = self.world().news.is_empty() && self.usher.head(None).unwrap().seq == self.seen;
+            match self.controller.next_step().filter(|_| self.controller.is_busy()) {
+                None if is_current => return,
+                Some(time) if is_current => std::thread::sleep(time.saturating_duration_since(Instant::now())),
+                _ => {}
+            }
+        }
+        panic!("the bridge never comes to rest");
+    }
+
+    pub(super) fn add(&mut self, pods: impl IntoIterator<Item = Value>) {
+        pods.into_iter().for_each(|pod| self.world().create(Resource::Pod, pod));
+        self.settle();
+    }
+
+    pub(super) fn edit(&mut self, pod: &str, patch: Value) {
+        self.world().patch(Resource::Pod, &key(pod), &patch);
+        self.settle();
+    }
+
+    pub(super) fn remove(&mut self, pod: &str) {
+        self.world().remove(Resource::Pod, &key(pod));
+        self.settle();
+    }
+
+    pub(super) fn pod(&self, name: &str) -> Value {
+        self.world().objects[&(Resource::Pod, key(name))].clone()
+    }
+
+    /// Empty while it is gated.
+    pub(super) fn node_of(&self, pod: &str) -> String {
+        text(&self.pod(pod)["spec"]["nodeSelector"][HOSTNAME_LABEL]).to_owned()
+    }
+
+    pub(super) fn is_deleted(&self, pod: &str) -> bool {
+        !self.pod(pod)["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    pub(super) fn reason(&self, pod: &str) -> String {
+        text(&self.pod(pod)["metadata"]["annotations"][REASON]).split(':').next().unwrap().to_owned()
+    }
+
+    pub(super) fn workload(&self, name: &str) -> Option<WorkloadView> {
+        self.usher.workload(&key(name), None).ok()
+    }
+
+    pub(super) fn state(&self, name: &str) -> Option<WorkloadState> {
+        self.workload(name).map(|view| view.state)
+    }
+}
+
+impl Controller {
+    /// Looking again at a stranded pod goes on for as long as its grace period, and does not count.
+    fn is_busy(&self) -> bool {
+        !self.to_visit.is_empty() || !self.to_remark.is_empty() || self.writes.is_backing_off()
+    }
+}
+
+pub(super) fn key(name: &str) -> Key {
+    Key::new("a", name)
+}
+
+pub(super) fn node(name: &str) -> Value {
+    let status = json!({"allocatable": {GPU: 1, "pods": 10}, "conditions": [{"type": "Ready", "status": "True"}]});
+    json!({"metadata": {"name": name, "labels": {HOSTNAME_LABEL: name, "pool": "gpu"}}, "status": status})
+}
+
+/// Gated, and of one GPU.
+pub(super) fn lone(name: &str) -> Value {
+    let containers = json!([{"name": "main", "resources": {"requests": {GPU: 1}}}]);
+    let metadata = json!({"namespace": "a", "name": name, "labels": {QUEUE_NAME: "q"}});
+    json!({"metadata": metadata, "spec": {"containers": containers, "schedulingGates": [{"name": GATE}]}})
+}
+
+pub(super) fn urgent(mut pod: Value) -> Value {
+    pod["metadata"]["labels"]["kueue.x-k8s.io/priority-class"] = "urgent".into();
+    pod
+}
+
+/// Named `group-index`, with anything after a further dash.
+pub(super) fn member(name: &str, total: usize) -> Value {
+    let (mut pod, parts) = (lone(name), name.split('-').collect::<Vec<_>>());
+    pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"] = parts[0].into();
+    pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-index"] = parts[1].into();
+    pod["metadata"]["annotations"] = json!({"kueue.x-k8s.io/pod-group-total-count": total.to_string()});
+    pod
+}
+
+pub(super) fn group(name: &str, total: usize) -> Vec<Value> {
+    (0..total).map(|index| member(&format!("{name}-{index}"), total)).collect()
+}

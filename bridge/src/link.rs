@@ -1,0 +1,139 @@
+//! Both sides as the bridge knows them, and the copying of the objects that need no more than that.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Instant;
+
+use usher_api::Client;
+use usher_api::wire::Settings;
+use usher_engine::model::{Key, Kind};
+use usher_replay::query::WorkloadQuery;
+use usher_replay::view::WorkloadView;
+
+use crate::cluster::{ApiServer, Cluster, Mode, News, Object, Resource, Sources, Update};
+use crate::mirror::Mirror;
+use crate::usage::Usage;
+use crate::{Error, Result};
+
+pub(crate) const UNFINISHED: &str = "Pending,QuotaReserved,Admitted,Evicting,Inactive";
+
+/// What one mode does with pods and workloads.
+pub(crate) trait Follower {
+    fn cluster_changed(&mut self, link: &mut Link, update: &Update);
+    fn decided(&mut self, _link: &Link, _workloads: Vec<Key>) {}
+    /// Whether a step must come first, so that this does not hide what came before.
+    fn would_overwrite(&self, _news: &News) -> bool {
+        false
+    }
+    /// Fails if the bridge should not start on this cluster. Nothing has been written to usher yet.
+    fn check_cluster(&mut self, _link: &Link) -> Result {
+        Ok(())
+    }
+    /// Assumes nothing of what usher holds.
+    fn compare_all(&mut self, link: &mut Link) -> Result;
+    /// Looks for what no event announces.
+    fn sweep(&mut self, link: &mut Link) -> Result;
+    fn step(&mut self, link: &mut Link) -> Result;
+    fn next_step(&self) -> Option<Instant>;
+}
+
+pub(crate) struct Link {
+    pub(crate) usher: Client,
+    pub(crate) api_server: Rc<dyn ApiServer>,
+    pub(crate) cluster: Cluster,
+    pub(crate) mirror: Mirror,
+    pub(crate) usage: Usage,
+    settings: Settings,
+}
+
+impl Link {
+    pub(crate) fn new(usher: Client, api_server: Rc<dyn ApiServer>, mode: Mode) -> Link {
+        let observe = mode == Mode::Record;
+        let (mirror, settings) = (Mirror::new(usher.clone(), observe), Settings { observe, wait_for_stop: true, at: None });
+        Link { usher, api_server, cluster: Cluster::default(), mirror, usage: Usage::default(), settings }
+    }
+
+    pub(crate) fn take(&mut self, news: News, follower: &mut impl Follower) {
+        for update in self.cluster.take(news) {
+            self.copy(&update);
+            follower.cluster_changed(self, &update);
+        }
+    }
+
+    /// Reads afresh what usher holds, and stages all that differs from the cluster.
+    pub(crate) fn compare_all(&mut self, sources: &Sources, follower: &mut impl Follower) -> Result {
+        follower.check_cluster(self)?;
+        self.claim_server()?;
+        self.copy_all(sources)?;
+        follower.compare_all(self)
+    }
+
+    /// Sends what has been staged, unless the server is no longer set as it was, as when its log was replaced.
+    pub(crate) fn send(&mut self) -> Result {
+        self.usage.stage(&mut self.mirror);
+        if self.mirror.has_unsent() && self.has_its_settings()? { self.mirror.send() } else { Ok(()) }
+    }
+
+    pub(crate) fn each_workload(
+        &mut self,
+        states: Option<&str>,
+        mut take: impl FnMut(&mut Link, Key, WorkloadView),
+    ) -> Result {
+        let mut query = WorkloadQuery { state: states.map(str::to_owned), ..WorkloadQuery::default() };
+        loop {
+            let page = self.usher.workloads(&query, None)?;
+            page.items.into_iter().for_each(|view| take(self, Key::new(&view.namespace, &view.name), view));
+            let Some(next) = page.next else { return Ok(()) };
+            query.cursor = Some(next);
+        }
+    }
+
+    pub(crate) fn has_its_settings(&self) -> Result<bool> {
+        Ok(Settings { at: None, ..self.usher.settings(None)? } == self.settings)
+    }
+
+    /// Changing the mode under another's workloads would start or strand them.
+    fn claim_server(&mut self) -> Result {
+        if self.usher.settings(None)?.observe != self.settings.observe {
+            let mut is_in_use = false;
+            self.each_workload(Some(UNFINISHED), |_, _, _| is_in_use = true)?;
+            if is_in_use {
+                return Err(if self.settings.observe { Error::Scheduling } else { Error::Observing });
+            }
+        }
+        Ok(self.usher.set_settings(&self.settings).map(drop)?)
+    }
+
+    /// An object that cannot be read stays in usher as it was.
+    fn copy(&mut self, Update { resource, key, old, new }: &Update) {
+        if let Some(new) = new.as_ref().filter(|_| *resource != Resource::Pod) {
+            let said = |object: &Object| (object.fault().map(str::to_owned), object.notices().to_vec());
+            if old.as_deref().map(said) != Some(said(new)) {
+                new.fault().inspect(|fault| tracing::warn!(object = %new, fault, "cannot be read"));
+                new.notices().iter().for_each(|notice| tracing::warn!(object = %new, notice, "not honoured"));
+            }
+        }
+        let Some(id) = resource.id_of(key) else { return };
+        match new {
+            Some(new) => drop(new.manifest().map(|manifest| self.mirror.put(manifest))),
+            None => drop(self.mirror.remove(id)),
+        }
+    }
+
+    fn copy_all(&mut self, sources: &Sources) -> Result {
+        let copied = sources.resources().filter_map(Resource::stored_as);
+        self.mirror.reload(copied.chain([Kind::NodeUsage, Kind::Pod, Kind::PodGroup]))?;
+        self.usage.recheck(&self.mirror);
+        for (resource, kind) in sources.resources().filter_map(|resource| Some((resource, resource.stored_as()?))) {
+            let mut stale: BTreeSet<_> =
+                self.mirror.keys(kind).map(|key| (kind, key.clone())).collect();
+            for object in self.cluster.all(resource) {
+                resource.id_of(&object.key).map(|id| stale.remove(&id));
+                object.manifest().map(|manifest| self.mirror.put(manifest));
+            }
+            stale.into_iter().for_each(|id| drop(self.mirror.remove(id)));
+        }
+        Ok(())
+    }
+}
+
