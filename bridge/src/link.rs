@@ -49,7 +49,8 @@ pub(crate) struct Link {
 impl Link {
     pub(crate) fn new(usher: Client, api_server: Rc<dyn ApiServer>, mode: Mode) -> Link {
         let observe = mode == Mode::Record;
-        let (mirror, settings) = (Mirror::new(usher.clone(), observe), Settings { observe, wait_for_stop: true, at: None });
+        let (mirror, settings) =
+            (Mirror::new(usher.clone(), observe), Settings { observe, wait_for_stop: true, at: None });
         Link { usher, api_server, cluster: Cluster::default(), mirror, usage: Usage::default(), settings }
     }
 
@@ -115,8 +116,8 @@ impl Link {
         }
         let Some(id) = resource.id_of(key) else { return };
         match new {
-            Some(new) => drop(new.manifest().map(|manifest| self.mirror.put(manifest))),
-            None => drop(self.mirror.remove(id)),
+            Some(new) => _ = new.manifest().map(|manifest| self.mirror.put(manifest)),
+            None => _ = self.mirror.remove(id),
         }
     }
 
@@ -125,15 +126,15 @@ impl Link {
         self.mirror.reload(copied.chain([Kind::NodeUsage, Kind::Pod, Kind::PodGroup]))?;
         self.usage.recheck(&self.mirror);
         for (resource, kind) in sources.resources().filter_map(|resource| Some((resource, resource.stored_as()?))) {
-            let mut stale: BTreeSet<_> =
-                self.mirror.keys(kind).map(|key| (kind, key.clone())).collect();
+            let mut stale: BTreeSet<_> = self.mirror.keys(kind).map(|key| (kind, key.clone())).collect();
             for object in self.cluster.all(resource) {
                 resource.id_of(&object.key).map(|id| stale.remove(&id));
                 object.manifest().map(|manifest| self.mirror.put(manifest));
             }
-            stale.into_iter().for_each(|id| drop(self.mirror.remove(id)));
+            for id in stale {
+                self.mirror.remove(id);
+            }
         }
         Ok(())
     }
 }
-

@@ -10,8 +10,8 @@ use usher_manifests::format_time;
 
 use crate::Result;
 use crate::cluster::{News, Resource, Update};
-use crate::manifest::Manifest;
 use crate::link::{Follower, Link};
+use crate::manifest::Manifest;
 use crate::vocabulary::SOURCE_UID;
 
 #[derive(Default)]

@@ -53,7 +53,16 @@ impl Session {
         });
         let link = Link::new(usher, kubernetes.clone(), sources.mode);
         let now = Instant::now();
-        Ok(Session { kubernetes, link, sources, events, deferred: None, is_in_step: false, next_comparison: now, next_sweep: now })
+        Ok(Session {
+            kubernetes,
+            link,
+            sources,
+            events,
+            deferred: None,
+            is_in_step: false,
+            next_comparison: now,
+            next_sweep: now,
+        })
     }
 
     pub(crate) fn follow_decisions(&self) {
@@ -63,7 +72,7 @@ impl Session {
                 if let Ok(records) = usher.watch(None) {
                     let decided = records.map_while(Result::ok).map(workloads_in).filter(|keys| !keys.is_empty());
                     let mut all = std::iter::once(Event::Reconnected).chain(decided.map(Event::Decided));
-                    drop(all.try_for_each(|event| events.blocking_send(event).map_err(drop)));
+                    _ = all.try_for_each(|event| events.blocking_send(event).map_err(drop));
                 }
                 std::thread::sleep(Duration::from_secs(1));
             }

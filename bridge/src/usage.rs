@@ -52,7 +52,7 @@ impl Usage {
                 self.pods.remove(&node);
                 mirror.remove((Kind::NodeUsage, key));
             } else {
-                let labels = [(SOURCE_UID.into(), "pods".into())].into_iter().collect();
+                let labels = [(Name::new(SOURCE_UID), Name::new("pods"))].into_iter().collect();
                 mirror.put(&Manifest::of(Object { key, labels, spec: Spec::NodeUsage(total) }).into());
             }
         }

@@ -69,7 +69,11 @@ impl Api {
         let failed = |cause: &dyn std::fmt::Display| format!("{method} {path}: {cause}");
         let mut answer = answer.map_err(|error| failed(&error))?;
         let text = answer.body_mut().read_to_string().map_err(|error| failed(&error))?;
-        if answer.status().is_success() { Ok(serde_json::from_str(&text).unwrap_or_default()) } else { Err(failed(&text)) }
+        if answer.status().is_success() {
+            Ok(serde_json::from_str(&text).unwrap_or_default())
+        } else {
+            Err(failed(&text))
+        }
     }
 }
 

@@ -51,7 +51,9 @@ fn pods_are_bound_to_the_nodes_of_their_ranks() {
     site.api.create(&job("a/late", 1, 4));
     site.wait_for_standing("Job/a/late", "Pending NoPlacement");
     let described = site.plane.kubectl("describe -n a job/late");
-    assert!(described.contains("usher/state: Pending") && described.contains("usher  NoPlacement"), "{described}");
+    let described = described.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(described.contains("usher/state: Pending"), "{described}");
+    until("its Event", || site.plane.kubectl("events -n a --for job/late").contains("NoPlacement: ").then_some(()));
     site.api.delete("Pod/a/outsider");
     site.wait_until_running("a/late");
     assert_eq!(site.bindings("a/late")[&0], "r2-n1");
@@ -126,7 +128,8 @@ fn only_the_ranks_of_a_failed_node_move() {
         }
 
         let has_moved = |after: &std::collections::BTreeMap<_, _>| after.values().all(|node| node != failed);
-        let after = until("the move", || Some(site.bindings(name)).filter(|at| at.len() == before.len() && has_moved(at)));
+        let after =
+            until("the move", || Some(site.bindings(name)).filter(|at| at.len() == before.len() && has_moved(at)));
         assert_eq!(after, site.ranks(name));
         assert!(before.iter().all(|(index, node)| node == failed || after[index] == *node), "{before:?} {after:?}");
         assert!(survivors.iter().all(|pod| !is_terminating(&site.api.get(pod))));
@@ -148,7 +151,9 @@ fn an_edited_pod_group_starts_with_its_new_roles() {
     let spec = json!({"queue": "ranking", "minMember": 3, "minTaskMember": {"ps": 1, "worker": 2}});
     site.api.create(&object("PodGroup/a/rank", json!({"spec": spec})));
     until_equal(|| site.api.get("PodGroup/a/rank")["status"]["phase"].clone(), "Inqueue");
-    ["chief-0", "worker-0", "worker-1"].iter().for_each(|pod| drop(site.api.create(&volcano_member(&format!("a/rank-{pod}")))));
+    ["chief-0", "worker-0", "worker-1"]
+        .iter()
+        .for_each(|pod| drop(site.api.create(&volcano_member(&format!("a/rank-{pod}")))));
     site.let_bridge_catch_up("a");
     assert!(site.workload("a/rank").unwrap().waiting.unwrap().message.contains("ps"));
     assert!(site.pods("a/rank").iter().all(is_gated));

@@ -59,7 +59,8 @@ pub(super) fn queues(quota: u32) -> [Value; 4] {
 
 pub(super) fn flavor(name: &str, topology: Option<&str>) -> Value {
     let tolerations = json!([{"key": "reserved", "operator": "Exists"}]);
-    let spec = json!({"nodeLabels": {"example.com/model": "h100"}, "tolerations": tolerations, "topologyName": topology});
+    let spec =
+        json!({"nodeLabels": {"example.com/model": "h100"}, "tolerations": tolerations, "topologyName": topology});
     object(&format!("ResourceFlavor/{name}"), json!({"spec": spec}))
 }
 

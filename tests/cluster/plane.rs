@@ -51,11 +51,20 @@ impl Plane {
         // Made first, so that the scheduler has them all before it sees a pod.
         nodes.iter().for_each(|&(name, gpus)| drop(api.create(&node(name, gpus))));
         let common = "--kubeconfig admin --bind-address 127.0.0.1 --secure-port 0 --leader-elect=false";
-        let wanted = "--kube-api-qps 200 --kube-api-burst 400 --controllers job-controller,garbage-collector-controller";
-        let controllers = [start("kube-scheduler", common), start("kube-controller-manager", &format!("{common} {wanted}"))];
+        let wanted =
+            "--kube-api-qps 200 --kube-api-burst 400 --controllers job-controller,garbage-collector-controller";
+        let controllers =
+            [start("kube-scheduler", common), start("kube-controller-manager", &format!("{common} {wanted}"))];
         let plane = Plane { _controllers: controllers, api_server, _etcd: etcd, api, dir, _turn: turn };
         plane.deploy();
-        plane.define(&["Topology", "ResourceFlavor", "ClusterQueue", "LocalQueue", "WorkloadPriorityClass", "Workload"]);
+        plane.define(&[
+            "Topology",
+            "ResourceFlavor",
+            "ClusterQueue",
+            "LocalQueue",
+            "WorkloadPriorityClass",
+            "Workload",
+        ]);
         plane
     }
 

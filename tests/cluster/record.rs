@@ -21,7 +21,9 @@ fn an_incident_that_was_recorded_with_read_only_rights_can_be_read_as_it_was() {
     site.plane.add_namespace("a");
     site.api.create(&local_queue("a", "gpus"));
     // More than one page of a list.
-    (0..520).for_each(|value| drop(site.api.create(&object(&format!("WorkloadPriorityClass/p{value}"), json!({"value": value})))));
+    (0..520).for_each(|value| {
+        drop(site.api.create(&object(&format!("WorkloadPriorityClass/p{value}"), json!({"value": value}))))
+    });
     assert_may_only_read(&site);
     let mut bridge = site.bridge("record");
     assert!(site.usher.object(Kind::WorkloadPriorityClass, &Key::global("p99"), None).is_ok());
@@ -77,7 +79,8 @@ fn an_incident_that_was_recorded_with_read_only_rights_can_be_read_as_it_was() {
 }
 
 fn assert_may_only_read(site: &Site) {
-    let rules = site.plane.kubectl("auth can-i --list --no-headers --as system:serviceaccount:usher-system:usher-record");
+    let rules =
+        site.plane.kubectl("auth can-i --list --no-headers --as system:serviceaccount:usher-system:usher-record");
     // Every account may ask what it may do.
     for rule in rules.lines().filter(|rule| !rule.starts_with("selfsubject")) {
         let verbs = rule.trim_end().rsplit('[').next().unwrap().trim_end_matches(']');
@@ -88,7 +91,8 @@ fn assert_may_only_read(site: &Site) {
 
 fn assert_shadow_finds(site: &Site, expected: &[(&str, &str)]) {
     let shadow: Value = serde_json::from_str(&site.run("shadow -o json")).unwrap();
-    let mut found: Vec<_> = items(&shadow["differences"]).iter().map(|one| (text(&one["workload"]), text(&one["reason"]))).collect();
+    let mut found: Vec<_> =
+        items(&shadow["differences"]).iter().map(|one| (text(&one["workload"]), text(&one["reason"]))).collect();
     found.sort();
     assert_eq!(found, expected);
     assert!(site.run("shadow").starts_with(text(&shadow["summary"]).split(" of ").next().unwrap()));
@@ -98,9 +102,11 @@ fn assert_shadow_finds(site: &Site, expected: &[(&str, &str)]) {
 fn assert_heartbeats_write_nothing(site: &Site) {
     let before = site.usher.head(None).unwrap().seq;
     for second in 10..30 {
-        let beat = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": format!("2026-01-01T00:00:{second}Z")});
+        let beat =
+            json!({"type": "Ready", "status": "True", "lastHeartbeatTime": format!("2026-01-01T00:00:{second}Z")});
         site.api.set_status("Node/r2-n1", json!({"conditions": [beat], "images": [{"names": [second.to_string()]}]}));
-        site.api.patch("Workload/a/train", json!({"metadata": {"annotations": {"example.com/step": second.to_string()}}}));
+        site.api
+            .patch("Workload/a/train", json!({"metadata": {"annotations": {"example.com/step": second.to_string()}}}));
     }
     site.api.patch("Node/r2-n1", json!({"metadata": {"labels": {"seen": "yes"}}}));
     site.api.patch("Workload/a/train", json!({"metadata": {"labels": {"seen": "yes"}}}));
@@ -137,7 +143,8 @@ fn in_cluster(site: &Site) -> Holdings {
 
 fn in_usher(site: &Site, at: &str) -> Holdings {
     let list: Value = serde_json::from_str(&site.run(&format!("get workloads -o json {at}"))).unwrap();
-    let holding = |view: &Value| (text(&view["name"]).to_owned(), json!([view["uid"], view["state"], nodes(&view["admission"])]));
+    let holding =
+        |view: &Value| (text(&view["name"]).to_owned(), json!([view["uid"], view["state"], nodes(&view["admission"])]));
     items(&list["items"]).iter().map(holding).collect()
 }
 
@@ -151,8 +158,10 @@ fn nodes(admission: &Value) -> Vec<&str> {
 fn status(nodes: &[&str], conditions: &[(&str, &str)]) -> Value {
     let now = format_time(usher_api::now());
     let reserved = (!nodes.is_empty()).then_some(&("QuotaReserved", "QuotaReserved"));
-    let condition = |(kind, reason): &(_, _)| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": now});
-    let domains: Vec<_> = nodes.chunk_by(|a, b| a == b).map(|run| json!({"values": [run[0]], "count": run.len()})).collect();
+    let condition =
+        |(kind, reason): &(_, _)| json!({"type": kind, "status": "True", "reason": reason, "lastTransitionTime": now});
+    let domains: Vec<_> =
+        nodes.chunk_by(|a, b| a == b).map(|run| json!({"values": [run[0]], "count": run.len()})).collect();
     let assignment = json!({
         "name": "main", "count": nodes.len(), "flavors": {GPU: "h100"}, "resourceUsage": {GPU: 2 * nodes.len()},
         "topologyAssignment": {"levels": [HOST], "domains": domains},

@@ -104,7 +104,8 @@ fn an_absence_starts_and_stops_nothing_and_is_made_up_for() {
     site.api.delete("Job/a/new");
     let again = site.api.create(&job("a/new", 2, 1));
     bridge.start_again();
-    let second = until("the new Job", || site.workload("a/new").filter(|view| view.uid != first.uid && view.pods_ready));
+    let second =
+        until("the new Job", || site.workload("a/new").filter(|view| view.uid != first.uid && view.pods_ready));
     assert_eq!((json!(second.uid), second.attempt), (again["metadata"]["uid"].clone(), 1));
     assert_eq!(site.bindings("a/new"), site.ranks("a/new"));
 

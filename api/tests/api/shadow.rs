@@ -12,9 +12,11 @@ const HOST: &str = "kubernetes.io/hostname";
 fn observing(site: Site) -> Site {
     site.client.set_settings(&Settings { observe: true, wait_for_stop: true, at: None }).unwrap();
     let site = site.with_cpus(14);
-    let object = |kind, name, spec| json!({"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let object =
+        |kind, name, spec| json!({"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec});
     let node = |name| {
-        let status = json!({"allocatable": {"cpu": 7, "pods": 10}, "conditions": [{"type": "Ready", "status": "True"}]});
+        let status =
+            json!({"allocatable": {"cpu": 7, "pods": 10}, "conditions": [{"type": "Ready", "status": "True"}]});
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {HOST: name, "pool": "p"}}, "status": status})
     };
     let topology = object("Topology", "hosts", json!({"levels": [{"nodeLabel": HOST}]}));

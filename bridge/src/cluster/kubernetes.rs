@@ -32,7 +32,8 @@ impl Kubernetes {
     pub(crate) fn connect(options: &Options) -> Result<Kubernetes> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let client = runtime.block_on(async {
-            let config = Config { read_timeout: Some(SILENCE), ..config(options).await? };
+            let mut config = config(options).await?;
+            config.read_timeout = Some(SILENCE);
             tracing::info!(cluster = %config.cluster_url, "following");
             Client::try_from(config).map_err(|error| describe(&error))
         });

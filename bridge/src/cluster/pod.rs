@@ -26,7 +26,8 @@ pub(crate) struct Pod {
     pub(crate) is_bound: bool,
     /// The node that it is bound to, or else was sent to.
     pub(crate) node: Option<Name>,
-    /// The rank that it was given when its gate was lifted.
+    /// The PodSet and the rank that it was given when its gate was lifted.
+    pub(crate) pod_set: Option<Name>,
     pub(crate) rank: Option<u32>,
     /// The number in its index label.
     pub(crate) index: Option<u64>,
@@ -48,6 +49,8 @@ pub(crate) enum Tie {
 pub(crate) struct Release {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gang: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pod_set: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rank: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -96,6 +99,7 @@ impl Object {
             is_ready: holds(&raw["status"], "Ready"),
             is_bound: bound_to.is_some(),
             node: bound_to.or(release.node),
+            pod_set: release.pod_set,
             rank: release.rank,
             index,
             deadline: parse_time(text(&metadata["deletionTimestamp"])).ok(),

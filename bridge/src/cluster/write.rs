@@ -45,4 +45,3 @@ pub(crate) enum Failure {
     /// It may have taken effect.
     Unanswered(String),
 }
-

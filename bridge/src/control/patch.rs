@@ -66,6 +66,7 @@ pub(super) fn release(
     let is_sent_to_usher = !matches!(member.pod.tie, Tie::Job { .. });
     let release = Release {
         gang: if let Tie::Gang(name) = &member.pod.tie { Some(name.clone()) } else { None },
+        pod_set: Some(assignment.name.as_str().into()),
         rank: rank.map(|rank| rank.rank),
         node: rank.map(|rank| rank.node.as_str().into()),
         asked: spec.keys().filter(|_| is_sent_to_usher).map(|field| (field.clone(), asked[field].clone())).collect(),

@@ -35,7 +35,12 @@ pub(super) fn seating<'a>(scene: &'a Scene, claim: &Claim<'a>) -> Seating<'a> {
     for assignment in &admission.pod_set_assignments {
         let listed: BTreeSet<&str> =
             scene.ranks.members.get(&assignment.name).into_iter().flatten().map(String::as_str).collect();
-        let of_set = |member: &&Member| claim.sort != Sort::Gang || listed.contains(member.name().as_str());
+        // usher no longer lists a pod that has been replaced, but it keeps its place until it is gone.
+        let is_leaving =
+            |member: &Member| member.object.is_deleting && member.pod.pod_set.as_deref() == Some(&assignment.name);
+        let of_set = |member: &&Member| {
+            claim.sort != Sort::Gang || listed.contains(member.name().as_str()) || is_leaving(member)
+        };
         let pods: Vec<Member> = claim.pods.iter().filter(of_set).copied().collect();
         let asked = view.pod_sets.iter().find(|pod_set| pod_set.name == assignment.name);
         let admitted =

@@ -14,8 +14,8 @@ use super::plan::{Plan, Report, plan};
 use super::scene::{Flavors, Scene};
 use super::seats::{Seating, seating};
 use crate::Result;
-use crate::mirror::{Mirror, refusal_in};
 use crate::link::Link;
+use crate::mirror::{Mirror, refusal_in};
 
 impl Controller {
     /// `None` if usher has yet to hear of something. What it then decides is acted on at the next visit.

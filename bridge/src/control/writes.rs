@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use usher_engine::model::Key;
 
-use crate::cluster::{ApiServer, Cluster, Edit, Failure, Object, Write};
 use crate::backoff::Backoff;
+use crate::cluster::{ApiServer, Cluster, Edit, Failure, Object, Write};
 use crate::link::Link;
 
 const LOOK_AGAIN: Duration = Duration::from_secs(2);

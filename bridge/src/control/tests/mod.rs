@@ -72,7 +72,8 @@ fn a_volcano_gang_that_loses_a_middle_pod_keeps_the_nodes_of_the_others() {
     let mut rig = Rig::new(3, 0);
     let metadata = json!({"namespace": "a", "name": "v", "annotations": {"usher/unconstrained-topology": "true"}});
     let members = json!([{"type": "Node", "selector": {"regexMatch": {"pattern": "n"}}}]);
-    rig.world().create(Resource::HyperNode, json!({"metadata": {"name": "leaf"}, "spec": {"tier": 1, "members": members}}));
+    rig.world()
+        .create(Resource::HyperNode, json!({"metadata": {"name": "leaf"}, "spec": {"tier": 1, "members": members}}));
     rig.world().create(Resource::PodGroup, json!({"metadata": metadata, "spec": {"minMember": 1}}));
     let pod = |name: &str| {
         let mut pod = lone(name);
@@ -141,7 +142,11 @@ fn a_node_with_no_hostname_label_is_named_by_affinity() {
     rig.world().patch(Resource::Topology, &Key::global("t"), &json!({"spec": {"levels": [{"nodeLabel": "pool"}]}}));
     rig.world().patch(Resource::Node, &Key::global("n0"), &json!({"metadata": {"labels": {HOSTNAME_LABEL: null}}}));
     rig.add([lone("p")]);
-    let required: &Value = &rig.pod("p")["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    assert_eq!(required["nodeSelectorTerms"], json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n0"]}]}]));
+    let required: &Value =
+        &rig.pod("p")["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    assert_eq!(
+        required["nodeSelectorTerms"],
+        json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n0"]}]}])
+    );
     assert_eq!(rig.state("p"), Some(Admitted));
 }

@@ -33,8 +33,10 @@ fn disturb(rig: &mut Rig, rng: &mut Rng, turn: u32) {
     match (rng.u32(0..16), started) {
         (0 | 1, _) => {
             let name = format!("w{turn}");
-            let (pods, is_urgent) = (if rng.bool() { vec![lone(&name)] } else { group(&name, rng.usize(2..4)) }, rng.bool());
-            pods.into_iter().for_each(|pod| rig.world().create(Resource::Pod, if is_urgent { urgent(pod) } else { pod }));
+            let (pods, is_urgent) =
+                (if rng.bool() { vec![lone(&name)] } else { group(&name, rng.usize(2..4)) }, rng.bool());
+            pods.into_iter()
+                .for_each(|pod| rig.world().create(Resource::Pod, if is_urgent { urgent(pod) } else { pod }));
         }
         (2, _) => rig.restart(),
         (3, _) => rig.world().mishaps.extend(rng.choice([Mishap::Throttled, Mishap::RequestLost, Mishap::AnswerLost])),
@@ -66,7 +68,7 @@ fn drain(rig: &mut Rig, seed: u64) {
     }
     let workloads = |rig: &Rig| rig.usher.workloads(&WorkloadQuery::default(), None).unwrap().items;
     for view in workloads(rig) {
-        let is_incomplete = view.waiting.as_ref().is_some_and(|waiting| waiting.reason == "NotEnoughPods");
+        let is_incomplete = view.waiting.as_ref().is_some_and(|waiting| waiting.reason == "NotEnoughTasks");
         assert!(view.finished.is_some() || is_incomplete, "seed {seed}: {view:#?}");
     }
     let left: Vec<Key> = rig.world().all(Resource::Pod).map(|(key, _)| key.clone()).collect();
@@ -77,8 +79,12 @@ fn drain(rig: &mut Rig, seed: u64) {
 
 fn assert_within_bounds(rig: &Rig, seed: u64) {
     let started = started(rig);
-    let nodes: BTreeSet<_> = started.iter().map(|(_, pod)| text(&pod["spec"]["nodeSelector"][HOSTNAME_LABEL])).collect();
-    let told: Vec<_> = started.iter().map(|(key, pod)| format!("{key} {}", pod["metadata"])).collect();
+    let nodes: BTreeSet<_> =
+        started.iter().map(|(_, pod)| text(&pod["spec"]["nodeSelector"][HOSTNAME_LABEL])).collect();
+    let told: Vec<_> = started
+        .iter()
+        .map(|(key, pod)| format!("{key} {} {}", pod["spec"]["nodeSelector"][HOSTNAME_LABEL], is_deleted(pod)))
+        .collect();
     assert!(nodes.len() == started.len() && started.len() <= QUOTA as usize, "seed {seed}: {told:#?}");
 }
 

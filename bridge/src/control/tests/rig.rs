@@ -66,8 +66,10 @@ impl Rig {
     /// The bridge forgets everything.
     pub(super) fn restart(&mut self) {
         let options = Options { kubeconfig: None, context: None, kueue_config: Key::default() };
-        let sources = Sources::to_control(&options, &ControlOptions { namespaces: Vec::new(), volcano_config: Key::default() });
-        (self.link, self.controller) = (Link::new(self.usher.clone(), self.world.clone(), Mode::Control), Controller::new(&[]));
+        let sources =
+            Sources::to_control(&options, &ControlOptions { namespaces: Vec::new(), volcano_config: Key::default() });
+        (self.link, self.controller) =
+            (Link::new(self.usher.clone(), self.world.clone(), Mode::Control), Controller::new(&[]));
         self.world().news.clear();
         for resource in sources.resources() {
             let listed = self.world().list(resource);
