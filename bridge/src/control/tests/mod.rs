@@ -1,5 +1,6 @@
 //! What a real control plane will not do on demand. tests/cluster.rs has the rest.
 
+mod jobs;
 mod random;
 mod rig;
 mod world;

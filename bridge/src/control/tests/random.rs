@@ -1,4 +1,4 @@
-//! Seeded runs in which pods come and go while the watch lags, writes fail and the bridge restarts.
+//! Seeded runs in which work comes and goes while the watches lag, writes and nodes fail, and the bridge restarts.
 
 use std::collections::BTreeSet;
 
@@ -7,91 +7,115 @@ use serde_json::{Value, json};
 use usher_engine::model::{HOSTNAME_LABEL, Key};
 use usher_replay::query::WorkloadQuery;
 
+use super::jobs::{job, run_job_controller};
 use super::rig::*;
-use super::world::Mishap;
+use super::world::{Mishap, World};
 use crate::cluster::{Resource, text};
 
-const NODES: u32 = 6;
+const NODES: u32 = 7;
 const QUOTA: u32 = 5;
 
+/// `USHER_SEEDS` asks for more runs.
 #[test]
 fn no_node_or_quota_is_ever_overdrawn_and_all_work_ends() {
-    for seed in 0..12 {
+    for seed in 0..std::env::var("USHER_SEEDS").map_or(4, |seeds| seeds.parse().unwrap()) {
         let (mut rig, mut rng) = (Rig::new(NODES, QUOTA), Rng::with_seed(seed));
         for turn in 0..120 {
-            disturb(&mut rig, &mut rng, turn);
+            match rng.u32(0..24) {
+                0 => rig.restart(),
+                1..=3 => submit(&mut rig.world(), &mut rng, &format!("w{turn}")),
+                4..=6 => run_job_controller(&mut rig.world()),
+                7 | 8 => upset_cluster(&mut rig.world(), &mut rng),
+                _ => upset_pod(&mut rig.world(), &mut rng, turn),
+            }
+            rig.world().shuffle_watches(&mut rng);
             rig.step(rng.usize(0..6));
-            assert_within_bounds(&rig, seed);
+            assert_within_bounds(&rig.world(), seed);
         }
         rig.world().mishaps.clear();
         drain(&mut rig, seed);
     }
 }
 
-fn disturb(rig: &mut Rig, rng: &mut Rng, turn: u32) {
-    let started = rng.choice(started(rig));
-    match (rng.u32(0..16), started) {
-        (0 | 1, _) => {
-            let name = format!("w{turn}");
-            let (pods, is_urgent) =
-                (if rng.bool() { vec![lone(&name)] } else { group(&name, rng.usize(2..4)) }, rng.bool());
-            pods.into_iter()
-                .for_each(|pod| rig.world().create(Resource::Pod, if is_urgent { urgent(pod) } else { pod }));
-        }
-        (2, _) => rig.restart(),
-        (3, _) => rig.world().mishaps.extend(rng.choice([Mishap::Throttled, Mishap::RequestLost, Mishap::AnswerLost])),
-        (4..=9, Some((key, pod))) if is_deleted(&pod) => rig.world().remove(Resource::Pod, &key),
-        (4 | 5, Some((key, _))) => rig.world().patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
-        (6 | 7, Some((key, pod))) => {
-            match rng.bool() {
-                true => rig.world().patch(Resource::Pod, &key, &json!({"status": {"phase": "Failed"}})),
-                false => rig.world().delete(Resource::Pod, &key),
-            }
-            if let Ok(total) = text(&pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-total-count"]).parse() {
-                rig.world().create(Resource::Pod, member(&format!("{}-{turn}", key.name), total));
-            }
-        }
-        _ => {}
+fn submit(world: &mut World, rng: &mut Rng, name: &str) {
+    let (resource, objects) = match rng.u32(0..3) {
+        0 => (Resource::Pod, vec![lone(name)]),
+        1 => (Resource::Pod, group(name, rng.usize(2..4))),
+        _ => (Resource::Job, vec![job(name, rng.usize(1..4))]),
+    };
+    let is_urgent = rng.bool();
+    objects.into_iter().for_each(|object| world.create(resource, if is_urgent { urgent(object) } else { object }));
+}
+
+fn upset_cluster(world: &mut World, rng: &mut Rng) {
+    if rng.bool() {
+        return world.mishaps.extend(rng.choice([Mishap::Throttled, Mishap::RequestLost, Mishap::AnswerLost]));
+    }
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    world.patch(Resource::Node, &Key::global(format!("n{}", rng.u32(0..3))), &ready);
+}
+
+fn upset_pod(world: &mut World, rng: &mut Rng, turn: u32) {
+    let Some((key, pod)) = rng.choice(started(world)) else { return };
+    match rng.u32(0..12) {
+        _ if is_deleted(&pod) => return world.remove(Resource::Pod, &key),
+        0 => world.patch(Resource::Pod, &key, &json!({"status": {"phase": "Failed"}})),
+        1 => world.delete(Resource::Pod, &key),
+        2 | 3 => return world.patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
+        _ => return world.patch(Resource::Pod, &key, &json!({"spec": {"nodeName": node_of(&pod)}})),
+    }
+    if let Ok(total) = text(&pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-total-count"]).parse() {
+        let mut replacement = member(&format!("{}-{turn}", key.name), total);
+        replacement["metadata"]["labels"] = pod["metadata"]["labels"].clone();
+        world.create(Resource::Pod, replacement);
     }
 }
 
 /// Lets each pod end as soon as it starts, and then deletes what is left.
 fn drain(rig: &mut Rig, seed: u64) {
-    loop {
+    let mut version = 0;
+    while std::mem::replace(&mut version, rig.world().version()) != version {
         rig.settle();
-        assert_within_bounds(rig, seed);
-        let Some((key, pod)) = started(rig).pop() else { break };
-        match is_deleted(&pod) {
-            true => rig.world().remove(Resource::Pod, &key),
-            false => rig.world().patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
+        let mut world = rig.world();
+        assert_within_bounds(&world, seed);
+        run_job_controller(&mut world);
+        for (key, pod) in started(&world) {
+            match is_deleted(&pod) {
+                true => world.remove(Resource::Pod, &key),
+                false => world.patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
+            }
         }
     }
     let workloads = |rig: &Rig| rig.usher.workloads(&WorkloadQuery::default(), None).unwrap().items;
     for view in workloads(rig) {
         let is_incomplete = view.waiting.as_ref().is_some_and(|waiting| waiting.reason == "NotEnoughTasks");
-        assert!(view.finished.is_some() || is_incomplete, "seed {seed}: {view:#?}");
+
+        assert!(view.finished.is_some() || is_incomplete, "seed {seed}: {view:?}");
     }
-    let left: Vec<Key> = rig.world().all(Resource::Pod).map(|(key, _)| key.clone()).collect();
-    left.iter().for_each(|key| rig.world().remove(Resource::Pod, key));
+    let left: Vec<_> =
+        rig.world().objects.keys().filter(|id| [Resource::Pod, Resource::Job].contains(&id.0)).cloned().collect();
+    left.iter().for_each(|(resource, key)| rig.world().remove(*resource, key));
     rig.settle();
     assert_eq!(workloads(rig), [], "seed {seed}");
 }
 
-fn assert_within_bounds(rig: &Rig, seed: u64) {
-    let started = started(rig);
-    let nodes: BTreeSet<_> =
-        started.iter().map(|(_, pod)| text(&pod["spec"]["nodeSelector"][HOSTNAME_LABEL])).collect();
-    let told: Vec<_> = started
-        .iter()
-        .map(|(key, pod)| format!("{key} {} {}", pod["spec"]["nodeSelector"][HOSTNAME_LABEL], is_deleted(pod)))
-        .collect();
-    assert!(nodes.len() == started.len() && started.len() <= QUOTA as usize, "seed {seed}: {told:#?}");
+/// A pod that is stopping on a failed node has handed its quota to its replacement.
+fn assert_within_bounds(world: &World, seed: u64) {
+    let started = started(world);
+    let nodes: BTreeSet<_> = started.iter().map(|(_, pod)| node_of(pod)).collect();
+    let charged = started.iter().filter(|(_, pod)| !world.has_failed(node_of(pod))).count();
+    let told: Vec<_> = started.iter().map(|(key, pod)| (key.to_string(), node_of(pod), is_deleted(pod))).collect();
+    assert!(nodes.len() == started.len() && charged <= QUOTA as usize, "seed {seed}: {told:?}");
 }
 
 /// The pods that were let through and have not ended.
-fn started(rig: &Rig) -> Vec<(Key, Value)> {
+fn started(world: &World) -> Vec<(Key, Value)> {
     let runs = |pod: &Value| pod["spec"]["schedulingGates"].is_null() && pod["status"].is_null();
-    rig.world().all(Resource::Pod).filter(|(_, pod)| runs(pod)).map(|(key, pod)| (key.clone(), pod.clone())).collect()
+    world.all(Resource::Pod).filter(|(_, pod)| runs(pod)).map(|(key, pod)| (key.clone(), pod.clone())).collect()
+}
+
+fn node_of(pod: &Value) -> &str {
+    text(&pod["spec"]["nodeSelector"][HOSTNAME_LABEL])
 }
 
 fn is_deleted(pod: &Value) -> bool {

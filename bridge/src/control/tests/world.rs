@@ -59,12 +59,31 @@ impl World {
     }
 
     pub(super) fn remove(&mut self, resource: Resource, key: &Key) {
+        self.version += 1;
         self.objects.remove(&(resource, key.clone())).unwrap();
         self.news.push_back(News::Gone(resource, key.clone()));
     }
 
     pub(super) fn all(&self, resource: Resource) -> impl Iterator<Item = (&Key, &Value)> {
         self.objects.iter().filter(move |(id, _)| id.0 == resource).map(|(id, object)| (&id.1, object))
+    }
+
+    /// It rises with each change.
+    pub(super) fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(super) fn has_failed(&self, node: &str) -> bool {
+        self.objects[&(Resource::Node, Key::global(node))]["status"]["conditions"][0]["status"] != "True"
+    }
+
+    /// Each kind has a watch of its own, so one may fall behind the others.
+    pub(super) fn shuffle_watches(&mut self, rng: &mut fastrand::Rng) {
+        let slow = rng.choice([Resource::Pod, Resource::Job, Resource::Node]);
+        self.news.make_contiguous().sort_by_key(|news| match news {
+            News::Put(object) => Some(object.resource()) == slow,
+            News::Gone(resource, _) | News::Listed(resource, _) => Some(*resource) == slow,
+        });
     }
 
     pub(super) fn list(&self, resource: Resource) -> News {
