@@ -50,10 +50,12 @@ fn pods_are_bound_to_the_nodes_of_their_ranks() {
     // There is quota for it, and only the outsider's node is left.
     site.api.create(&job("a/late", 1, 4));
     site.wait_for_standing("Job/a/late", "Pending NoPlacement");
-    let described = site.plane.kubectl("describe -n a job/late");
-    let described = described.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(described.contains("usher/state: Pending"), "{described}");
-    until("its Event", || site.plane.kubectl("events -n a --for job/late").contains("NoPlacement: ").then_some(()));
+    let described = || site.plane.kubectl("describe -n a job/late").split_whitespace().collect::<Vec<_>>().join(" ");
+    let described = until("its Event", || Some(described()).filter(|text| text.contains(" usher NoPlacement: ")));
+    assert!(
+        described.contains("usher/reason: NoPlacement: ") && described.contains("usher/state: Pending"),
+        "{described}"
+    );
     site.api.delete("Pod/a/outsider");
     site.wait_until_running("a/late");
     assert_eq!(site.bindings("a/late")[&0], "r2-n1");

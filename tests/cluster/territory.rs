@@ -39,7 +39,7 @@ fn a_namespace_is_left_alone_while_kueue_manages_it_or_nobody_has_handed_it_over
     bridge.wait_for("refusing to control namespace shared: Kueue has the unfinished Workload shared/of-kueue");
 
     // It tries again until it may write.
-    bridge.wait_for("cannot change it, and will try again");
+    until_equal(|| site.plane.kubectl("describe -n ours job/job").contains("CannotChange"), true);
     assert!(site.is_suspended("ours/job"));
     site.let_bridge_write("ours");
     site.wait_until_running("ours/job");

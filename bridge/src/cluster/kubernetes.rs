@@ -3,29 +3,30 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Event as ClusterEvent;
-use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+
+use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::Sender;
 use tokio::time::timeout;
-use usher_manifests::format_time;
 
+use super::events::Events;
 use super::watch::Watch;
 use super::{ApiServer, Edit, Failure, Note, Object, Sources, Write};
 use crate::session::Event;
 use crate::{Error, Options, Result};
 
 const WRITES_AT_ONCE: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 /// Longer than a watch lasts.
 const SILENCE: Duration = Duration::from_secs(320);
 
 pub(crate) struct Kubernetes {
     pub(crate) runtime: Runtime,
     client: Client,
+    events: Events,
 }
 
 impl Kubernetes {
@@ -37,7 +38,8 @@ impl Kubernetes {
             tracing::info!(cluster = %config.cluster_url, "following");
             Client::try_from(config).map_err(|error| describe(&error))
         });
-        Ok(Kubernetes { client: client.map_err(Error::NoCluster)?, runtime })
+        let client = client.map_err(Error::NoCluster)?;
+        Ok(Kubernetes { events: Events::start(&runtime, client.clone()), client, runtime })
     }
 
     pub(crate) fn watch(&self, sources: &Sources, events: &Sender<Event>) {
@@ -71,26 +73,6 @@ impl Kubernetes {
         Ok(!is_version(&after, target))
     }
 
-    /// Events are a courtesy, so one that fails is not tried again.
-    async fn post(&self, about: &Object, Note { reason, message, is_warning }: &Note) {
-        let (api, key, now) = (&about.served.api, &about.key, format_time(usher_api::now()));
-        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
-        let event = json!({
-            "metadata": {"generateName": "usher-"},
-            "involvedObject": {
-                "apiVersion": api.api_version, "kind": api.kind, "namespace": key.namespace, "name": key.name, "uid": about.uid,
-            },
-            "type": if *is_warning { "Warning" } else { "Normal" },
-            "reason": reason, "message": message, "source": {"component": "usher"},
-            "count": 1, "firstTimestamp": now, "lastTimestamp": now,
-        });
-        let event: ClusterEvent = serde_json::from_value(event).expect("it is an Event");
-        let events = Api::namespaced(self.client.clone(), namespace);
-        if let Ok(Err(error)) = timeout(PATIENCE, events.create(&PostParams::default(), &event)).await {
-            tracing::warn!(object = %about, cause = describe(&error), "cannot leave an Event");
-        }
-    }
-
     fn api(&self, object: &Object) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &object.key.namespace, &object.served.api)
     }
@@ -100,17 +82,13 @@ impl ApiServer for Kubernetes {
     fn write(&self, writes: &[&Write]) -> Vec<Result<bool, Failure>> {
         let one = async |write: &&Write| {
             let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
-            let changed = timeout(PATIENCE, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)?;
-            if let Some(note) = &write.note {
-                self.post(&write.target, note).await;
-            }
-            Ok(changed)
+            timeout(PATIENCE, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)
         };
         self.runtime.block_on(stream::iter(writes).map(|write| one(write)).buffered(WRITES_AT_ONCE).collect())
     }
 
     fn note(&self, about: &Object, note: &Note) {
-        self.runtime.block_on(self.post(about, note));
+        self.events.leave(about, note);
     }
 
     fn is_latest(&self, object: &Object) -> Option<bool> {

@@ -1,5 +1,6 @@
 //! The cluster as the watches last showed it.
 
+mod events;
 mod kubernetes;
 mod object;
 mod pod;

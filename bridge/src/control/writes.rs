@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use usher_engine::model::Key;
 
 use crate::backoff::Backoff;
-use crate::cluster::{ApiServer, Cluster, Edit, Failure, Object, Write};
+use crate::cluster::{ApiServer, Cluster, Edit, Failure, Note, Object, Write};
 use crate::link::Link;
 
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
@@ -34,14 +34,25 @@ impl Writes {
         for ((name, Write { target, edit, note }), answer) in writes.into_iter().zip(answers) {
             let may_have_changed = match &answer {
                 Ok(changed) => {
-                    note.inspect(|note| tracing::info!(object = %target, state = note.reason, reason = note.message));
-                    (edit == Edit::Delete).then(|| tracing::info!(object = %target, "deleted"));
+                    if let Some(note) = note {
+                        tracing::info!(object = %target, state = note.reason, reason = note.message);
+                        api_server.note(&target, &note);
+                    }
+                    if edit == Edit::Delete {
+                        tracing::info!(object = %target, "deleted");
+                    }
                     *changed
                 }
                 Err(Failure::Outdated) => true,
                 Err(failure @ (Failure::Refused(cause) | Failure::Unanswered(cause))) => {
                     tracing::warn!(object = %target, cause, "cannot change it, and will try again");
-                    matches!(failure, Failure::Unanswered(_))
+                    let is_refused = matches!(failure, Failure::Refused(_));
+                    if is_refused && !self.backoffs.contains_key(&name) && !failed.contains_key(&name) {
+                        let message = format!("the API server refuses usher's change, which is tried again: {cause}");
+                        api_server
+                            .note(&target, &Note { reason: "CannotChange".to_owned(), message, is_warning: true });
+                    }
+                    !is_refused
                 }
             };
             *failed.entry(name.clone()).or_insert(false) |= answer.is_err();
