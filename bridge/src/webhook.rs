@@ -18,7 +18,7 @@ use crate::{Error, Result};
 
 /// Above what an API server stores.
 const BODY_BYTES: usize = 8 << 20;
-const CERTIFICATE_CHECK: Duration = Duration::from_secs(10);
+const CERTIFICATE_CHECK: Duration = Duration::from_secs(1);
 
 /// Serves until a signal comes, and takes up a renewed certificate by itself.
 pub fn webhook(address: SocketAddr, tls: &Tls) -> Result {

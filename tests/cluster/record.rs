@@ -57,6 +57,7 @@ fn an_incident_that_was_recorded_with_read_only_rights_can_be_read_as_it_was() {
     moments.push(in_step(&site));
     site.plane.api_server.kill();
     site.plane.start_api_server_again();
+    bridge.wait_for("too old resource version");
     set("train", status(&["r2-n1", "r2-n2"], &[("Admitted", "Admitted"), ("Finished", "Succeeded")]));
     api.delete("Workload/a/serve");
     moments.push(in_step(&site));

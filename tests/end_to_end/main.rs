@@ -1,5 +1,6 @@
 //! The binary, as its users run it.
 
+mod bridge;
 mod commands;
 mod history;
 mod manual;
