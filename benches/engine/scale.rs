@@ -50,14 +50,15 @@ fn run(distinct: bool, on_nodes: bool) {
             vec![pod_set],
         )
     };
+    let pending = |cluster: &Cluster| cluster.state().quota_holders().map(|holder| holder.waiting).sum::<usize>();
     let mut submitted = 0;
-    while submitted < PENDING + cluster.journal.admitted.len().min(PENDING / 20) {
+    while pending(&cluster) < PENDING {
         cluster.submit((submitted..submitted + 10_000).map(submission));
         cluster.settle();
         cluster.commit();
         submitted += 10_000;
     }
-    let pending: usize = cluster.state().quota_holders().map(|holder| holder.waiting).sum();
+    let pending = pending(&cluster);
     println!(
         "  {pending} pending and {} running in {} MiB",
         cluster.state().workload_count() - pending,

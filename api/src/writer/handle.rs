@@ -27,6 +27,8 @@ pub(crate) struct Handle {
     pub(super) jobs: SyncSender<Job>,
     pub(super) depth: usize,
     pub(super) status: watch::Receiver<Status>,
+    /// Closes with the writer. Waiting on `status` for that would wake a thread at every commit.
+    pub(super) life: watch::Receiver<()>,
     /// `None` unless the log is shared.
     pub(crate) election: Option<Arc<Election>>,
 }
@@ -105,7 +107,7 @@ impl Handle {
 
     /// Returns once the writer has stopped for good.
     pub(crate) async fn ends(&self) {
-        drop(self.status.clone().wait_for(|_| false).await);
+        drop(self.life.clone().changed().await);
     }
 
     async fn ask<T>(&self, job: Job, answer: oneshot::Receiver<T>) -> Result<T, Problem> {

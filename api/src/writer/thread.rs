@@ -37,8 +37,12 @@ impl Setup {
         let election = self.election();
         let writer =
             Writer { election: election.clone(), setup: self, metrics, inbox, status: publisher, stopping: false };
-        let thread = Some(spawn("writer", move || writer.run(core)));
-        (Handle { jobs: jobs.clone(), depth, status, election }, Running { jobs, thread })
+        let (alive, life) = watch::channel(());
+        let thread = Some(spawn("writer", move || {
+            let _alive = alive;
+            writer.run(core)
+        }));
+        (Handle { jobs: jobs.clone(), depth, status, life, election }, Running { jobs, thread })
     }
 }
 

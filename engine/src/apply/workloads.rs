@@ -22,10 +22,26 @@ impl State {
         );
     }
 
-    pub(crate) fn add_workload(&mut self, workload: Arc<Workload>, status: Status) {
+    pub(super) fn add_workload(&mut self, workload: Arc<Workload>, status: Status) {
         self.unsettled.volcano |= self.volcano.count_workload(None, Some(&workload));
         let id = self.workloads.insert(workload, status);
         self.unsettled.detached.push(id);
+    }
+
+    /// [`State::finish_restoring_workloads`] must follow.
+    pub(crate) fn restore_workload(&mut self, workload: Arc<Workload>, status: Status) {
+        self.unsettled.volcano |= self.volcano.count_workload(None, Some(&workload));
+        self.unsettled.detached.push(self.workloads.insert_unordered(workload, status));
+    }
+
+    pub(crate) fn finish_restoring_workloads(&mut self) {
+        self.workloads.order_keys();
+        // Attaching one queue's workloads together keeps its lanes in the processor's cache.
+        let mut groups = foldhash::HashMap::default();
+        self.unsettled.detached.sort_by_cached_key(|&id| {
+            let (Workload { key, spec, .. }, next) = (&*self.workloads[id].workload, groups.len());
+            *groups.entry((&key.namespace, spec.terms.queue.name())).or_insert(next)
+        });
     }
 
     pub(super) fn delete_workload(&mut self, key: &Key) {

@@ -52,14 +52,13 @@ impl State {
                     (state.log, state.rules, state.settings, state.position) = (log, rules, settings, position);
                 }
                 Fact::Object(object) => state.set_object(object.kind(), &object.key.clone(), Some(object)),
-                Fact::Workload(workload, status) => {
-                    state.add_workload(workload, status);
-                }
+                Fact::Workload(workload, status) => state.restore_workload(workload, status),
                 Fact::Usage(key, usage) => state.recent_usage.set(key, Some(usage), &mut state.hasher),
                 Fact::Terminating(name, spec) => state.restore_terminating(&name, spec),
                 Fact::Class(..) | Fact::Sticky(..) | Fact::Tree(..) => of_indexes.push(fact),
             }
         }
+        state.finish_restoring_workloads();
         // The gangs' workloads are among the facts already.
         state.unsettled.gangs.clear();
         state.settle();

@@ -154,14 +154,24 @@ impl Workloads {
     }
 
     pub(crate) fn insert(&mut self, workload: Arc<Workload>, status: Status) -> WorkloadId {
-        let key = workload.key.clone();
+        let id = self.insert_unordered(workload, status);
+        self.in_key_order.insert(self[id].key().clone(), id);
+        id
+    }
+
+    /// For filling a table. [`Workloads::order_keys`] must follow, which is far cheaper than ordering each in turn.
+    pub(crate) fn insert_unordered(&mut self, workload: Arc<Workload>, status: Status) -> WorkloadId {
         let row = self.rows.insert(Entry { workload, status, links: Links::default() });
         let id = WorkloadId(u32::try_from(row).expect("memory runs out before 2^32 workloads"));
-        self.by_key.insert(&key, id.0);
-        self.in_key_order.insert(key, id);
+        self.by_key.insert(self.rows[row].key(), id.0);
         self.spec_hashes.changed(row);
         self.status_hashes.changed(row);
         id
+    }
+
+    pub(crate) fn order_keys(&mut self) {
+        self.in_key_order =
+            self.rows.iter().map(|(row, entry)| (entry.key().clone(), WorkloadId(row as u32))).collect();
     }
 
     pub(crate) fn remove(&mut self, id: WorkloadId) -> Entry {
