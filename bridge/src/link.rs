@@ -108,33 +108,43 @@ impl Link {
     /// An object that cannot be read stays in usher as it was.
     fn copy(&mut self, Update { resource, key, old, new }: &Update) {
         if let Some(new) = new.as_ref().filter(|_| *resource != Resource::Pod) {
-            let said = |object: &Object| (object.fault().map(str::to_owned), object.notices().to_vec());
-            if old.as_deref().map(said) != Some(said(new)) {
-                new.fault().inspect(|fault| tracing::warn!(object = %new, fault, "cannot be read"));
-                new.notices().iter().for_each(|notice| tracing::warn!(object = %new, notice, "not honoured"));
-            }
+            warn_of_new_faults(old.as_deref(), new);
         }
         let Some(id) = resource.id_of(key) else { return };
-        match new {
-            Some(new) => _ = new.manifest().map(|manifest| self.mirror.put(manifest)),
+        match new.as_ref().map(|new| new.manifest()) {
+            Some(Some(manifest)) => _ = self.mirror.put(manifest),
+            Some(None) => {}
             None => _ = self.mirror.remove(id),
         }
     }
 
     fn copy_all(&mut self, sources: &Sources) -> Result {
-        let copied = sources.resources().filter_map(Resource::stored_as);
-        self.mirror.reload(copied.chain([Kind::NodeUsage, Kind::Pod, Kind::PodGroup]))?;
+        let copied = || sources.resources().filter_map(|resource| Some((resource, resource.stored_as()?)));
+        self.mirror.reload(copied().map(|(_, kind)| kind).chain([Kind::NodeUsage, Kind::Pod, Kind::PodGroup]))?;
         self.usage.recheck(&self.mirror);
-        for (resource, kind) in sources.resources().filter_map(|resource| Some((resource, resource.stored_as()?))) {
-            let mut stale: BTreeSet<_> = self.mirror.keys(kind).map(|key| (kind, key.clone())).collect();
-            for object in self.cluster.all(resource) {
-                resource.id_of(&object.key).map(|id| stale.remove(&id));
-                object.manifest().map(|manifest| self.mirror.put(manifest));
+        for (resource, kind) in copied() {
+            let present: BTreeSet<_> =
+                self.cluster.all(resource).filter_map(|object| resource.id_of(&object.key)).collect();
+            let held: BTreeSet<_> = self.mirror.keys(kind).map(|key| (kind, key.clone())).collect();
+            for gone in held.difference(&present) {
+                self.mirror.remove(gone.clone());
             }
-            for id in stale {
-                self.mirror.remove(id);
+            for manifest in self.cluster.all(resource).filter_map(|object| object.manifest()) {
+                self.mirror.put(manifest);
             }
         }
         Ok(())
+    }
+}
+
+fn warn_of_new_faults(old: Option<&Object>, new: &Object) {
+    if old.is_some_and(|old| (old.fault(), old.notices()) == (new.fault(), new.notices())) {
+        return;
+    }
+    if let Some(fault) = new.fault() {
+        tracing::warn!(object = %new, fault, "cannot be read");
+    }
+    for notice in new.notices() {
+        tracing::warn!(object = %new, notice, "not honoured");
     }
 }

@@ -29,7 +29,9 @@ pub(super) fn definition(kind: &str) -> Value {
         "group": group,
         "scope": if matches!(kind, "LocalQueue" | "Workload" | "PodGroup") { "Namespaced" } else { "Cluster" },
         "names": {"kind": kind, "plural": plural(kind)},
-        "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+        "versions": [{
+            "name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}},
+        }],
     });
     let metadata = json!({"annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}});
     object(&format!("CustomResourceDefinition/{}.{group}", plural(kind)), json!({"metadata": metadata, "spec": spec}))

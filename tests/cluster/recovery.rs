@@ -68,10 +68,11 @@ fn preemption(site: &mut Site, bridge: &mut Process, victim: Victim) -> Value {
     let mut end = json!({"podsStarted": site.kubelet.pods_started(namespace)});
     for name in [&group, &low, &high] {
         let view = site.workload(name).unwrap();
+        let job = (*name != group).then(|| site.api.get(&format!("Job/{name}")));
         end[&view.name] = json!({
             "state": view.state, "attempt": view.attempt, "evictions": view.evictions,
             "ranks": site.ranks(name), "bindings": site.bindings(name),
-            "generation": (*name != group).then(|| site.api.get(&format!("Job/{name}"))["metadata"]["generation"].take()),
+            "generation": job.map(|mut job| job["metadata"]["generation"].take()),
         });
     }
     (0..2).for_each(|index| site.api.delete(&format!("Pod/{group}-{index}")));

@@ -71,8 +71,9 @@ impl Site {
     }
 
     pub(super) fn let_bridge_write(&self, namespace: &str) {
+        let role = "usher-control-namespace";
         let binding = json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "usher-control-namespace"},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
             "subjects": [{"kind": "ServiceAccount", "namespace": "usher-system", "name": "usher-control"}],
         });
         self.api.create(&object(&format!("RoleBinding/{namespace}/usher"), binding));

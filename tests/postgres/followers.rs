@@ -25,7 +25,8 @@ fn any_server_takes_a_write_and_every_other_shows_it_at_once() {
     assert_eq!(leaders, [group.leader()]);
 
     let follower = &group.members[(group.leader() + 1) % 3].server;
-    let (status, body) = follower.post("/v1/workloads", &json!({"name": "w0", "queue": "other", "podSets": [{"requests": {"cpu": "1"}}]}));
+    let (status, body) = follower
+        .post("/v1/workloads", &json!({"name": "w0", "queue": "other", "podSets": [{"requests": {"cpu": "1"}}]}));
     assert_eq!(status, 409, "{body}");
     let read = |least| call(&follower.url, "/v1/head", &[("Usher-Min-Seq", least)], None).unwrap().0;
     assert_eq!(["3", "9999", "soon"].map(read), [200, 412, 400]);

@@ -17,7 +17,8 @@ fn observing(site: Site) -> Site {
     let node = |name| {
         let status =
             json!({"allocatable": {"cpu": 7, "pods": 10}, "conditions": [{"type": "Ready", "status": "True"}]});
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {HOST: name, "pool": "p"}}, "status": status})
+        let metadata = json!({"name": name, "labels": {HOST: name, "pool": "p"}});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
     };
     let topology = object("Topology", "hosts", json!({"levels": [{"nodeLabel": HOST}]}));
     let flavor = object("ResourceFlavor", "default", json!({"nodeLabels": {"pool": "p"}, "topologyName": "hosts"}));
@@ -34,7 +35,8 @@ fn adopt(site: &Site, object: &Value) {
 fn waiting(name: &str, pod_sets: &[(u32, u32)]) -> Value {
     let pod_set = |&(count, cpus): &(u32, u32)| {
         let template = json!({"spec": {"containers": [{"resources": {"requests": {"cpu": cpus}}}]}});
-        json!({"name": format!("of-{cpus}"), "count": count, "template": template, "topologyRequest": {"preferred": HOST}})
+        let name = format!("of-{cpus}");
+        json!({"name": name, "count": count, "template": template, "topologyRequest": {"preferred": HOST}})
     };
     let spec = json!({"queueName": "q", "priority": 0, "podSets": pod_sets.iter().map(pod_set).collect::<Value>()});
     json!({"apiVersion": KUEUE, "kind": "Workload", "metadata": key(name), "spec": spec})

@@ -84,7 +84,7 @@ impl ApiServer for Kubernetes {
             let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
             timeout(PATIENCE, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)
         };
-        self.runtime.block_on(stream::iter(writes).map(|write| one(write)).buffered(WRITES_AT_ONCE).collect())
+        self.runtime.block_on(stream::iter(writes).map(one).buffered(WRITES_AT_ONCE).collect())
     }
 
     fn note(&self, about: &Object, note: &Note) {

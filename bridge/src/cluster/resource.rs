@@ -43,7 +43,7 @@ resources! {
     Pod: "", V1, "Pod", "pods", None;
     KueueConfig: "", V1, "ConfigMap", "configmaps", Some(Kind::Configuration);
     Topology: "kueue.x-k8s.io", KUEUE, "Topology", "topologies", Some(Kind::Topology);
-    ResourceFlavor: "kueue.x-k8s.io", KUEUE, "ResourceFlavor", "resourceflavors", Some(Kind::ResourceFlavor);
+    Flavor: "kueue.x-k8s.io", KUEUE, "ResourceFlavor", "resourceflavors", Some(Kind::ResourceFlavor);
     Cohort: "kueue.x-k8s.io", KUEUE, "Cohort", "cohorts", Some(Kind::Cohort);
     ClusterQueue: "kueue.x-k8s.io", KUEUE, "ClusterQueue", "clusterqueues", Some(Kind::ClusterQueue);
     LocalQueue: "kueue.x-k8s.io", KUEUE, "LocalQueue", "localqueues", Some(Kind::LocalQueue);

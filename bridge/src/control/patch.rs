@@ -30,7 +30,8 @@ pub(super) fn hold_job(job: &Object, suspend: bool) -> Option<Value> {
     (!spec.is_empty()).then(|| json!({"spec": spec}))
 }
 
-/// Lifts a pod's gate and ties it to its place. Kubernetes allows both only at once. `None` if a flavor or the node is missing.
+/// Lifts a pod's gate and ties it to its place. Kubernetes allows both only at once.
+/// `None` if a flavor or the node is missing.
 pub(super) fn release(
     scene: &Scene,
     Entrant { member, assignment, rank }: &Entrant,

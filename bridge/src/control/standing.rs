@@ -52,7 +52,7 @@ impl Standing {
         }
     }
 
-    /// The numbers in a message change with each pod that arrives, which is too often to tell every pod of a large gang.
+    /// The numbers in a message change with each pod that arrives, too often to tell every pod of a large gang.
     pub(super) fn without_numbers(self, view: &WorkloadView) -> Standing {
         match view.state {
             WorkloadState::Pending => {

@@ -64,9 +64,9 @@ impl Territory {
             let message = refusal((name, evidence)).to_string();
             tracing::error!("{message}");
             let note = Note { reason: "Refused".to_owned(), message, is_warning: true };
-            link.cluster
-                .get(Resource::Namespace, &Key::global(name.clone()))
-                .inspect(|it| link.api_server.note(it, &note));
+            if let Some(namespace) = link.cluster.get(Resource::Namespace, &Key::global(name.clone())) {
+                link.api_server.note(namespace, &note);
+            }
         }
         let controlled = |chosen: &BTreeMap<Name, Option<String>>| -> Vec<Name> {
             chosen.iter().filter(|(_, sign)| sign.is_none()).map(|(name, _)| name.clone()).collect()
@@ -84,7 +84,7 @@ impl Territory {
     }
 }
 
-pub(super) fn sign_of_kueue(cluster: &Cluster, namespace: &Object) -> Option<String> {
+fn sign_of_kueue(cluster: &Cluster, namespace: &Object) -> Option<String> {
     let labels: BTreeMap<String, String> =
         serde_json::from_value(namespace.json["metadata"]["labels"].clone()).unwrap_or_default();
     let covers = |configuration: &&std::sync::Arc<Object>| {

@@ -12,7 +12,9 @@ use crate::vocabulary::{COMPLETION_INDEX, OF_JOB};
 pub(super) fn job(name: &str, pods: usize) -> Value {
     let mut job = lone(name);
     let template = json!({"metadata": {"annotations": {OF_JOB: "true"}}, "spec": job["spec"].take()});
-    job["spec"] = json!({"suspend": true, "completionMode": "Indexed", "parallelism": pods, "completions": pods, "template": template});
+    job["spec"] = json!({
+        "suspend": true, "completionMode": "Indexed", "parallelism": pods, "completions": pods, "template": template,
+    });
     job
 }
 
