@@ -71,22 +71,13 @@ fn a_replacement_takes_the_place_of_a_failed_pod_and_a_surplus_one_waits() {
 #[test]
 fn a_volcano_gang_that_loses_a_middle_pod_keeps_the_nodes_of_the_others() {
     let mut rig = Rig::new(3, 0);
-    let metadata = json!({"namespace": "a", "name": "v", "annotations": {"usher/unconstrained-topology": "true"}});
-    let members = json!([{"type": "Node", "selector": {"regexMatch": {"pattern": "n"}}}]);
-    rig.world()
-        .create(Resource::HyperNode, json!({"metadata": {"name": "leaf"}, "spec": {"tier": 1, "members": members}}));
-    rig.world().create(Resource::PodGroup, json!({"metadata": metadata, "spec": {"minMember": 1}}));
-    let pod = |name: &str| {
-        let mut pod = lone(name);
-        (pod["metadata"]["labels"], pod["metadata"]["annotations"]) = (json!({}), json!({VOLCANO_GROUP_NAME: "v"}));
-        pod
-    };
-    rig.add(["v-0", "v-1", "v-2"].map(pod));
+    rig.world().create(Resource::PodGroup, pod_group("v", 1));
+    rig.add(["v-0", "v-1", "v-2"].map(volcano_member));
     let place = rig.node_of("v-1");
     assert_ne!(place, "");
     rig.remove("v-1");
     assert!(!rig.is_deleted("v-0") && !rig.is_deleted("v-2"));
-    rig.add([pod("v-3")]);
+    rig.add([volcano_member("v-3")]);
     assert_eq!(rig.node_of("v-3"), place);
 }
 

@@ -11,6 +11,7 @@ use super::jobs::{job, run_job_controller};
 use super::rig::*;
 use super::world::{Mishap, World};
 use crate::cluster::{Resource, text};
+use crate::vocabulary::VOLCANO_GROUP_NAME;
 
 const NODES: u32 = 7;
 const QUOTA: u32 = 5;
@@ -38,10 +39,14 @@ fn no_node_or_quota_is_ever_overdrawn_and_all_work_ends() {
 }
 
 fn submit(world: &mut World, rng: &mut Rng, name: &str) {
-    let (resource, objects) = match rng.u32(0..3) {
+    let (resource, objects) = match rng.u32(0..4) {
         0 => (Resource::Pod, vec![lone(name)]),
         1 => (Resource::Pod, group(name, rng.usize(2..4))),
-        _ => (Resource::Job, vec![job(name, rng.usize(1..4))]),
+        2 => (Resource::Job, vec![job(name, rng.usize(1..4))]),
+        _ => {
+            world.create(Resource::PodGroup, pod_group(name, rng.usize(1..3)));
+            (Resource::Pod, (0..rng.u32(2..5)).map(|index| volcano_member(&format!("{name}-{index}"))).collect())
+        }
     };
     let is_urgent = rng.bool();
     objects.into_iter().for_each(|object| world.create(resource, if is_urgent { urgent(object) } else { object }));
@@ -68,6 +73,8 @@ fn upset_pod(world: &mut World, rng: &mut Rng, turn: u32) {
         let mut replacement = member(&format!("{}-{turn}", key.name), total);
         replacement["metadata"]["labels"] = pod["metadata"]["labels"].clone();
         world.create(Resource::Pod, replacement);
+    } else if is_volcanos(&pod) {
+        world.create(Resource::Pod, volcano_member(&format!("{}-{turn}", key.name)));
     }
 }
 
@@ -92,8 +99,13 @@ fn drain(rig: &mut Rig, seed: u64) {
 
         assert!(view.finished.is_some() || is_incomplete, "seed {seed}: {view:?}");
     }
-    let left: Vec<_> =
-        rig.world().objects.keys().filter(|id| [Resource::Pod, Resource::Job].contains(&id.0)).cloned().collect();
+    let left: Vec<_> = rig
+        .world()
+        .objects
+        .keys()
+        .filter(|id| [Resource::Pod, Resource::Job, Resource::PodGroup].contains(&id.0))
+        .cloned()
+        .collect();
     left.iter().for_each(|(resource, key)| rig.world().remove(*resource, key));
     rig.settle();
     assert_eq!(workloads(rig), [], "seed {seed}");
@@ -103,7 +115,7 @@ fn drain(rig: &mut Rig, seed: u64) {
 fn assert_within_bounds(world: &World, seed: u64) {
     let started = started(world);
     let nodes: BTreeSet<_> = started.iter().map(|(_, pod)| node_of(pod)).collect();
-    let charged = started.iter().filter(|(_, pod)| !world.has_failed(node_of(pod))).count();
+    let charged = started.iter().filter(|(_, pod)| !is_volcanos(pod) && !world.has_failed(node_of(pod))).count();
     let told: Vec<_> = started.iter().map(|(key, pod)| (key.to_string(), node_of(pod), is_deleted(pod))).collect();
     assert!(nodes.len() == started.len() && charged <= QUOTA as usize, "seed {seed}: {told:?}");
 }
@@ -116,6 +128,10 @@ fn started(world: &World) -> Vec<(Key, Value)> {
 
 fn node_of(pod: &Value) -> &str {
     text(&pod["spec"]["nodeSelector"][HOSTNAME_LABEL])
+}
+
+fn is_volcanos(pod: &Value) -> bool {
+    !pod["metadata"]["annotations"][VOLCANO_GROUP_NAME].is_null()
 }
 
 fn is_deleted(pod: &Value) -> bool {

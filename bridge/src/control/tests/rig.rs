@@ -44,10 +44,12 @@ impl Rig {
             "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}],
         });
         let named = |name: &str, spec: Value| json!({"metadata": {"name": name}, "spec": spec});
+        let members = json!([{"type": "Node", "selector": {"regexMatch": {"pattern": "n"}}}]);
         let objects = [
+            (Resource::HyperNode, named("leaf", json!({"tier": 1, "members": members}))),
             (Resource::Namespace, json!({"metadata": {"name": "a", "labels": {CONTROLLED: "true"}}})),
             (Resource::Topology, named("t", json!({"levels": [{"nodeLabel": HOSTNAME_LABEL}]}))),
-            (Resource::ResourceFlavor, named("f", json!({"nodeLabels": {"pool": "gpu"}, "topologyName": "t"}))),
+            (Resource::Flavor, named("f", json!({"nodeLabels": {"pool": "gpu"}, "topologyName": "t"}))),
             (Resource::ClusterQueue, named("q", queue)),
             (Resource::LocalQueue, json!({"metadata": key("q"), "spec": {"clusterQueue": "q"}})),
             (Resource::WorkloadPriorityClass, json!({"metadata": {"name": "urgent"}, "value": 1})),
@@ -185,4 +187,16 @@ pub(super) fn member(name: &str, total: usize) -> Value {
 
 pub(super) fn group(name: &str, total: usize) -> Vec<Value> {
     (0..total).map(|index| member(&format!("{name}-{index}"), total)).collect()
+}
+
+pub(super) fn pod_group(name: &str, least: usize) -> Value {
+    let metadata = json!({"namespace": "a", "name": name, "annotations": {"usher/unconstrained-topology": "true"}});
+    json!({"metadata": metadata, "spec": {"minMember": least}})
+}
+
+/// Its name starts with its PodGroup's and a dash.
+pub(super) fn volcano_member(name: &str) -> Value {
+    let (mut pod, annotations) = (lone(name), json!({VOLCANO_GROUP_NAME: name.split('-').next()}));
+    (pod["metadata"]["labels"], pod["metadata"]["annotations"]) = (json!({}), annotations);
+    pod
 }

@@ -79,7 +79,7 @@ impl World {
 
     /// Each kind has a watch of its own, so one may fall behind the others.
     pub(super) fn shuffle_watches(&mut self, rng: &mut fastrand::Rng) {
-        let slow = rng.choice([Resource::Pod, Resource::Job, Resource::Node]);
+        let slow = rng.choice([Resource::Pod, Resource::Job, Resource::PodGroup, Resource::Node]);
         self.news.make_contiguous().sort_by_key(|news| match news {
             News::Put(object) => Some(object.resource()) == slow,
             News::Gone(resource, _) | News::Listed(resource, _) => Some(*resource) == slow,
