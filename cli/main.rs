@@ -41,10 +41,14 @@ fn refuse_stray_connection_string() -> error::Result {
     let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let is_stray = |[before, word]: &[String; 2]| {
         let (flag, value) = word.split_once('=').filter(|_| word.starts_with('-')).unwrap_or((before, word));
-        flag != "--store" && ["postgres://", "postgresql://"].iter().any(|scheme| value.starts_with(scheme))
+        let holds_url = ["postgres://", "postgresql://"].iter().any(|scheme| value.contains(scheme));
+        flag != "--store" && (holds_url || word.starts_with("password="))
     };
     if words.array_windows().any(is_stray) {
-        return Err(error::Error::usage("a connection string is out of place", "it goes after --store"));
+        return Err(error::Error::usage(
+            "a connection string is out of place",
+            "it goes after --store, as one postgres:// URL",
+        ));
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ mod peers;
 mod problem;
 mod routes;
 mod server;
+mod signal;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -29,6 +30,7 @@ pub use limits::Limits;
 pub use listen::Tls;
 pub use problem::{Problem, ProblemDocument};
 pub use server::{Background, Config, Log, Server, Shared};
+pub use signal::stop_signal;
 
 pub fn now() -> Timestamp {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

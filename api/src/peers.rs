@@ -79,7 +79,7 @@ impl Peers {
                     }
                 }
             }
-            if Instant::now() >= deadline {
+            if Instant::now() >= deadline || self.election.check_contact().is_err() {
                 return Err(Problem::unsure(cause));
             }
             sleep(PAUSE).await;

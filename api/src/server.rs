@@ -182,6 +182,7 @@ impl Server {
                 Ok(writer) => tokio::select! { () = shutdown => {}, () = writer.ends() => {} },
                 Err(_) => shutdown.await,
             }
+            app.writer().iter().flat_map(|writer| &writer.election).for_each(|election| election.retire());
             app.stopping.send_replace(true);
         };
         listener.serve(routes::router(app.clone()), stop).await;

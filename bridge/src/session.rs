@@ -46,7 +46,7 @@ impl Session {
     pub(crate) fn open(usher: Client, options: &Options, sources: Sources) -> Result<Session> {
         let (kubernetes, events) = (Rc::new(Kubernetes::connect(options)?), channel(BACKLOG));
         kubernetes.watch(&sources, &events.0);
-        let (sender, signal) = (events.0.clone(), kubernetes.runtime.block_on(async { stop_signal() })?);
+        let (sender, signal) = (events.0.clone(), kubernetes.runtime.block_on(async { usher_api::stop_signal() })?);
         kubernetes.runtime.spawn(async move {
             signal.await;
             drop(sender.send(Event::Stop).await);
@@ -165,22 +165,4 @@ pub(crate) fn workloads_in(record: RecordView) -> Vec<Key> {
     let subject =
         record.namespace.zip(record.name).filter(|_| is_workload).map(|(namespace, name)| Key::new(namespace, name));
     effects.filter_map(|effect| parse_key(&effect.workload?).ok()).chain(subject).collect()
-}
-
-/// The first process of a container ignores signals that it has no handler for.
-#[cfg(unix)]
-pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + use<>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + use<>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

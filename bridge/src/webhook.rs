@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use usher_api::Tls;
 
 use crate::cluster::{has_gate, items};
-use crate::session::stop_signal;
 use crate::vocabulary::*;
 use crate::{Error, Result};
 
@@ -30,7 +29,7 @@ pub fn webhook(address: SocketAddr, tls: &Tls) -> Result {
         .layer(DefaultBodyLimit::max(BODY_BYTES));
     let certificate = || std::fs::read(&tls.certificate).ok();
     tokio::runtime::Runtime::new()?.block_on(async {
-        let mut signal = pin!(stop_signal()?);
+        let mut signal = pin!(usher_api::stop_signal()?);
         loop {
             let (served, mut is_stopping) = (certificate(), false);
             let renewal = async {

@@ -1,10 +1,12 @@
 //! TLS, passwords and the schema.
 
+use std::net::TcpListener;
+
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use usher_migrations::POSTGRES_SCHEMA;
 use usher_store::{Error, Postgres};
 
-use super::database::{Database, PASSWORD, free_port};
+use super::database::{Database, PASSWORD, free_port, url};
 use crate::binary::{Site, assert_says, eventually};
 
 #[test]
@@ -48,6 +50,20 @@ fn each_sslmode_checks_what_libpq_does() {
     reload_rules("cert", "sslmode=require");
     let (certificate, key) = issue(&database, &authority, "usher");
     connect("127.0.0.1", &format!("sslmode=require&sslcert={certificate}&sslkey={key}")).unwrap();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_host_that_is_frozen_or_a_standby_is_passed_over() {
+    let (primary, site) = (Database::start(), Site::with_history());
+    let standby = primary.standby();
+    standby.sql("SELECT pg_wal_replay_pause()");
+    standby.await_answer("SELECT pg_get_wal_replay_pause_state()", "paused");
+    let frozen = TcpListener::bind("127.0.0.1:0").unwrap();
+    let store = url(&[&standby, &primary]).replace('@', &format!("@{},", frozen.local_addr().unwrap()));
+    site.ok(&format!("restore data --store {store}"));
+    assert_says(&site.ok(&format!("backup copy --store {store}")), &[&site.verified_head("data")]);
+    assert_says(&site.refusal(&format!("verify --store {}", standby.url())), &["no log"]);
 }
 
 #[test]

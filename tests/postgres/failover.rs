@@ -2,10 +2,13 @@
 
 use fastrand::Rng;
 use rustix::process::Signal;
+use usher_store::{Append, Postgres};
 
 use super::database::{Database, url};
 use super::group::Group;
-use crate::binary::assert_says;
+use crate::binary::{assert_says, eventually};
+use crate::contract::filled;
+use crate::fixtures::append_some;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -68,6 +71,28 @@ fn promoting_a_synchronous_standby_loses_and_doubles_nothing() {
     Group::start(&url(&[&standby, &primary])).survives("a promotion", |_, _| {
         primary.crash();
         standby.promote();
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_that_the_synchronous_standby_lacks_is_never_acknowledged() {
+    let database = Database::start();
+    let (_, store) = (filled(&database, 1), Postgres::to_write(&database.url()).unwrap());
+    let mut writer = store.take_over(None, "test").unwrap().unwrap();
+    // The writer's session is open already, and must not follow this.
+    database.set("synchronous_commit", "local");
+    database.set("synchronous_standby_names", "absent");
+    let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    std::thread::scope(|scope| {
+        // The setting takes hold a moment after it shows.
+        let writing = scope.spawn(move || {
+            eventually("a commit fails", || {
+                append_some(&mut writer, &mut Rng::with_seed(1), 1).and_then(|_| writer.commit()).err()
+            })
+        });
+        database.await_answer(cancel, "t");
+        assert_says(&writing.join().unwrap().to_string(), &["synchronous standby"]);
     });
 }
 

@@ -1,11 +1,15 @@
 //! What a server does while another leads.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::database::Database;
-use super::group::{Group, Member};
-use crate::binary::{Server, Site, assert_says, call};
+use super::group::{Group, Member, client};
+use crate::binary::{Server, Site, assert_says, call, eventually, submission};
+use crate::build::flavor;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -67,6 +71,46 @@ fn a_new_server_starts_from_the_shared_snapshot() {
     assert_eq!(second.server.get("/v1/workloads"), expected);
     first.server.stop();
     second.server.submit("last");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_leader_that_another_start_deposes_shows_nothing_stale() {
+    let (database, site) = (Database::start(), Site::new());
+    let old = Member::start(&database.url());
+    old.server.add_queue();
+    std::fs::write(site.path("flavor.json"), flavor("spot").0.to_string()).unwrap();
+    let _new = site.serve(&format!("--store {} -f flavor.json", database.url()));
+    assert_eq!(old.server.get("/v1/resourceflavors/spot").0, 200);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_leader_that_is_stopping_hands_over_before_its_last_request_ends() {
+    let database = Database::start();
+    let group = Group::start(&database.url());
+    let leader = group.leader();
+    let (old, body) = (&group.members[leader].server, submission("name", "slow").to_string());
+    let mut slow = TcpStream::connect(old.url.trim_start_matches("http://")).unwrap();
+    let head = format!("Host: localhost\r\nExpect: 100-continue\r\nContent-Length: {}", body.len());
+    write!(slow, "POST /v1/workloads HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+    slow.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+    old.signal(Signal::TERM);
+    eventually("another leads", || (group.leader() != leader).then_some(()));
+    slow.write_all(body.as_bytes()).unwrap();
+    assert_says(&std::io::read_to_string(slow).unwrap(), &["503", "send the request again"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_leader_whose_statements_hang_turns_its_clients_away() {
+    let database = Database::start();
+    let leader = Member::start(&database.url());
+    database.set("synchronous_standby_names", "absent");
+    let unready = eventually("it is not ready", || Some(leader.server.get("/readyz")).filter(|answer| answer.0 == 503));
+    assert_says(&unready.1, &["does not answer"]);
+    database.set("synchronous_standby_names", "");
+    client(&leader.server.url).set_settings(&Default::default()).unwrap();
 }
 
 #[test]

@@ -87,5 +87,10 @@ pub(crate) fn server_url(given: &str) -> Result<String, Error> {
             && uri.host().is_some_and(|host| !host.is_empty())
             && uri.query().is_none()
     };
-    if url.parse().is_ok_and(is_plain) { Ok(url) } else { Err(Error::Url { url: given.to_owned() }) }
+    if url.parse().is_ok_and(is_plain) {
+        return Ok(url);
+    }
+    // It may be a database's, with a password before its host or among its parameters.
+    let shown = given.rsplit('@').next().and_then(|place| place.split("password=").next());
+    Err(Error::Url { url: shown.unwrap_or_default().to_owned() })
 }

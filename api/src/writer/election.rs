@@ -7,11 +7,15 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use usher_store::{Lease, Postgres, PostgresWriter, Result};
 
+use crate::Problem;
+
 /// How often a follower looks at the database.
 pub(super) const POLL: Duration = Duration::from_millis(100);
 const RENEWAL: Duration = Duration::from_millis(400);
 /// A leader that is silent for this long is replaced.
 const SILENCE: Duration = Duration::from_secs(2);
+/// A server that has not heard from the database for this long sends its clients elsewhere.
+const CUT_OFF: Duration = Duration::from_secs(3);
 const SAVE_SEEN: Duration = Duration::from_secs(1);
 
 pub(crate) struct Election {
@@ -29,6 +33,10 @@ struct Standing {
     epoch: Option<i64>,
     /// When it last asked for a renewal that was granted. `None` once it has given that epoch up.
     renewed: Option<Instant>,
+    /// When the database last answered, or the watch began.
+    heard: Option<Instant>,
+    /// Once it has been told to stop: whether it led until then.
+    retired: Option<bool>,
 }
 
 impl Election {
@@ -38,11 +46,12 @@ impl Election {
 
     /// The lease has a thread of its own, so that a long cycle or snapshot is not taken for a death.
     pub(super) fn start(self: &Arc<Election>) {
+        self.hear();
         let watched = Arc::downgrade(self);
         super::spawn("election", move || keep_watch(&watched));
     }
 
-    /// No other server takes over before this turns false, unless it is told to at its start.
+    /// No other server commits before this turns false.
     pub(crate) fn leads(&self) -> bool {
         self.standing.borrow().renewed.is_some_and(|renewed| renewed.elapsed() < SILENCE)
     }
@@ -60,6 +69,23 @@ impl Election {
         drop(self.standing.subscribe().wait_for(is_over).await);
     }
 
+    pub(crate) fn check_contact(&self) -> Result<(), Problem> {
+        match self.standing.borrow().heard.is_some_and(|heard| heard.elapsed() >= CUT_OFF) {
+            true => Err(Problem::unavailable(format!("{} does not answer", self.store))),
+            false => Ok(()),
+        }
+    }
+
+    /// Returns once [`Election::check_contact`] fails.
+    pub(super) async fn loses_contact(&self) {
+        loop {
+            tokio::time::sleep(POLL).await;
+            if self.check_contact().is_err() {
+                return;
+            }
+        }
+    }
+
     /// The lease, if it is vacant or was left by an earlier run of this same server.
     pub(super) fn free_lease(&self) -> Result<Option<Lease>> {
         Ok(Some(self.store.lease()?).filter(|lease| lease.leader.as_ref().is_none_or(|leader| *leader == self.url)))
@@ -67,17 +93,36 @@ impl Election {
 
     /// Takes the lead if it is vacant or its holder has been silent.
     pub(super) fn claim(&self) -> Result<Option<PostgresWriter>> {
-        let lease = self.standing.borrow().lease.clone();
+        let lease = {
+            let Standing { lease, retired, .. } = &*self.standing.borrow();
+            lease.clone().filter(|_| retired.is_none())
+        };
         let open = lease.filter(|(lease, since)| lease.leader.is_none() || since.elapsed() >= SILENCE);
         open.map_or(Ok(None), |(lease, _)| self.take_over(Some(&lease)))
     }
 
+    /// For a server that starts. It takes the `free` lease, or if it `must` then any.
+    pub(super) fn seize(&self, free: Option<Lease>, must: bool) -> Result<Option<PostgresWriter>> {
+        let mut log = free.as_ref().map_or(Ok(None), |lease| self.take_over(Some(lease)))?;
+        let was_vacant = log.is_some() && free.is_some_and(|lease| lease.leader.is_none());
+        if log.is_none() && must {
+            log = self.take_over(None)?;
+        }
+        if log.is_some() && !was_vacant {
+            // Until then, the last leader may take its own state for the latest.
+            std::thread::sleep(SILENCE);
+        }
+        Ok(log)
+    }
+
     /// Without `silent`, whoever leads is deposed.
-    pub(super) fn take_over(&self, silent: Option<&Lease>) -> Result<Option<PostgresWriter>> {
+    fn take_over(&self, silent: Option<&Lease>) -> Result<Option<PostgresWriter>> {
         let asked = Instant::now();
         let log = self.store.take_over(silent, &self.url)?;
         if let Some(log) = &log {
-            self.standing.send_modify(|standing| (standing.epoch, standing.renewed) = (Some(log.epoch()), Some(asked)));
+            self.standing.send_modify(|standing| {
+                (standing.epoch, standing.renewed) = (Some(log.epoch()), standing.retired.is_none().then_some(asked));
+            });
         }
         Ok(log)
     }
@@ -99,9 +144,21 @@ impl Election {
         self.standing.send_modify(|standing| standing.renewed = None);
     }
 
+    /// Gives up the lead for good, so that another server need not wait for this one's last requests.
+    pub(crate) fn retire(&self) {
+        self.standing.send_modify(|standing| {
+            let led = standing.renewed.take().is_some();
+            standing.retired.get_or_insert(led);
+        });
+    }
+
+    pub(super) fn retired_as_leader(&self) -> bool {
+        self.standing.borrow().retired == Some(true)
+    }
+
     /// For a server that stops.
     pub(super) fn leave(&self) {
-        self.give_up();
+        self.retire();
         // Without it the others wait out the silence.
         drop(self.look());
         self.save_seen();
@@ -112,6 +169,7 @@ impl Election {
             self.renew()?;
         }
         let lease = self.store.lease()?;
+        self.hear();
         let is_abandoned = |standing: &Standing| standing.epoch == Some(lease.epoch) && standing.renewed.is_none();
         if lease.leader.is_some() && is_abandoned(&self.standing.borrow()) {
             self.store.resign(lease.epoch)?;
@@ -124,6 +182,13 @@ impl Election {
             is_new
         });
         Ok(())
+    }
+
+    fn hear(&self) {
+        self.standing.send_if_modified(|standing| {
+            standing.heard = Some(Instant::now());
+            false
+        });
     }
 
     fn save_seen(&self) {

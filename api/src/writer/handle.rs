@@ -84,6 +84,7 @@ impl Handle {
     }
 
     pub(crate) fn past(&self) -> Result<Arc<Past>, Problem> {
+        self.election.as_deref().map_or(Ok(()), Election::check_contact)?;
         match &*self.status.borrow() {
             Status::Indexing(past) | Status::Ready { past, .. } => Ok(past.clone()),
             Status::Failed(problem) => Err(problem.clone()),
@@ -117,7 +118,13 @@ impl Handle {
         if let Err(TrySendError::Full(_)) = self.jobs.try_send(job) {
             return Err(Problem::busy("queueDepth", self.depth, "requests are waiting for the writer"));
         }
-        answer.await.map_err(|_| Problem::unsure("the writer failed, stopped or lost the lead"))
+        let answer = async { answer.await.map_err(|_| Problem::unsure("the writer failed, stopped or lost the lead")) };
+        let Some(election) = &self.election else { return answer.await };
+        tokio::select! {
+            biased;
+            answer = answer => answer,
+            () = election.loses_contact() => Err(Problem::unsure("the database does not answer")),
+        }
     }
 }
 

@@ -33,13 +33,13 @@ impl Setup {
     /// `None` if another server leads, unless this one `must`.
     pub(crate) fn open_to_lead(&mut self, must: bool) -> Result<Option<Core>, Error> {
         let Some(election) = self.election() else { return self.open().map(Some) };
-        let free = if must { None } else { election.free_lease()? };
+        let free = election.free_lease()?;
         if free.is_none() && !must {
             return Ok(None);
         }
         // The state comes first, so that the leader goes on meanwhile.
         let core = self.open()?;
-        match election.take_over(free.as_ref())? {
+        match election.seize(free, must)? {
             Some(log) => take_lead(core, log).map(Some),
             None => Ok(Some(core)),
         }

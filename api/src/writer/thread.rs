@@ -204,7 +204,8 @@ impl Writer {
         self.election.iter().for_each(|election| election.leave());
         helpers.index(core.take_batch(1))?;
         helpers.await_snapshot();
-        let snapshot = if core.is_leading() { core.snapshot() } else { None };
+        let led = self.election.as_ref().is_none_or(|election| election.retired_as_leader());
+        let snapshot = if led { core.snapshot() } else { None };
         let saved = snapshot.map(super::Snapshot::save).transpose();
         helpers.await_index()?;
         let deadline = Instant::now() + QUIET;

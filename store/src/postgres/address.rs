@@ -15,7 +15,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const DEFAULT_PORT: u16 = 5432;
 
 pub(super) struct Address {
-    pub config: Config,
+    /// In the order in which to try them.
+    pub hosts: Vec<Config>,
     pub tls: MakeRustlsConnect,
     /// The hosts and the database.
     pub name: String,
@@ -32,47 +33,66 @@ impl Address {
         if place.contains('@') || credentials.contains(['/', '?']) {
             return Err(invalid("an @, / or ? in its user, password or parameters must be written %40, %2F or %3F"));
         }
-        let query = place.split_once('?').map_or("", |(_, query)| query);
+        let (place, query) = place.split_once('?').unwrap_or((place, ""));
         let (mut tls, mut kept) = (Tls::default(), Vec::new());
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let pairs =
+            query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        if place.contains("password=") || pairs.clone().any(|(_, value)| value.contains("password=")) {
+            return Err(invalid("its parameters go after one ?, with & between them"));
+        }
+        for (name, value) in pairs {
             if !tls.take(name, &percent_decode_str(value).decode_utf8_lossy())? {
-                kept.push(pair);
+                kept.push(format!("{name}={value}"));
             }
         }
-        let parsed = format!("{}{}", &url[..url.len() - query.len()], kept.join("&")).parse::<Config>();
-        let mut config = parsed.map_err(|error| match std::error::Error::source(&error) {
-            Some(cause) if !query.contains("password=") => invalid(cause),
-            _ => invalid("a parameter is unknown or malformed"),
-        })?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(invalid("it names no host"));
-        }
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("usher");
-        }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_TIMEOUT);
-        }
-        config.ssl_mode(tls.mode());
-        Ok(Address { name: name(&config), tls: tls.connector()?, config })
+        let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
+        let user = if credentials.is_empty() { String::new() } else { format!("{credentials}@") };
+        let of_host = |host| config(&format!("postgres://{user}{host}/{database}?{}", kept.join("&")), &tls);
+        let hosts = hosts.split(',').map(of_host).collect::<Result<Vec<_>>>()?;
+        let names: Vec<String> = hosts.iter().flat_map(host_names).collect();
+        let name = format!("postgres://{}/{}", names.join(","), hosts[0].get_dbname().unwrap_or_default());
+        Ok(Address { name, tls: tls.connector()?, hosts })
     }
 
     /// A standby may lag, and a server would take that for lost records.
     pub(super) fn of_primary(mut self) -> Address {
-        self.config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        self.hosts.iter_mut().for_each(|host| _ = host.target_session_attrs(TargetSessionAttrs::ReadWrite));
         self
     }
+
+    /// A backup from a standby would silently lack the latest records, so reading one has to be asked for.
+    pub(super) fn for_reading(self) -> Address {
+        let is_open = self.hosts[0].get_target_session_attrs() == TargetSessionAttrs::Any;
+        if is_open && self.hosts.iter().flat_map(host_names).count() > 1 { self.of_primary() } else { self }
+    }
+}
+
+fn config(url: &str, tls: &Tls) -> Result<Config> {
+    let mut config = url.parse::<Config>().map_err(|error| match std::error::Error::source(&error) {
+        Some(cause) if !url.contains("password=") => invalid(cause),
+        _ => invalid("a parameter is unknown or malformed"),
+    })?;
+    if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+        return Err(invalid("it names no host"));
+    }
+    if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+        config.password(password);
+    }
+    if config.get_application_name().is_none() {
+        config.application_name("usher");
+    }
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(CONNECT_TIMEOUT);
+    }
+    config.ssl_mode(tls.mode());
+    Ok(config)
 }
 
 pub(super) fn invalid(problem: impl ToString) -> Error {
     Error::ConnectionString(problem.to_string())
 }
 
-fn name(config: &Config) -> String {
+fn host_names(config: &Config) -> Vec<String> {
     let ports = config.get_ports();
     let host = |(index, host): (usize, &Host)| {
         let port = ports.get(index).or(ports.first()).unwrap_or(&DEFAULT_PORT);
@@ -83,8 +103,7 @@ fn name(config: &Config) -> String {
             Host::Unix(path) => format!("{}:{port}", path.display()),
         }
     };
-    let hosts: Vec<String> = config.get_hosts().iter().enumerate().map(host).collect();
-    format!("postgres://{}/{}", hosts.join(","), config.get_dbname().unwrap_or_default())
+    config.get_hosts().iter().enumerate().map(host).collect()
 }
 
 #[cfg(test)]
@@ -96,8 +115,8 @@ mod tests {
         let url = " postgresql://me:s%40cret@a:1,[::1]/db?sslmode=verify-full&options=-c%20search_path%3Dx\n";
         let address = Address::parse(url).unwrap();
         assert_eq!(address.name, "postgres://a:1,[::1]:5432/db");
-        assert_eq!(address.config.get_password(), Some(&b"s@cret"[..]));
-        assert_eq!(address.config.get_options(), Some("-c search_path=x"));
+        assert_eq!(address.hosts[1].get_password(), Some(&b"s@cret"[..]));
+        assert_eq!(address.hosts[1].get_options(), Some("-c search_path=x"));
     }
 
     #[test]
@@ -108,6 +127,8 @@ mod tests {
             ("postgres://me:xyzzy/xyzzy@a/db", "%2F"),
             ("postgres://a?password=xyzzy@xyzzy", "%40"),
             ("postgres://a/db?password=xyzzy&xyzzy=1", "malformed"),
+            ("postgres://a/db&password=xyzzy", "after one ?"),
+            ("postgres://a/db?user=me?password=xyzzy", "after one ?"),
             ("postgres://me:xyzzy/db", "port"),
             ("postgres://me:xyzzy@/db", "no host"),
             ("postgres://me:xyzzy@a/db?ssl_mode=require", "ssl_mode"),

@@ -4,6 +4,7 @@
 //! head, so the database alone decides who may write.
 
 mod address;
+mod connection;
 mod history;
 mod lease;
 mod operations;
@@ -39,9 +40,9 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// For reading, which a standby can serve too. It connects when it is first used.
+    /// For reading. Of several hosts it takes the primary, but one alone may be a standby. It connects when it is first used.
     pub fn to_read(url: &str) -> Result<Postgres> {
-        Ok(Postgres { pool: Pool::new(Address::parse(url)?), seen: Arc::default() })
+        Ok(Postgres { pool: Pool::new(Address::parse(url)?.for_reading()), seen: Arc::default() })
     }
 
     /// Connects to the primary among the hosts, and makes or upgrades the tables.

@@ -1,33 +1,21 @@
 //! Blocking statements on shared connections, each with a time limit.
 
-use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::AbortHandle;
+use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Row, Statement};
 
 use super::address::Address;
+use super::connection::Connection;
 use crate::{Error, Result};
 
 /// The connections that readers share. Commits and the lease each take one more.
 const READERS: usize = 8;
 /// A database that is cut off never answers, so waiting has to end.
 const PATIENCE: Duration = Duration::from_secs(10);
-
-/// A commit must be as durable as the database can make it. A session that is paused or cut off must not keep its
-/// locks, nor may sessions pile up behind it.
-const SETTINGS: &str = "
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local');
-    SET default_transaction_isolation = 'read committed';
-    SET lock_timeout = '5s';
-    SET idle_in_transaction_session_timeout = '60s';
-    SET tcp_keepalives_idle = 5;
-    SET tcp_keepalives_interval = 1;
-    SET tcp_keepalives_count = 5";
 
 /// It is never dropped, because that must not happen inside another runtime.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -53,12 +41,6 @@ pub(super) struct Session {
     _turn: Option<OwnedSemaphorePermit>,
 }
 
-struct Connection {
-    client: Client,
-    prepared: HashMap<&'static str, Statement>,
-    socket: AbortHandle,
-}
-
 impl Pool {
     pub(super) fn new(address: Address) -> Arc<Pool> {
         Arc::new(Pool { address, idle: Mutex::default(), readers: Arc::new(Semaphore::new(READERS)) })
@@ -80,25 +62,15 @@ impl Pool {
     }
 
     fn lend(self: &Arc<Pool>, turn: Option<OwnedSemaphorePermit>) -> Result<Session> {
-        let idle = std::iter::from_fn(|| self.idle().pop()).find(|idle| !idle.client.is_closed());
-        let connection = Some(idle.map_or_else(|| self.await_within(PATIENCE, self.connect()), Ok)?);
+        let idle = std::iter::from_fn(|| self.idle().pop()).find(|idle| !idle.is_closed());
+        let connection = Some(idle.map_or_else(|| self.await_within(PATIENCE, Connection::open(&self.address)), Ok)?);
         Ok(Session { pool: self.clone(), connection, in_transaction: false, patience: PATIENCE, _turn: turn })
     }
 
-    async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
-        let (client, socket) = self.address.config.connect(self.address.tls.clone()).await?;
-        let connection = Connection { client, prepared: HashMap::new(), socket: tokio::spawn(socket).abort_handle() };
-        connection.client.batch_execute(SETTINGS).await.map(|()| connection)
-    }
-
-    fn await_within<T>(
-        &self,
-        patience: Duration,
-        work: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Result<T> {
+    fn await_within<T>(&self, patience: Duration, work: impl Future<Output = Result<T, String>>) -> Result<T> {
         let cause = match RUNTIME.block_on(async { tokio::time::timeout(patience, work).await }) {
             Ok(Ok(done)) => return Ok(done),
-            Ok(Err(error)) => describe(&error),
+            Ok(Err(cause)) => cause,
             Err(_) => format!("no answer within {} s", patience.as_secs()),
         };
         // The others lead to the same host, which may be gone or no longer the primary.
@@ -118,12 +90,7 @@ impl Session {
     }
 
     pub(super) fn query(&mut self, sql: &'static str, parameters: Parameters) -> Result<Vec<Row>> {
-        self.run(async |connection| {
-            if !connection.prepared.contains_key(sql) {
-                connection.prepared.insert(sql, connection.client.prepare(sql).await?);
-            }
-            connection.client.query(&connection.prepared[sql], parameters).await
-        })
+        self.run(async |connection| connection.query(sql, parameters).await)
     }
 
     pub(super) fn first_row(&mut self, sql: &'static str, parameters: Parameters) -> Result<Option<Row>> {
@@ -131,7 +98,7 @@ impl Session {
     }
 
     pub(super) fn script(&mut self, sql: &str) -> Result<()> {
-        self.run(async |connection| connection.client.batch_execute(sql).await)
+        self.run(async |connection| connection.script(sql).await)
     }
 
     pub(super) fn transaction<T>(mut self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
@@ -143,7 +110,7 @@ impl Session {
         Ok(done)
     }
 
-    fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> Result<T, tokio_postgres::Error>) -> Result<T> {
+    fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> Result<T, String>) -> Result<T> {
         let mut connection = self.connection.take().ok_or(Error::Stopped)?;
         let done = self.pool.await_within(self.patience, work(&mut connection))?;
         self.connection = Some(connection);
@@ -156,20 +123,5 @@ impl Drop for Session {
         if let Some(connection) = self.connection.take().filter(|_| !self.in_transaction) {
             self.pool.idle().push(connection);
         }
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        // It would otherwise wait for an answer that may never come.
-        self.socket.abort();
-    }
-}
-
-fn describe(error: &tokio_postgres::Error) -> String {
-    match (error.as_db_error(), std::error::Error::source(error)) {
-        (Some(refusal), _) => refusal.message().to_owned(),
-        (None, Some(cause)) => format!("{error}: {cause}"),
-        (None, None) => error.to_string(),
     }
 }
