@@ -7,6 +7,7 @@ mod cluster;
 mod history;
 mod measure;
 mod placement;
+mod restart;
 mod scale;
 
 use std::process::Command;

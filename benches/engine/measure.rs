@@ -23,9 +23,13 @@ pub(crate) fn spread(samples: &mut [Duration]) -> String {
     format!("p50 {:.1?}, p99 {:.1?}", percentile(samples, 50), percentile(samples, 99))
 }
 
-/// A line of Linux's `/proc/self/status`, such as `VmRSS` or `VmHWM`, in MiB.
 pub(crate) fn memory(field: &str) -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    memory_of(std::process::id(), field)
+}
+
+/// A line of Linux's `/proc/PID/status`, such as `VmRSS` or `VmHWM`, in MiB.
+pub(crate) fn memory_of(process: u32, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let line = status.lines().find(|line| line.starts_with(field));
     line.and_then(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok()).map_or(0, |kib| kib / 1024)
 }

@@ -1,7 +1,5 @@
 //! A million pending workloads, 100,000 nodes, and 5,000 queues in 50 cohorts.
 
-use std::time::Instant;
-
 use usher_engine::model::{CPU, Change, Compactness, MEMORY};
 use usher_store::{DataDir, Options, Reader, SaveSnapshot, StateAt, Writer};
 
@@ -85,15 +83,7 @@ fn run(distinct: bool, on_nodes: bool) {
     cluster.log().sync().expect("the log syncs");
     let (end, digest, reader) =
         (cluster.log().end(), cluster.driver.digest(), Reader::open(&data).expect("the log opens"));
-    let size = reader.save_snapshot(StateAt::new(end, digest, cluster.state().facts())).expect("the snapshot is saved");
+    reader.save_snapshot(StateAt::new(end, digest, cluster.state().facts())).expect("the snapshot is saved");
     drop(cluster);
-    let start = Instant::now();
-    let (took, state) = cpu(|| usher_replay::restore(&reader, end.seq()).expect("the state is restored"));
-    println!(
-        "  restoring {} workloads from a snapshot of {} MiB: {:.2?} ({took:.2?} of CPU on its main thread)",
-        state.workload_count(),
-        size >> 20,
-        start.elapsed()
-    );
-    std::mem::forget(state);
+    crate::restart::starts(dir.path());
 }
