@@ -23,7 +23,7 @@ pub(crate) struct Pod {
     pub(crate) tie: Tie,
     pub(crate) is_gated: bool,
     pub(crate) is_ready: bool,
-    pub(crate) is_bound: bool,
+
     /// The node that it is bound to, or else was sent to.
     pub(crate) node: Option<Name>,
     /// The PodSet and the rank that it was given when its gate was lifted.
@@ -63,12 +63,15 @@ pub(crate) struct Release {
 impl Object {
     pub(super) fn read_pod(&mut self, raw: &Value, mode: Mode) {
         let (metadata, spec) = (&raw["metadata"], &raw["spec"]);
-        if self.outcome.is_none() && !(mode == Mode::Record && is_placed_by_kueue(metadata)) {
-            self.footprint = footprint(spec);
-        }
+
         let is_gated = has_gate(spec);
         let release =
             serde_json::from_str::<Release>(text(&metadata["annotations"][RELEASE])).ok().filter(|_| !is_gated);
+        let sent_to = release.as_ref().and_then(|release| release.node.clone());
+        let node = spec["nodeName"].as_str().map(Name::new).or(sent_to);
+        if self.outcome.is_none() && !(mode == Mode::Record && is_placed_by_kueue(metadata)) {
+            self.footprint = node.clone().and_then(|node| footprint(node, spec));
+        }
         let job = owning_job(metadata);
         if mode == Mode::Record || !(is_gated || release.is_some()) || job == Some(None) {
             return;
@@ -92,13 +95,12 @@ impl Object {
         if has_moved && self.manifest().is_some() {
             self.reading = Some(Err("its group cannot change once it has started".to_owned()));
         }
-        let (bound_to, release) = (spec["nodeName"].as_str().map(Name::new), release.unwrap_or_default());
+        let release = release.unwrap_or_default();
         self.pod = Some(Pod {
             tie: job.flatten().or(gang.map(Tie::Gang)).unwrap_or(Tie::Alone),
             is_gated,
             is_ready: holds(&raw["status"], "Ready"),
-            is_bound: bound_to.is_some(),
-            node: bound_to.or(release.node),
+            node,
             pod_set: release.pod_set,
             rank: release.rank,
             index,
@@ -143,9 +145,10 @@ fn is_placed_by_kueue(metadata: &Value) -> bool {
         || annotations.any(|key| key.starts_with("kueue.x-k8s.io/podset-") && key.contains("-topology"))
 }
 
-fn footprint(spec: &Value) -> Option<Footprint> {
-    let node = spec["nodeName"].as_str()?.into();
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": pod_demand(spec)});
+fn footprint(node: Name, spec: &Value) -> Option<Footprint> {
+    let mut spec = pod_demand(spec);
+    spec["nodeName"] = node.as_str().into();
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec});
     let manifest =
         Manifest::read(pod).inspect_err(|fault| tracing::warn!(%node, fault, "a pod is not counted")).ok()?;
     let Spec::Pod(pod) = manifest.spec()? else { return None };

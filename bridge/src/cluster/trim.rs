@@ -63,7 +63,7 @@ pub(super) fn trimmed(resource: Resource, object: &Value) -> Value {
 
 /// Only what gives the room that a pod takes.
 pub(super) fn pod_demand(spec: &Value) -> Value {
-    with_containers(pick(spec, &["resources", "overhead", "nodeName"]), spec, &["resources", "restartPolicy"])
+    with_containers(pick(spec, &["resources", "overhead"]), spec, &["resources", "restartPolicy"])
 }
 
 pub(crate) fn items(list: &Value) -> &[Value] {

@@ -1,7 +1,9 @@
 //! What usher should be told of a name.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use usher_engine::model::Change;
 use usher_replay::view::{WorkloadState, WorkloadView};
 
 use super::claim::{Claim, Sort};
@@ -19,6 +21,21 @@ pub(super) enum Intake {
         put: Vec<Arc<Manifest>>,
         remove: Vec<Id>,
     },
+}
+
+impl Intake {
+    /// If it changes the number of pods, the most that a PodSet then has.
+    pub(super) fn resizes_to(&self, scene: &Scene) -> Option<usize> {
+        let (Intake::Send { put, .. }, Some(view)) = (self, &scene.view) else { return None };
+        let stored: BTreeSet<_> = scene.stored.iter().map(|stored| stored.uid()).collect();
+        put.iter().find_map(|manifest| match &manifest.change {
+            Change::Submit { workload, .. } => {
+                let (new, old) = (workload.spec.pod_sets.first()?, view.pod_sets.first()?);
+                (new.count != old.count || new.reclaimable < old.reclaimable).then_some(new.count as usize)
+            }
+            _ => (manifest.member().is_some() && !stored.contains(&manifest.uid())).then_some(usize::MAX),
+        })
+    }
 }
 
 pub(super) fn intake(scene: &Scene) -> Intake {

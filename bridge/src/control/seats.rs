@@ -12,12 +12,18 @@ use super::scene::Scene;
 #[derive(Default)]
 pub(super) struct Seating<'a> {
     /// The pods that the placement accounts for on their nodes.
-    pub(super) seated: BTreeSet<Name>,
+    seated: BTreeMap<Name, Seat>,
     /// Pods whose ranks have moved away from under them.
     pub(super) displaced: Vec<Member<'a>>,
     /// Gated pods that there is room for.
     pub(super) entrants: Vec<Entrant<'a>>,
     pub(super) unready: usize,
+}
+
+struct Seat {
+    rank: usize,
+    /// Its rank is within the number of pods that quota is still charged for.
+    is_charged: bool,
 }
 
 pub(super) struct Entrant<'a> {
@@ -57,7 +63,7 @@ pub(super) fn seating<'a>(scene: &'a Scene, claim: &Claim<'a>) -> Seating<'a> {
                 rank: None,
             }));
         } else if let Some(placed) = scene.ranks.pod_sets.iter().find(|placed| placed.name == assignment.name) {
-            let mut places = Places { ranks: &placed.ranks, tenants: vec![None; placed.ranks.len()] };
+            let mut places = Places { ranks: &placed.ranks, tenants: vec![None; placed.ranks.len()], admitted };
             let room = admitted.saturating_sub(seating.settle(scene, &mut places, running.collect()));
             let entrants = places.admit(waiting, claim.sort, room).into_iter();
             seating.entrants.extend(entrants.map(|(member, rank)| Entrant { member, assignment, rank: Some(rank) }));
@@ -70,22 +76,32 @@ pub(super) fn seating<'a>(scene: &'a Scene, claim: &Claim<'a>) -> Seating<'a> {
 struct Places<'a> {
     ranks: &'a [RankView],
     tenants: Vec<Option<Member<'a>>>,
+    /// Fewer than the ranks once pods are done.
+    admitted: usize,
 }
 
 impl<'a> Seating<'a> {
+    /// Whether the placement holds the pod's room, and still will after being resized to `resized` pods. A resize keeps
+    /// only the lowest ranks, and no more of them than are charged for, whichever pods are on them.
+    pub(super) fn accounts_for(&self, pod: &Name, resized: Option<usize>) -> bool {
+        self.seated.get(pod).is_some_and(|seat| resized.is_none_or(|pods| seat.is_charged && seat.rank < pods))
+    }
+
     /// Finds the pods that run their places, and returns how many count against the admission.
     fn settle(&mut self, scene: &Scene, places: &mut Places<'a>, mut running: Vec<Member<'a>>) -> usize {
         running.sort_by_key(|member| member.object.is_deleting);
         running.retain(|&member| !member.pod.rank.is_some_and(|rank| places.seat_on_its_node(member, rank as usize)));
         running.retain(|&member| !(0..places.ranks.len()).any(|rank| places.seat_on_its_node(member, rank)));
-        self.seated.extend(places.tenants.iter().flatten().map(|member| member.name().clone()));
+        for (rank, tenant) in places.tenants.iter().enumerate() {
+            let seat = Seat { rank, is_charged: rank < places.admitted };
+            self.seated.extend(tenant.map(|member| (member.name().clone(), seat)));
+        }
         // A pod on a healthy node is never stopped for being out of place, as after its Job was scaled down.
         let is_healthy = |node: &str| {
             let (node, _) = scene.cluster.node(node)?;
             Some(node.ready && node.taints.iter().all(|taint| taint.effect != TaintEffect::NoExecute))
         };
-        let is_stray =
-            |member: &Member| member.pod.is_bound && member.pod.node.as_deref().and_then(is_healthy) == Some(true);
+        let is_stray = |member: &Member| member.pod.node.as_deref().and_then(is_healthy) == Some(true);
         let (strays, displaced): (Vec<_>, _) =
             running.into_iter().filter(|member| !member.object.is_deleting).partition(is_stray);
         self.displaced.extend(displaced);

@@ -44,13 +44,15 @@ impl Controller {
         };
         ask_further(usher, &mut scene)?;
         let seating = scene.holder().map(|holder| seating(&scene, holder)).unwrap_or_default();
+        let intake = intake(&scene);
+        let resized = intake.resizes_to(&scene);
+        let has_news = stage(mirror, key, intake);
+        // In the same request as a resize, so that no cycle gives away the room of a pod that it leaves with no rank.
         for member in scene.claims.iter().flat_map(|claim| &claim.pods) {
-            usage.set(
-                &member.object.key,
-                member.object.footprint.as_ref().filter(|_| !seating.seated.contains(member.name())),
-            );
+            let is_outside = !seating.accounts_for(member.name(), resized.filter(|_| has_news));
+            usage.set(&member.object.key, member.object.footprint.as_ref().filter(|_| is_outside));
         }
-        if stage(mirror, key, intake(&scene)) {
+        if has_news {
             self.known.insert(key.clone());
             return Ok(None);
         }

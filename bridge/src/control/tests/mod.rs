@@ -82,6 +82,23 @@ fn a_volcano_gang_that_loses_a_middle_pod_keeps_the_nodes_of_the_others() {
 }
 
 #[test]
+fn the_node_of_a_pod_that_a_resize_leaves_with_no_rank_is_not_given_away() {
+    let mut rig = Rig::new(2, 2);
+    rig.world().create(Resource::Job, jobs::job("j", 2));
+    rig.settle();
+    jobs::run_job_controller(&mut rig.world());
+    rig.settle();
+    rig.add([lone("rival")]);
+    rig.world().patch(Resource::Job, &key("j"), &json!({"spec": {"parallelism": 1, "completions": 1}}));
+    rig.settle();
+    assert_eq!(rig.state("rival"), Some(Pending));
+
+    let surplus = rig.world().all(Resource::Pod).map(|(key, _)| key.name.clone()).find(|name| name.starts_with("j-1"));
+    rig.remove(&surplus.unwrap());
+    assert_eq!(rig.state("rival"), Some(Admitted));
+}
+
+#[test]
 fn a_pod_on_a_dead_node_holds_its_quota_until_its_grace_period_ends() {
     let mut rig = Rig::new(1, 1);
     rig.add([lone("p")]);
