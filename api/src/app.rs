@@ -37,7 +37,7 @@ pub(crate) struct App {
 
 pub(crate) enum Source {
     /// With the other servers, if its log is shared.
-    Writer(Handle, Option<Peers>),
+    Writer(Handle, Option<Box<Peers>>),
     ReadOnly(Arc<Past>),
 }
 
@@ -86,7 +86,7 @@ impl App {
     /// The other servers, if the log is shared and this one does not lead.
     pub(crate) fn followed(&self) -> Option<&Peers> {
         let Source::Writer(_, Some(peers)) = &self.source else { return None };
-        Some(peers).filter(|peers| !peers.election.leads())
+        (!peers.election.leads()).then_some(peers)
     }
 
     /// Fails while the writer is recovering.

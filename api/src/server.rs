@@ -154,7 +154,7 @@ impl Server {
             None => (None, Report::of(&batch)),
         };
         let (handle, running) = setup.spawn(core, limits.queue_depth, metrics.clone());
-        let app = App::new(Source::Writer(handle, peers), access, limits, metrics);
+        let app = App::new(Source::Writer(handle, peers.map(Box::new)), access, limits, metrics);
         Ok(Server { socket, address, tls, app, writer: Some(running), applied })
     }
 

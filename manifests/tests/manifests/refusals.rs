@@ -31,7 +31,7 @@ fn json_errors_have_lines_too() {
     let json = "{\"kind\": \"List\", \"apiVersion\": \"v1\", \"items\": [\n{\"apiVersion\": \"v1\", \"kind\": \"Node\",\n\
         \"metadata\": {\"name\": \"n\"},\n\"status\": {\"allocatable\": {\n\"cpu\": -5}}}]}";
     assert_eq!(refusal(json).to_string(), "in.yaml:5: Node n: status.allocatable.cpu: \"-5\" is negative");
-    assert_eq!(refusal(&json[..json.len() - 2].replace("-5", "5")).location().line, Some(5));
+    assert_eq!(refusal(json[..json.len() - 2].replace("-5", "5")).location().line, Some(5));
 }
 
 #[test]
