@@ -166,16 +166,10 @@ impl<'a> Prospects<'a> {
             return;
         }
         let policy = self.spec.preemption;
-        let mut lower = SmallVec::<[i128; 8]>::from_elem(0, self.queue.slots.len());
-        let bands = match policy.within_queue {
-            PreemptionPolicy::Never => None,
-            PreemptionPolicy::LowerPriority => Some(self.queue.usage_by_priority.range(..priority)),
-            PreemptionPolicy::LowerOrNewerEqualPriority => Some(self.queue.usage_by_priority.range(..=priority)),
-            PreemptionPolicy::Any => Some(self.queue.usage_by_priority.range(..)),
+        let lower = match preempting {
+            true => self.queue.preemptible_usage(priority),
+            false => SmallVec::from_elem(0, self.queue.slots.len()),
         };
-        for (_, band) in bands.filter(|_| preempting).into_iter().flatten() {
-            lower.iter_mut().zip(&band.usage).for_each(|(sum, used)| *sum += used);
-        }
         let ledger = Ledger::over(&self.grove.tree);
         let to_borrow = may_preempt_to_borrow(self.spec, is_fair(self.state, self.grove));
         let reclaims = preempting && policy.reclaim != PreemptionPolicy::Never;

@@ -235,7 +235,24 @@ impl<'a> Search<'_, '_, 'a> {
             (false, _) if guarded => &[false, true],
             _ => &[true, false],
         };
-        attempts.iter().copied().find(|&borrowing| self.attempt(sources.clone(), borrowing))
+        let others_closed = !has(Standing::Reclaimable) && (guarded || !has(Standing::Borrower));
+        attempts.iter().copied().find(|&borrowing| {
+            // An account needs the attempt, for what it notes of each candidate.
+            let hopeless = self.notes.is_none() && (!borrowing || others_closed) && !self.own_could_suffice(borrowing);
+            !hopeless && self.attempt(sources.clone(), borrowing)
+        })
+    }
+
+    /// A bound that spares a failing attempt its walk over every candidate. Only the queue's own victims bring it
+    /// within its nominal quota.
+    fn own_could_suffice(&self, borrowing: bool) -> bool {
+        let (ledger, first_cell) = (&*self.bench.ledger, self.head.seat.first_cell);
+        let preemptible = self.head.queue.preemptible_usage(self.head.entry.status.priority);
+        self.need.amounts.iter().all(|&(cell, amount)| {
+            let room = if borrowing { ledger.room(cell) } else { ledger.tree.cells[cell].nominal - ledger.used(cell) };
+            let most = room + preemptible[cell - first_cell];
+            amount <= if borrowing { most.max(0) } else { most }
+        })
     }
 
     fn sources(&self) -> SmallVec<[Source<'a>; 4]> {

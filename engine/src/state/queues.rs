@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Held, Holder, Lane, WorkloadId, Workloads};
 use crate::digest::{Hasher, RowHashes, Sort};
-use crate::model::{ClusterQueue, Key, Name, QueueingStrategy, ResourceGroup, StopPolicy};
+use crate::model::{ClusterQueue, Key, Name, PreemptionPolicy, QueueingStrategy, ResourceGroup, StopPolicy};
 use crate::quota::{CellId, MemberId, Slot};
 
 /// Numbered in the order first seen, so no decision may depend on their order.
@@ -37,7 +37,7 @@ pub(crate) struct Queue {
     /// The slot of each resource of each flavor of each group of the spec.
     pub(crate) layout: Vec<Vec<Vec<usize>>>,
     pub(crate) usage: Vec<i128>,
-    pub(crate) usage_by_priority: BTreeMap<i32, Band>,
+    usage_by_priority: BTreeMap<i32, Band>,
     pub(crate) holders: BTreeSet<Holder>,
 
     /// One for each LocalQueue if it orders by usage, and otherwise a single one under the default key.
@@ -53,9 +53,9 @@ pub(crate) struct Queue {
 
 /// The usage of the holders of one priority.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Band {
+struct Band {
     holders: usize,
-    pub(crate) usage: SmallVec<[i128; 3]>,
+    usage: SmallVec<[i128; 3]>,
 }
 
 /// A queue's place in the forest.
@@ -108,6 +108,21 @@ impl Queue {
             self.usage.push(0);
             self.slots.len() - 1
         })
+    }
+
+    /// By slot, no less than all that one of its workloads with this priority may preempt within it.
+    pub(crate) fn preemptible_usage(&self, priority: i32) -> SmallVec<[i128; 8]> {
+        let bands = match self.spec.as_ref().map(|spec| spec.preemption.within_queue) {
+            None | Some(PreemptionPolicy::Never) => None,
+            Some(PreemptionPolicy::LowerPriority) => Some(self.usage_by_priority.range(..priority)),
+            Some(PreemptionPolicy::LowerOrNewerEqualPriority) => Some(self.usage_by_priority.range(..=priority)),
+            Some(PreemptionPolicy::Any) => Some(self.usage_by_priority.range(..)),
+        };
+        let mut sums = SmallVec::from_elem(0, self.slots.len());
+        for (_, band) in bands.into_iter().flatten() {
+            sums.iter_mut().zip(&band.usage).for_each(|(sum, used)| *sum += used);
+        }
+        sums
     }
 
     pub(crate) fn hold(&mut self, holder: Holder, held: &Held) {
