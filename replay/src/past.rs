@@ -90,7 +90,7 @@ pub fn check_rules(record: &Record) -> Result<()> {
 }
 
 /// `None` if the facts do not add up to the digest that was stored with them.
-pub(crate) fn load(snapshot: Snapshot) -> Result<Option<State>> {
+fn load(snapshot: Snapshot) -> Result<Option<State>> {
     let digest = snapshot.digest();
     let mut state = restore_while_decoding(snapshot)?;
     known_rules(state.position().seq, state.rules())?;

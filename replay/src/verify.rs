@@ -1,18 +1,23 @@
 //! Checks a log's chain, and decides every cycle again.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
-use usher_engine::model::{Body, Input, Record, Seq};
+use usher_engine::model::{Body, Digest, Input, Record, Seq};
 use usher_engine::{Divergence, Driver, State};
 use usher_store::{Head, History, Target};
 
-use crate::past::{check_rules, load, restore};
+use crate::past::{check_rules, restore};
 use crate::view::{EffectView, HeadView};
 use crate::{Result, Scope};
 
 /// How often progress is told, in records.
 const PROGRESS_STEP: u64 = 4096;
+
+/// Enough to even out the threads' work, and no more: loading a snapshot costs as much as replaying up to the next.
+const STRETCHES_PER_THREAD: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,7 +60,8 @@ struct Stretch {
 
 /// Damage is an error; an intact log that is wrong is a finding. `expect` is a head published earlier.
 ///
-/// The stretches between snapshots are shared among `threads`. Each must end in the state that the next starts from.
+/// The log is split at snapshots into stretches that `threads` share. Each snapshot must claim the state that the
+/// records before it give, so a stretch ends in the state that the next starts from.
 pub fn verify(
     history: &dyn History,
     expect: Option<Head>,
@@ -64,16 +70,18 @@ pub fn verify(
 ) -> Result<Verification> {
     let head = history.verify()?;
     let from = history.first()?.seq();
-    let is_sound =
-        |at: Seq| history.best_snapshot(at).is_ok_and(|best| best.is_some_and(|best| best.point().seq() == at));
-    let inner = history.snapshots()?.into_iter().filter(|&at| from < at && at < head.seq() && is_sound(at));
-    let bounds: Vec<Seq> = std::iter::once(from).chain(inner).chain([head.seq()]).collect();
+    let digests = snapshot_digests(history)?;
+    let inner: Vec<Seq> = digests.keys().copied().filter(|&at| from < at && at < head.seq()).collect();
+    let stride = (inner.len() + 1).div_ceil(threads.max(1).saturating_mul(STRETCHES_PER_THREAD));
+    let splits = inner.into_iter().skip(stride - 1).step_by(stride);
+    let bounds: Vec<Seq> = std::iter::once(from).chain(splits).chain([head.seq()]).collect();
 
     let next = AtomicUsize::new(0);
     let work = || {
         let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
             .take_while(|index| index + 1 < bounds.len());
-        claimed.map(|index| (index, stretch(history, bounds[index], bounds[index + 1], progress))).collect::<Vec<_>>()
+        let check = |index: usize| stretch(history, bounds[index]..bounds[index + 1], &digests, progress);
+        claimed.map(|index| (index, check(index))).collect::<Vec<_>>()
     };
     let mut stretches = std::thread::scope(|scope| {
         let helpers: Vec<_> = (1..threads.min(bounds.len() - 1)).map(|_| scope.spawn(work)).collect();
@@ -114,20 +122,29 @@ pub fn verify(
     })
 }
 
-fn stretch(history: &dyn History, from: Seq, until: Seq, progress: &(dyn Fn(u64) + Sync)) -> Result<Stretch> {
+/// The state digest that each intact snapshot claims.
+fn snapshot_digests(history: &dyn History) -> Result<BTreeMap<Seq, Digest>> {
+    let claim = |at: Seq| history.best_snapshot(at).ok()?.map(|best| (best.point().seq(), best.digest()));
+    Ok(history.snapshots()?.into_iter().filter_map(claim).collect())
+}
+
+fn stretch(
+    history: &dyn History,
+    positions: Range<Seq>,
+    digests: &BTreeMap<Seq, Digest>,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Stretch> {
     let mut stretch = Stretch::default();
-    let start = if from == history.first()?.seq() {
-        Some(restore(history, from)?)
-    } else {
-        load(history.open_snapshot(from)?)?
-    };
-    let Some(start) = start else { return Ok(Stretch { finding: Some(wrong_snapshot(from)), ..stretch }) };
-    let mut driver = Driver::resume(start);
-    for (_, entry) in (from..until).zip(history.records_after(from)?) {
+    let mut driver = Driver::resume(restore(history, positions.start)?);
+    let records = history.records_after(positions.start)?;
+    for (_, entry) in positions.zip(records) {
         let record = entry?.record;
         check_rules(&record)?;
         if let Err(divergence) = driver.replay(&record) {
             return Ok(Stretch { finding: Some(finding(&record, driver.state(), *divergence)), ..stretch });
+        }
+        if digests.get(&record.seq).is_some_and(|claimed| *claimed != driver.digest()) {
+            return Ok(Stretch { finding: Some(wrong_snapshot(record.seq)), ..stretch });
         }
         stretch.records += 1;
         stretch.cycles += u64::from(matches!(record.body, Body::Cycle(_)));
@@ -139,10 +156,6 @@ fn stretch(history: &dyn History, from: Seq, until: Seq, progress: &(dyn Fn(u64)
         }
     }
     progress(stretch.records % PROGRESS_STEP);
-    if history.best_snapshot(until)?.is_some_and(|next| next.point().seq() == until && next.digest() != driver.digest())
-    {
-        stretch.finding = Some(wrong_snapshot(until));
-    }
     Ok(stretch)
 }
 

@@ -4,4 +4,5 @@ mod exports;
 mod past;
 mod properties;
 mod scene;
+mod verification;
 mod whatifs;
