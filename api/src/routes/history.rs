@@ -87,7 +87,7 @@ async fn spans(call: Call<SpansQuery>) -> Reply<Spans> {
 }
 
 /// Rerun history with a change, beside a rerun with none. It writes nothing, so any reader may ask.
-#[utoipa::path(post, path = "/v1/whatif", tag = "history", request_body = WhatIfRequest,
+#[utoipa::path(post, path = "/v1/whatif", tag = "history", request_body = Option<WhatIfRequest>,
     responses((status = 200, description = "Both outcomes", body = WhatIf)))]
 async fn whatif(mut call: Call) -> Reply<WhatIf> {
     let request: WhatIfRequest = json(&call.body().await?)?;

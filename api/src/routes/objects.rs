@@ -92,7 +92,7 @@ async fn get_one(Extension(kind): Extension<Kind>, call: Call<Position>) -> Repl
 
 /// Create or replace one. The manifest may leave out its apiVersion, kind, name and namespace.
 #[utoipa::path(put, path = "/v1/KIND/{name}", params(PutOptions),
-    request_body(content((Object = "application/json"), (String = "application/yaml"))), responses(
+    request_body(content((Object = "application/json"), (Object = "application/yaml"))), responses(
     (status = 200, description = "It was there already", body = Report),
     (status = 201, description = "It was created", body = Report)))]
 async fn put_one(
@@ -149,6 +149,10 @@ async fn get_settings(call: Call<Position>) -> Reply<Settings> {
 async fn put_settings(mut call: Call) -> Reply<Settings> {
     call.may_write(&[])?;
     let body = call.body().await?;
+    // Read as `{}`, a forgotten body would turn every setting off.
+    if body.trim_ascii().is_empty() {
+        return Err(Problem::invalid("the body is empty").with_hint("send the settings as GET /v1/settings gives them"));
+    }
     let Settings { observe, wait_for_stop, .. } = json(&body)?;
     let changes = vec![Change::Settings(model::Settings { observe, wait_for_stop })];
     let receipt = call.write(Plan { changes, idempotency: call.idempotency([&*body])?, ..Plan::default() }).await?;

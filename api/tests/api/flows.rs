@@ -158,6 +158,7 @@ fn objects_and_settings_are_read_and_put() {
     assert_eq!(site.client.objects(Kind::LocalQueue, &ListQuery::default(), None).unwrap().items.len(), 3);
 
     site.client.set_settings(&Settings { observe: true, ..site.client.settings(None).unwrap() }).unwrap();
+    assert_eq!(site.call("PUT /v1/settings", &[], "").problem(400).detail, "the body is empty");
     site.submit("a/w", 1);
     assert_eq!(site.state("a/w"), "Pending");
 }
