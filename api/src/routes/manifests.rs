@@ -27,7 +27,7 @@ pub(super) fn routes() -> Routes {
 ///
 /// The body is YAML or JSON with any number of objects, or `multipart/form-data` with a file in each part.
 #[utoipa::path(post, path = "/v1/apply", tag = "manifests", params(ApplyOptions),
-    request_body(content((Object = "application/yaml"), (Object = "application/json"))),
+    request_body(content((Value = "application/yaml"), (Value = "application/json"))),
     responses((status = 200, description = "What became of each object", body = Report)))]
 async fn apply(call: Call<ApplyOptions>) -> Reply<Report> {
     read_and_write(call, false).await
@@ -35,7 +35,7 @@ async fn apply(call: Call<ApplyOptions>) -> Reply<Report> {
 
 /// Delete the objects that manifests name, all or none.
 #[utoipa::path(post, path = "/v1/delete", tag = "manifests", params(ApplyOptions),
-    request_body(content((Object = "application/yaml"), (Object = "application/json"))),
+    request_body(content((Value = "application/yaml"), (Value = "application/json"))),
     responses((status = 200, description = "What was deleted", body = Report)))]
 async fn delete(call: Call<ApplyOptions>) -> Reply<Report> {
     read_and_write(call, true).await
