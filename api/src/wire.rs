@@ -147,6 +147,7 @@ pub struct Settings {
     pub wait_for_stop: bool,
     /// The record at which they were read or written. A PUT ignores it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>, format = "uint64")]
     pub at: Option<Seq>,
 }
 

@@ -8,7 +8,8 @@ use serde_json::Value;
 use usher_engine::State;
 use usher_engine::model::{Amount, Change, Input, Key, Kind, Object, Quota, ResourceGroup, Seq, Spec};
 use usher_manifests::{Item, Names, Reader, parse_quantity, render_object};
-use utoipa::ToSchema;
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type, schema::SchemaType};
+use utoipa::{PartialSchema, ToSchema};
 
 use super::Script;
 use crate::history::{edit, object_changes};
@@ -22,9 +23,11 @@ const MANIFESTS: &str = "apply";
 pub struct WhatIfRequest {
     /// Where to fork. Without it, just before the earliest dropped record, or else at the head.
     #[serde(deserialize_with = "text_or_number")]
+    #[schema(value_type = Option<TextOrNumber>)]
     pub at: Option<String>,
     /// The last position whose inputs are rerun; the head if absent.
     #[serde(deserialize_with = "text_or_number")]
+    #[schema(value_type = Option<TextOrNumber>)]
     pub to: Option<String>,
     /// The numbers of input records that never happen.
     pub drop: Vec<u64>,
@@ -48,10 +51,13 @@ pub struct QuotaEdit {
     pub flavor: Option<String>,
     pub resource: String,
     #[serde(default, deserialize_with = "text_or_number")]
+    #[schema(value_type = Option<TextOrNumber>)]
     pub nominal: Option<String>,
     #[serde(default, deserialize_with = "text_or_number")]
+    #[schema(value_type = Option<TextOrNumber>)]
     pub borrowing_limit: Option<String>,
     #[serde(default, deserialize_with = "text_or_number")]
+    #[schema(value_type = Option<TextOrNumber>)]
     pub lending_limit: Option<String>,
 }
 
@@ -218,6 +224,17 @@ impl QuotaEdit {
         let quantity = parse_quantity(&self.resource, text)
             .map_err(|_| refuse(format!("{text:?} is not a quantity of {}", self.resource)))?;
         quantity.amount(&self.resource).ok_or_else(|| refuse(format!("{text:?} is too large")))
+    }
+}
+
+/// Describes what `text_or_number` takes.
+enum TextOrNumber {}
+
+impl ToSchema for TextOrNumber {}
+
+impl PartialSchema for TextOrNumber {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new().schema_type(SchemaType::from_iter([Type::String, Type::Number])).into()
     }
 }
 
