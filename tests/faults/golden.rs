@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use usher_engine::model::{Body, Effect, Input, RULES, Signal, Spec};
+use usher_engine::model::{Body, Effect, EvictionReason, Input, RULES, Signal, Spec};
 use usher_migrations::Format;
 use usher_store::{Bundle, DataDir, History, Reader, StateAt, Target};
 
@@ -18,7 +18,7 @@ const PINS: &str = "pins.txt";
 #[test]
 fn golden_logs_verify_with_their_pinned_heads_and_digests() {
     assert!(present_set().exists(), "no logs have been cut for this format and these rules");
-    for set in entries(Path::new(GOLDEN)).into_iter().filter(|set| set.is_dir()) {
+    for set in sets() {
         assert_eq!(pins(&set), fs::read_to_string(set.join(PINS)).unwrap(), "in {}", set.display());
     }
 }
@@ -48,6 +48,31 @@ fn golden_logs_cover_every_variant() {
 }
 
 #[test]
+fn random_golden_logs_cover_the_ways_to_wait_grow_and_be_evicted() {
+    for set in sets().filter(|set| set.to_string_lossy().ends_with("-random")) {
+        let mut seen = BTreeSet::new();
+        for entry in logs(&set).flat_map(|(_, log)| log.records_after(0).unwrap()) {
+            let Body::Cycle(cycle) = entry.unwrap().record.body else { continue };
+            seen.extend(cycle.effects.iter().map(|effect| match effect {
+                Effect::Wait { reason, .. } => variant(reason).1,
+                Effect::Amend { why, .. } => variant(why).1,
+                Effect::Evict { eviction, .. } => match &eviction.reason {
+                    EvictionReason::Preempted { cause, .. } => variant(cause).1,
+                    EvictionReason::Deactivated(why) => variant(why).1,
+                    reason => variant(reason).1,
+                },
+                effect => variant(effect).1,
+            }));
+        }
+        let wanted = "PodsReadyTimeout MaximumExecutionTimeExceeded Requeue Sample AdmissionCheck CheckRejected \
+            PlacedAfterChecks NodeFailures NodesReplaced ScaledUp InClusterQueue InCohortReclamation \
+            InCohortFairSharing NoPlacement PlacementBudgetSpent LostToEarlierHead WaitingForPodsReady";
+        let missing: Vec<_> = wanted.split_whitespace().filter(|&name| !seen.contains(name)).collect();
+        assert!(missing.is_empty(), "no log of {} has {missing:?}", set.display());
+    }
+}
+
+#[test]
 #[ignore = "writes into the source tree, once for each pair of format and rules"]
 fn cut_golden_logs() {
     let (set, scratch) = (present_set(), tempfile::tempdir().unwrap());
@@ -66,7 +91,18 @@ fn cut_golden_logs() {
             fs::remove_file(set.join(name).join("LOCK")).unwrap();
         }
     }
-    fs::write(set.join(PINS), pins(&set)).unwrap();
+}
+
+#[test]
+#[ignore = "writes into the source tree, once a set has been cut"]
+fn pin_golden_logs() {
+    for set in sets().filter(|set| !set.join(PINS).exists()) {
+        fs::write(set.join(PINS), pins(&set)).unwrap();
+    }
+}
+
+fn sets() -> impl Iterator<Item = PathBuf> {
+    entries(Path::new(GOLDEN)).into_iter().filter(|set| set.is_dir())
 }
 
 pub(crate) fn present_set() -> PathBuf {

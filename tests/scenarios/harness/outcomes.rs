@@ -110,6 +110,10 @@ impl Scenario {
         rivals.rfind(|(rival, _)| *rival == key(second)).map(|(_, rule)| *rule)
     }
 
+    pub(crate) fn records(&self) -> &[Record] {
+        &self.log.records
+    }
+
     pub(crate) fn effects(&self) -> impl Iterator<Item = &Effect> {
         self.log.cycles().flat_map(|cycle| &cycle.effects)
     }

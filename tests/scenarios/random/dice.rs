@@ -1,91 +1,37 @@
-//! Random clusters and random histories. The harness holds the invariants at every step.
-//!
-//! `USHER_SEEDS=2000` runs more seeds, `USHER_SEEDS=17..18` just one, and `USHER_SHOW_LOG=1` prints a failing log.
-
-use std::ops::Range;
-use std::panic::catch_unwind;
+//! Draws a cluster, and what happens to it.
 
 use fastrand::Rng;
 use usher_engine::rules::CROWD;
 
 use crate::harness::*;
 
-const STEPS: usize = 60;
 const QUEUES: [&str; 4] = ["a", "b", "c", "d"];
 const NODES: [&str; 5] = ["n1", "n2", "n3", "n4", "n5"];
 const WORKLOADS: [&str; 12] = ["w0", "w1", "w2", "w3", "w4", "w5", "w6", "w7", "w8", "w9", "g", "h"];
 
-#[test]
-fn invariants_hold_under_quota() {
-    run(|_| Features::default());
-}
-
-#[test]
-fn invariants_hold_under_fair_sharing() {
-    run(|_| Features { fair: true, ..Features::default() });
-}
-
-#[test]
-fn invariants_hold_on_a_topology() {
-    run(|rng| Features { topology: true, fair: rng.bool(), ..Features::default() });
-}
-
-#[test]
-fn invariants_hold_with_checks_and_timers() {
-    run(|rng| Features { timers: true, topology: rng.bool(), ..Features::default() });
-}
-
-#[test]
-fn invariants_hold_with_gangs_and_everything_else() {
-    run(|rng| Features { gangs: true, topology: rng.bool(), fair: rng.bool(), timers: rng.bool(), crowd: false });
-}
-
-#[test]
-fn invariants_hold_in_a_crowd() {
-    // Each history costs as much as ten others.
-    let with = |rng: &mut Rng| Features { crowd: true, topology: rng.bool(), fair: rng.bool(), ..Features::default() };
-    run_seeds(seeds().step_by(10), with);
-}
-
 #[derive(Clone, Copy, Default)]
-struct Features {
-    topology: bool,
-    fair: bool,
-    timers: bool,
-    gangs: bool,
-    crowd: bool,
+pub(super) struct Features {
+    pub(super) topology: bool,
+    pub(super) fair: bool,
+    pub(super) timers: bool,
+    pub(super) gangs: bool,
+    pub(super) crowd: bool,
 }
 
-struct Dice {
+pub(super) struct Dice {
     rng: Rng,
     with: Features,
 }
 
-fn seeds() -> Range<u64> {
-    let stated = std::env::var("USHER_SEEDS").unwrap_or("6".into());
-    let (first, end) = stated.split_once("..").unwrap_or(("0", &stated));
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
-fn run(features: fn(&mut Rng) -> Features) {
-    run_seeds(seeds(), features);
-}
-
-fn run_seeds(seeds: impl Iterator<Item = u64>, features: fn(&mut Rng) -> Features) {
-    let admissions_of = |seed| {
+impl Dice {
+    pub(super) fn history(seed: u64, features: fn(&mut Rng) -> Features, steps: usize) -> Scenario {
         let mut rng = Rng::with_seed(seed);
         let mut dice = Dice { with: features(&mut rng), rng };
         let mut cluster = Scenario::with(dice.cluster());
-        (0..STEPS).for_each(|_| dice.step(&mut cluster));
-        cluster.admissions().len()
-    };
-    let outcomes: Vec<_> = seeds.map(|seed| catch_unwind(|| admissions_of(seed)).map_err(|_| seed)).collect();
-    let failed: Vec<u64> = outcomes.iter().filter_map(|outcome| outcome.err()).collect();
-    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
-    assert!(outcomes.iter().flatten().sum::<usize>() >= outcomes.len(), "the histories admit next to nothing");
-}
+        (0..steps).for_each(|_| dice.step(&mut cluster));
+        cluster
+    }
 
-impl Dice {
     fn cluster(&mut self) -> Vec<Doc> {
         let mut docs = vec![self.configuration(), self.flavor("default"), self.flavor("spot"), self.cohort()];
         docs.extend([check("budget"), provisioning_check("nodes"), priority_class("high", 2), self.topology()]);

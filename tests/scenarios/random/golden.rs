@@ -1,0 +1,88 @@
+//! Cuts golden logs from random histories. `tests/faults/golden.rs` verifies them.
+
+use std::path::Path;
+
+use fastrand::Rng;
+use usher_migrations::Format;
+use usher_store::{Append, Bundle, MemoryLog};
+
+use super::dice::{Dice, Features};
+use crate::harness::*;
+
+type Draw = fn(&mut Rng) -> Features;
+
+const STEPS: usize = 200;
+const HISTORIES: [(&str, u64, Draw); 6] = [
+    ("quota", 3, |_| Features::default()),
+    ("fair", 5, |_| Features { fair: true, ..Features::default() }),
+    ("nodes", 8, |rng| Features { topology: true, fair: rng.bool(), ..Features::default() }),
+    ("timers", 12, |rng| Features { timers: true, topology: rng.bool(), ..Features::default() }),
+    ("gangs", 14, |rng| Features {
+        gangs: true,
+        topology: rng.bool(),
+        fair: rng.bool(),
+        timers: rng.bool(),
+        crowd: false,
+    }),
+    ("crowd", 2, |rng| Features { crowd: true, topology: rng.bool(), ..Features::default() }),
+];
+const SEARCHES: u64 = 6;
+
+#[test]
+#[ignore = "writes into the source tree, once for each pair of format and rules"]
+fn cut_golden_logs() {
+    let name = format!("tests/golden/format-{}-rules-{RULES}-random", Format::CURRENT.number());
+    let set = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+    std::fs::create_dir(&set).expect("golden logs are never overwritten");
+    for (name, seeds, features) in HISTORIES {
+        for seed in 0..seeds {
+            export(&Dice::history(seed, features, STEPS), &set.join(format!("{name}-{seed}.usher")));
+        }
+    }
+    for seed in 0..SEARCHES {
+        export(&hard_searches(seed), &set.join(format!("searches-{seed}.usher")));
+    }
+    export(&tight_gang(6, 19), &set.join("searches-found.usher"));
+    export(&tight_gang(9, 13), &set.join("searches-spent.usher"));
+}
+
+/// Gangs of several shapes on uneven nodes. Tightening them spends its budget, so each step charge shows in the result.
+fn hard_searches(seed: u64) -> Scenario {
+    let mut rng = Rng::with_seed(seed);
+    let mut cluster = uneven_cluster(96);
+    for index in 0..3 {
+        let pod_set = |shape| {
+            let doc = pods(&format!("p{shape}"), rng.u32(6..20), 0).set("topologyRequest.preferred", "rack");
+            doc.requesting(json!({GPU: rng.u32(1..6), "cpu": rng.u32(4..40)}))
+        };
+        cluster.apply(gang(&format!("g{index}"), "q", (0..2 + seed % 4).map(pod_set).collect::<Vec<_>>()));
+    }
+    cluster
+}
+
+/// A gang that so nearly fills the nodes that the search needs most or all of its steps.
+fn tight_gang(shapes: u32, count: u32) -> Scenario {
+    let mut cluster = uneven_cluster(24);
+    let pod_set = |shape: u32| {
+        pods(&format!("p{shape}"), count, 0).requesting(json!({GPU: 1 + shape % 2, "cpu": 5 + shape * 7 % 16}))
+    };
+    cluster.apply(gang("tight", "q", (0..shapes).map(pod_set)));
+    cluster
+}
+
+fn uneven_cluster(nodes: u32) -> Scenario {
+    let node = |index: u32| {
+        let node = node(&format!("n{index}"), &format!("r{}", index / 8), 5 + index * 3 % 7);
+        node.set("status.allocatable.cpu", 40 + index * 11 % 40)
+    };
+    Scenario::on_racks((0..nodes).map(node).chain([queue("q", 10_000).covering("cpu", 100_000)]))
+}
+
+fn export(cluster: &Scenario, path: &Path) {
+    let mut log = MemoryLog::default();
+    for record in cluster.records() {
+        log.append(record).unwrap();
+    }
+    log.commit().unwrap();
+    Bundle::export(&log.history(), None, log.end().seq(), path).unwrap();
+}
