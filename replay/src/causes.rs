@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use usher_engine::State;
-use usher_engine::explain::Sidelined;
+use usher_engine::explain::NotQueued;
 use usher_engine::model::{Key, Kind, Name, PriorityRef, QueueRef, WaitReason, Workload};
 use usher_manifests::near_miss;
 
@@ -12,18 +12,18 @@ use crate::words::{self, Words};
 
 const NAMES_COMPARED: usize = 1000;
 
-/// As [`words::sidelined`], with the name that a missing one may be a slip for.
-pub(crate) fn sidelined(state: &State, workload: &Key, why: &Sidelined) -> Words {
-    let (code, sentence) = words::sidelined(why);
+/// As [`words::not_queued`], with the name that a missing one may be a slip for.
+pub(crate) fn not_queued(state: &State, workload: &Key, why: &NotQueued) -> Words {
+    let (code, sentence) = words::not_queued(why);
     let (kind, name) = match why {
-        Sidelined::MissingQueue(QueueRef::Local(name)) => (Kind::LocalQueue, name),
-        Sidelined::MissingQueue(QueueRef::Volcano(name)) => (Kind::VolcanoQueue, name),
-        Sidelined::MissingClusterQueue(name) => (Kind::ClusterQueue, name),
-        Sidelined::MissingPriorityClass(PriorityRef::WorkloadPriorityClass(name)) => {
+        NotQueued::MissingQueue(QueueRef::Local(name)) => (Kind::LocalQueue, name),
+        NotQueued::MissingQueue(QueueRef::Volcano(name)) => (Kind::VolcanoQueue, name),
+        NotQueued::MissingClusterQueue(name) => (Kind::ClusterQueue, name),
+        NotQueued::MissingPriorityClass(PriorityRef::WorkloadPriorityClass(name)) => {
             (Kind::WorkloadPriorityClass, name)
         }
-        Sidelined::MissingPriorityClass(PriorityRef::PriorityClass(name)) => (Kind::PriorityClass, name),
-        Sidelined::MissingRuntimeClass(name) => (Kind::RuntimeClass, name),
+        NotQueued::MissingPriorityClass(PriorityRef::PriorityClass(name)) => (Kind::PriorityClass, name),
+        NotQueued::MissingRuntimeClass(name) => (Kind::RuntimeClass, name),
         _ => return (code, sentence),
     };
     let start = if kind.is_namespaced() { Key::new(workload.namespace.clone(), "") } else { Key::global("") };

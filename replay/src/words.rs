@@ -1,6 +1,6 @@
 //! A code and a sentence for each of the engine's typed reasons. No match has a catch-all arm, so none can be missed.
 
-use usher_engine::explain::{Inactivity, Sidelined};
+use usher_engine::explain::{Inactivity, NotQueued};
 use usher_engine::model::{
     Deactivation, EvictionReason, GangGap, Name, PreemptionCause, PriorityRef, QueueRef, StopPolicy, WaitReason,
 };
@@ -50,20 +50,20 @@ pub(crate) fn wait_reason(reason: WaitReason) -> Words {
     (code, sentence.to_owned())
 }
 
-pub(crate) fn sidelined(why: &Sidelined) -> Words {
+pub(crate) fn not_queued(why: &NotQueued) -> Words {
     match why {
-        Sidelined::MissingQueue(QueueRef::Local(name)) if name.is_empty() => {
+        NotQueued::MissingQueue(QueueRef::Local(name)) if name.is_empty() => {
             ("MissingQueue", "it names no queue".to_owned())
         }
-        Sidelined::MissingQueue(QueueRef::Local(name)) => {
+        NotQueued::MissingQueue(QueueRef::Local(name)) => {
             ("MissingQueue", format!("its namespace has no LocalQueue {name}"))
         }
-        Sidelined::MissingQueue(QueueRef::Volcano(name)) => {
+        NotQueued::MissingQueue(QueueRef::Volcano(name)) => {
             ("MissingQueue", format!("there is no leaf Volcano Queue {name}"))
         }
-        Sidelined::LocalQueueStopped(name) => ("LocalQueueStopped", format!("LocalQueue {name} is stopped")),
-        Sidelined::MissingClusterQueue(name) => ("MissingClusterQueue", format!("there is no ClusterQueue {name}")),
-        Sidelined::MissingPriorityClass(class) => {
+        NotQueued::LocalQueueStopped(name) => ("LocalQueueStopped", format!("LocalQueue {name} is stopped")),
+        NotQueued::MissingClusterQueue(name) => ("MissingClusterQueue", format!("there is no ClusterQueue {name}")),
+        NotQueued::MissingPriorityClass(class) => {
             let named = match class {
                 PriorityRef::WorkloadPriorityClass(name) => format!("WorkloadPriorityClass {name}"),
                 PriorityRef::PriorityClass(name) => format!("PriorityClass {name}"),
@@ -71,9 +71,9 @@ pub(crate) fn sidelined(why: &Sidelined) -> Words {
             };
             ("MissingPriorityClass", format!("there is no {named}"))
         }
-        Sidelined::MissingRuntimeClass(name) => ("MissingRuntimeClass", format!("there is no RuntimeClass {name}")),
-        Sidelined::IncompleteGang(gap) => gang_gap(gap),
-        Sidelined::BackingOff(until) => ("BackingOff", format!("it backs off until {}", format_time(*until))),
+        NotQueued::MissingRuntimeClass(name) => ("MissingRuntimeClass", format!("there is no RuntimeClass {name}")),
+        NotQueued::IncompleteGang(gap) => gang_gap(gap),
+        NotQueued::BackingOff(until) => ("BackingOff", format!("it backs off until {}", format_time(*until))),
     }
 }
 

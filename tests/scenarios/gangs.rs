@@ -9,8 +9,8 @@ fn members(roles: Roles) -> Vec<Doc> {
     roles.iter().flat_map(|&(role, count)| (0..count).map(move |index| member("g", role, index))).collect()
 }
 
-fn lacks(role: &str, has: u32, needs: u32) -> Sidelined {
-    Sidelined::IncompleteGang(NotEnoughPodsOfRole { role: role.into(), has, needs })
+fn lacks(role: &str, has: u32, needs: u32) -> NotQueued {
+    NotQueued::IncompleteGang(NotEnoughPodsOfRole { role: role.into(), has, needs })
 }
 
 /// Edits a group and swaps its Pods one at a time, once while it waits for room and once while it runs.
@@ -72,7 +72,7 @@ fn one_role_does_not_stand_in_for_another_unless_the_floors_exceed_the_total() {
     let group = || pod_group("g", &[("master", 1), ("worker", 3)]);
     let mut cluster = Scenario::with([node("n1", "r1", 8), group()]);
     cluster.apply_all(members(&[("worker", 4)]));
-    cluster.assert_sidelined("g", lacks("master", 0, 1));
+    cluster.assert_not_queued("g", lacks("master", 0, 1));
     cluster.apply(group().set("spec.minMember", 2));
     assert_eq!(cluster.counts("g"), [("worker", 4)]);
 }
@@ -80,9 +80,9 @@ fn one_role_does_not_stand_in_for_another_unless_the_floors_exceed_the_total() {
 #[test]
 fn pods_may_come_before_their_group() {
     let mut cluster = Scenario::with([node("n1", "r1", 8), member("g", "worker", 0)]);
-    cluster.assert_sidelined("g", Sidelined::IncompleteGang(MissingPodGroup));
+    cluster.assert_not_queued("g", NotQueued::IncompleteGang(MissingPodGroup));
     cluster.apply(pod_group("g", &[("worker", 2)]));
-    cluster.assert_sidelined("g", lacks("worker", 1, 2));
+    cluster.assert_not_queued("g", lacks("worker", 1, 2));
     cluster.apply(member("g", "worker", 1));
     cluster.assert_running("g");
 }
@@ -104,9 +104,9 @@ fn only_full_subgroups_count_and_each_stays_under_one_hyper_node() {
     let mut cluster = Scenario::with([node("n1", "r1", 3), node("n2", "r1", 3), hyper_node("s1", 1, &["n1"])]);
     cluster.apply_all([hyper_node("s2", 1, &["n2"]), pod_group("g", &[]).set("spec.subGroupPolicy", [policy])]);
     cluster.apply_all((0..3).map(shard));
-    cluster.assert_sidelined(
+    cluster.assert_not_queued(
         "g",
-        Sidelined::IncompleteGang(NotEnoughSubGroups { policy: "shard".into(), has: 1, needs: 2 }),
+        NotQueued::IncompleteGang(NotEnoughSubGroups { policy: "shard".into(), has: 1, needs: 2 }),
     );
 
     cluster.apply(shard(3));
@@ -119,7 +119,7 @@ fn only_full_subgroups_count_and_each_stays_under_one_hyper_node() {
 fn a_pod_group_starts_when_whole_keeps_its_quota_for_a_replacement_and_ends_with_its_pods() {
     let pod = |name| grouped_pod(name, "q", "g", 2);
     let mut cluster = Scenario::with([queue("q", 2), pod("a")]);
-    cluster.assert_sidelined("g", Sidelined::IncompleteGang(NotEnoughPods { has: 1, needs: 2 }));
+    cluster.assert_not_queued("g", NotQueued::IncompleteGang(NotEnoughPods { has: 1, needs: 2 }));
     cluster.apply(pod("b"));
     cluster.apply_all([workload("next", "q", 1), pod("b").set("status.phase", "Failed")]);
     cluster.apply(pod("c"));
@@ -132,5 +132,5 @@ fn a_pod_group_starts_when_whole_keeps_its_quota_for_a_replacement_and_ends_with
 #[test]
 fn pods_that_disagree_on_the_total_wait() {
     let cluster = Scenario::with([queue("q", 4), grouped_pod("a", "q", "g", 2), grouped_pod("b", "q", "g", 3)]);
-    cluster.assert_sidelined("g", Sidelined::IncompleteGang(PodsDisagree { one: "a".into(), other: "b".into() }));
+    cluster.assert_not_queued("g", NotQueued::IncompleteGang(PodsDisagree { one: "a".into(), other: "b".into() }));
 }

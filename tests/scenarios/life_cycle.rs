@@ -30,7 +30,7 @@ fn a_retry_gives_the_quota_back_for_as_long_as_the_check_asks() {
     let retry_after = Some(Span::seconds(10));
     cluster.signal("w", Signal::Check { check: "budget".into(), state: CheckState::Retry, retry_after });
     cluster.assert_evicted("w", EvictionReason::AdmissionCheck { check: "budget".into() });
-    cluster.assert_sidelined("w", Sidelined::BackingOff(Timestamp(10_000)));
+    cluster.assert_not_queued("w", NotQueued::BackingOff(Timestamp(10_000)));
     cluster.pass(10);
     assert_eq!((cluster.phase("w"), cluster.live("w").status().attempt), (Phase::QuotaReserved, 2));
 }
@@ -55,9 +55,9 @@ fn pods_that_never_get_ready_back_off_twice_as_long_and_then_give_up() {
     let mut cluster = Scenario::with([waiting_for_pods(false), queue("q", 4), workload("w", "q", 4).grace(0)]);
     cluster.pass(60);
     cluster.assert_evicted("w", PodsReadyTimeout);
-    cluster.assert_sidelined("w", Sidelined::BackingOff(Timestamp(70_000)));
+    cluster.assert_not_queued("w", NotQueued::BackingOff(Timestamp(70_000)));
     cluster.pass(70);
-    cluster.assert_sidelined("w", Sidelined::BackingOff(Timestamp(150_000)));
+    cluster.assert_not_queued("w", NotQueued::BackingOff(Timestamp(150_000)));
     cluster.pass(80);
     assert_eq!(cluster.live("w").status().inactive.as_deref(), Some(&Deactivation::RequeuingLimitExceeded));
 }
@@ -160,7 +160,7 @@ fn draining_a_local_queue_leaves_its_neighbours_alone() {
     cluster.apply(local_queue("team", "q").stop("HoldAndDrain"));
     cluster.assert_evicting("a", LocalQueueStopped);
     cluster.pass(30);
-    cluster.assert_sidelined("a", Sidelined::LocalQueueStopped("team".into()));
+    cluster.assert_not_queued("a", NotQueued::LocalQueueStopped("team".into()));
     cluster.assert_running("b");
 }
 
@@ -193,7 +193,7 @@ fn a_deleted_queue_counts_in_its_cohort_while_anything_runs_in_it() {
         Scenario::with([queue("a", 2).within("all"), queue("b", 4).within("all"), workload("runs", "a", 5)]);
     cluster.delete(Kind::ClusterQueue, "a");
     cluster.apply_all([workload("orphan", "a", 1), workload("owner", "b", 4)]);
-    cluster.assert_sidelined("orphan", Sidelined::MissingClusterQueue("a".into()));
+    cluster.assert_not_queued("orphan", NotQueued::MissingClusterQueue("a".into()));
     cluster.assert_waiting("owner", WaitReason::InsufficientQuota);
 
     cluster.finish("runs");

@@ -189,11 +189,11 @@ fn a_workload_of_another_namespace_follows_its_queue_until_it_is_selected() {
 fn whatever_a_workload_names_may_arrive_after_it() {
     let class = json!({"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": "high"});
     let mut cluster = Scenario::with([workload("w", "q", 1).set("spec.priorityClassRef", class)]);
-    cluster.assert_sidelined("w", Sidelined::MissingQueue(QueueRef::Local("q".into())));
+    cluster.assert_not_queued("w", NotQueued::MissingQueue(QueueRef::Local("q".into())));
     cluster.apply(local_queue("q", "q"));
-    cluster.assert_sidelined("w", Sidelined::MissingClusterQueue("q".into()));
+    cluster.assert_not_queued("w", NotQueued::MissingClusterQueue("q".into()));
     cluster.apply(queue("q", 0).flavors(&[("spot", 1)]));
-    cluster.assert_sidelined("w", Sidelined::MissingPriorityClass(PriorityRef::WorkloadPriorityClass("high".into())));
+    cluster.assert_not_queued("w", NotQueued::MissingPriorityClass(PriorityRef::WorkloadPriorityClass("high".into())));
     cluster.apply(priority_class("high", 5));
     assert_eq!(cluster.why("w").inactive, Some(Inactivity::MissingFlavor("spot".into())));
     cluster.apply(flavor("spot"));

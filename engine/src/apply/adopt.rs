@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::decide::{grace_deadline, placing_flavor};
 use crate::model::{
     Admission, Amount, Assignment, EvictionReason, Key, Name, NameMap, Observed, PODS, Placing, Readiness, Reservation,
     Status,
 };
-use crate::shape::Shape;
+
 use crate::state::{State, WorkloadId};
 
 impl State {
@@ -44,7 +43,7 @@ impl State {
             return;
         };
         self.fleet.refresh();
-        let shape = Shape::of(&entry.workload, &self.catalog, &mut self.hasher);
+        let shape = self.catalog.shape_of(&entry.workload, &mut self.hasher);
         let mut admission = admission.clone();
         for held in &mut admission.pod_sets {
             let pod_set = shape.pod_sets.iter().find(|pod_set| pod_set.name == held.name);
@@ -52,7 +51,7 @@ impl State {
                 let per_pod = pod_set.and_then(|pod_set| pod_set.per_pod(&charge.resource)).unwrap_or(0);
                 charge.amount = per_pod.saturating_mul(Amount::from(held.count));
             }
-            let flavor = placing_flavor(self, &admission.cluster_queue, held).cloned().unwrap_or_default();
+            let flavor = self.placing_flavor(&admission.cluster_queue, held).cloned().unwrap_or_default();
             if let Placing::Placed(placement) = &mut held.placement {
                 placement.per_pod = pod_set.map(|pod_set| pod_set.on_node.clone()).unwrap_or_default();
                 placement.per_pod.insert(Name::new_static(PODS), 1);
@@ -76,7 +75,7 @@ impl State {
         let at = observed.reserved_at.unwrap_or(self.now());
         let mut eviction = observed.eviction.clone();
         if let Some(eviction) = &mut eviction {
-            eviction.deadline = grace_deadline(self, &entry.workload, observed.admitted, eviction.at);
+            eviction.deadline = self.grace_deadline(&entry.workload, observed.admitted, eviction.at);
         }
         Reservation {
             admission: Arc::new(admission),

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::digest::Sort;
+use crate::model::digest::Sort;
 use crate::model::{
-    Admission, AfterEviction, Aside, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness,
-    Reservation, Scan, ScanPosition, Verdict, WaitReason,
+    Admission, AfterEviction, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness, Reservation,
+    Scan, ScanPosition, Verdict, WaitMode, WaitReason,
 };
-use crate::state::{Alone, CROWD, ClassId, QueueId, State, WorkloadId};
+use crate::rules::CROWD;
+use crate::state::{ClassId, OwnClass, QueueId, State, WorkloadId};
 
 /// The most cycles in a row that a tree may spend only moving scan positions.
 const IDLE_CYCLE_LIMIT: usize = 128;
@@ -26,7 +27,7 @@ impl State {
         }
         // Settling ends the idle run of every tree in which anything else happened.
         for (tree, fingerprint) in scans {
-            let status = self.forest.status_mut(tree);
+            let status = self.cohort_trees.status_mut(tree);
             status.asleep = status.idle_scans.contains(&fingerprint) || status.idle_scans.len() >= IDLE_CYCLE_LIMIT;
             status.idle_scans.push(fingerprint);
         }
@@ -68,7 +69,7 @@ impl State {
                 self.detach(id);
                 self.workloads.status_mut(id).not_before = None;
             }
-            Effect::Wait { reason, aside, .. } => self.keep_waiting(id, *reason, *aside),
+            Effect::Wait { reason, wait_mode, .. } => self.keep_waiting(id, *reason, *wait_mode),
             Effect::Scan { workload, positions } => {
                 if let Some(tree) = self.move_scan(id, positions) {
                     let fingerprint: &mut u64 = scans.entry(tree).or_default();
@@ -134,20 +135,20 @@ impl State {
         let id = self.workloads.find(preemptor)?;
         let entry = &self.workloads[id];
         if entry.status.preempted_at != self.position.seq {
-            let seat = self.queues[self.classes[entry.links.class?].key.queue].seat?;
-            let so_far = self.forest.trees()[seat.tree].preemptions_by(&entry.status);
+            let in_tree = self.queues[self.classes[entry.links.class?].key.queue].in_tree?;
+            let so_far = self.cohort_trees.all()[in_tree.tree].preemptions_by(&entry.status);
             let status = self.workloads.status_mut(id);
             (status.preemptions, status.preempted_at) = (so_far + 1, self.position.seq);
         }
         Some(())
     }
 
-    fn keep_waiting(&mut self, id: WorkloadId, reason: WaitReason, aside: Aside) {
+    fn keep_waiting(&mut self, id: WorkloadId, reason: WaitReason, wait_mode: WaitMode) {
         let Some(class) = self.workloads[id].links.class else { return };
         let queue = self.classes[class].key.queue;
-        let parked_at = (aside == Aside::Parked).then_some(self.position.seq);
+        let parked_at = (wait_mode == WaitMode::Parked).then_some(self.position.seq);
         let verdict = Verdict { reason, cycle: self.position.cycle, parked_at };
-        if aside == Aside::Parked {
+        if wait_mode == WaitMode::Parked {
             for twin in self.refused_twins(class) {
                 self.with_classes(queue, |classes, queue| classes.set_verdict(twin, verdict, queue));
             }
@@ -158,14 +159,14 @@ impl State {
             if self.queues[queue].is_strict() {
                 self.queues.set_sticky(queue, None);
             }
-            self.unsettled.stirred.push(queue);
+            self.unsettled.changed_queues.push(queue);
         }
-        let becomes_sticky = aside == Aside::Sticky && self.queues[queue].sticky != Some(id);
+        let becomes_sticky = wait_mode == WaitMode::Sticky && self.queues[queue].sticky != Some(id);
         if becomes_sticky {
             self.queues.set_sticky(queue, Some(id));
         }
-        if becomes_sticky || aside == Aside::Parked {
-            self.unsettled.stirred.push(queue);
+        if becomes_sticky || wait_mode == WaitMode::Parked {
+            self.unsettled.changed_queues.push(queue);
         }
     }
 
@@ -178,7 +179,7 @@ impl State {
         }
         let is_twin = |&other: &ClassId| {
             let other = &self.classes[other];
-            other.alone().is_some_and(|why| why != Alone::Growing)
+            other.alone().is_some_and(|why| why != OwnClass::Growing)
                 && (other.key.priority, other.key.fingerprint) == (class.key.priority, class.key.fingerprint)
         };
         queue.lanes.values().flat_map(|lane| lane.places()).map(|place| place.class).filter(is_twin).collect()
@@ -190,7 +191,7 @@ impl State {
         let (cycle, at) = (self.position.cycle, self.position.seq);
         let scan = (!positions.is_empty()).then(|| Scan { positions: positions.to_vec(), cycle, at, outdated: false });
         self.set_scan(id, queue, scan);
-        Some(self.queues[queue].seat?.tree)
+        Some(self.queues[queue].in_tree?.tree)
     }
 
     fn sample_usage(&mut self) {
@@ -200,7 +201,7 @@ impl State {
             if !self.orders_by_usage(id) {
                 continue;
             }
-            self.unsettled.stirred.push(id);
+            self.unsettled.changed_queues.push(id);
             for entry in queue.holders.iter().map(|holder| &self.workloads[holder.id]) {
                 let amounts = present.entry(entry.local_queue()).or_default();
                 for &(slot, amount) in entry.links.held.iter().flat_map(|held| &held.charges) {

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use crate::gang::{self, Assembly};
+use crate::gangs::{self, Assembly, Previous};
 use crate::model::{Key, Kind, Object, Origin, Outcome, Seq};
 use crate::state::State;
 
 impl State {
     pub(super) fn member_changed(&mut self, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
-        if let Some((gang, pod)) = old.and_then(|pod| Some((gang::of(pod)?, pod))) {
+        if let Some((gang, pod)) = old.and_then(|pod| Some((gangs::of(pod)?, pod))) {
             if self.gangs.get_mut(&gang).is_some_and(|pods| pods.remove(&pod.key.name).is_some() && pods.is_empty()) {
                 self.gangs.remove(&gang);
             }
             self.touch_gang(gang);
         }
-        if let Some((gang, pod)) = new.and_then(|pod| Some((gang::of(pod)?, pod))) {
+        if let Some((gang, pod)) = new.and_then(|pod| Some((gangs::of(pod)?, pod))) {
             self.gangs.entry(gang.clone()).or_default().insert(pod.key.name.clone(), pod.clone());
             self.touch_gang(gang);
         }
@@ -40,7 +40,8 @@ impl State {
         }
         let pods: Vec<&Object> = self.gang(key).map(|pod| &**pod).collect();
         let group = self.catalog.get(Kind::PodGroup, key).map(|group| &**group);
-        let Some(Assembly { workload, succeeded }) = gang::assemble(key, group, &pods, entry) else {
+        let was = entry.map(|entry| Previous { spec: &entry.workload.spec, holds_quota: entry.admission().is_some() });
+        let Some(Assembly { workload, succeeded }) = gangs::assemble(key, group, &pods, was) else {
             return self.delete_workload(key);
         };
         if entry.is_none_or(|entry| *entry.workload != workload) {

@@ -4,29 +4,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::decide::next_upkeep;
-use crate::model::{
-    Assignment, CheckState, ClusterQueue, Name, Origin, Placing, QueueRef, Readiness, Seq, StopPolicy, Verdict,
-    Workload,
-};
-use crate::shape::{self, Shape};
+use crate::demand;
+use crate::model::{Assignment, CheckState, Origin, Placing, Readiness, Verdict, Workload};
 use crate::state::{
-    Alone, Class, ClassKey, Classes, Entry, Held, Links, Phase, Queue, QueueId, Sidelined, State, WorkloadId,
+    Claim, Class, ClassKey, Classes, Entry, Held, Links, NotQueued, OwnClass, Phase, Queue, QueueId, State, WorkloadId,
 };
-use crate::wants::Fitting;
-
-/// A preemptor's hold on freed room, while it is detached.
-#[derive(Clone)]
-pub(super) struct Claim {
-    id: WorkloadId,
-    submitted: Seq,
-    queue: QueueId,
-    sticky: bool,
-}
 
 impl State {
     pub(super) fn detach(&mut self, id: WorkloadId) {
-        let Links { attached, held, class, sidelined, due } = std::mem::take(self.workloads.links_mut(id));
+        let Links { attached, held, class, not_queued, due } = std::mem::take(self.workloads.links_mut(id));
         if !attached {
             return;
         }
@@ -35,8 +21,8 @@ impl State {
         if let Some(due) = due {
             self.due.remove(&(due, submitted, id));
         }
-        if sidelined.is_some() {
-            self.sidelined.remove(&id);
+        if not_queued.is_some() {
+            self.not_queued.remove(&id);
         }
         if let Some(held) = held {
             self.charge(id, &held, false);
@@ -45,7 +31,7 @@ impl State {
             let (queue, rank) = (self.classes[class].key.queue, self.workloads[id].rank(id));
             self.with_classes(queue, |classes, queue| classes.leave(class, &rank, queue));
             self.queues[queue].waiting -= 1;
-            self.unsettled.stirred.push(queue);
+            self.unsettled.changed_queues.push(queue);
             let sticky = self.queues[queue].sticky == Some(id);
             if sticky {
                 self.queues.set_sticky(queue, None);
@@ -88,21 +74,22 @@ impl State {
             Ok(Some(queue)) => links.class = Some(self.enqueue(id, queue)),
             Ok(None) => {}
             Err(why) => {
-                links.sidelined = Some(Box::new(why));
-                self.sidelined.insert(id);
+                links.not_queued = Some(Box::new(why));
+                self.not_queued.insert(id);
             }
         }
         let entry = &self.workloads[id];
-        links.due = next_upkeep(self, entry).map(|(time, _)| time);
+        links.due = self.next_upkeep(entry).map(|(time, _)| time);
         self.due.extend(links.due.map(|due| (due, entry.status.submitted, id)));
         *self.workloads.links_mut(id) = links;
     }
 
-    pub(crate) fn set_verdict(&mut self, id: WorkloadId, verdict: Verdict) {
+    pub(super) fn set_verdict(&mut self, id: WorkloadId, verdict: Verdict) {
         if let Some(class) = self.workloads[id].links.class {
-            if let Some(seat) = self.queues[self.classes[class].key.queue].seat.filter(|_| verdict.parked_at.is_some())
+            if let Some(in_tree) =
+                self.queues[self.classes[class].key.queue].in_tree.filter(|_| verdict.parked_at.is_some())
             {
-                self.forest.note_parking(seat);
+                self.cohort_trees.note_parking(in_tree);
             }
             self.with_classes(self.classes[class].key.queue, |classes, queue| {
                 classes.set_verdict(class, verdict, queue)
@@ -110,12 +97,12 @@ impl State {
         }
     }
 
-    pub(super) fn resolve_priority(&mut self, id: WorkloadId) -> Result<(), Sidelined> {
+    pub(super) fn resolve_priority(&mut self, id: WorkloadId) -> Result<(), NotQueued> {
         let entry = &self.workloads[id];
         let terms = &entry.workload.spec.terms;
         let priority = match (terms.priority, &terms.priority_class) {
             (None, Some(class)) => {
-                self.catalog.priority(class).ok_or_else(|| Sidelined::MissingPriorityClass(class.clone()))?
+                self.catalog.priority(class).ok_or_else(|| NotQueued::MissingPriorityClass(class.clone()))?
             }
             (stated, _) => stated.unwrap_or(0),
         };
@@ -141,7 +128,7 @@ impl State {
                 held.charges.push((slot, super::resize::share_of(charge.amount, pods, assignment.count)));
             }
         }
-        self.unsettled.replant |= self.queues[queue].slots.len() > known_slots;
+        self.unsettled.rebuild_trees |= self.queues[queue].slots.len() > known_slots;
         if self.orders_by_usage(queue) {
             self.recent_usage.track(entry.local_queue(), self.position.time, &mut self.hasher);
         }
@@ -158,7 +145,7 @@ impl State {
         for check in self.queues[queue]
             .spec
             .iter()
-            .flat_map(|spec| required_checks(spec, |flavor| reservation.admission.uses(flavor)))
+            .flat_map(|spec| spec.required_checks(|flavor| reservation.admission.uses(flavor)))
         {
             status.checks.entry(check);
         }
@@ -172,12 +159,15 @@ impl State {
         let entry = &self.workloads[id];
         let (Some(holder), Some(reservation)) = (entry.holder(id), &entry.status.reservation) else { return };
         let queue = &mut self.queues[held.queue];
-        if let Some(seat) = queue.seat {
-            let tree = self.forest.tree_mut(seat.tree);
-            let cells = tree.members[seat.member].cells.len();
-            // A slot that the tree lacks is new, and is charged when the forest is built again.
+        if let Some(in_tree) = queue.in_tree {
+            let tree = self.cohort_trees.tree_mut(in_tree.tree);
+            let cells = tree.members[in_tree.member].cells.len();
+            // A slot that the tree lacks is new, and is charged when the cohort trees is built again.
             for &(slot, amount) in held.charges.iter().filter(|&&(slot, _)| (slot as usize) < cells) {
-                tree.charge(seat.first_cell + slot as usize, if taking { amount.into() } else { -i128::from(amount) });
+                tree.charge(
+                    in_tree.first_cell + slot as usize,
+                    if taking { amount.into() } else { -i128::from(amount) },
+                );
             }
         }
         let phase = entry.status.phase();
@@ -191,16 +181,16 @@ impl State {
                 self.awaiting_nodes.insert((entry.status.submitted, id));
             }
         } else {
-            queue.let_go(&holder, held);
+            queue.release(&holder, held);
             entry.placements().for_each(|placement| self.fleet.release(placement));
             self.unready -= unready;
             self.unsettled.fewer_unready |= unready > 0;
             self.awaiting_nodes.remove(&(entry.status.submitted, id));
         }
         if reservation.admission.pod_sets.iter().any(|held| held.placement != Placing::None) {
-            self.forest.rouse_placing();
+            self.cohort_trees.mark_placing_trees();
         }
-        self.unsettled.stirred.push(held.queue);
+        self.unsettled.changed_queues.push(held.queue);
     }
 
     /// `None` if it wants nothing more than it has.
@@ -208,16 +198,16 @@ impl State {
         &self,
         entry: &Entry,
         held: Option<&Held>,
-        missing_priority: Option<Sidelined>,
-    ) -> Result<Option<QueueId>, Sidelined> {
+        missing_priority: Option<NotQueued>,
+    ) -> Result<Option<QueueId>, NotQueued> {
         let Workload { origin, spec, .. } = &*entry.workload;
-        let grows = |admission| spec.pod_sets.iter().any(|pod_set| shape::lacking(pod_set, admission) > 0);
+        let grows = |admission| spec.pod_sets.iter().any(|pod_set| demand::lacking(pod_set, admission) > 0);
         let phase = entry.status.phase();
         if phase != Phase::Pending && !(phase == Phase::Admitted && entry.admission().is_some_and(grows)) {
             return Ok(None);
         }
         if let Origin::Pods { gap: Some(gap) } = origin {
-            return Err(Sidelined::IncompleteGang((**gap).clone()));
+            return Err(NotQueued::IncompleteGang((**gap).clone()));
         }
         let queue = match held {
             Some(held) => self.live_queue(&self.queues[held.queue].name)?,
@@ -228,55 +218,20 @@ impl State {
             .find_map(|pod_set| {
                 pod_set.template.runtime_class.as_ref().filter(|class| self.catalog.overhead(class).is_none())
             })
-            .map(|class| Sidelined::MissingRuntimeClass(class.clone()));
-        let backing_off = entry.status.not_before.map(Sidelined::BackingOff);
+            .map(|class| NotQueued::MissingRuntimeClass(class.clone()));
+        let backing_off = entry.status.not_before.map(NotQueued::BackingOff);
         missing_priority.or(missing_runtime).or(backing_off).map_or(Ok(Some(queue)), Err)
-    }
-
-    pub(crate) fn route(&self, entry: &Entry) -> Result<QueueId, Sidelined> {
-        let target = &entry.workload.spec.terms.queue;
-        let missing = || Sidelined::MissingQueue(target.clone());
-        match target {
-            QueueRef::Volcano(name) => {
-                self.live_queue(name).ok().filter(|&queue| self.queues[queue].is_volcano).ok_or_else(missing)
-            }
-            QueueRef::Local(name) => {
-                let local = self.catalog.local_queue(&entry.local_queue()).ok_or_else(missing)?;
-                if local.stop != StopPolicy::None {
-                    return Err(Sidelined::LocalQueueStopped(name.clone()));
-                }
-                self.live_queue(&local.cluster_queue)
-            }
-        }
-    }
-
-    fn live_queue(&self, name: &Name) -> Result<QueueId, Sidelined> {
-        let queue = self.queues.find(name).filter(|&queue| self.queues[queue].live_spec().is_some());
-        queue.ok_or_else(|| Sidelined::MissingClusterQueue(name.clone()))
-    }
-
-    pub(crate) fn orders_by_usage(&self, queue: QueueId) -> bool {
-        self.queues[queue].spec.as_ref().is_some_and(|spec| spec.usage_based)
-            && self.catalog.configuration().usage_sharing.is_some()
-    }
-
-    pub(crate) fn selects_namespace(&self, queue: &Queue, namespace: &Name) -> bool {
-        let selector = queue.spec.as_ref().and_then(|spec| spec.namespaces.as_ref());
-        selector.is_some_and(|selector| {
-            (selector.labels.is_empty() && selector.expressions.is_empty())
-                || selector.matches(&self.catalog.namespace_labels(namespace))
-        })
     }
 
     fn enqueue(&mut self, id: WorkloadId, queue: QueueId) -> crate::state::ClassId {
         let entry = &self.workloads[id];
-        let shape = Shape::wanted_by(entry, &self.catalog, &mut self.hasher);
+        let shape = entry.wanted_shape(&self.catalog, &mut self.hasher);
         let alone = if entry.admission().is_some() {
-            Some(Alone::Growing)
+            Some(OwnClass::Growing)
         } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {
-            Some(Alone::NamespaceNotSelected)
+            Some(OwnClass::NamespaceNotSelected)
         } else {
-            shape.violation.as_ref().map(|_| Alone::InvalidRequests)
+            shape.violation.as_ref().map(|_| OwnClass::InvalidRequests)
         };
         let key = ClassKey {
             queue,
@@ -290,24 +245,14 @@ impl State {
             self.queues[queue].scanning.push(id);
         }
         self.queues[queue].waiting += 1;
-        self.unsettled.stirred.push(queue);
+        self.unsettled.changed_queues.push(queue);
         if let Some(class) = self.classes.find(&key) {
             self.classes.join(class, first, &mut self.queues[queue]);
             return class;
         }
-        let parts = self.fitting(&shape, queue, entry).parts();
+        let parts = self.flavor_matcher(&shape, queue, entry).parts();
         let class = Class { key, shape, parts, first, rest: BTreeSet::new(), verdict: None };
         self.with_classes(queue, |classes, queue| classes.found(class, queue))
-    }
-
-    pub(crate) fn fitting<'a>(&'a self, shape: &'a Shape, queue: QueueId, entry: &'a Entry) -> Fitting<'a> {
-        Fitting {
-            shape,
-            queue: &self.queues[queue],
-            held: entry.admission(),
-            catalog: &self.catalog,
-            fleet: &self.fleet,
-        }
     }
 
     /// Changes a queue's classes and keeps its tree's count of them.
@@ -315,17 +260,11 @@ impl State {
         let queue = &mut self.queues[id];
         let before = queue.classes;
         let result = change(&mut self.classes, queue);
-        if let Some(seat) = queue.seat {
-            self.forest.count_classes(seat, before, queue.classes);
+        if let Some(in_tree) = queue.in_tree {
+            self.cohort_trees.count_classes(in_tree, before, queue.classes);
         }
         result
     }
-}
-
-/// The checks of a queue that apply when the flavors that pass `uses` are used.
-pub(crate) fn required_checks(queue: &ClusterQueue, uses: impl Fn(&Name) -> bool) -> impl Iterator<Item = &Name> {
-    let applying = queue.checks.iter().filter(move |rule| rule.flavors.is_empty() || rule.flavors.iter().any(&uses));
-    applying.map(|rule| &rule.check)
 }
 
 /// Pods that are done give their quota back.

@@ -11,12 +11,11 @@ mod nodes;
 mod objects;
 mod queues;
 mod resize;
+mod restore;
 mod settle;
 mod workloads;
 
 pub(crate) use adopt::is_adopted;
-pub(crate) use links::required_checks;
-pub(crate) use settle::Unsettled;
 
 use crate::model::{Body, Finished, Input, Kind, Record, Signal};
 use crate::state::State;

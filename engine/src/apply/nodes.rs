@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::effective::EffectivePod;
 use crate::model::{
     Amounts, Key, Kind, Name, NameMap, Node, Object, PodPhase, PodPurpose, Spec, Taint, TaintEffect, Timestamp,
     Toleration,
@@ -16,7 +15,7 @@ impl State {
         let (old, new) = (old.and_then(node_of), new.and_then(node_of));
         self.unsettled.volcano |= self.volcano.count_node(old, new);
         self.unsettled.wake_placing |= new.is_some_and(|node| node.ready && !node.cordoned);
-        self.forest.rouse_placing();
+        self.cohort_trees.mark_placing_trees();
         if old.is_some_and(|old| {
             new.is_none_or(|new| old.ready != new.ready || !evicting_taints(old).eq(evicting_taints(new)))
         }) {
@@ -31,7 +30,7 @@ impl State {
         }
         if let Some((node, amounts)) = new.and_then(outside_usage) {
             self.fleet.add_outside(node, &amounts);
-            self.forest.rouse_placing();
+            self.cohort_trees.mark_placing_trees();
         }
     }
 
@@ -100,7 +99,7 @@ fn outside_usage(object: &Arc<Object>) -> Option<(&Name, Amounts)> {
         Spec::NodeUsage(amounts) => Some((&object.key.name, amounts.clone())),
         Spec::Pod(pod) if pod.phase == PodPhase::Live => {
             let PodPurpose::Outside { node } = &pod.purpose else { return None };
-            Some((node, EffectivePod::new(&pod.template, &pod.template.overhead, &[]).on_node()?))
+            Some((node, pod.template.on_node()?))
         }
         _ => None,
     }

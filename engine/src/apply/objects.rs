@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::digest::Sort;
+use crate::model::digest::Sort;
 use crate::model::{Key, Kind, Object, PriorityRef, Spec};
 use crate::state::{Entry, State};
 
 impl State {
     /// `None` deletes it.
-    pub(crate) fn set_object(&mut self, kind: Kind, key: &Key, new: Option<Arc<Object>>) {
+    pub(super) fn set_object(&mut self, kind: Kind, key: &Key, new: Option<Arc<Object>>) {
         let old = self.store_object(kind, key, new.clone());
         let (old, new) = (old.as_ref(), new.as_ref());
         match kind {
@@ -53,11 +53,11 @@ impl State {
                     _ => None,
                 });
                 self.unsettled.wake_cohorts.extend(parents.chain([key.name.clone()]));
-                self.unsettled.replant = true;
+                self.unsettled.rebuild_trees = true;
             }
             Kind::ClusterQueue => {
                 self.unsettled.specs.insert(key.name.clone());
-                self.unsettled.volcano |= key.name == crate::volcano::DEFAULT_QUEUE;
+                self.unsettled.volcano |= key.name == crate::gangs::volcano::DEFAULT_QUEUE;
             }
             Kind::VolcanoQueue | Kind::VolcanoActions => self.unsettled.volcano = true,
         }

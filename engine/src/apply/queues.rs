@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 
+use crate::gangs::volcano;
 use crate::model::{ClusterQueue, Key, Kind, Name, ResourceGroup, StopPolicy};
 use crate::state::{ClassId, Inactivity, Phase, Queue, QueueId, State, WorkloadId, spec};
-use crate::volcano;
 
 impl State {
-    pub(crate) fn restore_terminating(&mut self, name: &Name, spec: Arc<ClusterQueue>) {
+    pub(super) fn restore_terminating(&mut self, name: &Name, spec: Arc<ClusterQueue>) {
         let id = self.queues.find_or_add(name);
         self.queues[id].set_spec(Some(spec));
         self.set_terminating(id, true);
@@ -19,14 +19,14 @@ impl State {
     pub(super) fn derive_volcano(&mut self) {
         let had_topology = self.volcano.flavor().cloned();
         let was_proportional = self.volcano.is_proportional();
-        let changed = self.volcano.derive(&self.catalog);
+        let changed = self.volcano.derive(self.catalog.volcano_objects());
         self.unsettled.wake_all |= was_proportional != self.volcano.is_proportional();
         let flavor = self.volcano.flavor();
         if flavor != had_topology.as_ref() {
             self.fleet.update(Kind::ResourceFlavor, &Name::new_static(volcano::FLAVOR), flavor);
             self.unsettled.references = true;
         }
-        self.unsettled.replant |= !changed.cohorts.is_empty();
+        self.unsettled.rebuild_trees |= !changed.cohorts.is_empty();
         self.unsettled.wake_cohorts.extend(changed.cohorts);
         self.unsettled.specs.extend(changed.queues);
     }
@@ -57,7 +57,7 @@ impl State {
             self.unsettled.wake_all = true;
         }
         self.refit(&to_refit);
-        self.unsettled.replant = true;
+        self.unsettled.rebuild_trees = true;
     }
 
     pub(super) fn drop_drained_queues(&mut self) {
@@ -68,7 +68,7 @@ impl State {
             self.queues[id].set_spec(None);
             self.set_terminating(id, false);
             self.review(id);
-            self.unsettled.replant = true;
+            self.unsettled.rebuild_trees = true;
         }
     }
 
@@ -110,7 +110,7 @@ impl State {
             let Some(admission) = entry.admission().filter(|_| entry.status.phase() == Phase::QuotaReserved) else {
                 continue;
             };
-            let required: Vec<Name> = super::required_checks(new, |flavor| admission.uses(flavor)).cloned().collect();
+            let required: Vec<Name> = new.required_checks(|flavor| admission.uses(flavor)).cloned().collect();
             self.detach(holder);
             self.workloads
                 .status_mut(holder)
@@ -126,7 +126,7 @@ impl State {
         let classes = self.classes.all().filter(|class| queues.contains(&class.key.queue));
         let waiting = classes.flat_map(|class| class.members()).map(|rank| rank.id);
         let holding = queues.iter().flat_map(|&queue| &self.queues[queue].holders).map(|holder| holder.id);
-        let ids: Vec<WorkloadId> = waiting.chain(holding).chain(self.sidelined.iter().copied()).collect();
+        let ids: Vec<WorkloadId> = waiting.chain(holding).chain(self.not_queued.iter().copied()).collect();
         ids.into_iter().for_each(|id| self.detach(id));
     }
 
@@ -172,7 +172,7 @@ impl State {
         let classes: Vec<ClassId> = classes.filter_map(|class| self.workloads[class.first.id].links.class).collect();
         for id in classes {
             let class = &self.classes[id];
-            let parts = self.fitting(&class.shape, class.key.queue, &self.workloads[class.first.id]).parts();
+            let parts = self.flavor_matcher(&class.shape, class.key.queue, &self.workloads[class.first.id]).parts();
             self.classes.set_parts(id, parts);
         }
         queues.iter().for_each(|&id| self.classes.refresh_floors(&mut self.queues[id]));

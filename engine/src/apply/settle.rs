@@ -1,42 +1,9 @@
 //! Brings the indexes up to date at the end of a request or a cycle, and wakes whoever it could help.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use super::links::Claim;
-use crate::model::{Finished, Key, Name, Seq};
 use crate::quota;
-use crate::state::{QueueId, State, WorkloadId, specs};
-
-/// What the records since the last settling left to do.
-#[derive(Clone, Default)]
-pub(crate) struct Unsettled {
-    pub(super) from_outside: bool,
-    pub(super) finished: Vec<Finished>,
-    pub(super) detached: Vec<WorkloadId>,
-    pub(super) claims: Vec<Claim>,
-    /// Each with the first record that touched it.
-    pub(crate) gangs: BTreeMap<Key, Seq>,
-    /// ClusterQueues whose spec may have changed.
-    pub(super) specs: BTreeSet<Name>,
-    /// Known nodes that may have failed or recovered.
-    pub(super) nodes: BTreeSet<Name>,
-    pub(super) volcano: bool,
-    /// A flavor, topology or check changed, which may concern any queue.
-    pub(super) references: bool,
-    pub(super) replant: bool,
-
-    /// Queues that admitted, evicted or released.
-    pub(super) moved: Vec<QueueId>,
-    /// Queues that a cycle should look at again.
-    pub(super) stirred: Vec<QueueId>,
-    /// Those whose trees unpark every class.
-    pub(super) wake_queues: Vec<QueueId>,
-    pub(super) wake_cohorts: BTreeSet<Name>,
-    pub(super) wake_placing: bool,
-    pub(super) wake_all: bool,
-    pub(super) fewer_unready: bool,
-}
+use crate::state::{State, specs};
 
 impl State {
     /// Makes a state that stopped inside a request fit to read. [`State::apply`] does this after each whole one.
@@ -55,13 +22,13 @@ impl State {
         self.unsettled.detached = detached;
         self.renew_claims();
         self.drop_drained_queues();
-        if take(&mut self.unsettled.replant) {
+        if take(&mut self.unsettled.rebuild_trees) {
             let cohorts = specs!(self.catalog, Cohort).chain(self.volcano.cohorts());
-            let trees = quota::build(&self.queues, cohorts);
-            self.forest.replant(trees, &mut self.queues);
+            let trees = quota::build(self.queues.quotas(), cohorts);
+            self.cohort_trees.rebuild(trees, &mut self.queues);
         }
         self.outdate_scans();
-        self.wake_and_stir();
+        self.wake_and_mark();
     }
 
     fn outdate_scans(&mut self) {
@@ -74,45 +41,45 @@ impl State {
         }
     }
 
-    fn wake_and_stir(&mut self) {
-        let trees = self.forest.trees();
+    fn wake_and_mark(&mut self) {
+        let trees = self.cohort_trees.all();
         let mut woken: Vec<usize> =
-            self.unsettled.wake_queues.drain(..).filter_map(|queue| Some(self.queues[queue].seat?.tree)).collect();
+            self.unsettled.wake_queues.drain(..).filter_map(|queue| Some(self.queues[queue].in_tree?.tree)).collect();
         let (all, cohorts) = (take(&mut self.unsettled.wake_all), take(&mut self.unsettled.wake_cohorts));
         if all || !cohorts.is_empty() {
             let has_cohort = |tree: usize| {
-                trees[tree].tree.members.iter().any(|member| member.queue.is_none() && cohorts.contains(&member.name))
+                trees[tree].quota.members.iter().any(|member| member.queue.is_none() && cohorts.contains(&member.name))
             };
             woken.extend((0..trees.len()).filter(|&tree| all || has_cohort(tree)));
         }
         woken.sort_unstable();
         woken.dedup();
         // More quota can give any queue of a crowded tree a head. Freed nodes alone cannot.
-        woken.iter().for_each(|&tree| self.forest.rouse_all(tree));
+        woken.iter().for_each(|&tree| self.cohort_trees.mark_tree(tree));
         if take(&mut self.unsettled.wake_placing) {
-            woken.extend(self.forest.placing());
+            woken.extend(self.cohort_trees.placing());
         }
         for tree in woken {
-            self.forest.wake(tree, self.position.seq);
+            self.cohort_trees.wake(tree, self.position.seq);
             self.end_sleep(tree);
         }
-        while let Some(queue) = self.unsettled.stirred.pop() {
-            if let Some(seat) = self.queues[queue].seat {
-                self.forest.rouse(seat);
-                self.end_sleep(seat.tree);
+        while let Some(queue) = self.unsettled.changed_queues.pop() {
+            if let Some(in_tree) = self.queues[queue].in_tree {
+                self.cohort_trees.mark_queue(in_tree);
+                self.end_sleep(in_tree.tree);
             }
         }
         self.unsettled.from_outside = false;
         // A head that was blocked by unready pods may be in any tree, also in one that has fallen asleep since.
         if take(&mut self.unsettled.fewer_unready) && self.unready == 0 && self.blocks_on_pods_ready() {
-            (0..self.forest.trees().len()).for_each(|tree| self.end_sleep(tree));
+            (0..self.cohort_trees.all().len()).for_each(|tree| self.end_sleep(tree));
         }
     }
 
     fn end_sleep(&mut self, tree: usize) {
         let outside = self.unsettled.from_outside;
-        if outside || !self.forest.trees()[tree].status.idle_scans.is_empty() {
-            let status = self.forest.status_mut(tree);
+        if outside || !self.cohort_trees.all()[tree].status.idle_scans.is_empty() {
+            let status = self.cohort_trees.status_mut(tree);
             status.idle_scans.clear();
             status.asleep = false;
             if outside {

@@ -28,22 +28,6 @@ impl State {
         self.unsettled.detached.push(id);
     }
 
-    /// [`State::finish_restoring_workloads`] must follow.
-    pub(crate) fn restore_workload(&mut self, workload: Arc<Workload>, status: Status) {
-        self.unsettled.volcano |= self.volcano.count_workload(None, Some(&workload));
-        self.unsettled.detached.push(self.workloads.insert_unordered(workload, status));
-    }
-
-    pub(crate) fn finish_restoring_workloads(&mut self) {
-        self.workloads.order_keys();
-        // Attaching one queue's workloads together keeps its lanes in the processor's cache.
-        let mut groups = foldhash::HashMap::default();
-        self.unsettled.detached.sort_by_cached_key(|&id| {
-            let (Workload { key, spec, .. }, next) = (&*self.workloads[id].workload, groups.len());
-            *groups.entry((&key.namespace, spec.terms.queue.name())).or_insert(next)
-        });
-    }
-
     pub(super) fn delete_workload(&mut self, key: &Key) {
         if let Some(id) = self.workloads.find(key) {
             self.remove_workload(id);
@@ -137,7 +121,7 @@ impl State {
         let queue = self.classes[self.workloads[preemptor].links.class?].key.queue;
         self.workloads.status_mut(preemptor).claim = true;
         self.queues.set_sticky(queue, Some(preemptor));
-        self.unsettled.stirred.push(queue);
+        self.unsettled.changed_queues.push(queue);
         Some(())
     }
 

@@ -2,28 +2,25 @@
 
 use smallvec::SmallVec;
 
-use super::account::Trial;
 use super::flavors::{Choice, FlavorSearch, Flavors, Start};
 use super::heads::Head;
 use super::partial;
-use super::victims::{self, Need, Victim};
-use super::workbench::{Placed, Workbench};
-use crate::apply::required_checks;
+use super::preemption::{self, Need, Victim};
+use super::recorder::Trial;
+use super::working_copy::{Placed, WorkingCopy};
+
 use crate::model::{Admission, Amount, Assignment, Charge, Name, Placement, Placing, WaitReason};
 use crate::placement::{Gang, Kept, Member, Refusal};
-use crate::state::State;
-use crate::wants;
-
-/// A workload that has started this many preemptions with no outside change to its tree starts no more.
-pub const PREEMPTION_LOOP_LIMIT: u32 = 16;
+use crate::rules::PREEMPTION_LOOP_LIMIT;
+use crate::state::{State, Want};
 
 /// Its checks make the nodes, so there is nothing to place on before they pass.
 const PROVISIONING_CONTROLLER: &str = "kueue.x-k8s.io/provisioning-request";
 
-pub(super) type Counts = SmallVec<[u32; 4]>;
+pub(crate) type Counts = SmallVec<[u32; 4]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Prospect {
+pub(crate) enum FitMode {
     Fit,
     /// It fits once its victims are gone.
     Preempting,
@@ -32,20 +29,20 @@ pub(super) enum Prospect {
     NoFit(WaitReason),
 }
 
-pub(super) struct Evaluation<'a> {
-    pub(super) prospect: Prospect,
-    pub(super) counts: Counts,
-    pub(super) flavors: Flavors,
-    pub(super) victims: Vec<Victim>,
+pub(crate) struct Evaluation<'a> {
+    pub(crate) mode: FitMode,
+    pub(crate) counts: Counts,
+    pub(crate) flavors: Flavors,
+    pub(crate) victims: Vec<Victim>,
     /// With the victims gone, or if it is short of them on empty nodes.
-    pub(super) placed: Vec<Placed<'a>>,
-    pub(super) trial: Option<Box<Trial>>,
+    pub(crate) placed: Vec<Placed<'a>>,
+    pub(crate) trial: Option<Box<Trial>>,
 }
 
 /// The PodSets that are placed now, as the placer takes them.
-pub(super) struct ToPlace<'a> {
-    pub(super) gang: Gang<'a>,
-    pub(super) pod_sets: Vec<usize>,
+pub(crate) struct ToPlace<'a> {
+    pub(crate) gang: Gang<'a>,
+    pub(crate) pod_sets: Vec<usize>,
 }
 
 /// Where a PodSet's nodes come from.
@@ -56,52 +53,52 @@ enum Nodes<'a> {
 }
 
 /// At full size, or failing that at the largest size that fits or has victims.
-pub(super) fn evaluate<'a>(bench: &mut Workbench<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
-    let full = at_size(bench, head, head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect(), start);
+pub(crate) fn evaluate<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
+    let full = at_size(working, head, head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect(), start);
     if full.succeeds() || !head.shape.is_elastic() {
         return full;
     }
-    let mut smallest = full.prospect;
+    let mut smallest = full.mode;
     let attempt = |counts| {
-        let evaluation = at_size(bench, head, counts, start);
-        smallest = evaluation.prospect;
+        let evaluation = at_size(working, head, counts, start);
+        smallest = evaluation.mode;
         Some(evaluation).filter(Evaluation::succeeds)
     };
     // It waits for whatever stops it at its smallest.
-    partial::largest(head.shape, attempt).unwrap_or_else(|| match (full.prospect, smallest) {
-        (Prospect::NoFit(_), Prospect::NoFit(reason) | Prospect::Short(reason)) => {
-            Evaluation { prospect: Prospect::NoFit(reason), ..full }
+    partial::largest(head.shape, attempt).unwrap_or_else(|| match (full.mode, smallest) {
+        (FitMode::NoFit(_), FitMode::NoFit(reason) | FitMode::Short(reason)) => {
+            Evaluation { mode: FitMode::NoFit(reason), ..full }
         }
         _ => full,
     })
 }
 
-pub(super) fn at_size<'a>(
-    bench: &mut Workbench<'_, 'a>,
+pub(crate) fn at_size<'a>(
+    working: &mut WorkingCopy<'_, 'a>,
     head: &Head<'a>,
     counts: Counts,
     start: Start,
 ) -> Evaluation<'a> {
-    let mut trial = bench.recording.then(Box::<Trial>::default);
-    let flavors = FlavorSearch { bench, head, counts: &counts, start, trial: trial.as_deref_mut() }.run();
+    let mut trial = working.recording.then(Box::<Trial>::default);
+    let flavors = FlavorSearch { working, head, counts: &counts, start, trial: trial.as_deref_mut() }.run();
     let mut evaluation =
-        Evaluation { prospect: Prospect::Fit, counts, flavors, victims: Vec::new(), placed: Vec::new(), trial };
-    evaluation.prospect = match evaluation.flavors.refusal {
-        Some(reason) => Prospect::NoFit(reason),
-        None => evaluation.find_room(bench, head),
+        Evaluation { mode: FitMode::Fit, counts, flavors, victims: Vec::new(), placed: Vec::new(), trial };
+    evaluation.mode = match evaluation.flavors.refusal {
+        Some(reason) => FitMode::NoFit(reason),
+        None => evaluation.find_room(working, head),
     };
     if let Some(trial) = &mut evaluation.trial {
         let names = head.shape.pod_sets.iter().map(|pod_set| pod_set.name.clone());
         trial.counts = names.zip(evaluation.counts.iter().copied()).collect();
         trial.borrow_level = evaluation.flavors.level;
-        let named = |victim: &Victim| (bench.state.workloads[victim.id].key().clone(), victim.cause);
+        let named = |victim: &Victim| (working.state.workloads[victim.id].key().clone(), victim.cause);
         trial.victims = evaluation.victims.iter().map(named).collect();
     }
     evaluation
 }
 
 /// `Err` if a PodSet has two flavors that would both place it, or must add to a placement whose topology is gone.
-pub(super) fn to_place<'a>(
+pub(crate) fn to_place<'a>(
     state: &'a State,
     head: &Head<'a>,
     counts: &[u32],
@@ -117,7 +114,7 @@ pub(super) fn to_place<'a>(
         let flavor = match (nodes_of(state, head, choices, index)?, held) {
             (Nodes::Of(flavor), _) => Some(flavor),
             (_, Some(held)) => {
-                super::placing_flavor(state, &head.queue.name, held).filter(|_| held.placement.placement().is_some())
+                state.placing_flavor(&head.queue.name, held).filter(|_| held.placement.placement().is_some())
             }
             (Nodes::Anywhere | Nodes::AfterChecks, None) => None,
         };
@@ -140,24 +137,17 @@ pub(super) fn to_place<'a>(
 }
 
 impl<'a> Evaluation<'a> {
-    pub(super) fn refused(reason: WaitReason, recording: bool) -> Self {
+    pub(crate) fn refused(reason: WaitReason, recording: bool) -> Self {
         let (counts, flavors, trial) = (Counts::new(), Flavors::default(), recording.then(Box::default));
-        Evaluation {
-            prospect: Prospect::NoFit(reason),
-            counts,
-            flavors,
-            victims: Vec::new(),
-            placed: Vec::new(),
-            trial,
-        }
+        Evaluation { mode: FitMode::NoFit(reason), counts, flavors, victims: Vec::new(), placed: Vec::new(), trial }
     }
 
-    pub(super) fn succeeds(&self) -> bool {
-        matches!(self.prospect, Prospect::Fit | Prospect::Preempting)
+    pub(crate) fn succeeds(&self) -> bool {
+        matches!(self.mode, FitMode::Fit | FitMode::Preempting)
     }
 
     /// For a running workload, what it has together with what it is given now.
-    pub(super) fn admission(&self, state: &State, head: &Head, mut placed: Vec<Placed>) -> Admission {
+    pub(crate) fn admission(&self, state: &State, head: &Head, mut placed: Vec<Placed>) -> Admission {
         let pod_sets = head.shape.pod_sets.iter().zip(&head.entry.workload.spec.pod_sets).enumerate();
         let assignments = pod_sets.map(|(index, (shape, asked))| {
             let mut assignment = held_by(head, &shape.name).cloned().unwrap_or_else(|| Assignment {
@@ -185,8 +175,7 @@ impl<'a> Evaluation<'a> {
     fn add_charges(&self, head: &Head, pod_set: usize, charges: &mut Vec<Charge>) {
         for choice in &self.flavors.choices {
             let group = &head.spec.groups[choice.group];
-            let is_own =
-                |want: &&wants::Want| (usize::from(want.member), usize::from(want.group)) == (pod_set, choice.group);
+            let is_own = |want: &&Want| (usize::from(want.member), usize::from(want.group)) == (pod_set, choice.group);
             for want in head.parts[choice.part].wants.iter().filter(is_own).filter(|want| !want.nominal) {
                 let resource = &group.resources[usize::from(want.resource)];
                 let amount = want.per_pod.saturating_mul(Amount::from(self.counts[pod_set]));
@@ -203,58 +192,58 @@ impl<'a> Evaluation<'a> {
         charges.sort_by(|a, b| a.resource.cmp(&b.resource));
     }
 
-    fn find_room(&mut self, bench: &mut Workbench<'_, 'a>, head: &Head<'a>) -> Prospect {
-        let Ok(to_place) = to_place(bench.state, head, &self.counts, &self.flavors.choices) else {
-            return Prospect::NoFit(WaitReason::NoMatchingFlavor);
+    fn find_room(&mut self, working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>) -> FitMode {
+        let Ok(to_place) = to_place(working.state, head, &self.counts, &self.flavors.choices) else {
+            return FitMode::NoFit(WaitReason::NoMatchingFlavor);
         };
         let mut lacks = WaitReason::InsufficientQuota;
         if let Some(to_place) = &to_place {
             if let Some(trial) = &mut self.trial {
-                trial.nodes = Some((to_place.names(head), bench.sketch.account(&to_place.gang)));
+                trial.nodes = Some((to_place.names(head), working.nodes.account(&to_place.gang)));
             }
             if self.flavors.short.is_empty() {
-                match bench.sketch.place(&to_place.gang) {
+                match working.nodes.place(&to_place.gang) {
                     Ok(placements) => {
                         self.placed = to_place.placed(placements);
-                        return Prospect::Fit;
+                        return FitMode::Fit;
                     }
                     Err(refusal) => lacks = self.unplaced(refusal),
                 }
             }
-            match bench.sketch.place_on_empty(&to_place.gang) {
+            match working.nodes.place_on_empty(&to_place.gang) {
                 Ok(placements) => self.placed = to_place.placed(placements),
-                Err(refusal) => return Prospect::NoFit(self.unplaced(refusal)),
+                Err(refusal) => return FitMode::NoFit(self.unplaced(refusal)),
             }
             self.mark_short(head, to_place);
         } else if self.flavors.short.is_empty() {
-            return Prospect::Fit;
+            return FitMode::Fit;
         }
-        self.find_victims(bench, head, to_place.as_ref()).unwrap_or(Prospect::Short(lacks))
+        self.find_victims(working, head, to_place.as_ref()).unwrap_or(FitMode::Short(lacks))
     }
 
     fn find_victims(
         &mut self,
-        bench: &mut Workbench<'_, 'a>,
+        working: &mut WorkingCopy<'_, 'a>,
         head: &Head<'a>,
         to_place: Option<&ToPlace<'a>>,
-    ) -> Option<Prospect> {
+    ) -> Option<FitMode> {
         let need = Need {
             amounts: &self.flavors.usage,
             short: &self.flavors.short,
             gang: to_place.map(|to_place| &to_place.gang),
         };
-        let place = |bench: &mut Workbench<'_, 'a>| match to_place {
-            Some(to_place) => bench.sketch.place(&to_place.gang).map(|placements| to_place.placed(placements)),
+        let place = |working: &mut WorkingCopy<'_, 'a>| match to_place {
+            Some(to_place) => working.nodes.place(&to_place.gang).map(|placements| to_place.placed(placements)),
             None => Ok(Vec::new()),
         };
         let spared = self.trial.as_mut().map(|trial| &mut trial.spared);
-        let (victims, placed) = victims::find(bench, head, &need, spared, place)?;
-        let starts_more = victims.iter().any(|victim| !bench.state.workloads[victim.id].is_evicting());
-        if starts_more && head.grove.preemptions_by(&head.entry.status) >= PREEMPTION_LOOP_LIMIT {
-            return Some(Prospect::NoFit(WaitReason::PreemptionLoop));
+        let (victims, placed) = preemption::find(working, head, &need, spared, place)?;
+        let starts_more = victims.iter().any(|victim| !working.state.workloads[victim.id].is_evicting());
+        if starts_more && head.cohort_tree.preemptions_by(&head.entry.status) >= PREEMPTION_LOOP_LIMIT {
+            return Some(FitMode::NoFit(WaitReason::PreemptionLoop));
         }
         (self.placed, self.victims) = (placed.ok()?, victims);
-        Some(Prospect::Preempting)
+        Some(FitMode::Preempting)
     }
 
     fn unplaced(&mut self, refusal: Refusal) -> WaitReason {
@@ -270,7 +259,7 @@ impl<'a> Evaluation<'a> {
     /// Whoever holds any quota that a placed PodSet uses may be in its way.
     fn mark_short(&mut self, head: &Head, to_place: &ToPlace) {
         for choice in &self.flavors.choices {
-            let placed = |want: &&wants::Want| {
+            let placed = |want: &&Want| {
                 usize::from(want.group) == choice.group && to_place.pod_sets.contains(&want.member.into())
             };
             for want in head.parts[choice.part].wants.iter().filter(placed) {
@@ -284,7 +273,7 @@ impl<'a> Evaluation<'a> {
 }
 
 impl<'a> ToPlace<'a> {
-    pub(super) fn names(&self, head: &Head) -> Vec<Name> {
+    pub(crate) fn names(&self, head: &Head) -> Vec<Name> {
         self.pod_sets.iter().map(|&index| head.shape.pod_sets[index].name.clone()).collect()
     }
 
@@ -315,6 +304,6 @@ fn nodes_of<'a>(state: &State, head: &Head<'a>, choices: &[Choice], pod_set: usi
     let provisions =
         |check: &Name| state.catalog.check(check).is_some_and(|check| check.controller == PROVISIONING_CONTROLLER);
     let delayed =
-        head.entry.admission().is_none() && required_checks(head.spec, |named| named == flavor).any(provisions);
+        head.entry.admission().is_none() && head.spec.required_checks(|named| named == flavor).any(provisions);
     Ok(if delayed { Nodes::AfterChecks } else { Nodes::Of(flavor) })
 }

@@ -2,39 +2,39 @@
 
 use smallvec::SmallVec;
 
-use super::account::{FlavorTrial, Grade, PassedOver, ResourceTrial, Trial};
 use super::heads::Head;
-use super::victims::{self, Need};
-use super::workbench::{Usage, Workbench};
+use super::preemption::{self, Need};
+use super::recorder::{FlavorTrial, Grade, PassedOver, ResourceTrial, Trial};
+use super::working_copy::{Usage, WorkingCopy};
 use crate::model::{Fungibility, PreemptionCause, ScanPosition, WaitReason};
 use crate::quota::CellId;
-use crate::wants::{self, Part, Want};
+use crate::state::{Part, Want, amounts};
 
 /// Where each search for a flavor starts.
 #[derive(Clone, Copy)]
-pub(super) enum Start<'s> {
+pub(crate) enum Start<'s> {
     Resume(&'s [ScanPosition]),
     /// Only these flavors are looked at.
     Keep(&'s [Choice]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Choice {
-    pub(super) part: usize,
-    pub(super) group: usize,
-    pub(super) flavor: usize,
+pub(crate) struct Choice {
+    pub(crate) part: usize,
+    pub(crate) group: usize,
+    pub(crate) flavor: usize,
 }
 
 /// The flavors of the PodSets, as far as they could be chosen.
 #[derive(Default)]
-pub(super) struct Flavors {
-    pub(super) refusal: Option<WaitReason>,
-    pub(super) choices: SmallVec<[Choice; 2]>,
-    pub(super) usage: Usage,
+pub(crate) struct Flavors {
+    pub(crate) refusal: Option<WaitReason>,
+    pub(crate) choices: SmallVec<[Choice; 2]>,
+    pub(crate) usage: Usage,
     /// The cells in which it needs victims.
-    pub(super) short: SmallVec<[CellId; 4]>,
-    pub(super) level: u32,
-    pub(super) scan: Vec<ScanPosition>,
+    pub(crate) short: SmallVec<[CellId; 4]>,
+    pub(crate) level: u32,
+    pub(crate) scan: Vec<ScanPosition>,
 }
 
 #[derive(Clone, Copy)]
@@ -58,16 +58,16 @@ struct Found {
     resume_at: Option<usize>,
 }
 
-pub(super) struct FlavorSearch<'s, 'w, 'a> {
-    pub(super) bench: &'s mut Workbench<'w, 'a>,
-    pub(super) head: &'s Head<'s>,
-    pub(super) counts: &'s [u32],
-    pub(super) start: Start<'s>,
-    pub(super) trial: Option<&'s mut Trial>,
+pub(crate) struct FlavorSearch<'s, 'w, 'a> {
+    pub(crate) working: &'s mut WorkingCopy<'w, 'a>,
+    pub(crate) head: &'s Head<'s>,
+    pub(crate) counts: &'s [u32],
+    pub(crate) start: Start<'s>,
+    pub(crate) trial: Option<&'s mut Trial>,
 }
 
 impl FlavorSearch<'_, '_, '_> {
-    pub(super) fn run(mut self) -> Flavors {
+    pub(crate) fn run(mut self) -> Flavors {
         let mut flavors = Flavors::default();
         for (index, part) in self.head.parts.iter().enumerate() {
             match self.choose_for(index, part, &flavors.usage) {
@@ -93,10 +93,13 @@ impl FlavorSearch<'_, '_, '_> {
     ) -> Result<SmallVec<[(usize, Found); 1]>, WaitReason> {
         let mut refusal = part.uncovered.then_some(WaitReason::ResourceNotCovered);
         if let Some(trial) = self.trial.as_deref_mut().filter(|_| part.uncovered) {
-            let fitting = self.bench.state.fitting(self.head.shape, self.head.queue_id, self.head.entry);
+            let flavor_matcher =
+                self.working.state.flavor_matcher(self.head.shape, self.head.queue_id, self.head.entry);
             for &member in &part.members {
                 let name = &self.head.shape.pod_sets[usize::from(member)].name;
-                trial.uncovered.extend(fitting.uncovered(member).map(|resource| (name.clone(), resource.clone())));
+                trial
+                    .uncovered
+                    .extend(flavor_matcher.uncovered(member).map(|resource| (name.clone(), resource.clone())));
             }
         }
         let mut found = SmallVec::new();
@@ -142,7 +145,7 @@ impl FlavorSearch<'_, '_, '_> {
     }
 
     fn requests<'r>(&'r self, wants: &'r [Want], flavor: usize, taken: &'r Usage) -> impl Iterator<Item = Graded> + 'r {
-        wants::amounts(wants, |member| self.counts[member]).map(move |(resource, amount)| {
+        amounts(wants, |member| self.counts[member]).map(move |(resource, amount)| {
             let cell = self.head.cell(wants[0].group.into(), flavor, resource);
             let earlier = taken.iter().find(|(other, _)| *other == cell).map_or(0, |&(_, earlier)| earlier);
             Graded { cell, resource, amount, needs: amount + earlier, grade: Grade::NoFit, level: 0 }
@@ -151,7 +154,7 @@ impl FlavorSearch<'_, '_, '_> {
 
     fn grade_flavor(&mut self, wants: &[Want], flavor: usize, taken: &Usage) -> Grades {
         let mut grades: Grades = self.requests(wants, flavor, taken).collect();
-        let ledger = &*self.bench.ledger;
+        let ledger = &*self.working.ledger;
         for graded in &mut grades {
             let cell = &ledger.tree.cells[graded.cell];
             let borrowing = ledger.borrowing(graded.cell, graded.needs);
@@ -178,15 +181,15 @@ impl FlavorSearch<'_, '_, '_> {
     fn seek_victims(&mut self, graded: &mut Graded) {
         let Graded { cell, needs, .. } = *graded;
         let need = Need { amounts: &[(cell, needs)], short: &[cell], gang: None };
-        let level_without = |bench: &mut Workbench| bench.ledger.borrowing(cell, needs).level;
-        if let Some((victims, level)) = victims::find(self.bench, self.head, &need, None, level_without) {
+        let level_without = |working: &mut WorkingCopy| working.ledger.borrowing(cell, needs).level;
+        if let Some((victims, level)) = preemption::find(self.working, self.head, &need, None, level_without) {
             let in_own_queue = victims.iter().any(|victim| victim.cause == PreemptionCause::InClusterQueue);
             (graded.grade, graded.level) = (if in_own_queue { Grade::Preempt } else { Grade::Reclaim }, level);
         }
     }
 
     fn why_no_flavor(&self, wants: &[Want], taken: &Usage) -> WaitReason {
-        let cells = &self.bench.ledger.tree.cells;
+        let cells = &self.working.ledger.tree.cells;
         let could_hold =
             |flavor| self.requests(wants, flavor, taken).all(|graded| graded.needs <= cells[graded.cell].ceiling);
         match wants[0].flavors {
@@ -200,11 +203,11 @@ impl FlavorSearch<'_, '_, '_> {
 
     fn note(&mut self, part: &Part, group: usize, flavor: usize, grades: &Grades) {
         let Some(trial) = self.trial.as_deref_mut() else { return };
-        let (head, ledger) = (self.head, &*self.bench.ledger);
+        let (head, ledger) = (self.head, &*self.working.ledger);
         let spec = &head.spec.groups[group];
         let name = &spec.flavors[flavor].flavor;
-        let fitting = self.bench.state.fitting(head.shape, head.queue_id, head.entry);
-        let mismatch = part.members.iter().find_map(|&member| fitting.mismatch(member, spec, name));
+        let flavor_matcher = self.working.state.flavor_matcher(head.shape, head.queue_id, head.entry);
+        let mismatch = part.members.iter().find_map(|&member| flavor_matcher.mismatch(member, spec, name));
         let resource = |graded: &Graded| {
             let (cell, borrowing) = (&ledger.tree.cells[graded.cell], ledger.borrowing(graded.cell, graded.needs));
             ResourceTrial {

@@ -3,77 +3,81 @@
 use ethnum::U256;
 use smallvec::SmallVec;
 
+use crate::demand::Shape;
 use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, Preemption, PreemptionPolicy};
 use crate::quota::{CellId, Ledger, UNLIMITED};
-use crate::shape::Shape;
-use crate::state::{Class, Entry, Grove, Lane, Queue, QueueId, Rank, Rest, Seat, State, WorkloadId};
-use crate::wants::{self, Part};
+use crate::state::{
+    Class, CohortTree, Entry, Idle, Lane, Part, Queue, QueueId, Rank, State, TreePosition, Want, WorkloadId, amounts,
+};
 
 /// In a crowded tree, how many classes of a queue are tried with preemption after each wake.
 const PREEMPTING_CLASSES: usize = 16;
 
 /// A workload to evaluate, with all that it is evaluated against.
 #[derive(Clone, Copy)]
-pub(super) struct Head<'a> {
-    pub(super) id: WorkloadId,
-    pub(super) entry: &'a Entry,
-    pub(super) shape: &'a Shape,
-    pub(super) parts: &'a [Part],
-    pub(super) queue_id: QueueId,
-    pub(super) queue: &'a Queue,
-    pub(super) spec: &'a ClusterQueue,
-    pub(super) seat: Seat,
-    pub(super) grove: &'a Grove,
-    pub(super) fair: bool,
+pub(crate) struct Head<'a> {
+    pub(crate) id: WorkloadId,
+    pub(crate) entry: &'a Entry,
+    pub(crate) shape: &'a Shape,
+    pub(crate) parts: &'a [Part],
+    pub(crate) queue_id: QueueId,
+    pub(crate) queue: &'a Queue,
+    pub(crate) spec: &'a ClusterQueue,
+    pub(crate) in_tree: TreePosition,
+    pub(crate) cohort_tree: &'a CohortTree,
+    pub(crate) fair: bool,
 }
 
 impl<'a> Head<'a> {
     /// `None` if the queue does not exist.
-    pub(super) fn new(
+    pub(crate) fn new(
         state: &'a State,
         id: WorkloadId,
         queue_id: QueueId,
         (shape, parts): (&'a Shape, &'a [Part]),
     ) -> Option<Self> {
         let queue = &state.queues[queue_id];
-        let (seat, spec) = (queue.seat?, queue.spec.as_deref()?);
-        let grove = &state.forest.trees()[seat.tree];
-        let fair = is_fair(state, grove);
-        Some(Head { id, entry: &state.workloads[id], shape, parts, queue_id, queue, spec, seat, grove, fair })
+        let (in_tree, spec) = (queue.in_tree?, queue.spec.as_deref()?);
+        let cohort_tree = &state.cohort_trees.all()[in_tree.tree];
+        let fair = is_fair(state, cohort_tree);
+        Some(Head { id, entry: &state.workloads[id], shape, parts, queue_id, queue, spec, in_tree, cohort_tree, fair })
     }
 
-    pub(super) fn cell(&self, group: usize, flavor: usize, resource: usize) -> CellId {
-        self.seat.first_cell + self.queue.layout[group][flavor][resource]
+    pub(crate) fn cell(&self, group: usize, flavor: usize, resource: usize) -> CellId {
+        self.in_tree.first_cell + self.queue.layout[group][flavor][resource]
     }
 
     /// Whether it may preempt for more than it is entitled to.
-    pub(super) fn may_preempt_to_borrow(&self) -> bool {
+    pub(crate) fn may_preempt_to_borrow(&self) -> bool {
         may_preempt_to_borrow(self.spec, self.fair)
     }
 }
 
 /// One for each active queue of these trees that has an unparked workload.
-pub(super) fn of<'a>(state: &'a State, trees: &[usize], rest: &mut Rest) -> Vec<Head<'a>> {
+pub(crate) fn of<'a>(state: &'a State, trees: &[usize], idle: &mut Idle) -> Vec<Head<'a>> {
     let mut heads = Vec::new();
-    for grove in trees.iter().map(|&tree| &state.forest.trees()[tree]).filter(|grove| !grove.status.asleep) {
-        for member in grove.roused() {
-            let Some(id) = grove.tree.members[member].queue else { continue };
-            match head_of(state, grove, id) {
+    for cohort_tree in
+        trees.iter().map(|&tree| &state.cohort_trees.all()[tree]).filter(|cohort_tree| !cohort_tree.status.asleep)
+    {
+        for member in cohort_tree.marked_members() {
+            let Some(id) = cohort_tree.quota.members[member].queue else { continue };
+            match head_of(state, cohort_tree, id) {
                 Some((workload, class)) => heads.extend(Head::new(state, workload, id, (&class.shape, &class.parts))),
-                None if grove.may_have_parked(member) && may_gain_a_head(grove, &state.queues[id]) => {}
-                None => rest.headless.extend(state.queues[id].seat),
+                None if cohort_tree.may_have_parked(member) && may_gain_a_head(cohort_tree, &state.queues[id]) => {}
+                None => idle.headless.extend(state.queues[id].in_tree),
             }
         }
     }
     heads
 }
 
-pub(super) fn is_fair(state: &State, grove: &Grove) -> bool {
-    !state.catalog.configuration().fair_strategies.is_empty() || (grove.is_volcano && state.volcano.is_proportional())
+pub(crate) fn is_fair(state: &State, cohort_tree: &CohortTree) -> bool {
+    !state.catalog.configuration().fair_strategies.is_empty()
+        || (cohort_tree.is_volcano && state.volcano.is_proportional())
 }
 
 /// What orders the lanes of a queue: the recent usage of their LocalQueues.
-pub(super) fn usage_score(state: &State, local_queue: &Key) -> U256 {
+pub(crate) fn usage_score(state: &State, local_queue: &Key) -> U256 {
     let Some(sharing) = &state.catalog.configuration().usage_sharing else { return U256::ZERO };
     state.recent_usage.score(
         local_queue,
@@ -82,19 +86,23 @@ pub(super) fn usage_score(state: &State, local_queue: &Key) -> U256 {
     )
 }
 
-pub(super) fn head_of<'a>(state: &'a State, grove: &'a Grove, id: QueueId) -> Option<(WorkloadId, &'a Class)> {
+pub(crate) fn head_of<'a>(
+    state: &'a State,
+    cohort_tree: &'a CohortTree,
+    id: QueueId,
+) -> Option<(WorkloadId, &'a Class)> {
     let queue = &state.queues[id];
     if queue.inactive.is_some() || queue.lanes.is_empty() {
         return None;
     }
-    let woken_at = grove.status.woken_at;
+    let woken_at = cohort_tree.status.woken_at;
     let sticky = queue.sticky.and_then(|id| Some((id, &state.classes[state.workloads[id].links.class?])));
     if let Some(sticky) = sticky.filter(|(_, class)| !class.is_parked(woken_at)) {
         return Some(sticky);
     }
     let first_of = |lane: &'a Lane| {
-        if grove.is_crowded() && !queue.is_strict() {
-            Prospects::new(state, grove, queue)?.first_in(lane)
+        if cohort_tree.is_crowded() && !queue.is_strict() {
+            QuotaBounds::new(state, cohort_tree, queue)?.first_in(lane)
         } else {
             lane.places().map(|place| &state.classes[place.class]).find(|class| !class.is_parked(woken_at))
         }
@@ -107,9 +115,9 @@ pub(super) fn head_of<'a>(state: &'a State, grove: &'a Grove, id: QueueId) -> Op
 }
 
 /// Another queue's admission can make parked classes hopeless, and so bring a later one among those that are tried.
-fn may_gain_a_head(grove: &Grove, queue: &Queue) -> bool {
+fn may_gain_a_head(cohort_tree: &CohortTree, queue: &Queue) -> bool {
     let preempts = queue.spec.as_ref().is_some_and(|spec| spec.preemption != Preemption::default());
-    grove.is_crowded() && preempts && queue.classes > PREEMPTING_CLASSES
+    cohort_tree.is_crowded() && preempts && queue.classes > PREEMPTING_CLASSES
 }
 
 fn may_preempt_to_borrow(spec: &ClusterQueue, fair: bool) -> bool {
@@ -118,9 +126,9 @@ fn may_preempt_to_borrow(spec: &ClusterQueue, fair: bool) -> bool {
 }
 
 /// Bounds on what a queue's workloads could be given, so that a crowded tree passes over the hopeless unlogged.
-struct Prospects<'a> {
+struct QuotaBounds<'a> {
     state: &'a State,
-    grove: &'a Grove,
+    cohort_tree: &'a CohortTree,
     queue: &'a Queue,
     spec: &'a ClusterQueue,
     first_cell: CellId,
@@ -130,10 +138,10 @@ struct Prospects<'a> {
     bounded_for: Option<(i32, bool)>,
 }
 
-impl<'a> Prospects<'a> {
-    fn new(state: &'a State, grove: &'a Grove, queue: &'a Queue) -> Option<Self> {
-        let (spec, first_cell) = (queue.spec.as_deref()?, queue.seat?.first_cell);
-        Some(Prospects { state, grove, queue, spec, first_cell, bounds: SmallVec::new(), bounded_for: None })
+impl<'a> QuotaBounds<'a> {
+    fn new(state: &'a State, cohort_tree: &'a CohortTree, queue: &'a Queue) -> Option<Self> {
+        let (spec, first_cell) = (queue.spec.as_deref()?, queue.in_tree?.first_cell);
+        Some(QuotaBounds { state, cohort_tree, queue, spec, first_cell, bounds: SmallVec::new(), bounded_for: None })
     }
 
     fn first_in(mut self, lane: &'a Lane) -> Option<&'a Class> {
@@ -152,7 +160,7 @@ impl<'a> Prospects<'a> {
                 if !self.could_admit(class) {
                     continue;
                 }
-                if !class.is_parked(self.grove.status.woken_at) {
+                if !class.is_parked(self.cohort_tree.status.woken_at) {
                     return Some(class);
                 }
                 tried += 1;
@@ -170,8 +178,8 @@ impl<'a> Prospects<'a> {
             true => self.queue.preemptible_usage(priority),
             false => SmallVec::from_elem(0, self.queue.slots.len()),
         };
-        let ledger = Ledger::over(&self.grove.tree);
-        let to_borrow = may_preempt_to_borrow(self.spec, is_fair(self.state, self.grove));
+        let ledger = Ledger::over(&self.cohort_tree.quota);
+        let to_borrow = may_preempt_to_borrow(self.spec, is_fair(self.state, self.cohort_tree));
         let reclaims = preempting && policy.reclaim != PreemptionPolicy::Never;
         let bound = |(slot, lower): (usize, i128)| {
             let id = self.first_cell + slot;
@@ -201,11 +209,11 @@ impl<'a> Prospects<'a> {
 
     fn could_admit(&self, class: &Class) -> bool {
         let least = |member: usize| class.shape.pod_sets[member].min_count;
-        let has_a_flavor = |group: &[wants::Want]| {
+        let has_a_flavor = |group: &[Want]| {
             let flavors = (0..u64::BITS).zip(&self.queue.layout[usize::from(group[0].group)]);
             let mut usable = flavors.filter(|(bit, _)| group[0].flavors >> bit & 1 == 1);
             usable.any(|(_, slots)| {
-                wants::amounts(group, least).all(|(resource, amount)| amount <= self.bounds[slots[resource]])
+                amounts(group, least).all(|(resource, amount)| amount <= self.bounds[slots[resource]])
             })
         };
         !class.is_hopeless() && class.parts.iter().all(|part| part.groups().all(has_a_flavor))

@@ -1,32 +1,26 @@
 //! One scheduling cycle, as a pure function of the state.
 
-mod account;
-mod diagnosis;
-mod evaluation;
-mod fair_victims;
-mod flavors;
-mod heads;
-mod order;
-mod partial;
+pub(crate) mod evaluation;
+pub(crate) mod flavors;
+pub(crate) mod heads;
+pub(crate) mod order;
+pub(crate) mod partial;
+mod preemption;
+pub(crate) mod recorder;
 mod round;
 mod upkeep;
-mod victims;
-mod workbench;
-
-pub use account::*;
-pub use diagnosis::{Diagnosis, NeverFits, PlacementTrial, Queued, RoomHolder};
-pub use evaluation::PREEMPTION_LOOP_LIMIT;
-pub(crate) use upkeep::{grace_deadline, next_upkeep, placing_flavor};
+pub(crate) mod working_copy;
 
 use crate::model::Effect;
-use crate::state::{Rest, State};
+use crate::state::{Idle, State};
+use recorder::HeadAccount;
 use round::Round;
 
 pub(crate) struct Decision {
     pub(crate) effects: Vec<Effect>,
-    pub(crate) rest: Rest,
+    pub(crate) idle: Idle,
     /// Empty unless it was asked for.
-    heads: Vec<HeadAccount>,
+    pub(crate) heads: Vec<HeadAccount>,
 }
 
 impl State {
@@ -35,29 +29,23 @@ impl State {
         self.decision(false).effects
     }
 
-    /// The same cycle, with an account of every head.
-    pub fn decide_with_account(&self) -> CycleAccount {
-        let Decision { effects, heads, .. } = self.decision(true);
-        CycleAccount { effects, heads }
-    }
-
     pub(crate) fn decision(&self, recording: bool) -> Decision {
-        let mut decision = Decision { effects: Vec::new(), rest: Rest::default(), heads: Vec::new() };
+        let mut decision = Decision { effects: Vec::new(), idle: Idle::default(), heads: Vec::new() };
         if self.settings.observe {
             return decision;
         }
         // What running workloads are owed takes a cycle of its own, so that heads see the room as it then is.
-        let trees = self.forest.restless();
+        let trees = self.cohort_trees.changed();
         decision.effects = upkeep::effects(self, &trees);
         if !decision.effects.is_empty() {
             return decision;
         }
 
         let mut round = Round::new(self, &trees, recording);
-        let heads = heads::of(self, &trees, &mut decision.rest);
-        let mut contenders: Vec<_> = heads.into_iter().map(|head| round.evaluate(head)).collect();
-        order::handle_all(&mut round, &mut contenders);
-        (decision.effects, decision.heads, decision.rest.trees) = round.close();
+        let heads = heads::of(self, &trees, &mut decision.idle);
+        let mut evaluated: Vec<_> = heads.into_iter().map(|head| round.evaluate(head)).collect();
+        order::handle_all(&mut round, &mut evaluated);
+        (decision.effects, decision.heads, decision.idle.trees) = round.close();
         decision
     }
 }

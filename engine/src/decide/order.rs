@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use super::account::{HeadOutcome, OrderRule};
-use super::round::{Contender, Round, Turn};
+use super::recorder::{HeadOutcome, OrderRule};
+use super::round::{Evaluated, Round, Turn};
 use crate::quota::{Ledger, MemberId, Share};
 use crate::state::Rank;
 
@@ -19,9 +19,9 @@ pub(super) struct Precedence {
 }
 
 impl Precedence {
-    pub(super) fn of(contender: &Contender) -> Precedence {
-        let head = &contender.head;
-        let level = if head.fair { 0 } else { contender.evaluation.flavors.level };
+    pub(super) fn of(entry: &Evaluated) -> Precedence {
+        let head = &entry.head;
+        let level = if head.fair { 0 } else { entry.evaluation.flavors.level };
         Precedence {
             no_claim: !head.entry.status.claim,
             level,
@@ -50,7 +50,7 @@ impl Precedence {
 }
 
 /// What puts one workload before another in their queue.
-pub(super) fn rule_between(first: &Rank, second: &Rank) -> OrderRule {
+pub(crate) fn rule_between(first: &Rank, second: &Rank) -> OrderRule {
     let of = |rank: &Rank| Precedence {
         no_claim: true,
         level: 0,
@@ -62,28 +62,28 @@ pub(super) fn rule_between(first: &Rank, second: &Rank) -> OrderRule {
 }
 
 /// Handles claimants, then the heads of trees without fair sharing, then each fair tree by its tournament.
-pub(super) fn handle_all<'a>(round: &mut Round<'a>, contenders: &mut [Contender<'a>]) {
-    let mut sorted: Vec<(Precedence, usize)> = contenders.iter().map(Precedence::of).zip(0..).collect();
+pub(super) fn handle_all<'a>(round: &mut Round<'a>, evaluated: &mut [Evaluated<'a>]) {
+    let mut sorted: Vec<(Precedence, usize)> = evaluated.iter().map(Precedence::of).zip(0..).collect();
     sorted.sort_unstable();
     let mut fair_trees: Vec<(usize, Vec<usize>)> = Vec::new();
     let mut place_of_tree = BTreeMap::new();
     for (position, (precedence, index)) in sorted.iter().enumerate() {
-        let head = contenders[*index].head;
+        let head = evaluated[*index].head;
         if head.fair && precedence.no_claim {
-            let place = *place_of_tree.entry(head.seat.tree).or_insert(fair_trees.len());
+            let place = *place_of_tree.entry(head.in_tree.tree).or_insert(fair_trees.len());
             if place == fair_trees.len() {
-                fair_trees.push((head.seat.tree, Vec::new()));
+                fair_trees.push((head.in_tree.tree, Vec::new()));
             }
             fair_trees[place].1.push(*index);
             continue;
         }
         let later = if round.is_recording() { &sorted[position + 1..] } else { &[] };
-        let next = later.iter().find(|(_, other)| contenders[*other].head.seat.tree == head.seat.tree);
+        let next = later.iter().find(|(_, other)| evaluated[*other].head.in_tree.tree == head.in_tree.tree);
         let turn = precedence.turn_before(next.map(|(next, _)| next), None);
-        round.handle(&mut contenders[*index], turn);
+        round.handle(&mut evaluated[*index], turn);
     }
     for (tree, entrants) in fair_trees {
-        Tournament::default().run(round, tree, &entrants, contenders);
+        Tournament::default().run(round, tree, &entrants, evaluated);
     }
 }
 
@@ -94,23 +94,23 @@ pub(super) fn handle_all<'a>(round: &mut Round<'a>, contenders: &mut [Contender<
 struct Tournament(BTreeMap<MemberId, BinaryHeap<Reverse<(Precedence, usize)>>>);
 
 impl Tournament {
-    fn run<'a>(mut self, round: &mut Round<'a>, tree: usize, entrants: &[usize], contenders: &mut [Contender<'a>]) {
-        let shape = &contenders[entrants[0]].head.grove.tree;
+    fn run<'a>(mut self, round: &mut Round<'a>, tree: usize, entrants: &[usize], evaluated: &mut [Evaluated<'a>]) {
+        let shape = &evaluated[entrants[0]].head.cohort_tree.quota;
         if shape.members.len() == 1 {
-            round.handle(&mut contenders[entrants[0]], Turn { share: None, ahead_of: None });
+            round.handle(&mut evaluated[entrants[0]], Turn { share: None, ahead_of: None });
             return;
         }
         for &index in entrants {
-            self.enter(round.ledger(tree), contenders[index].head.seat.member, index, contenders);
+            self.enter(round.ledger(tree), evaluated[index].head.in_tree.member, index, evaluated);
         }
         // Children come after their parents, so backwards every cohort has all its entries before it goes up.
         let mut below = usize::MAX;
         while let Some(&cohort) = self.0.range(..below).next_back().map(|(cohort, _)| cohort) {
-            self.promote(round.ledger(tree), cohort, contenders);
+            self.promote(round.ledger(tree), cohort, evaluated);
             below = cohort;
         }
         while let Some(index) = self.best_of(0) {
-            let queue = contenders[index].head.seat.member;
+            let queue = evaluated[index].head.in_tree.member;
             let mut turn = Turn { share: None, ahead_of: None };
             for cohort in shape.path(queue).skip(1) {
                 let Some(entries) = self.0.get_mut(&cohort) else { continue };
@@ -118,12 +118,12 @@ impl Tournament {
                 let here = won.turn_before(entries.peek().map(|Reverse((next, _))| next), Some(won.share));
                 turn = Turn { share: turn.share.or(here.share), ahead_of: here.ahead_of.or(turn.ahead_of) };
             }
-            let (outcome, head) = (round.handle(&mut contenders[index], turn), contenders[index].head);
+            let (outcome, head) = (round.handle(&mut evaluated[index], turn), evaluated[index].head);
             // Volcano compares shares again after each job, so this queue's next may deserve to go before the rest.
-            if outcome == HeadOutcome::Admitted && head.grove.is_volcano && head.queue.waiting > 1 {
+            if outcome == HeadOutcome::Admitted && head.cohort_tree.is_volcano && head.queue.waiting > 1 {
                 return;
             }
-            shape.path(queue).skip(1).for_each(|cohort| self.promote(round.ledger(tree), cohort, contenders));
+            shape.path(queue).skip(1).for_each(|cohort| self.promote(round.ledger(tree), cohort, evaluated));
         }
     }
 
@@ -131,22 +131,22 @@ impl Tournament {
         self.0.get(&cohort)?.peek().map(|Reverse((_, index))| *index)
     }
 
-    fn promote(&mut self, ledger: &mut Ledger, cohort: MemberId, contenders: &[Contender]) {
+    fn promote(&mut self, ledger: &mut Ledger, cohort: MemberId, evaluated: &[Evaluated]) {
         if let Some(index) = self.best_of(cohort) {
-            self.enter(ledger, cohort, index, contenders);
+            self.enter(ledger, cohort, index, evaluated);
         }
     }
 
-    /// Puts a contender forward on behalf of `child`, rated with its usage added for the moment.
-    fn enter(&mut self, ledger: &mut Ledger, child: MemberId, index: usize, contenders: &[Contender]) {
+    /// Puts a head forward on behalf of `child`, rated with its usage added for the moment.
+    fn enter(&mut self, ledger: &mut Ledger, child: MemberId, index: usize, evaluated: &[Evaluated]) {
         let tree = ledger.tree;
         let Some(parent) = tree.members[child].parent else { return };
-        let usage = &contenders[index].evaluation.flavors.usage;
+        let usage = &evaluated[index].evaluation.flavors.usage;
         let uses = |slot: usize| usage.iter().any(|&(cell, amount)| amount > 0 && tree.cells[cell].slot == slot);
         ledger.charge_all(usage, 1);
         let (over_quota, share) = (ledger.is_over_in(child, |cell| uses(cell.slot)), ledger.share(child));
         ledger.charge_all(usage, -1);
-        let rating = Precedence { over_quota, share, ..Precedence::of(&contenders[index]) };
+        let rating = Precedence { over_quota, share, ..Precedence::of(&evaluated[index]) };
         self.0.entry(parent).or_default().push(Reverse((rating, index)));
     }
 }

@@ -1,7 +1,7 @@
 //! Partial admission: the largest pod counts at which a workload can start.
 
 use super::evaluation::Counts;
-use crate::shape::{PodShape, Shape};
+use crate::demand::{PodShape, Shape};
 
 /// How removed pods are shared out among the elastic PodSets.
 #[derive(Clone, Copy)]
@@ -12,7 +12,7 @@ enum Sharing {
 }
 
 /// The result of `attempt` at the largest size that it accepts, found by bisecting on the pods removed.
-pub(super) fn largest<T>(shape: &Shape, mut attempt: impl FnMut(Counts) -> Option<T>) -> Option<T> {
+pub(crate) fn largest<T>(shape: &Shape, mut attempt: impl FnMut(Counts) -> Option<T>) -> Option<T> {
     let full: Counts = shape.pod_sets.iter().map(|pod_set| pod_set.count).collect();
     let slack: u64 = shape.pod_sets.iter().map(|pod_set| u64::from(removable(pod_set))).sum();
     let most = slack.min(total(&full).saturating_sub(shape.min_total));

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use super::account::{HeadAccount, HeadOutcome, OrderRule};
-use super::evaluation::{Evaluation, Prospect, evaluate};
+use super::evaluation::{Evaluation, FitMode, evaluate};
 use super::flavors::Start;
 use super::heads::Head;
-use super::upkeep::grace_deadline;
-use super::workbench::{Lift, Placed, Workbench, fits_nodes, occupy_nodes};
-use crate::apply::required_checks;
+use super::recorder::{HeadAccount, HeadOutcome, OrderRule};
+
+use super::working_copy::{Placed, Removal, WorkingCopy, fits_nodes, occupy_nodes};
+
 use crate::model::{
-    AfterEviction, Amendment, Aside, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, Verdict,
+    AfterEviction, Amendment, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, Verdict, WaitMode,
     WaitReason,
 };
-use crate::placement::Sketch;
+use crate::placement::WorkingNodes;
 use crate::quota::{Ledger, Share};
-use crate::state::{Alone, Phase, State, WorkloadId};
+use crate::state::{OwnClass, Phase, State, WorkloadId};
 
-pub(super) struct Contender<'a> {
+pub(super) struct Evaluated<'a> {
     pub(super) head: Head<'a>,
     pub(super) evaluation: Evaluation<'a>,
 }
@@ -34,9 +34,9 @@ pub(super) struct Round<'a> {
     /// In tree order.
     trees: Vec<TreeCopy<'a>>,
     /// Nodes are shared between trees.
-    sketch: Sketch<'a>,
+    nodes: WorkingNodes<'a>,
     /// The nodes with only this cycle's admissions added, kept up once there are victims.
-    granted_nodes: Sketch<'a>,
+    granted_nodes: WorkingNodes<'a>,
     grants: Vec<(WorkloadId, usize)>,
     /// The tree of each head that has reserved nodes which it is not given.
     reserving: Vec<usize>,
@@ -61,15 +61,15 @@ struct TreeCopy<'a> {
 impl<'a> Round<'a> {
     pub(super) fn new(state: &'a State, trees: &[usize], recording: bool) -> Self {
         let copy = |&index: &usize| {
-            let tree = &state.forest.trees()[index].tree;
+            let tree = &state.cohort_trees.all()[index].quota;
             TreeCopy { index, working: Ledger::over(tree), has_effects: false }
         };
         Round {
             state,
             recording,
             trees: trees.iter().map(copy).collect(),
-            sketch: state.fleet.sketch(),
-            granted_nodes: state.fleet.sketch(),
+            nodes: state.fleet.working_nodes(),
+            granted_nodes: state.fleet.working_nodes(),
             grants: Vec::new(),
             reserving: Vec::new(),
             claimed: Vec::new(),
@@ -90,33 +90,33 @@ impl<'a> Round<'a> {
     }
 
     /// To be called for every head before any is handled, so that all see the usage at the start of the cycle.
-    pub(super) fn evaluate(&mut self, head: Head<'a>) -> Contender<'a> {
+    pub(super) fn evaluate(&mut self, head: Head<'a>) -> Evaluated<'a> {
         let alone = head.entry.links.class.and_then(|class| self.state.classes[class].alone());
         let refusal = match alone {
-            Some(Alone::NamespaceNotSelected) => Some(WaitReason::NamespaceNotSelected),
-            Some(Alone::InvalidRequests) => Some(WaitReason::InvalidRequests),
-            Some(Alone::Growing) | None => head.shape.overflow.as_ref().map(|_| WaitReason::TooLarge),
+            Some(OwnClass::NamespaceNotSelected) => Some(WaitReason::NamespaceNotSelected),
+            Some(OwnClass::InvalidRequests) => Some(WaitReason::InvalidRequests),
+            Some(OwnClass::Growing) | None => head.shape.overflow.as_ref().map(|_| WaitReason::TooLarge),
         };
         let start = Start::Resume(self.scan_of(&head));
         let evaluation = match refusal {
             Some(reason) => Evaluation::refused(reason, self.recording),
-            None => evaluate(&mut self.bench(&head, &[]), &head, start),
+            None => evaluate(&mut self.working(&head, &[]), &head, start),
         };
         self.unhandled += 1;
-        Contender { head, evaluation }
+        Evaluated { head, evaluation }
     }
 
-    pub(super) fn handle(&mut self, contender: &mut Contender<'a>, turn: Turn) -> HeadOutcome {
+    pub(super) fn handle(&mut self, entry: &mut Evaluated<'a>, turn: Turn) -> HeadOutcome {
         self.unhandled -= 1;
         let before = self.effects.len();
-        let outcome = self.settle(contender);
-        let Contender { head, evaluation } = contender;
-        self.copy_of(head.seat.tree).has_effects |= self.effects.len() > before;
+        let outcome = self.settle(entry);
+        let Evaluated { head, evaluation } = entry;
+        self.copy_of(head.in_tree.tree).has_effects |= self.effects.len() > before;
         if let Some(trial) = evaluation.trial.take() {
             self.accounts.push(HeadAccount {
                 workload: head.entry.key().clone(),
                 cluster_queue: head.queue.name.clone(),
-                tree: head.grove.tree.root.clone(),
+                tree: head.cohort_tree.quota.root.clone(),
                 priority: head.entry.status.priority,
                 queue_time: head.entry.status.queue_time,
                 share: turn.share,
@@ -136,14 +136,14 @@ impl<'a> Round<'a> {
         (self.effects, self.accounts, quiet)
     }
 
-    fn settle(&mut self, Contender { head, evaluation }: &mut Contender<'a>) -> HeadOutcome {
+    fn settle(&mut self, Evaluated { head, evaluation }: &mut Evaluated<'a>) -> HeadOutcome {
         let claimed = self.claimed_near(head, evaluation);
         let overlaps = |evaluation: &Evaluation| evaluation.victims.iter().any(|victim| claimed.contains(&victim.id));
         if overlaps(evaluation) {
             let choices = evaluation.flavors.choices.clone();
-            let again = |bench: &mut Workbench<'_, 'a>| evaluate(bench, head, Start::Keep(&choices));
-            *evaluation = self.bench(head, &claimed).without(&claimed, Lift::QuotaAndPods, again);
-            if evaluation.prospect == Prospect::Fit {
+            let again = |working: &mut WorkingCopy<'_, 'a>| evaluate(working, head, Start::Keep(&choices));
+            *evaluation = self.working(head, &claimed).without(&claimed, Removal::QuotaAndPods, again);
+            if evaluation.mode == FitMode::Fit {
                 self.occupy(head, evaluation);
                 return self.await_victims(head);
             }
@@ -152,37 +152,37 @@ impl<'a> Round<'a> {
             && self.still_fits(head, evaluation, &claimed) == (true, false)
         {
             let choices = evaluation.flavors.choices.clone();
-            let again = evaluate(&mut self.bench(head, &[]), head, Start::Keep(&choices));
+            let again = evaluate(&mut self.working(head, &[]), head, Start::Keep(&choices));
             // As in Kueue, a reservation can park a head of its own tree. It must not idle a tree that owes it nothing.
-            if again.succeeds() || self.reserving.iter().all(|&tree| tree == head.seat.tree) {
+            if again.succeeds() || self.reserving.iter().all(|&tree| tree == head.in_tree.tree) {
                 *evaluation = again;
             }
         }
-        match evaluation.prospect {
-            Prospect::NoFit(reason) => self.set_aside(head, evaluation, reason),
-            Prospect::Short(reason) => {
+        match evaluation.mode {
+            FitMode::NoFit(reason) => self.leave_waiting(head, evaluation, reason),
+            FitMode::Short(reason) => {
                 self.reserve(head, evaluation);
-                self.set_aside(head, evaluation, reason)
+                self.leave_waiting(head, evaluation, reason)
             }
             _ if overlaps(evaluation) || self.still_fits(head, evaluation, &claimed) != (true, true) => {
                 self.move_scan(head, &evaluation.flavors.scan);
-                self.wait(head, WaitReason::LostToEarlierHead, Aside::Competing)
+                self.wait(head, WaitReason::LostToEarlierHead, WaitMode::Competing)
             }
-            Prospect::Preempting => self.preempt(head, evaluation),
-            Prospect::Fit if self.blocking == Some(true) => {
-                self.wait(head, WaitReason::WaitingForPodsReady, Aside::Competing)
+            FitMode::Preempting => self.preempt(head, evaluation),
+            FitMode::Fit if self.blocking == Some(true) => {
+                self.wait(head, WaitReason::WaitingForPodsReady, WaitMode::Competing)
             }
-            Prospect::Fit if !claimed.is_empty() && !self.fits_before_victims_stop(&evaluation.placed) => {
+            FitMode::Fit if !claimed.is_empty() && !self.fits_before_victims_stop(&evaluation.placed) => {
                 self.occupy(head, evaluation);
                 self.await_victims(head)
             }
-            Prospect::Fit => self.admit(head, evaluation),
+            FitMode::Fit => self.admit(head, evaluation),
         }
     }
 
     /// The victims so far that matter to a head: those of its tree, and if it needs nodes those of any.
     fn claimed_near(&self, head: &Head, evaluation: &Evaluation) -> Vec<WorkloadId> {
-        let near = self.claimed.iter().filter(|&&(_, tree)| tree == head.seat.tree || !evaluation.placed.is_empty());
+        let near = self.claimed.iter().filter(|&&(_, tree)| tree == head.in_tree.tree || !evaluation.placed.is_empty());
         near.map(|&(id, _)| id).collect()
     }
 
@@ -191,9 +191,9 @@ impl<'a> Round<'a> {
         let own = evaluation.victims.iter().map(|victim| victim.id).filter(|id| !claimed.contains(id));
         let gone: Vec<WorkloadId> = claimed.iter().copied().chain(own).collect();
         let placed = if self.nodes_taken { &evaluation.placed[..] } else { &[] };
-        let what = if placed.is_empty() { Lift::Quota } else { Lift::QuotaAndPods };
-        self.bench(head, &[]).without(&gone, what, |bench| {
-            (bench.ledger.fits(&evaluation.flavors.usage), fits_nodes(bench.sketch, placed))
+        let what = if placed.is_empty() { Removal::Quota } else { Removal::QuotaAndPods };
+        self.working(head, &[]).without(&gone, what, |working| {
+            (working.ledger.fits(&evaluation.flavors.usage), fits_nodes(working.nodes, placed))
         })
     }
 
@@ -226,7 +226,7 @@ impl<'a> Round<'a> {
         if head.entry.admission().is_some() {
             self.effects.push(Effect::Amend { workload, admission, why: Amendment::ScaledUp });
         } else {
-            let checks = required_checks(head.spec, |flavor| admission.uses(flavor)).cloned().collect();
+            let checks = head.spec.required_checks(|flavor| admission.uses(flavor)).cloned().collect();
             self.blocking = self.blocking.map(|_| true);
             self.effects.push(Effect::Admit { workload, admission, checks });
         }
@@ -237,11 +237,11 @@ impl<'a> Round<'a> {
         self.occupy(head, evaluation);
         let (state, at) = (self.state, self.state.now());
         for victim in &evaluation.victims {
-            self.claimed.push((victim.id, head.seat.tree));
+            self.claimed.push((victim.id, head.in_tree.tree));
             let entry = &state.workloads[victim.id];
             if !entry.is_evicting() {
                 let reason = EvictionReason::Preempted { cause: victim.cause, by: head.entry.key().clone() };
-                let deadline = grace_deadline(state, &entry.workload, entry.status.phase() == Phase::Admitted, at);
+                let deadline = state.grace_deadline(&entry.workload, entry.status.phase() == Phase::Admitted, at);
                 let eviction = Box::new(Eviction { reason, at, deadline, then: AfterEviction::Requeue });
                 self.effects.push(Effect::Evict { workload: entry.key().clone(), eviction });
             }
@@ -254,11 +254,11 @@ impl<'a> Round<'a> {
         self.wait(
             head,
             WaitReason::WaitingForVictims,
-            if head.queue.is_strict() { Aside::Competing } else { Aside::Sticky },
+            if head.queue.is_strict() { WaitMode::Competing } else { WaitMode::Sticky },
         )
     }
 
-    fn set_aside(&mut self, head: &Head, evaluation: &Evaluation, reason: WaitReason) -> HeadOutcome {
+    fn leave_waiting(&mut self, head: &Head, evaluation: &Evaluation, reason: WaitReason) -> HeadOutcome {
         let scan = &evaluation.flavors.scan;
         self.move_scan(head, scan);
         // An earlier flavor of this search had the quota and lacked the nodes, which says more than the later ones do.
@@ -268,7 +268,7 @@ impl<'a> Round<'a> {
         let resumed = reason == WaitReason::InsufficientQuota && !self.scan_of(head).is_empty();
         let reason = earlier.filter(|_| resumed).unwrap_or(reason);
         let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !head.queue.is_strict());
-        self.wait(head, reason, if parks { Aside::Parked } else { Aside::Competing })
+        self.wait(head, reason, if parks { WaitMode::Parked } else { WaitMode::Competing })
     }
 
     /// Keeps later heads from borrowing what this one could not get back.
@@ -276,39 +276,39 @@ impl<'a> Round<'a> {
         if head.spec.preemption.reclaim == PreemptionPolicy::Any {
             return;
         }
-        let ledger = self.ledger(head.seat.tree);
+        let ledger = self.ledger(head.in_tree.tree);
         for &(id, amount) in &evaluation.flavors.usage {
             let cell = &ledger.tree.cells[id];
             let limit = cell.nominal + if evaluation.flavors.level > 0 { cell.borrowing_limit } else { 0 };
             ledger.charge(id, amount.min(limit - ledger.used(id)).max(0));
         }
-        self.reserving.extend((!evaluation.placed.is_empty()).then_some(head.seat.tree));
+        self.reserving.extend((!evaluation.placed.is_empty()).then_some(head.in_tree.tree));
         self.take_nodes(&evaluation.placed);
     }
 
     fn occupy(&mut self, head: &Head, evaluation: &Evaluation) {
-        self.ledger(head.seat.tree).charge_all(&evaluation.flavors.usage, 1);
+        self.ledger(head.in_tree.tree).charge_all(&evaluation.flavors.usage, 1);
         self.take_nodes(&evaluation.placed);
     }
 
     /// Nobody looks at the nodes after the last head.
     fn take_nodes(&mut self, placed: &[Placed]) {
         if self.unhandled > 0 && !placed.is_empty() {
-            occupy_nodes(&mut self.sketch, placed);
+            occupy_nodes(&mut self.nodes, placed);
             self.nodes_taken = true;
         }
     }
 
     /// Logged only if it changes something.
-    fn wait(&mut self, head: &Head, reason: WaitReason, aside: Aside) -> HeadOutcome {
+    fn wait(&mut self, head: &Head, reason: WaitReason, wait_mode: WaitMode) -> HeadOutcome {
         let verdict = self.verdict_on(head);
-        let changes = match aside {
-            Aside::Parked => true,
-            Aside::Sticky => head.queue.sticky != Some(head.id),
-            Aside::Competing => head.entry.status.claim && !reason.keeps_claim(),
+        let changes = match wait_mode {
+            WaitMode::Parked => true,
+            WaitMode::Sticky => head.queue.sticky != Some(head.id),
+            WaitMode::Competing => head.entry.status.claim && !reason.keeps_claim(),
         };
         if changes || verdict.is_none_or(|verdict| verdict.reason != reason) {
-            self.effects.push(Effect::Wait { workload: head.entry.key().clone(), reason, aside });
+            self.effects.push(Effect::Wait { workload: head.entry.key().clone(), reason, wait_mode });
         }
         HeadOutcome::Waiting(reason)
     }
@@ -325,15 +325,15 @@ impl<'a> Round<'a> {
 
     /// Positions lapse with any outside change, and once the queue has moved on while another workload was its head.
     fn scan_of(&self, head: &Head<'a>) -> &'a [ScanPosition] {
-        let scan = head.entry.status.scan.as_deref().filter(|scan| scan.at > head.grove.status.disturbed_at);
+        let scan = head.entry.status.scan.as_deref().filter(|scan| scan.at > head.cohort_tree.status.disturbed_at);
         scan.filter(|scan| !scan.outdated || scan.cycle == self.state.position.cycle)
             .map_or(&[], |scan| &scan.positions)
     }
 
-    fn bench<'w>(&'w mut self, head: &Head, gone: &'w [WorkloadId]) -> Workbench<'w, 'a> {
-        let (tree, at) = (head.seat.tree, self.place_of(head.seat.tree));
-        let (ledger, sketch) = (&mut self.trees[at].working, &mut self.sketch);
-        Workbench { state: self.state, tree, ledger, sketch, gone, recording: self.recording }
+    fn working<'w>(&'w mut self, head: &Head, gone: &'w [WorkloadId]) -> WorkingCopy<'w, 'a> {
+        let (tree, at) = (head.in_tree.tree, self.place_of(head.in_tree.tree));
+        let (ledger, nodes) = (&mut self.trees[at].working, &mut self.nodes);
+        WorkingCopy { state: self.state, tree, ledger, nodes, gone, recording: self.recording }
     }
 
     fn copy_of(&mut self, tree: usize) -> &mut TreeCopy<'a> {

@@ -6,6 +6,9 @@ use super::{Amounts, Name, Resources, Selector, Span, Taint};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
+/// A flavor that names this topology gets the one that the HyperNodes make.
+pub const HYPERNODE_TOPOLOGY: &str = "volcano.sh/hypernodes";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     pub allocatable: Amounts,

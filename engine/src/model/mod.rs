@@ -5,6 +5,7 @@
 mod admission;
 mod change;
 mod cluster;
+pub(crate) mod digest;
 mod fact;
 mod gang;
 mod names;

@@ -29,6 +29,14 @@ pub struct ClusterQueue {
     pub usage_based: bool,
 }
 
+impl ClusterQueue {
+    /// The checks that apply when the flavors that pass `uses` are used.
+    pub(crate) fn required_checks(&self, uses: impl Fn(&Name) -> bool) -> impl Iterator<Item = &Name> {
+        let applying = self.checks.iter().filter(move |rule| rule.flavors.is_empty() || rule.flavors.iter().any(&uses));
+        applying.map(|rule| &rule.check)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cohort {
     pub parent: Option<Name>,

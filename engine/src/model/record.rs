@@ -151,7 +151,7 @@ pub enum Effect {
     Wait {
         workload: Key,
         reason: WaitReason,
-        aside: Aside,
+        wait_mode: WaitMode,
     },
     /// Sets where a head's next flavor search starts.
     Scan {
@@ -186,7 +186,7 @@ pub enum Amendment {
 
 /// What becomes of a head that was not admitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Aside {
+pub enum WaitMode {
     /// It competes again in the next cycle.
     Competing,
     /// It stays its queue's head until it is admitted.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::digest::{Hasher, Sort};
 use super::{GangGap, Key, Labels, LogId, Name, PodTemplate, Span, Status, Timestamp};
-use crate::digest::{Hasher, Sort};
 
 /// A workload as it was submitted. Two equal values are the same submission.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

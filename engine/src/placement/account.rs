@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::board::Board;
 use super::budget::{self, Budget};
-use super::eligibility::{Exclusion, Filter};
-use super::pack::Packer;
-use super::problem::{Problem, Unplaceable};
-use super::room::Overlay;
-use super::tree::{Domain, Tree};
-use super::{Fleet, Gang, Member, Refusal};
+use super::fleet::eligibility::{Exclusion, Filter};
+use super::fleet::room::Overlay;
+use super::fleet::tree::{Domain, Tree};
+use super::problem::Problem;
+use super::search_state::SearchState;
+use super::single::pack::Packer;
+use super::{Fleet, Gang, Member, Refusal, Unplaceable};
 use crate::model::{Name, Placement};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,20 +62,20 @@ const SHOWN: usize = 5;
 
 pub(super) fn account(
     fleet: &Fleet,
-    sketch: &Overlay,
+    working: &Overlay,
     gang: &Gang,
     outcome: Result<Vec<Placement>, Refusal>,
 ) -> Account {
     let members = Problem::new(fleet, gang).and_then(|_| {
         let placed = |at: usize| outcome.as_ref().ok().map(|placements| &placements[at]);
-        (0..gang.members.len()).map(|at| member_account(fleet, sketch, gang, at, placed(at))).collect()
+        (0..gang.members.len()).map(|at| member_account(fleet, working, gang, at, placed(at))).collect()
     });
     Account { refusal: outcome.err(), unplaceable: members.clone().err(), members: members.unwrap_or_default() }
 }
 
 fn member_account(
     fleet: &Fleet,
-    sketch: &Overlay,
+    working: &Overlay,
     gang: &Gang,
     at: usize,
     placed: Option<&Placement>,
@@ -86,10 +86,10 @@ fn member_account(
         let slice = gang.members[at].request.and_then(|request| request.slices.first()).map_or(1, |slice| slice.size);
         asked.members[at] = Member { count: slice, kept: None, ..gang.members[at] };
     }
-    let largest_on_empty = with_packer(&mut Board::new(fleet, None, &asked)?, at, largest).unwrap_or_default();
-    let mut board = Board::new(fleet, Some(sketch), &asked)?;
+    let largest_on_empty = with_packer(&mut SearchState::new(fleet, None, &asked)?, at, largest).unwrap_or_default();
+    let mut search_state = SearchState::new(fleet, Some(working), &asked)?;
     let (filter, required, wanted) = {
-        let ask = &board.problem.asks[at];
+        let ask = &search_state.problem.asks[at];
         (ask.filter, ask.required, ask.wanted)
     };
     let used = placed.iter().flat_map(|placement| &placement.runs);
@@ -103,23 +103,24 @@ fn member_account(
         eligible_nodes,
         ruled_out,
         required: level(required),
-        largest: with_packer(&mut board, at, largest).unwrap_or_default(),
+        largest: with_packer(&mut search_state, at, largest).unwrap_or_default(),
         largest_on_empty,
         level: level(wanted),
-        candidates: with_packer(&mut board, at, |packer, _| candidates(packer, wanted, &chosen)).unwrap_or_default(),
+        candidates: with_packer(&mut search_state, at, |packer, _| candidates(packer, wanted, &chosen))
+            .unwrap_or_default(),
     })
 }
 
 /// Calls `read` with the packer of the member's first part, and the depth that is required of it.
-fn with_packer<T>(board: &mut Board, member: usize, read: impl FnOnce(&Packer, usize) -> T) -> Option<T> {
-    let problem = &board.problem;
+fn with_packer<T>(search_state: &mut SearchState, member: usize, read: impl FnOnce(&Packer, usize) -> T) -> Option<T> {
+    let problem = &search_state.problem;
     let part = problem.parts.iter().position(|part| part.member == member)?;
     let mut unit = *problem.units.iter().find(|unit| unit.parts().any(|held| held == part))?;
     if unit.main != part {
         (unit.main, unit.leader) = (part, None);
     }
     let required = problem.asks[member].required;
-    Some(read(&board.packer(unit), required))
+    Some(read(&search_state.packer(unit), required))
 }
 
 fn largest(packer: &Packer, required: usize) -> DomainRoom {
@@ -148,7 +149,7 @@ fn candidates(packer: &Packer, depth: usize, chosen: &[usize]) -> Vec<DomainRoom
         let preference = packing.map(|packing| {
             let spread = packing.spread(tree);
             let narrowest = spread.iter().take_while(|&&domains| domains == 1).count();
-            (spread, packer.table.snugness(tree, tree.around(packing.spots[0].0, narrowest)))
+            (spread, packer.table.fit_order(tree, tree.around(packing.spots[0].0, narrowest)))
         });
         if pods > 0 || is_chosen {
             ranked.push((!is_chosen, preference.is_none(), preference, std::cmp::Reverse(pods), index));

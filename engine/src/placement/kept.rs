@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::nodes::Nodes;
-use super::problem::Unplaceable;
-use super::tree::{Domain, Tree};
-use super::{Kept, Member};
+use super::fleet::nodes::Nodes;
+
+use super::fleet::tree::{Domain, Tree};
+use super::{Kept, Member, Unplaceable};
 use crate::model::Run;
 
 /// Consecutive ranks that stay on their node.

@@ -1,90 +1,95 @@
 //! Plans a gang: first some valid placement, then a tighter one.
 
 use super::Refusal;
-use super::board::Board;
 use super::budget::{self, Budget, Spent};
+use super::fleet::tree::Domain;
+use super::multi::search::Search;
+use super::multi::sequence::any_order;
+use super::multi::ties::{Choices, lacks_resources};
+use super::multi::tighten::tighten;
 use super::problem::{Layout, Problem, Tie};
-use super::search::Search;
-use super::sequence::any_order;
-use super::ties::{Choices, lacks_resources};
-use super::tighten::tighten;
-use super::tree::Domain;
+use super::search_state::SearchState;
 use crate::model::Level;
 
-pub(super) fn is_feasible(mut board: Board) -> bool {
-    if board.problem.units.len() < 2 { each_fits_alone(&mut board) } else { find(&mut board).is_ok() }
+pub(super) fn is_feasible(mut search_state: SearchState) -> bool {
+    if search_state.problem.units.len() < 2 {
+        each_fits_alone(&mut search_state)
+    } else {
+        find(&mut search_state).is_ok()
+    }
 }
 
-pub(super) fn plan(board: &mut Board) -> Result<Layout, Refusal> {
-    if board.problem.units.len() < 2 {
-        return pack_alone(board).ok_or(Refusal::DoesNotFit);
+pub(super) fn plan(search_state: &mut SearchState) -> Result<Layout, Refusal> {
+    if search_state.problem.units.len() < 2 {
+        return pack_alone(search_state).ok_or(Refusal::DoesNotFit);
     }
-    let (mut layout, mut ties) = (find(board)?, board.problem.ties.clone());
+    let (mut layout, mut ties) = (find(search_state)?, search_state.problem.ties.clone());
     let mut budget = Budget::new(budget::TIGHTENING);
-    if board.problem.together {
-        budget.lend(budget::TIGHTENING / 2, |budget| gather(board, &mut layout, &mut ties, budget));
+    if search_state.problem.together {
+        budget.lend(budget::TIGHTENING / 2, |budget| gather(search_state, &mut layout, &mut ties, budget));
     }
-    let scopes = chosen_scopes(&board.problem, &ties, &layout);
-    Ok(tighten(board, &scopes, layout, &mut budget))
+    let scopes = chosen_scopes(&search_state.problem, &ties, &layout);
+    Ok(tighten(search_state, &scopes, layout, &mut budget))
 }
 
-fn pack_alone(board: &mut Board) -> Option<Layout> {
-    let mut layout = std::mem::take(&mut board.layout);
-    if let Some(&unit) = board.problem.units.first() {
-        let scope = board.problem.parts[unit.main].scope;
-        let packing = board.packer(unit).pack(scope, budget::PACKING)?;
+fn pack_alone(search_state: &mut SearchState) -> Option<Layout> {
+    let mut layout = std::mem::take(&mut search_state.layout);
+    if let Some(&unit) = search_state.problem.units.first() {
+        let scope = search_state.problem.parts[unit.main].scope;
+        let packing = search_state.packer(unit).pack(scope, budget::PACKING)?;
         layout[unit.main] = packing.spots;
         unit.leader.zip(packing.leader).into_iter().for_each(|(part, node)| layout[part].push((node, 1)));
     }
     Some(layout)
 }
 
-fn each_fits_alone(board: &mut Board) -> bool {
-    (0..board.problem.units.len()).all(|at| {
-        let unit = board.problem.units[at];
-        let scope = board.problem.parts[unit.main].scope;
-        board.packer(unit).fits(scope)
+fn each_fits_alone(search_state: &mut SearchState) -> bool {
+    (0..search_state.problem.units.len()).all(|at| {
+        let unit = search_state.problem.units[at];
+        let scope = search_state.problem.parts[unit.main].scope;
+        search_state.packer(unit).fits(scope)
     })
 }
 
-fn find(board: &mut Board) -> Result<Layout, Refusal> {
-    if !each_fits_alone(board) {
+fn find(search_state: &mut SearchState) -> Result<Layout, Refusal> {
+    if !each_fits_alone(search_state) {
         return Err(Refusal::DoesNotFit);
     }
-    let ties = board.problem.ties.clone();
-    let found = find_within(board, &ties, &mut Budget::new(budget::FINDING));
+    let ties = search_state.problem.ties.clone();
+    let found = find_within(search_state, &ties, &mut Budget::new(budget::FINDING));
     found.map_err(|Spent| Refusal::BudgetSpent)?.ok_or(Refusal::DoesNotFit)
 }
 
 /// Tries the units one after another in each choice of shared domains, and then searches.
-fn find_within(board: &mut Board, ties: &[Tie], budget: &mut Budget) -> Result<Option<Layout>, Spent> {
-    let mut choices = Choices::new(ties, board.problem.scopes());
+fn find_within(search_state: &mut SearchState, ties: &[Tie], budget: &mut Budget) -> Result<Option<Layout>, Spent> {
+    let mut choices = Choices::new(ties, search_state.problem.scopes());
     let reserve = budget.left() / 4 * 3;
     while budget.left() >= reserve {
-        let Some(scopes) = choices.next(board, budget, |_, _, _| Ok(false))? else { break };
-        if let Some(layout) = budget.lend(budget::SEQUENCING, |budget| any_order(board, &scopes, budget)) {
+        let Some(scopes) = choices.next(search_state, budget, |_, _, _| Ok(false))? else { break };
+        if let Some(layout) = budget.lend(budget::SEQUENCING, |budget| any_order(search_state, &scopes, budget)) {
             return Ok(Some(layout));
         }
     }
-    let scopes = board.problem.scopes();
-    if lacks_resources(board, (0, 0), &scopes, budget)? {
+    let scopes = search_state.problem.scopes();
+    if lacks_resources(search_state, (0, 0), &scopes, budget)? {
         return Ok(None);
     }
-    Search::new(&board.problem, ties).solve(board, scopes, |_, _| true, budget)
+    Search::new(&search_state.problem, ties).solve(search_state, scopes, |_, _| true, budget)
 }
 
 /// Moves all units into one domain of ever narrower levels, for as long as they fit.
-fn gather(board: &mut Board, layout: &mut Layout, ties: &mut Vec<Tie>, budget: &mut Budget) {
-    let (first, others) = (board.problem.parts[0].tree, ties.clone());
+fn gather(search_state: &mut SearchState, layout: &mut Layout, ties: &mut Vec<Tie>, budget: &mut Budget) {
+    let (first, others) = (search_state.problem.parts[0].tree, ties.clone());
     for label in &first.labels {
         let level = Level::Label(label.clone());
-        let depths = board.problem.parts.iter().enumerate().map(|(at, part)| Some((at, part.tree.depth_of(&level)?)));
+        let depths =
+            search_state.problem.parts.iter().enumerate().map(|(at, part)| Some((at, part.tree.depth_of(&level)?)));
         let Some(tie) = depths.collect::<Option<Tie>>() else { continue };
         if others.iter().any(|held| held.len() == tie.len() && held[0].1 >= tie[0].1) {
             continue;
         }
         let narrower: Vec<Tie> = [tie].into_iter().chain(others.iter().cloned()).collect();
-        let Ok(Some(found)) = find_within(board, &narrower, budget) else { return };
+        let Ok(Some(found)) = find_within(search_state, &narrower, budget) else { return };
         (*layout, *ties) = (found, narrower);
     }
 }

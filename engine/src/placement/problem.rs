@@ -2,32 +2,16 @@
 
 use std::ops::Range;
 
-use super::eligibility::Filter;
+use super::fleet::eligibility::Filter;
+use super::fleet::nodes::{Demand, Resource};
+use super::fleet::tree::{Domain, Grains, NodeCounts, Tree};
 use super::kept::{self, Survivor};
-use super::nodes::{Demand, Resource};
-use super::tree::{Domain, Grains, Spots, Tree};
-use super::{Fleet, Gang, Member};
+use super::{Fleet, Gang, Member, Unplaceable};
 use crate::model::{Compactness, Level, Name, Placement, Run};
-
-/// Why a gang cannot be placed however much room there is.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Unplaceable {
-    NoTopology {
-        flavor: Name,
-    },
-    NoSuchLevel {
-        flavor: Name,
-        level: Level,
-    },
-    /// A size is 0 or does not divide the count or the slice around it, or the levels widen.
-    UnevenSlices,
-    /// The pods that stay are not in one known domain of a level that binds the others.
-    Unpinnable,
-}
 
 pub(super) struct Problem<'a> {
     /// One for each member.
-    pub(super) asks: Vec<Ask<'a>>,
+    pub(super) asks: Vec<MemberRequest<'a>>,
     pub(super) parts: Vec<Part<'a>>,
     pub(super) units: Vec<Unit>,
     /// Required levels that span units.
@@ -36,7 +20,7 @@ pub(super) struct Problem<'a> {
     pub(super) together: bool,
 }
 
-pub(super) struct Ask<'a> {
+pub(super) struct MemberRequest<'a> {
     pub(super) filter: Filter<'a>,
     /// The narrowest depth that it, its group or the whole gang requires; 0 for none.
     pub(super) required: usize,
@@ -73,7 +57,7 @@ pub(super) struct Unit {
 /// Parts that must share one domain, each with the level's depth in its own tree.
 pub(super) type Tie = Vec<(usize, usize)>;
 /// Where each part's pods are, in path order.
-pub(super) type Layout = Vec<Spots>;
+pub(super) type Layout = Vec<NodeCounts>;
 
 impl Unit {
     pub(super) fn parts(self) -> impl Iterator<Item = usize> + Clone {
@@ -81,8 +65,12 @@ impl Unit {
     }
 }
 
-impl<'a> Ask<'a> {
-    pub(super) fn new(fleet: &'a Fleet, gang: &Gang<'a>, member: &Member<'a>) -> Result<Ask<'a>, Unplaceable> {
+impl<'a> MemberRequest<'a> {
+    pub(super) fn new(
+        fleet: &'a Fleet,
+        gang: &Gang<'a>,
+        member: &Member<'a>,
+    ) -> Result<MemberRequest<'a>, Unplaceable> {
         let name = || member.flavor.clone();
         let (flavor, tree) = fleet.flavor(member.flavor).ok_or_else(|| Unplaceable::NoTopology { flavor: name() })?;
         let depth_of = |level: &Level| {
@@ -108,7 +96,7 @@ impl<'a> Ask<'a> {
             layers.push((depth, slice.size));
         }
         let filter = Filter { tree, flavor, rules: member.rules, tier_depth };
-        Ok(Ask { filter, required, wanted, layers, survivors: kept::survivors(member, &fleet.nodes, tree) })
+        Ok(MemberRequest { filter, required, wanted, layers, survivors: kept::survivors(member, &fleet.nodes, tree) })
     }
 
     pub(super) fn grains(&self, first_layer: usize) -> Grains {
@@ -122,7 +110,8 @@ impl<'a> Ask<'a> {
 
 impl<'a> Problem<'a> {
     pub(super) fn new(fleet: &'a Fleet, gang: &Gang<'a>) -> Result<Problem<'a>, Unplaceable> {
-        let asks = gang.members.iter().map(|member| Ask::new(fleet, gang, member)).collect::<Result<_, _>>()?;
+        let asks =
+            gang.members.iter().map(|member| MemberRequest::new(fleet, gang, member)).collect::<Result<_, _>>()?;
         let mut problem = Problem { asks, parts: Vec::new(), units: Vec::new(), ties: Vec::new(), together: false };
         for (at, member) in gang.members.iter().enumerate() {
             let is_mate = |&other: &usize| group(member).is_some() && group(&gang.members[other]) == group(member);
@@ -224,7 +213,7 @@ impl<'a> Problem<'a> {
     }
 
     fn runs(&self, at: usize, member: &Member, layout: &Layout) -> Vec<Run> {
-        let Ask { filter: Filter { tree, .. }, survivors, .. } = &self.asks[at];
+        let MemberRequest { filter: Filter { tree, .. }, survivors, .. } = &self.asks[at];
         let own = self.parts.iter().zip(layout).filter(|(part, _)| part.member == at);
         if survivors.is_empty() {
             return own.flat_map(|(_, spots)| spots).map(|&(node, pods)| tree.run(node, pods as u32)).collect();
@@ -246,7 +235,7 @@ impl<'a> Problem<'a> {
     }
 }
 
-impl Ask<'_> {
+impl MemberRequest<'_> {
     /// Where its survivors are in a tree that may not be its own.
     fn nodes_in(&self, tree: &Tree) -> impl Iterator<Item = Option<usize>> {
         self.survivors.iter().map(|survivor| tree.position(self.filter.tree.slot(survivor.node?)))
@@ -255,7 +244,7 @@ impl Ask<'_> {
 
 impl Part<'_> {
     /// Deals its ranks out to the spots, as runs with their first ranks.
-    fn fill(&self, spots: &Spots, runs: &mut Vec<(u32, Run)>) {
+    fn fill(&self, spots: &NodeCounts, runs: &mut Vec<(u32, Run)>) {
         let mut spots = spots.iter().map(|&(node, pods)| (node, pods as u32));
         let mut rest = None;
         for mut ranks in self.ranks.iter().cloned() {

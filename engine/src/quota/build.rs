@@ -2,12 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cell, Member, MemberId, Slot, Tree, UNLIMITED};
-use crate::model::{Cohort, Name, Quantity, Quota, ResourceGroup, TreeRoot};
-use crate::state::{Queue, QueueId, Queues};
+use super::{Cell, Member, MemberId, QueueId, Slot, Tree, UNLIMITED};
+use crate::model::{ClusterQueue, Cohort, Name, Quantity, Quota, ResourceGroup, TreeRoot};
 
-/// The trees in root order, with each queue's present usage charged. A cohort that is only named has no quota.
-pub(crate) fn build<'a>(queues: &'a Queues, cohorts: impl Iterator<Item = (&'a Name, &'a Cohort)>) -> Vec<Tree> {
+/// What a tree needs to know of a ClusterQueue.
+#[derive(Clone, Copy)]
+pub(crate) struct QueueQuota<'a> {
+    pub(crate) id: QueueId,
+    pub(crate) name: &'a Name,
+    pub(crate) spec: &'a ClusterQueue,
+    pub(crate) is_active: bool,
+    pub(crate) slots: &'a [Slot],
+    /// By slot.
+    pub(crate) usage: &'a [i128],
+}
+
+/// `queues` come in name order. The trees are in root order, with each queue's present usage charged.
+/// A cohort that is only named has no quota.
+pub(crate) fn build<'a>(
+    queues: impl Iterator<Item = QueueQuota<'a>>,
+    cohorts: impl Iterator<Item = (&'a Name, &'a Cohort)>,
+) -> Vec<Tree> {
     let cohorts: BTreeMap<&Name, &Cohort> = cohorts.collect();
     let mut children: BTreeMap<&Name, Vec<Source>> = BTreeMap::new();
     let mut lone_queues = Vec::new();
@@ -17,11 +32,10 @@ pub(crate) fn build<'a>(queues: &'a Queues, cohorts: impl Iterator<Item = (&'a N
             children.entry(parent).or_default().push(Source::Cohort(name, Some(cohort)));
         }
     }
-    for (id, queue) in queues.in_name_order() {
-        match queue.spec.as_ref().map(|spec| &spec.cohort) {
-            Some(Some(cohort)) => children.entry(cohort).or_default().push(Source::Queue(id, queue)),
-            Some(None) => lone_queues.push(Source::Queue(id, queue)),
-            None => {}
+    for queue in queues {
+        match &queue.spec.cohort {
+            Some(cohort) => children.entry(cohort).or_default().push(Source::Queue(queue)),
+            None => lone_queues.push(Source::Queue(queue)),
         }
     }
     let roots = children.keys().filter_map(|&name| {
@@ -34,14 +48,14 @@ pub(crate) fn build<'a>(queues: &'a Queues, cohorts: impl Iterator<Item = (&'a N
 #[derive(Clone, Copy)]
 enum Source<'a> {
     Cohort(&'a Name, Option<&'a Cohort>),
-    Queue(QueueId, &'a Queue),
+    Queue(QueueQuota<'a>),
 }
 
 impl<'a> Source<'a> {
     fn quotas(self) -> BTreeMap<Slot, Quota> {
         let groups: &[ResourceGroup] = match self {
             Source::Cohort(_, cohort) => cohort.map_or(&[], |cohort| &cohort.groups),
-            Source::Queue(_, queue) => queue.groups(),
+            Source::Queue(queue) => &queue.spec.groups,
         };
         let per_flavor = groups.iter().flat_map(|group| group.flavors.iter().map(move |flavor| (group, flavor)));
         per_flavor
@@ -55,7 +69,7 @@ impl<'a> Source<'a> {
     fn member(self, parent: Option<MemberId>, depth: u32) -> Member {
         let (name, queue, weight) = match self {
             Source::Cohort(name, cohort) => (name, None, cohort.and_then(|cohort| cohort.weight)),
-            Source::Queue(id, queue) => (&queue.name, Some(id), queue.spec.as_ref().and_then(|spec| spec.weight)),
+            Source::Queue(queue) => (queue.name, Some(queue.id), queue.spec.weight),
         };
         let weight = weight.unwrap_or(Quantity::ONE).as_nanos();
         let (name, children, lendable) = (name.clone(), Vec::new(), Vec::new());
@@ -79,7 +93,7 @@ fn compile<'a>(root: Source<'a>, children: &BTreeMap<&Name, Vec<Source<'a>>>) ->
     }
     let root = match root {
         Source::Cohort(name, _) => TreeRoot::Cohort(name.clone()),
-        Source::Queue(_, queue) => TreeRoot::ClusterQueue(queue.name.clone()),
+        Source::Queue(queue) => TreeRoot::ClusterQueue(queue.name.clone()),
     };
     let mut tree = Tree { root, members, cells: Vec::new(), slots: Vec::new(), used: Vec::new() };
     let lending_limits = lay_out_cells(&mut tree, &sources);
@@ -87,8 +101,8 @@ fn compile<'a>(root: Source<'a>, children: &BTreeMap<&Name, Vec<Source<'a>>>) ->
     bound_downwards(&mut tree);
     tree.used = vec![0; tree.cells.len()];
     for (member, source) in sources.iter().enumerate() {
-        if let Source::Queue(_, queue) = source {
-            for (cell, &amount) in tree.members[member].cells.clone().zip(&queue.usage) {
+        if let Source::Queue(queue) = source {
+            for (cell, &amount) in tree.members[member].cells.clone().zip(queue.usage) {
                 tree.charge(cell, amount);
             }
         }
@@ -102,7 +116,7 @@ fn lay_out_cells(tree: &mut Tree, sources: &[Source]) -> Vec<i128> {
     let mut slots: Vec<Vec<&Slot>> = vec![Vec::new(); sources.len()];
     for (member, source) in sources.iter().enumerate().rev() {
         slots[member] = match source {
-            Source::Queue(_, queue) => queue.slots.iter().collect(),
+            Source::Queue(queue) => queue.slots.iter().collect(),
             Source::Cohort(..) => {
                 let below = tree.members[member].children.iter().flat_map(|&child| slots[child].iter().copied());
                 below.chain(quotas[member].keys()).collect::<BTreeSet<_>>().into_iter().collect()
@@ -152,7 +166,7 @@ fn sum_upwards(tree: &mut Tree, sources: &[Source], lending_limits: &[i128]) {
         }
     }
     for (member, source) in sources.iter().enumerate().rev() {
-        let counts = !matches!(source, Source::Queue(_, queue) if queue.inactive.is_some());
+        let counts = !matches!(source, Source::Queue(queue) if !queue.is_active);
         if let Some(parent) = tree.members[member].parent.filter(|_| counts) {
             tree.members[parent].height = tree.members[parent].height.max(tree.members[member].height + 1);
         }

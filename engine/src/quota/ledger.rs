@@ -32,7 +32,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn charge(&mut self, cell: CellId, amount: i128) {
-        super::charge(&self.tree.cells, self.used.to_mut(), cell, amount);
+        super::tree::charge(&self.tree.cells, self.used.to_mut(), cell, amount);
     }
 
     /// Adds the amounts, or with a `sign` of -1 takes them off.

@@ -6,9 +6,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::demand::{PodDefaults, Shape};
+use crate::gangs::volcano::{DEFAULT_QUEUE, VolcanoObjects};
+use crate::model::digest::Hasher;
 use crate::model::{
-    AdmissionCheck, Configuration, Key, Kind, Labels, LimitRange, LocalQueue, Name, Object, PodTemplate, PriorityRef,
-    ResourceFlavor, Resources, Spec,
+    AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, Name, Object, PriorityRef, ResourceFlavor, Resources,
+    Spec, Workload,
 };
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -18,6 +21,7 @@ pub(crate) struct Catalog {
     by_kind: Vec<BTreeMap<Key, Arc<Object>>>,
     /// Every submission and admission looks one up, which the ordered map does too slowly.
     local_queues: HashMap<Key, LocalQueue>,
+    overheads: BTreeMap<Name, Resources>,
     configuration: Configuration,
     default_priority: i32,
 }
@@ -49,6 +53,7 @@ impl Default for Catalog {
         Catalog {
             by_kind: vec![BTreeMap::new(); Kind::ALL.len()],
             local_queues: HashMap::default(),
+            overheads: BTreeMap::new(),
             configuration: Configuration::default(),
             default_priority: 0,
         }
@@ -80,6 +85,11 @@ impl Catalog {
                 Some(queue) => self.local_queues.insert(key.clone(), queue),
                 None => self.local_queues.remove(key),
             };
+        } else if kind == Kind::RuntimeClass {
+            match spec!(self, RuntimeClass, key).cloned() {
+                Some(overhead) => self.overheads.insert(key.name.clone(), overhead),
+                None => self.overheads.remove(&key.name),
+            };
         } else if kind == Kind::Configuration {
             let stated = specs!(self, Configuration).map(|(_, spec)| spec.clone()).next();
             self.configuration = stated.unwrap_or_default();
@@ -104,13 +114,7 @@ impl Catalog {
     }
 
     pub(crate) fn overhead(&self, runtime_class: &Name) -> Option<&Resources> {
-        spec!(self, RuntimeClass, &Key::global(runtime_class.clone()))
-    }
-
-    /// A template's own overhead, or else its RuntimeClass's.
-    pub(crate) fn overhead_of<'a>(&'a self, template: &'a PodTemplate) -> &'a Resources {
-        let of_class = template.runtime_class.as_ref().and_then(|class| self.overhead(class));
-        of_class.filter(|_| template.overhead.is_empty()).unwrap_or(&template.overhead)
+        self.overheads.get(runtime_class)
     }
 
     pub(crate) fn local_queue(&self, key: &Key) -> Option<&LocalQueue> {
@@ -130,11 +134,26 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn limit_ranges(&self, namespace: &Name) -> Vec<&LimitRange> {
-        self.from(Kind::LimitRange, Bound::Included(&Key::new(namespace.clone(), "")))
+    pub(crate) fn pod_defaults(&self, namespace: &Name) -> PodDefaults<'_> {
+        let ranges = self
+            .from(Kind::LimitRange, Bound::Included(&Key::new(namespace.clone(), "")))
             .take_while(|object| object.key.namespace == *namespace)
             .filter_map(|object| if let Spec::LimitRange(range) = &object.spec { Some(range) } else { None })
-            .collect()
+            .collect();
+        PodDefaults { ranges, overheads: &self.overheads, configuration: &self.configuration }
+    }
+
+    pub(crate) fn shape_of(&self, workload: &Workload, hasher: &mut Hasher) -> Shape {
+        Shape::of(workload, &self.pod_defaults(&workload.key.namespace), hasher)
+    }
+
+    pub(crate) fn volcano_objects(&self) -> VolcanoObjects<'_> {
+        VolcanoObjects {
+            queues: specs!(self, VolcanoQueue).map(|(name, queue)| (name.as_str(), queue)).collect(),
+            actions: specs!(self, VolcanoActions).map(|(_, actions)| *actions).next().unwrap_or_default(),
+            has_hypernodes: self.all(Kind::HyperNode).len() > 0,
+            default_is_taken: self.get(Kind::ClusterQueue, &Key::global(DEFAULT_QUEUE)).is_some(),
+        }
     }
 
     /// Every namespace exists and carries its name as a label, declared or not.

@@ -6,12 +6,12 @@ use std::ops::Index;
 use ethnum::U256;
 use slab::Slab;
 
+use super::flavor_match::{self, Part};
 use super::row_index::RowIndex;
-use super::{Floor, Place, Queue, QueueId, Queues, Rank};
-use crate::digest::{Hasher, RowHashes, Sort};
+use super::{Floor, ListedClass, Queue, QueueId, Queues, Rank};
+use crate::demand::Shape;
+use crate::model::digest::{Hasher, RowHashes, Sort};
 use crate::model::{Amount, Key, Seq, Verdict};
-use crate::shape::Shape;
-use crate::wants::{self, Part};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ClassId(u32);
@@ -35,11 +35,11 @@ pub(crate) struct ClassKey {
     pub(crate) priority: i32,
     pub(crate) fingerprint: [u8; 16],
     /// Why it has a class to itself, and the record that submitted it.
-    pub(crate) alone: Option<(Alone, Seq)>,
+    pub(crate) alone: Option<(OwnClass, Seq)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
-pub(crate) enum Alone {
+pub(crate) enum OwnClass {
     NamespaceNotSelected,
     InvalidRequests,
     /// It runs, and waits only for its added pods.
@@ -47,12 +47,12 @@ pub(crate) enum Alone {
 }
 
 impl Class {
-    pub(crate) fn alone(&self) -> Option<Alone> {
+    pub(crate) fn alone(&self) -> Option<OwnClass> {
         self.key.alone.map(|(why, _)| why)
     }
 
     pub(crate) fn is_refused(&self) -> bool {
-        matches!(self.alone(), Some(Alone::NamespaceNotSelected | Alone::InvalidRequests))
+        matches!(self.alone(), Some(OwnClass::NamespaceNotSelected | OwnClass::InvalidRequests))
     }
 
     /// No amount of free quota would admit it.
@@ -70,7 +70,7 @@ impl Class {
 
     /// No release can help a workload from the wrong namespace, so once parked it leaves its lane.
     fn is_listed(&self) -> bool {
-        self.alone() != Some(Alone::NamespaceNotSelected)
+        self.alone() != Some(OwnClass::NamespaceNotSelected)
             || self.verdict.is_none_or(|verdict| verdict.parked_at.is_none())
     }
 
@@ -84,7 +84,7 @@ impl Class {
             self.parts.iter().max_by_key(|part| part.members.iter().map(|&member| least(member.into())).max());
         for group in largest.filter(|_| !hopeless).into_iter().flat_map(Part::groups) {
             let offset: usize = resources.clone().take(group[0].group.into()).sum();
-            for (resource, amount) in wants::amounts(group, least) {
+            for (resource, amount) in flavor_match::amounts(group, least) {
                 floor[offset + resource] = Amount::try_from(amount).unwrap_or(Amount::MAX);
             }
         }
@@ -96,7 +96,7 @@ impl Class {
     }
 
     fn list(&self, id: ClassId, queue: &mut Queue) {
-        let place = Place { rank: self.first.clone(), class: id, floor: self.floor(queue) };
+        let place = ListedClass { rank: self.first.clone(), class: id, floor: self.floor(queue) };
         queue.lanes.entry(self.lane()).or_default().insert(place);
         queue.classes += 1;
         queue.refused += usize::from(self.is_refused());
@@ -117,7 +117,7 @@ impl Class {
     fn lead_with(&mut self, rank: Rank, queue: &mut Queue) -> Rank {
         let lane = queue.lanes.get_mut(&self.lane()).expect("a class of several workloads is listed");
         let place = lane.remove(&self.first);
-        lane.insert(Place { rank: rank.clone(), ..place });
+        lane.insert(ListedClass { rank: rank.clone(), ..place });
         std::mem::replace(&mut self.first, rank)
     }
 }

@@ -1,7 +1,7 @@
-//! The state to and from plain facts, and their digest.
+//! The state as plain facts, and their digest.
 
 use super::State;
-use crate::digest::Sort;
+use crate::model::digest::Sort;
 use crate::model::{Digest, Fact, Kind};
 
 impl State {
@@ -15,7 +15,7 @@ impl State {
             self.workloads.digest(hasher),
             self.classes.digest(&self.queues, hasher),
             self.queues.digest(&self.workloads, hasher),
-            self.forest.digest(hasher),
+            self.cohort_trees.digest(hasher),
         ];
         parts.into_iter().fold(ethnum::U256::ZERO, ethnum::U256::wrapping_add).to_le_bytes()
     }
@@ -37,49 +37,12 @@ impl State {
             .queues
             .in_name_order()
             .filter_map(move |(_, queue)| Some(Fact::Sticky(queue.name.clone(), key_of(queue.sticky?))));
-        let trees = self.forest.trees().iter().map(|grove| Fact::Tree(grove.tree.root.clone(), grove.status.clone()));
+        let trees = self
+            .cohort_trees
+            .all()
+            .iter()
+            .map(|cohort_tree| Fact::Tree(cohort_tree.quota.root.clone(), cohort_tree.status.clone()));
         let header = std::iter::once(Fact::Header { log, rules, settings, position });
         header.chain(objects).chain(terminating).chain(usage).chain(workloads).chain(classes).chain(sticky).chain(trees)
-    }
-
-    /// Builds every index afresh from the facts.
-    pub fn restore(facts: impl IntoIterator<Item = Fact>) -> State {
-        let mut state = State::default();
-        let mut of_indexes = Vec::new();
-        for fact in facts {
-            match fact {
-                Fact::Header { log, rules, settings, position } => {
-                    (state.log, state.rules, state.settings, state.position) = (log, rules, settings, position);
-                }
-                Fact::Object(object) => state.set_object(object.kind(), &object.key.clone(), Some(object)),
-                Fact::Workload(workload, status) => state.restore_workload(workload, status),
-                Fact::Usage(key, usage) => state.recent_usage.set(key, Some(usage), &mut state.hasher),
-                Fact::Terminating(name, spec) => state.restore_terminating(&name, spec),
-                Fact::Class(..) | Fact::Sticky(..) | Fact::Tree(..) => of_indexes.push(fact),
-            }
-        }
-        state.finish_restoring_workloads();
-        // The gangs' workloads are among the facts already.
-        state.unsettled.gangs.clear();
-        state.settle();
-        for fact in of_indexes {
-            state.restore_on_indexes(fact);
-        }
-        state
-    }
-
-    fn restore_on_indexes(&mut self, fact: Fact) -> Option<()> {
-        match fact {
-            Fact::Class(workload, verdict) => self.set_verdict(self.workloads.find(&workload)?, verdict),
-            Fact::Sticky(queue, workload) => {
-                self.queues.set_sticky(self.queues.find(&queue)?, self.workloads.find(&workload));
-            }
-            Fact::Tree(root, status) => {
-                let tree = self.forest.trees().binary_search_by(|grove| grove.tree.root.cmp(&root)).ok()?;
-                *self.forest.status_mut(tree) = status;
-            }
-            _ => {}
-        }
-        Some(())
     }
 }

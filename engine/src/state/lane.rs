@@ -21,12 +21,12 @@ pub(crate) struct Lane {
 #[derive(Clone, Debug)]
 pub(crate) struct Chunk {
     /// Never empty.
-    pub(crate) places: Vec<Place>,
+    pub(crate) places: Vec<ListedClass>,
     pub(crate) floor: Floor,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct ListedClass {
     pub(crate) rank: Rank,
     pub(crate) class: ClassId,
     pub(crate) floor: Floor,
@@ -37,7 +37,7 @@ impl Lane {
         &self.chunks
     }
 
-    pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
+    pub(crate) fn places(&self) -> impl Iterator<Item = &ListedClass> {
         self.chunks.iter().flat_map(|chunk| &chunk.places)
     }
 
@@ -45,7 +45,7 @@ impl Lane {
         self.chunks.is_empty()
     }
 
-    pub(crate) fn insert(&mut self, place: Place) {
+    pub(crate) fn insert(&mut self, place: ListedClass) {
         if self.chunks.is_empty() {
             return self.chunks.push(Chunk::of(vec![place]));
         }
@@ -62,7 +62,7 @@ impl Lane {
         }
     }
 
-    pub(crate) fn remove(&mut self, rank: &Rank) -> Place {
+    pub(crate) fn remove(&mut self, rank: &Rank) -> ListedClass {
         let index = self.chunk_for(rank);
         let chunk = &mut self.chunks[index];
         let at = chunk.places.binary_search_by(|place| place.rank.cmp(rank)).expect("a listed class is in its lane");
@@ -88,7 +88,7 @@ impl Lane {
 }
 
 impl Chunk {
-    fn of(places: Vec<Place>) -> Chunk {
+    fn of(places: Vec<ListedClass>) -> Chunk {
         let mut chunk = Chunk { places, floor: Floor::new() };
         chunk.refresh_floor();
         chunk

@@ -2,14 +2,18 @@
 
 mod catalog;
 mod classes;
+mod cohort_trees;
 mod facts;
-mod forest;
+mod flavor_match;
 mod lane;
 mod queues;
 mod ranks;
 mod read;
 mod recent_usage;
+mod routing;
 mod row_index;
+mod unsettled;
+mod upkeep;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,22 +22,25 @@ use std::sync::Arc;
 use ethnum::U256;
 
 pub(crate) use catalog::{Catalog, spec, specs};
-pub(crate) use classes::{Alone, Class, ClassId, ClassKey, Classes};
-pub use forest::CROWD;
-pub(crate) use forest::{Forest, Grove, Rest};
-pub(crate) use lane::{Floor, Lane, Place};
+pub(crate) use classes::{Class, ClassId, ClassKey, Classes, OwnClass};
+pub(crate) use cohort_trees::{CohortTree, CohortTrees, Idle};
+pub use flavor_match::Mismatch;
+pub(crate) use flavor_match::{FlavorMatcher, Part, Want, amounts};
+pub(crate) use lane::{Floor, Lane, ListedClass};
 pub use queues::Inactivity;
-pub(crate) use queues::{Queue, QueueId, Queues, Seat};
+pub(crate) use queues::{Queue, Queues, TreePosition};
 pub use read::{Live, Phase, QuotaHolder, SlotUsage};
 pub(crate) use recent_usage::RecentUsage;
-pub use workloads::Sidelined;
+pub(crate) use unsettled::{Claim, Unsettled};
+pub(crate) use upkeep::Upkeep;
+pub use workloads::NotQueued;
 pub(crate) use workloads::{Entry, Held, Holder, Links, Rank, WorkloadId, Workloads};
 
-use crate::apply::Unsettled;
-use crate::digest::Hasher;
+use crate::gangs::volcano::Volcano;
+use crate::model::digest::Hasher;
 use crate::model::{Key, LogId, Name, Object, Position, Seq, Settings, Timestamp};
 use crate::placement::Fleet;
-use crate::volcano::Volcano;
+pub(crate) use crate::quota::QueueId;
 
 /// Everything that the records up to some position add up to. The default is the state before the genesis record.
 #[derive(Clone, Default)]
@@ -47,7 +54,7 @@ pub struct State {
     pub(crate) workloads: Workloads,
     pub(crate) classes: Classes,
     pub(crate) queues: Queues,
-    pub(crate) forest: Forest,
+    pub(crate) cohort_trees: CohortTrees,
     pub(crate) fleet: Fleet,
     pub(crate) recent_usage: RecentUsage,
     pub(crate) volcano: Volcano,
@@ -58,7 +65,7 @@ pub struct State {
     pub(crate) due: BTreeSet<(Timestamp, Seq, WorkloadId)>,
     /// Workloads whose checks have passed and whose pods wait for nodes.
     pub(crate) awaiting_nodes: BTreeSet<(Seq, WorkloadId)>,
-    pub(crate) sidelined: BTreeSet<WorkloadId>,
+    pub(crate) not_queued: BTreeSet<WorkloadId>,
     pub(crate) terminating: BTreeSet<QueueId>,
     /// Admitted workloads whose pods are not ready.
     pub(crate) unready: usize,

@@ -9,13 +9,9 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Held, Holder, Lane, WorkloadId, Workloads};
-use crate::digest::{Hasher, RowHashes, Sort};
+use crate::model::digest::{Hasher, RowHashes, Sort};
 use crate::model::{ClusterQueue, Key, Name, PreemptionPolicy, QueueingStrategy, ResourceGroup, StopPolicy};
-use crate::quota::{CellId, MemberId, Slot};
-
-/// Numbered in the order first seen, so no decision may depend on their order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct QueueId(usize);
+use crate::quota::{CellId, MemberId, QueueId, QueueQuota, Slot};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Queue {
@@ -30,14 +26,14 @@ pub(crate) struct Queue {
     pub(crate) always_places: bool,
     /// Some flavor has a topology.
     pub(crate) places: bool,
-    pub(crate) seat: Option<Seat>,
+    pub(crate) in_tree: Option<TreePosition>,
 
     /// Only ever added to, so that a workload's charges stay valid when the spec changes.
     pub(crate) slots: Vec<Slot>,
     /// The slot of each resource of each flavor of each group of the spec.
     pub(crate) layout: Vec<Vec<Vec<usize>>>,
     pub(crate) usage: Vec<i128>,
-    usage_by_priority: BTreeMap<i32, Band>,
+    usage_by_priority: BTreeMap<i32, PriorityUsage>,
     pub(crate) holders: BTreeSet<Holder>,
 
     /// One for each LocalQueue if it orders by usage, and otherwise a single one under the default key.
@@ -53,14 +49,14 @@ pub(crate) struct Queue {
 
 /// The usage of the holders of one priority.
 #[derive(Clone, Debug, Default)]
-struct Band {
+struct PriorityUsage {
     holders: usize,
     usage: SmallVec<[i128; 3]>,
 }
 
-/// A queue's place in the forest.
+/// A queue's place in the cohort trees.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Seat {
+pub(crate) struct TreePosition {
     pub(crate) tree: usize,
     pub(crate) member: MemberId,
     pub(crate) first_cell: CellId,
@@ -101,7 +97,7 @@ impl Queue {
         self.spec = spec;
     }
 
-    /// Adds the slot if it is new, after which the forest must be built again.
+    /// Adds the slot if it is new, after which the cohort trees must be built again.
     pub(crate) fn slot(&mut self, flavor: &Name, resource: &Name) -> usize {
         self.slots.iter().position(|slot| slot.resource == *resource && slot.flavor == *flavor).unwrap_or_else(|| {
             self.slots.push(Slot { flavor: flavor.clone(), resource: resource.clone() });
@@ -136,7 +132,7 @@ impl Queue {
         self.holders.insert(holder);
     }
 
-    pub(crate) fn let_go(&mut self, holder: &Holder, held: &Held) {
+    pub(crate) fn release(&mut self, holder: &Holder, held: &Held) {
         let band = self.usage_by_priority.get_mut(&holder.priority).expect("a holder is in the band of its priority");
         band.holders -= 1;
         for &(slot, amount) in &held.charges {
@@ -175,6 +171,21 @@ impl Queues {
 
     pub(crate) fn in_name_order(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
         self.in_name_order.values().map(|&id| (id, &self[id]))
+    }
+
+    /// Those that exist, in name order.
+    pub(crate) fn quotas(&self) -> impl Iterator<Item = QueueQuota<'_>> {
+        self.in_name_order().filter_map(|(id, queue)| {
+            let Queue { name, slots, usage, .. } = queue;
+            Some(QueueQuota {
+                id,
+                name,
+                spec: queue.spec.as_deref()?,
+                is_active: queue.inactive.is_none(),
+                slots,
+                usage,
+            })
+        })
     }
 
     pub(crate) fn set_sticky(&mut self, id: QueueId, sticky: Option<WorkloadId>) {

@@ -1,7 +1,7 @@
 //! The ranks of an admitted workload's pods.
 
 use super::Live;
-use crate::gang;
+use crate::gangs;
 use crate::model::{Kind, Name, Object, PodPurpose, PodSet, RankLabels, Spec};
 use crate::placement::{self, KnownPod, Ranks};
 
@@ -20,7 +20,7 @@ impl Live<'_> {
                 continue;
             };
             let mut labels = pod_set.topology.as_ref().map(|request| request.ranks.clone()).unwrap_or_default();
-            let pods = gang::pods_of(pod_set, group, &members);
+            let pods = gangs::pods_of(pod_set, group, &members);
             let pods: Vec<KnownPod> = pods.into_iter().filter_map(|pod| known(pod, &labels)).collect();
             let mut leader = leader_count(pod_set, pod_sets);
             if pods.iter().any(|pod| pod.index.is_some()) {
@@ -41,7 +41,7 @@ impl Live<'_> {
         let key = self.entry.key();
         let members: Vec<&Object> = self.state.gang(key).map(|pod| &**pod).collect();
         let group = self.state.object(Kind::PodGroup, key).map(|group| &**group);
-        let names = |pod_set| gang::pods_of(pod_set, group, &members).iter().map(|pod| pod.key.name.clone()).collect();
+        let names = |pod_set| gangs::pods_of(pod_set, group, &members).iter().map(|pod| pod.key.name.clone()).collect();
         let pod_sets = self.entry.workload.spec.pod_sets.iter().filter(|_| !members.is_empty());
         pod_sets.map(|pod_set| (pod_set.name.clone(), names(pod_set))).collect()
     }

@@ -3,11 +3,10 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Entry, Inactivity, Sidelined, State};
-use crate::effective::EffectivePod;
+use super::{Entry, Inactivity, NotQueued, State};
+
 use crate::model::{
-    Amounts, Key, Kind, LogId, Name, NameMap, Object, PodSet, Position, Seq, Settings, Status, Timestamp, Verdict,
-    Workload,
+    Amounts, Key, Kind, LogId, Name, NameMap, Object, Position, Seq, Settings, Status, Timestamp, Verdict, Workload,
 };
 use crate::placement::{Domains, NodeUsage};
 use crate::quota::{Ledger, MemberId, Share, UNLIMITED};
@@ -85,8 +84,8 @@ impl<'a> Live<'a> {
     }
 
     /// Why it is pending in no ClusterQueue.
-    pub fn sidelined(&self) -> Option<&'a Sidelined> {
-        self.entry.links.sidelined.as_deref()
+    pub fn not_queued(&self) -> Option<&'a NotQueued> {
+        self.entry.links.not_queued.as_deref()
     }
 
     /// The ClusterQueue that it runs or waits in.
@@ -169,12 +168,8 @@ impl State {
 
     /// For each PodSet, what one pod takes of quota under the present LimitRanges and Configuration.
     pub fn pod_requests(&self, workload: &Workload) -> Vec<Amounts> {
-        let ranges = self.catalog.limit_ranges(&workload.key.namespace);
-        let of = |pod_set: &PodSet| {
-            let pod = EffectivePod::new(&pod_set.template, self.catalog.overhead_of(&pod_set.template), &ranges);
-            pod.of_quota(self.catalog.configuration()).unwrap_or_default()
-        };
-        workload.spec.pod_sets.iter().map(of).collect()
+        let defaults = self.catalog.pod_defaults(&workload.key.namespace);
+        workload.spec.pod_sets.iter().map(|pod_set| defaults.of_quota(&pod_set.template).unwrap_or_default()).collect()
     }
 
     /// The Pods of a gang, in name order.
@@ -184,34 +179,37 @@ impl State {
 
     /// Every cohort and ClusterQueue, Volcano's included, each tree depth first.
     pub fn quota_holders(&self) -> impl Iterator<Item = QuotaHolder> + '_ {
-        self.forest.trees().iter().flat_map(move |grove| {
+        self.cohort_trees.all().iter().flat_map(move |cohort_tree| {
             let mut stack = vec![0];
             std::iter::from_fn(move || {
                 let member = stack.pop()?;
-                stack.extend(grove.tree.members[member].children.iter().rev());
-                Some(self.quota_holder(&Ledger::over(&grove.tree), member))
+                stack.extend(cohort_tree.quota.members[member].children.iter().rev());
+                Some(self.quota_holder(&Ledger::over(&cohort_tree.quota), member))
             })
         })
     }
 
     /// A ClusterQueue and then the cohorts above it; empty if there is no such queue.
     pub fn quota_path(&self, queue: &str) -> Vec<QuotaHolder> {
-        let Some(seat) = self.queues.find(queue).and_then(|queue| self.queues[queue].seat) else { return Vec::new() };
-        let tree = &self.forest.trees()[seat.tree].tree;
-        tree.path(seat.member).map(|member| self.quota_holder(&Ledger::over(tree), member)).collect()
+        let Some(in_tree) = self.queues.find(queue).and_then(|queue| self.queues[queue].in_tree) else {
+            return Vec::new();
+        };
+        let tree = &self.cohort_trees.all()[in_tree.tree].quota;
+        tree.path(in_tree.member).map(|member| self.quota_holder(&Ledger::over(tree), member)).collect()
     }
 
     pub fn cohort(&self, name: &str) -> Option<QuotaHolder> {
-        self.forest.trees().iter().find_map(|grove| {
-            let member = grove.tree.members.iter().position(|member| member.queue.is_none() && member.name == name)?;
-            Some(self.quota_holder(&Ledger::over(&grove.tree), member))
+        self.cohort_trees.all().iter().find_map(|cohort_tree| {
+            let member =
+                cohort_tree.quota.members.iter().position(|member| member.queue.is_none() && member.name == name)?;
+            Some(self.quota_holder(&Ledger::over(&cohort_tree.quota), member))
         })
     }
 
     /// The last record that could have helped a workload waiting in this ClusterQueue.
     pub fn woken_at(&self, queue: &str) -> Option<Seq> {
-        let seat = self.queues[self.queues.find(queue)?].seat?;
-        Some(self.forest.trees()[seat.tree].status.woken_at)
+        let in_tree = self.queues[self.queues.find(queue)?].in_tree?;
+        Some(self.cohort_trees.all()[in_tree.tree].status.woken_at)
     }
 
     /// A LocalQueue's decaying average of usage, in thousandths of an amount.
@@ -223,7 +221,7 @@ impl State {
         self.fleet.node_usage(node)
     }
 
-    /// The levels of a Topology, or of [`HYPERNODE_TOPOLOGY`](crate::nodes::HYPERNODE_TOPOLOGY), and each node's path.
+    /// The levels of a Topology, or of [`HYPERNODE_TOPOLOGY`](crate::model::HYPERNODE_TOPOLOGY), and each node's path.
     pub fn domains(&self, topology: &str) -> Option<Domains> {
         self.fleet.domains(topology)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ethnum::U256;
 
-use crate::digest::{Hasher, Sort};
+use crate::model::digest::{Hasher, Sort};
 use crate::model::{DecayedUsage, Key, NameMap, Quantity, Span, Timestamp, UsageSharing, nanos_per_amount};
 
 const FRACTION_BITS: u32 = 32;

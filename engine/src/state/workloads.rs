@@ -10,8 +10,9 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::row_index::RowIndex;
-use super::{ClassId, QueueId};
-use crate::digest::{Hasher, RowHashes, Sort};
+use super::{Catalog, ClassId, QueueId};
+use crate::demand::Shape;
+use crate::model::digest::{Hasher, RowHashes, Sort};
 use crate::model::{
     Admission, Amount, GangGap, Key, Name, Placement, PriorityRef, QueueRef, Seq, Status, Timestamp, Workload,
 };
@@ -33,7 +34,7 @@ pub(crate) struct Links {
     pub(crate) attached: bool,
     pub(crate) held: Option<Box<Held>>,
     pub(crate) class: Option<ClassId>,
-    pub(crate) sidelined: Option<Box<Sidelined>>,
+    pub(crate) not_queued: Option<Box<NotQueued>>,
     pub(crate) due: Option<Timestamp>,
 }
 
@@ -46,7 +47,7 @@ pub(crate) struct Held {
 
 /// Why a pending workload is in no ClusterQueue.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sidelined {
+pub enum NotQueued {
     MissingQueue(QueueRef),
     LocalQueueStopped(Name),
     MissingClusterQueue(Name),
@@ -89,6 +90,15 @@ impl Entry {
 
     pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
         self.admission().into_iter().flat_map(Admission::placements)
+    }
+
+    /// What it waits for: all its pods, or if it runs those that it lacks.
+    pub(crate) fn wanted_shape(&self, catalog: &Catalog, hasher: &mut Hasher) -> Shape {
+        let shape = catalog.shape_of(&self.workload, hasher);
+        match self.admission() {
+            Some(admission) => shape.less(&self.workload, admission),
+            None => shape,
+        }
     }
 
     pub(crate) fn is_evicting(&self) -> bool {

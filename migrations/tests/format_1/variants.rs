@@ -53,10 +53,10 @@ fn records() -> impl Iterator<Item = String> {
         Effect: Admit { workload: key(), admission: admission(1), checks: vec![name()] },
             Amend { workload: key(), admission: admission(1), why: Amendment::NodesReplaced },
             Evict { workload: key(), eviction: Box::new(eviction()) }, Release { workload: key() },
-            Requeue { workload: key() }, Wait { workload: key(), reason: WaitReason::NoPlacement, aside: Aside::Parked },
+            Requeue { workload: key() }, Wait { workload: key(), reason: WaitReason::NoPlacement, wait_mode: WaitMode::Parked },
             Scan { workload: key(), positions: scan_positions() }, Sample;
         Amendment: ScaledUp, PlacedAfterChecks, NodesReplaced;
-        Aside: Competing, Sticky, Parked;
+        WaitMode: Competing, Sticky, Parked;
         WaitReason: NamespaceNotSelected, InvalidRequests, TooLarge, ResourceNotCovered, NoMatchingFlavor,
             ExceedsMaximumQuota, InsufficientQuota, NoPlacement, PlacementBudgetSpent, LostToEarlierHead,
             WaitingForVictims, PreemptionLoop, WaitingForPodsReady;

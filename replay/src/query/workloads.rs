@@ -139,8 +139,8 @@ impl Found<'_> {
 /// What would cost too much for each workload of a list.
 fn detail(state: &State, live: Live, waiting: &mut Waiting) {
     let workload = live.workload();
-    if let Some(why) = live.sidelined() {
-        waiting.message = causes::sidelined(state, &workload.key, why).1;
+    if let Some(why) = live.not_queued() {
+        waiting.message = causes::not_queued(state, &workload.key, why).1;
     }
     let Some(never) = state.never_fits(&workload.key) else { return };
     waiting.never_fits = true;

@@ -1,6 +1,6 @@
 use serde_json::Value;
 use usher_engine::model::{
-    Admission, Amendment, Aside, Body, Cycle, Effect, Input, Kind, Observed, Record, Settings, Signal,
+    Admission, Amendment, Body, Cycle, Effect, Input, Kind, Observed, Record, Settings, Signal, WaitMode,
 };
 use usher_manifests::{format_time, render_object, render_workload};
 use usher_store::Entry;
@@ -220,11 +220,11 @@ impl EffectView {
                 plain("Release", "its grace period is over, and it gives its quota back".to_owned())
             }
             Effect::Requeue { .. } => plain("Requeue", "its back-off is over".to_owned()),
-            Effect::Wait { reason, aside, .. } => {
+            Effect::Wait { reason, wait_mode, .. } => {
                 let (code, message) = words::wait_reason(*reason);
                 EffectView {
                     reason: Some(code.to_owned()),
-                    ..plain(if *aside == Aside::Parked { "Park" } else { "Wait" }, message)
+                    ..plain(if *wait_mode == WaitMode::Parked { "Park" } else { "Wait" }, message)
                 }
             }
             Effect::Scan { positions, .. } => {

@@ -187,7 +187,7 @@ impl WorkloadView {
 impl Waiting {
     pub(crate) fn of(live: Live) -> Option<Waiting> {
         let inactive = || Some(words::inactivity(live.cluster_queue()?, live.queue_inactivity()?));
-        let (words, cycle) = match (live.sidelined().map(words::sidelined).or_else(inactive), live.verdict()) {
+        let (words, cycle) = match (live.not_queued().map(words::not_queued).or_else(inactive), live.verdict()) {
             (Some(words), _) => (words, None),
             (None, Some(verdict)) => (words::wait_reason(verdict.reason), Some(verdict.cycle)),
             (None, None) if live.is_queued() => (("Queued", "its turn has not come".to_owned()), None),

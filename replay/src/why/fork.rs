@@ -131,7 +131,7 @@ pub(super) fn has_its_quota(state: &State, key: &Key) -> bool {
     state.workload(key).is_some_and(|live| {
         matches!(live.status().phase(), Phase::Admitted | Phase::QuotaReserved)
             && !live.is_queued()
-            && live.sidelined().is_none()
+            && live.not_queued().is_none()
     })
 }
 

@@ -92,7 +92,7 @@ fn current(state: &State, live: Live, fixes: Fixes, scope: &Scope) -> Result<Why
     let key = &live.workload().key;
     let Some(diagnosis) = state.diagnose(key) else { return Ok(WhyCurrent::default()) };
     let mut current = waiting::current(state, live, &diagnosis, scope);
-    let Some(queued) = diagnosis.queued.as_ref().filter(|_| diagnosis.sidelined.is_none()) else { return Ok(current) };
+    let Some(queued) = diagnosis.queued.as_ref().filter(|_| diagnosis.not_queued.is_none()) else { return Ok(current) };
     if fixes == Fixes::Skip {
         current.fixes_note = Some(("NotAsked", "fixes were not asked for".to_owned()).into());
         return Ok(current);

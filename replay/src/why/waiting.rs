@@ -26,8 +26,8 @@ const PERMANENT: [&str; 7] = [
 
 /// All but the notes, the fixes and the estimate.
 pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &Scope) -> WhyCurrent {
-    let sidelined = diagnosis.sidelined.iter().map(|why| causes::sidelined(state, &live.workload().key, why));
-    let mut blockers: Vec<Blocker> = sidelined.map(plain).collect();
+    let not_queued = diagnosis.not_queued.iter().map(|why| causes::not_queued(state, &live.workload().key, why));
+    let mut blockers: Vec<Blocker> = not_queued.map(plain).collect();
     let Some(queued) = &diagnosis.queued else { return WhyCurrent { blockers, ..WhyCurrent::default() } };
     let ahead = Listed { total: queued.ahead as u64, ..Listed::of(&queued.first_ahead, |key| scope.name(key)) };
     blockers.extend(at_the_door(live, queued).into_iter().map(plain));

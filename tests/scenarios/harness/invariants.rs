@@ -27,7 +27,7 @@ pub(super) fn check_same(kept: &State, restored: &State) {
         assert_eq!(kept.node_usage(&node.key.name), restored.node_usage(&node.key.name));
     }
     for (kept, restored) in kept.workloads(Unbounded).zip(restored.workloads(Unbounded)) {
-        let standing = [kept, restored].map(|live| (live.sidelined(), live.cluster_queue(), live.verdict()));
+        let standing = [kept, restored].map(|live| (live.not_queued(), live.cluster_queue(), live.verdict()));
         assert_eq!(standing[0], standing[1], "of {}", kept.workload().key);
     }
 }

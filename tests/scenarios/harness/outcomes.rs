@@ -30,7 +30,7 @@ impl Scenario {
     #[track_caller]
     pub(crate) fn assert_running(&self, name: &str) {
         let live = self.live(name);
-        assert_eq!(live.status().phase(), Phase::Admitted, "{name}: {:?} {:?}", live.sidelined(), live.verdict());
+        assert_eq!(live.status().phase(), Phase::Admitted, "{name}: {:?} {:?}", live.not_queued(), live.verdict());
     }
 
     /// For all its pods, or for added ones.
@@ -38,12 +38,12 @@ impl Scenario {
     pub(crate) fn assert_waiting(&self, name: &str, reason: WaitReason) {
         let live = self.live(name);
         let logged = live.verdict().map(|verdict| verdict.reason);
-        assert_eq!(logged, Some(reason), "{name}: {:?} {:?}", live.status().phase(), live.sidelined());
+        assert_eq!(logged, Some(reason), "{name}: {:?} {:?}", live.status().phase(), live.not_queued());
     }
 
     #[track_caller]
-    pub(crate) fn assert_sidelined(&self, name: &str, why: Sidelined) {
-        assert_eq!(self.live(name).sidelined(), Some(&why));
+    pub(crate) fn assert_not_queued(&self, name: &str, why: NotQueued) {
+        assert_eq!(self.live(name).not_queued(), Some(&why));
     }
 
     #[track_caller]
@@ -67,7 +67,7 @@ impl Scenario {
     pub(crate) fn reservation(&self, name: &str) -> &Reservation {
         let live = self.live(name);
         let held = live.status().reservation.as_deref();
-        held.unwrap_or_else(|| panic!("{name} holds no quota: {:?} {:?}", live.sidelined(), live.verdict()))
+        held.unwrap_or_else(|| panic!("{name} holds no quota: {:?} {:?}", live.not_queued(), live.verdict()))
     }
 
     #[track_caller]

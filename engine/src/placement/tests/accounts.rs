@@ -10,7 +10,7 @@ fn a_waiting_gang_learns_which_nodes_are_out_and_what_would_fit() {
     fleet.apply(node_with("r2/tainted", 8, |node| node.taints.push(taint)));
     fleet.charge(&pods(4, 1).on(&[("a", 4)]));
 
-    let account = fleet.sketch().account(&gang(&[pods(7, 1).required("rack")]));
+    let account = fleet.working_nodes().account(&gang(&[pods(7, 1).required("rack")]));
     let member = &account.members[0];
     assert_eq!((account.refusal, member.eligible_nodes), (Some(Refusal::DoesNotFit), 3));
     let causes: Vec<_> = member.ruled_out.iter().map(|out| (out.cause, out.examples[0].as_str())).collect();
@@ -27,7 +27,7 @@ fn a_waiting_gang_learns_which_nodes_are_out_and_what_would_fit() {
 fn the_runner_up_is_where_the_gang_would_go_next() {
     let mut fleet = racks(&[("r1/a", 2), ("r1/b", 2), ("r2/c", 6), ("r3/d", 5), ("r4/e", 3)]);
     let set = [pods(4, 1).required("rack")];
-    let candidates = fleet.sketch().account(&gang(&set)).members.remove(0).candidates;
+    let candidates = fleet.working_nodes().account(&gang(&set)).members.remove(0).candidates;
     let shown: Vec<_> = candidates.iter().map(|rack| (rack.path[0].as_str(), rack.pods, rack.chosen)).collect();
     assert_eq!(shown, [("r3", 5, true), ("r2", 6, false), ("r1", 4, false), ("r4", 3, false)]);
     fleet.delete(Kind::Node, "d");
@@ -36,6 +36,6 @@ fn the_runner_up_is_where_the_gang_would_go_next() {
 
 #[test]
 fn a_missing_level_is_named() {
-    let account = racks(&[("r/a", 1)]).sketch().account(&gang(&[pods(1, 1).preferred("zone")]));
+    let account = racks(&[("r/a", 1)]).working_nodes().account(&gang(&[pods(1, 1).preferred("zone")]));
     assert_eq!(account.unplaceable, Some(Unplaceable::NoSuchLevel { flavor: FLAVOR.into(), level: level("zone") }));
 }

@@ -65,9 +65,9 @@ impl Case {
 
     fn place(&self, fleet: &Fleet) -> Option<Vec<Placement>> {
         let gang = Gang { whole: self.whole.as_ref(), ..gang(&self.sets) };
-        let outcome = fleet.sketch().place(&gang);
+        let outcome = fleet.working_nodes().place(&gang);
         assert_ne!(outcome, Err(Refusal::BudgetSpent), "{self:?}");
-        assert_eq!(fleet.sketch().can_place(&gang), outcome.is_ok(), "{self:?}");
+        assert_eq!(fleet.working_nodes().can_place(&gang), outcome.is_ok(), "{self:?}");
         outcome.ok()
     }
 

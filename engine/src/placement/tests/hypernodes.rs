@@ -1,6 +1,6 @@
 use super::*;
+use crate::model::HYPERNODE_TOPOLOGY;
 use crate::model::HyperNodeMember::{HyperNode as Child, Node as Named, NodesLabelled, NodesMatching};
-use crate::placement::HYPERNODE_TOPOLOGY;
 
 fn hypernode(name: &str, tier: u32, members: Vec<HyperNodeMember>) -> Object {
     object(name, Spec::HyperNode(HyperNode { tier, tier_name: (tier == 3).then(|| "spine".into()), members }))

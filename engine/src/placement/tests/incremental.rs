@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 use super::exhaustive::random_sets;
 use super::*;
-use crate::placement::table::Table;
-use crate::placement::tree::{Domain, Grains};
+use crate::placement::fleet::table::Table;
+use crate::placement::fleet::tree::{Domain, Grains};
 
 /// What a fleet should be a function of.
 #[derive(Default)]
@@ -70,8 +70,8 @@ fn the_summaries_find_the_same_domain_as_a_scan() {
             table.set(tree, rng.usize(..tree.len()), [0, 1, 2, 3, 8, 130][rng.usize(..6)]);
             table.settle(tree);
             let (depth, need) = (rng.usize(..=levels.len()), rng.u64(1..12));
-            let scanned = table.holding(tree, Domain::ROOT, depth, need).min_by_key(|&at| table.snugness(tree, at));
-            assert_eq!(table.snuggest(tree, Domain::ROOT, depth, need), scanned);
+            let scanned = table.holding(tree, Domain::ROOT, depth, need).min_by_key(|&at| table.fit_order(tree, at));
+            assert_eq!(table.best_fitting(tree, Domain::ROOT, depth, need), scanned);
         }
     }
 }
@@ -85,18 +85,18 @@ fn a_fleet_with_a_history_decides_as_one_rebuilt_in_another_order() {
         (0..3).for_each(|_| facts.change(&mut fleet, &mut rng));
         let gang = gang(&gangs[rng.usize(..gangs.len())]);
         if !facts.placed.is_empty() {
-            let (victim, mut sketch) = (rng.usize(..facts.placed.len()), fleet.sketch());
-            sketch.remove(&facts.placed[victim]);
-            assert_eq!(sketch.place(&gang), facts.rebuild(Some(victim), &mut rng).sketch().place(&gang));
+            let (victim, mut working) = (rng.usize(..facts.placed.len()), fleet.working_nodes());
+            working.remove(&facts.placed[victim]);
+            assert_eq!(working.place(&gang), facts.rebuild(Some(victim), &mut rng).working_nodes().place(&gang));
         }
         let rebuilt = facts.rebuild(None, &mut rng);
         assert_eq!(fleet.domains(TOPOLOGY), rebuilt.domains(TOPOLOGY));
-        assert_eq!(fleet.sketch().account(&gang), rebuilt.sketch().account(&gang));
-        assert_eq!(fleet.sketch().place_on_empty(&gang), rebuilt.sketch().place_on_empty(&gang));
-        let outcome = fleet.sketch().place(&gang);
-        assert_eq!(outcome, rebuilt.sketch().place(&gang));
+        assert_eq!(fleet.working_nodes().account(&gang), rebuilt.working_nodes().account(&gang));
+        assert_eq!(fleet.working_nodes().place_on_empty(&gang), rebuilt.working_nodes().place_on_empty(&gang));
+        let outcome = fleet.working_nodes().place(&gang);
+        assert_eq!(outcome, rebuilt.working_nodes().place(&gang));
         if let Some(placements) = outcome.ok().filter(|_| facts.placed.len() < 16) {
-            assert!(fleet.sketch().fits(placements.iter()));
+            assert!(fleet.working_nodes().fits(placements.iter()));
             placements.iter().for_each(|placement| fleet.charge(placement));
             facts.placed.extend(placements);
             admitted += 1;

@@ -46,8 +46,8 @@ fn charges_wait_for_their_node_and_outlast_it() {
     let usage = fleet.node_usage("a");
     assert_eq!((usage.placed.get(GPU), usage.outside.get(GPU)), (Some(&3), Some(&2)));
 
-    assert!(fleet.sketch().place_on_empty(&gang(&[pods(6, 1)])).is_ok());
-    assert_eq!(fleet.sketch().place_on_empty(&gang(&[pods(7, 1)])), Err(Refusal::DoesNotFit));
+    assert!(fleet.working_nodes().place_on_empty(&gang(&[pods(6, 1)])).is_ok());
+    assert_eq!(fleet.working_nodes().place_on_empty(&gang(&[pods(7, 1)])), Err(Refusal::DoesNotFit));
 }
 
 #[test]
@@ -65,13 +65,13 @@ fn a_victim_on_an_overdrawn_node_frees_only_what_is_really_there() {
     let mut fleet = racks(&[("r/a", 8)]);
     let (victim, _) = (fleet.admit(&pods(1, 4)), fleet.admit(&pods(1, 4)));
     fleet.apply(node("r/a", 6));
-    let mut sketch = fleet.sketch();
-    sketch.remove(&victim);
+    let mut working = fleet.working_nodes();
+    working.remove(&victim);
     let one = pods(1, 1).on(&[("a", 1)]);
-    assert!(sketch.fits([&one, &one].into_iter()));
-    assert!(!sketch.fits([&one, &one, &one].into_iter()));
-    sketch.add(&victim);
-    assert!(!sketch.can_place(&gang(&[pods(1, 1)])));
+    assert!(working.fits([&one, &one].into_iter()));
+    assert!(!working.fits([&one, &one, &one].into_iter()));
+    working.add(&victim);
+    assert!(!working.can_place(&gang(&[pods(1, 1)])));
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn racks_of_one_name_in_two_blocks_are_two_racks() {
 fn with_no_hostname_level_pods_still_need_real_nodes() {
     let fleet = cluster(&["rack"], &[("r/a", 3), ("r/b", 3)]);
     assert_eq!(fleet.show(&[pods(3, 2).required("rack")]), "DoesNotFit");
-    let placement = fleet.sketch().place(&gang(&[pods(2, 2).required("rack")])).unwrap().remove(0);
+    let placement = fleet.working_nodes().place(&gang(&[pods(2, 2).required("rack")])).unwrap().remove(0);
     assert_eq!((show(&placement), placement.runs[1].domain()), ("a:1 b:1".into(), &["r".into()][..]));
 }
 
@@ -88,10 +88,10 @@ fn huge_amounts_and_counts_do_not_overflow() {
     let overdraft = pods(1, Amount::MAX).on(&[("a", 1_000_000)]);
     fleet.charge(&overdraft);
     assert_eq!(fleet.node_usage("a").placed.get(GPU), Some(&Amount::MAX));
-    let (mut sketch, both) = (fleet.sketch(), [pods(2, Amount::MAX)]);
-    assert!(!sketch.can_place(&gang(&both)));
-    sketch.remove(&overdraft);
-    assert!(sketch.can_place(&gang(&both)));
+    let (mut working, both) = (fleet.working_nodes(), [pods(2, Amount::MAX)]);
+    assert!(!working.can_place(&gang(&both)));
+    working.remove(&overdraft);
+    assert!(working.can_place(&gang(&both)));
 }
 
 #[test]
@@ -115,6 +115,6 @@ fn a_level_preferred_of_the_whole_gang_draws_it_together() {
 
 #[test]
 fn a_search_that_stops_short_does_not_claim_a_proof() {
-    let sets = vec![pods(1, 2); crate::placement::search::MOST_PARTS + 1];
+    let sets = vec![pods(1, 2); crate::placement::multi::search::MOST_PARTS + 1];
     assert_eq!(racks(&[("r/a", 33), ("r/b", 33)]).show(&sets), "BudgetSpent");
 }

@@ -1,0 +1,66 @@
+//! Builds a state from its facts.
+
+use std::sync::Arc;
+
+use crate::model::{Fact, Status, Workload};
+use crate::state::State;
+
+impl State {
+    /// Builds every index afresh from the facts.
+    pub fn restore(facts: impl IntoIterator<Item = Fact>) -> State {
+        let mut state = State::default();
+        let mut of_indexes = Vec::new();
+        for fact in facts {
+            match fact {
+                Fact::Header { log, rules, settings, position } => {
+                    (state.log, state.rules, state.settings, state.position) = (log, rules, settings, position);
+                }
+                Fact::Object(object) => state.set_object(object.kind(), &object.key.clone(), Some(object)),
+                Fact::Workload(workload, status) => state.restore_workload(workload, status),
+                Fact::Usage(key, usage) => state.recent_usage.set(key, Some(usage), &mut state.hasher),
+                Fact::Terminating(name, spec) => state.restore_terminating(&name, spec),
+                Fact::Class(..) | Fact::Sticky(..) | Fact::Tree(..) => of_indexes.push(fact),
+            }
+        }
+        state.finish_restoring_workloads();
+        // The gangs' workloads are among the facts already.
+        state.unsettled.gangs.clear();
+        state.settle();
+        for fact in of_indexes {
+            state.restore_on_indexes(fact);
+        }
+        state
+    }
+
+    fn restore_on_indexes(&mut self, fact: Fact) -> Option<()> {
+        match fact {
+            Fact::Class(workload, verdict) => self.set_verdict(self.workloads.find(&workload)?, verdict),
+            Fact::Sticky(queue, workload) => {
+                self.queues.set_sticky(self.queues.find(&queue)?, self.workloads.find(&workload));
+            }
+            Fact::Tree(root, status) => {
+                let tree =
+                    self.cohort_trees.all().binary_search_by(|cohort_tree| cohort_tree.quota.root.cmp(&root)).ok()?;
+                *self.cohort_trees.status_mut(tree) = status;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// [`State::finish_restoring_workloads`] must follow.
+    fn restore_workload(&mut self, workload: Arc<Workload>, status: Status) {
+        self.unsettled.volcano |= self.volcano.count_workload(None, Some(&workload));
+        self.unsettled.detached.push(self.workloads.insert_unordered(workload, status));
+    }
+
+    fn finish_restoring_workloads(&mut self) {
+        self.workloads.order_keys();
+        // Attaching one queue's workloads together keeps its lanes in the processor's cache.
+        let mut groups = foldhash::HashMap::default();
+        self.unsettled.detached.sort_by_cached_key(|&id| {
+            let (Workload { key, spec, .. }, next) = (&*self.workloads[id].workload, groups.len());
+            *groups.entry((&key.namespace, spec.terms.queue.name())).or_insert(next)
+        });
+    }
+}

@@ -1,0 +1,125 @@
+//! The search for victims under fair sharing: whoever has the highest share gives way.
+
+use std::cmp::Ordering;
+
+use super::search::{Candidates, Search};
+use crate::decide::recorder::Spared;
+use crate::decide::working_copy::Removal;
+use crate::model::{FairStrategy, PreemptionCause, PreemptionPolicy};
+use crate::quota::{MemberId, Share};
+use crate::state::Holder;
+
+/// For a tree of Volcano Queues, when no Configuration names any.
+const DEFAULT_STRATEGIES: [FairStrategy; 2] =
+    [FairStrategy::LessThanOrEqualToFinalShare, FairStrategy::LessThanInitialShare];
+
+/// `Some(true)` on success, since a fair preemptor may always borrow.
+pub(super) fn remove_until_it_fits(search: &mut Search) -> Option<bool> {
+    let own = search.head.in_tree.member;
+    let reclaims = search.head.spec.preemption.reclaim != PreemptionPolicy::Never;
+    let members = if reclaims { 0..search.working.ledger.tree.members.len() } else { own..own + 1 };
+    let eligible = members.filter(|&member| member == own || search.is_over_in_short(member));
+    let mut lists: Vec<Candidates> = eligible.filter_map(|member| search.candidates(member)).collect();
+    if lists.is_empty() {
+        return None;
+    }
+    let configured = &search.working.state.catalog.configuration().fair_strategies[..];
+    let strategies = if configured.is_empty() { &DEFAULT_STRATEGIES[..] } else { configured };
+
+    // Every share and every test for being over counts the preemptor as admitted.
+    search.working.ledger.charge_all(search.need.amounts, 1);
+    let mut retries = Vec::new();
+    let fits = first_pass(search, &mut lists, strategies[0], &mut retries)
+        || (strategies.len() > 1 && second_pass(search, retries));
+    search.working.ledger.charge_all(search.need.amounts, -1);
+    lists.iter().for_each(|list| search.note_all(list, if fits { Spared::NotNeeded } else { Spared::NotBorrowing }));
+    fits.then_some(true)
+}
+
+fn first_pass<'a>(
+    search: &mut Search<'_, '_, 'a>,
+    lists: &mut [Candidates<'a>],
+    strategy: FairStrategy,
+    retries: &mut Vec<(MemberId, Vec<&'a Holder>)>,
+) -> bool {
+    let own = search.head.in_tree.member;
+    let within_quota = !search.is_over_in_short(own);
+    while let Some(picked) = pick(search, lists) {
+        let list = &mut lists[picked];
+        let member = list.member;
+        let cause = match member {
+            _ if member == own => PreemptionCause::InClusterQueue,
+            _ if within_quota => PreemptionCause::InCohortReclamation,
+            _ => PreemptionCause::InCohortFairSharing,
+        };
+        while let Some(holder) = search.advance(list) {
+            if cause != PreemptionCause::InCohortFairSharing || passes(search, strategy, member, holder) {
+                search.remove(holder, cause);
+                if fits(search) {
+                    return true;
+                }
+                break;
+            }
+            search.note(holder.id, Spared::ShareTooLow);
+            match retries.iter_mut().find(|(other, _)| *other == member) {
+                Some((_, holders)) => holders.push(holder),
+                None => retries.push((member, vec![holder])),
+            }
+        }
+    }
+    false
+}
+
+fn second_pass<'a>(search: &mut Search<'_, '_, 'a>, retries: Vec<(MemberId, Vec<&'a Holder>)>) -> bool {
+    let mut lists: Vec<_> = retries.into_iter().map(|(member, holders)| Candidates::listed(member, holders)).collect();
+    while let Some(picked) = pick(search, &lists) {
+        let Candidates { member, first, .. } = lists.swap_remove(picked);
+        if let Some(holder) = first.filter(|holder| passes(search, FairStrategy::LessThanInitialShare, member, holder))
+        {
+            search.remove(holder, PreemptionCause::InCohortFairSharing);
+            if fits(search) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+fn passes(search: &mut Search, strategy: FairStrategy, member: MemberId, holder: &Holder) -> bool {
+    let (ours, theirs) = search.working.ledger.tree.fork(search.head.in_tree.member, member);
+    let own_share = search.working.ledger.share(ours);
+    match strategy {
+        FairStrategy::LessThanInitialShare => own_share < search.working.ledger.share(theirs),
+        FairStrategy::LessThanOrEqualToFinalShare => {
+            own_share <= search.working.without(&[holder.id], Removal::Quota, |working| working.ledger.share(theirs))
+        }
+    }
+}
+
+fn fits(search: &mut Search) -> bool {
+    search.working.ledger.charge_all(search.need.amounts, -1);
+    let fits = search.fits(true);
+    search.working.ledger.charge_all(search.need.amounts, 1);
+    fits
+}
+
+/// The list reached by descending from the root, each time to the eligible child with the highest share.
+fn pick(search: &Search, lists: &[Candidates]) -> Option<usize> {
+    let (ledger, own) = (&*search.working.ledger, search.head.in_tree.member);
+    let tree = ledger.tree;
+    let is_open =
+        |member: MemberId| ledger.is_over_in(member, |_| true) || tree.path(own).any(|on_path| on_path == member);
+    let eligible =
+        (0..lists.len()).filter(|&index| lists[index].first.is_some() && tree.path(lists[index].member).all(is_open));
+    let goes_first = |a: &Candidates, b: &Candidates| -> Ordering {
+        let (left, right) = tree.fork(a.member, b.member);
+        let standing =
+            |member: MemberId| -> (Share, bool) { (ledger.share(member), tree.members[member].queue.is_none()) };
+        let candidate =
+            |list: &Candidates| list.first.map(|holder| (holder.running, list.member == own, holder.clone()));
+        standing(right).cmp(&standing(left)).then_with(|| {
+            if tree.members[left].queue.is_some() { candidate(a).cmp(&candidate(b)) } else { left.cmp(&right) }
+        })
+    };
+    eligible.min_by(|&a, &b| goes_first(&lists[a], &lists[b]))
+}

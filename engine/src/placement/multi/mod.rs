@@ -1,0 +1,10 @@
+//! Several PodSets that compete for the same nodes. The search is bounded by steps.
+
+mod beam;
+mod best;
+pub(super) mod search;
+pub(super) mod sequence;
+mod sites;
+pub(super) mod ties;
+pub(super) mod tighten;
+mod weights;

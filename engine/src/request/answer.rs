@@ -1,0 +1,67 @@
+//! What a request did to each object, or why it was refused.
+
+use crate::model::{Key, Kind, Name};
+use crate::state::Phase;
+
+/// The flavors that one resource group may have.
+pub(super) const FLAVOR_LIMIT: usize = 64;
+
+/// What a request does to one object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Applied {
+    pub kind: Kind,
+    pub key: Key,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Created,
+    Configured,
+    Deleted,
+    Unchanged,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{kind} {key}: {problem}")]
+pub struct Refused {
+    /// Which of the request's changes is at fault.
+    pub index: usize,
+    pub kind: Kind,
+    pub key: Key,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("it does not exist")]
+    NotFound,
+    #[error("it has finished, and its name stays taken")]
+    AlreadyFinished,
+    #[error("its name is taken by {0}")]
+    NameTaken(Name),
+    #[error("its UID is {0}")]
+    OtherUid(Name),
+    #[error("it is on attempt {0}")]
+    OtherAttempt(u32),
+    #[error("{0} cannot change while it holds quota")]
+    FrozenWhileRunning(Name),
+    #[error("it is {is:?}, not {needs:?}")]
+    WrongPhase { is: Phase, needs: Phase },
+    #[error("it waits on no admission check named {0}")]
+    UnknownCheck(Name),
+    #[error("Queue {0} is closed")]
+    QueueClosed(Name),
+    #[error("Queue {0} has children, and only a leaf takes workloads")]
+    QueueNotLeaf(Name),
+    #[error("it would be its own ancestor: {}", .0.join(" > "))]
+    Loop(Vec<Name>),
+    #[error("its tree would be more than {0} levels deep")]
+    TooDeep(usize),
+    #[error("{child} already has the parent {parent}")]
+    SecondParent { child: Name, parent: Name },
+    #[error(
+        "a resource group has more than {FLAVOR_LIMIT} flavors, or a flavor lacks a quota for one of its resources"
+    )]
+    MalformedGroup,
+}

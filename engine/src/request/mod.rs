@@ -1,0 +1,59 @@
+//! Checks a request against the state and turns it into inputs. A refused request changes nothing.
+
+mod answer;
+mod draft;
+mod hierarchy;
+mod objects;
+mod workloads;
+
+pub use answer::{Action, Applied, Problem, Refused};
+pub use draft::Archive;
+use draft::{Checked, Draft};
+
+use crate::model::{Change, Input, Key, Kind};
+use crate::state::State;
+
+pub(crate) fn check(state: &State, archive: &dyn Archive, changes: Vec<Change>) -> Result<Checked, Refused> {
+    let mut draft = Draft::new(state, archive, changes.len());
+    let mut parents = Vec::new();
+    for (index, change) in changes.into_iter().enumerate() {
+        let (kind, key) = subject(&change);
+        if matches!(change, Change::Apply(_)) && hierarchy::KINDS.contains(&kind) {
+            parents.push((index, kind, key.clone()));
+        }
+        draft.take(change).map_err(|problem| Refused { index, kind, key, problem })?;
+    }
+    hierarchy::check(&draft, &parents)?;
+    Ok(draft.checked)
+}
+
+fn subject(change: &Change) -> (Kind, Key) {
+    match change {
+        Change::Apply(object) => (object.kind(), object.key.clone()),
+        Change::Submit { workload, .. } => (Kind::Workload, workload.key.clone()),
+        Change::Delete { kind, key } => (*kind, key.clone()),
+        Change::DeleteOwned { namespace, owner, .. } => {
+            (Kind::Workload, Key::new(namespace.clone(), owner.name.clone()))
+        }
+        Change::Signal { workload, .. } => (Kind::Workload, workload.clone()),
+        Change::Settings(_) => (Kind::Configuration, Key::default()),
+    }
+}
+
+impl Draft<'_> {
+    fn take(&mut self, change: Change) -> Result<(), Problem> {
+        match change {
+            Change::Apply(object) => self.apply(object),
+            Change::Submit { workload, observed } => self.submit(workload, observed),
+            Change::Delete { kind, key } => self.delete(kind, key),
+            Change::DeleteOwned { namespace, owner, keep } => self.delete_owned(&namespace, &owner, keep),
+            Change::Signal { workload, signal, uid, attempt } => self.signal(workload, signal, uid, attempt),
+            Change::Settings(settings) => {
+                self.checked
+                    .inputs
+                    .extend((settings != self.state.settings).then_some((Input::Settings(settings), false)));
+                Ok(())
+            }
+        }
+    }
+}

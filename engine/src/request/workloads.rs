@@ -1,0 +1,190 @@
+//! Checks submissions, edits and signals.
+
+use std::sync::Arc;
+
+use super::answer::{Action, Problem};
+use super::draft::{Draft, Known, describe};
+use crate::apply::is_adopted;
+use crate::model::{Input, Key, Kind, Name, Observed, Origin, Owner, Readiness, Signal, Status, Workload};
+use crate::state::Phase;
+
+impl Draft<'_> {
+    pub(super) fn submit(
+        &mut self,
+        mut workload: Workload,
+        mut observed: Option<Box<Observed>>,
+    ) -> Result<(), Problem> {
+        let key = workload.key.clone();
+        let (mut action, status) = match self.workload(&key) {
+            Known::Absent => {
+                if observed.is_none() {
+                    self.check_open(&workload.spec.terms.queue)?;
+                }
+                (Action::Created, None)
+            }
+            Known::Finished(old, _) => {
+                self.inherit(&mut workload, &old, None).map_err(|_| Problem::AlreadyFinished)?;
+                // A job that reports itself done also reports its pods as reclaimable.
+                if *old != workload && observed.is_none_or(|observed| observed.finished.is_none()) {
+                    return Err(Problem::AlreadyFinished);
+                }
+                self.log(Kind::Workload, key, Action::Unchanged, None);
+                return Ok(());
+            }
+            Known::Live(old, status) => {
+                self.inherit(&mut workload, &old, status)?;
+                if let Some(status) =
+                    status.filter(|_| observed.as_ref().is_none_or(|observed| observed.admission.is_none()))
+                {
+                    check_edit(&old, &workload, status)?;
+                }
+                (if *old == workload { Action::Unchanged } else { Action::Configured }, status)
+            }
+        };
+        observed = observed.filter(|observed| status.is_none_or(|status| !is_adopted(status, observed)));
+        let workload = Arc::new(workload);
+        let finishes = observed.as_ref().is_some_and(|observed| observed.finished.is_some());
+        if action != Action::Unchanged {
+            self.checked.inputs.push((Input::Submit(workload.clone()), action == Action::Created));
+        } else if observed.is_some() {
+            action = Action::Configured;
+        }
+        self.checked.inputs.extend(observed.map(|observed| (adoption(key.clone(), observed), false)));
+        if action != Action::Unchanged {
+            self.workloads.insert(
+                key.clone(),
+                if finishes { Known::Finished(workload, None) } else { Known::Live(workload, None) },
+            );
+        }
+        self.log(Kind::Workload, key, action, None);
+        Ok(())
+    }
+
+    pub(super) fn delete_owned(&mut self, namespace: &Name, owner: &Owner, keep: u32) -> Result<(), Problem> {
+        let is_owned = |key: &Key| match self.workload(key) {
+            Known::Live(workload, _) | Known::Finished(workload, _) => {
+                matches!(&workload.origin, Origin::Job(job) if job == owner)
+            }
+            Known::Absent => false,
+        };
+        let whole = Some(Key::new(namespace.clone(), owner.name.clone())).filter(|key| keep == 0 && is_owned(key));
+        let replicas =
+            (keep..).map(|index| Key::new(namespace.clone(), format!("{}-{index}", owner.name))).take_while(is_owned);
+        let owned: Vec<Key> = whole.into_iter().chain(replicas).collect();
+        owned.into_iter().try_for_each(|key| self.delete(Kind::Workload, key))
+    }
+
+    pub(super) fn signal(
+        &mut self,
+        key: Key,
+        signal: Signal,
+        uid: Option<Name>,
+        attempt: Option<u32>,
+    ) -> Result<(), Problem> {
+        let known = self.workload(&key);
+        let (workload, status, finished) = match &known {
+            Known::Absent => return Err(Problem::NotFound),
+            Known::Live(workload, status) => (workload, *status, false),
+            Known::Finished(workload, finished) => (workload, finished.as_ref().map(|finished| &finished.status), true),
+        };
+        if let Some(status) = status {
+            if let Some(own) =
+                uid.and_then(|uid| Some(workload.uid_in(self.state.log, status)).filter(|own| *own != uid))
+            {
+                return Err(Problem::OtherUid(own));
+            }
+            if attempt.is_some_and(|attempt| attempt != status.attempt) {
+                return Err(Problem::OtherAttempt(status.attempt));
+            }
+        }
+        let finishes = matches!(signal, Signal::Finish(_));
+        let changes = match finished {
+            true if finishes => false,
+            true => return Err(Problem::AlreadyFinished),
+            false => status.map_or(Ok(true), |status| signal_changes(status, &signal))?,
+        };
+        if !changes {
+            self.log(Kind::Workload, key, Action::Unchanged, None);
+            return Ok(());
+        }
+        self.workloads.insert(
+            key.clone(),
+            if finishes { Known::Finished(workload.clone(), None) } else { Known::Live(workload.clone(), None) },
+        );
+        self.log(Kind::Workload, key.clone(), Action::Configured, Some(Input::Signal { workload: key, signal }));
+        Ok(())
+    }
+
+    /// An update need not repeat what identifies a workload, and cannot change it.
+    fn inherit(&self, new: &mut Workload, old: &Workload, status: Option<&Status>) -> Result<(), Problem> {
+        if new.origin != old.origin {
+            return Err(Problem::NameTaken(describe(old)));
+        }
+        let uid = old.uid.clone().or_else(|| status.map(|status| old.uid_in(self.state.log, status)));
+        if let Some(uid) = uid.filter(|uid| new.uid.as_ref().is_some_and(|new| new != uid)) {
+            return Err(Problem::OtherUid(uid));
+        }
+        (new.uid, new.created) = (old.uid.clone(), old.created);
+        Ok(())
+    }
+}
+
+/// A status that says only that the workload ended must not take away the admission that usher gave it.
+fn adoption(workload: Key, observed: Box<Observed>) -> Input {
+    match observed.finished.filter(|_| observed.admission.is_none()) {
+        Some(outcome) => Input::Signal { workload, signal: Signal::Finish(outcome) },
+        None => Input::Adopt { workload, observed },
+    }
+}
+
+fn signal_changes(status: &Status, signal: &Signal) -> Result<bool, Problem> {
+    let is = status.phase();
+    let needing =
+        |needs: Phase, changes: bool| if is == needs { Ok(changes) } else { Err(Problem::WrongPhase { is, needs }) };
+    match signal {
+        Signal::Finish(_) => Ok(true),
+        Signal::Stopped => needing(Phase::Evicting, true),
+        Signal::Activate => Ok(status.inactive.is_some()),
+        Signal::Deactivate => Ok(status.inactive.is_none()),
+        Signal::Ready(ready) => needing(
+            Phase::Admitted,
+            status.reservation.as_ref().is_some_and(|held| (held.readiness == Readiness::Ready) != *ready),
+        ),
+        Signal::Check { check, state, .. } => {
+            let changes = status
+                .checks
+                .get(check)
+                .map(|known| known != state)
+                .ok_or_else(|| Problem::UnknownCheck(check.clone()));
+            if is == Phase::Admitted { changes } else { needing(Phase::QuotaReserved, true).and(changes) }
+        }
+    }
+}
+
+/// Counts and priority may change under a running workload, but not what its running pods are.
+fn check_edit(old: &Workload, new: &Workload, status: &Status) -> Result<(), Problem> {
+    if status.reservation.is_none() {
+        return Ok(());
+    }
+    let frozen = |field: String| Err(Problem::FrozenWhileRunning(field.into()));
+    if old.spec.terms.queue != new.spec.terms.queue {
+        return frozen("its queue".into());
+    }
+    if old.spec.topology != new.spec.topology {
+        return frozen("its topology".into());
+    }
+    for before in &old.spec.pod_sets {
+        let after = new.spec.pod_sets.iter().find(|after| after.name == before.name);
+        let placing = |pod_set: &'_ crate::model::PodSet| {
+            pod_set
+                .topology
+                .as_ref()
+                .map(|request| (request.compactness.clone(), request.slices.clone(), request.group.clone()))
+                .unwrap_or_default()
+        };
+        if after.is_some_and(|after| after.template != before.template || placing(after) != placing(before)) {
+            return frozen(format!("the pod template or topology request of PodSet {}", before.name));
+        }
+    }
+    Ok(())
+}

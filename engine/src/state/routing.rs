@@ -1,0 +1,57 @@
+//! Which ClusterQueue a workload belongs in, and how that queue treats it.
+
+use super::{Entry, FlavorMatcher, NotQueued, Queue, QueueId, State};
+use crate::demand::Shape;
+use crate::model::{Name, QueueRef, StopPolicy};
+
+impl State {
+    pub(crate) fn route(&self, entry: &Entry) -> Result<QueueId, NotQueued> {
+        let target = &entry.workload.spec.terms.queue;
+        let missing = || NotQueued::MissingQueue(target.clone());
+        match target {
+            QueueRef::Volcano(name) => {
+                self.live_queue(name).ok().filter(|&queue| self.queues[queue].is_volcano).ok_or_else(missing)
+            }
+            QueueRef::Local(name) => {
+                let local = self.catalog.local_queue(&entry.local_queue()).ok_or_else(missing)?;
+                if local.stop != StopPolicy::None {
+                    return Err(NotQueued::LocalQueueStopped(name.clone()));
+                }
+                self.live_queue(&local.cluster_queue)
+            }
+        }
+    }
+
+    pub(crate) fn live_queue(&self, name: &Name) -> Result<QueueId, NotQueued> {
+        let queue = self.queues.find(name).filter(|&queue| self.queues[queue].live_spec().is_some());
+        queue.ok_or_else(|| NotQueued::MissingClusterQueue(name.clone()))
+    }
+
+    pub(crate) fn orders_by_usage(&self, queue: QueueId) -> bool {
+        self.queues[queue].spec.as_ref().is_some_and(|spec| spec.usage_based)
+            && self.catalog.configuration().usage_sharing.is_some()
+    }
+
+    pub(crate) fn selects_namespace(&self, queue: &Queue, namespace: &Name) -> bool {
+        let selector = queue.spec.as_ref().and_then(|spec| spec.namespaces.as_ref());
+        selector.is_some_and(|selector| {
+            (selector.labels.is_empty() && selector.expressions.is_empty())
+                || selector.matches(&self.catalog.namespace_labels(namespace))
+        })
+    }
+
+    pub(crate) fn flavor_matcher<'a>(
+        &'a self,
+        shape: &'a Shape,
+        queue: QueueId,
+        entry: &'a Entry,
+    ) -> FlavorMatcher<'a> {
+        FlavorMatcher {
+            shape,
+            queue: &self.queues[queue],
+            held: entry.admission(),
+            catalog: &self.catalog,
+            fleet: &self.fleet,
+        }
+    }
+}

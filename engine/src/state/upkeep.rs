@@ -1,0 +1,88 @@
+//! What a workload needs next apart from admission, and when.
+
+use super::{Entry, State};
+use crate::model::{
+    Assignment, CheckState, Deactivation, EvictionReason, Name, QueueRef, Readiness, Reservation, Span, StopPolicy,
+    Timestamp, Workload,
+};
+
+/// Kubernetes' default for `terminationGracePeriodSeconds`.
+const DEFAULT_GRACE: Span = Span::seconds(30);
+
+pub(crate) enum Upkeep {
+    Release,
+    Requeue,
+    Evict(EvictionReason),
+    ReplaceNodes,
+}
+
+impl State {
+    /// The next thing that a workload needs, and from when. [`Timestamp::MIN`] is at once.
+    pub(crate) fn next_upkeep(&self, entry: &Entry) -> Option<(Timestamp, Upkeep)> {
+        let Some(reservation) = &entry.status.reservation else {
+            return entry.status.not_before.map(|time| (time, Upkeep::Requeue));
+        };
+        if let Some(eviction) = &reservation.eviction {
+            return eviction.deadline.map(|time| (time, Upkeep::Release));
+        }
+        if let Some(reason) = self.reason_to_evict(entry, reservation) {
+            return Some((Timestamp::MIN, Upkeep::Evict(reason)));
+        }
+        let replace = reservation.failed_nodes.values().min().map(|&time| (time, Upkeep::ReplaceNodes));
+        let out_of_time = reservation.admitted_at.zip(entry.workload.spec.terms.max_execution).map(|(since, most)| {
+            let reason = EvictionReason::Deactivated(Deactivation::MaximumExecutionTimeExceeded);
+            (since + most.saturating_sub(entry.status.ran_for), Upkeep::Evict(reason))
+        });
+        let unready = self.catalog.configuration().pods_ready.and_then(|waiting| match reservation.readiness {
+            Readiness::Starting => reservation.admitted_at.map(|since| since + waiting.timeout),
+            Readiness::LostAt(since) => waiting.recovery_timeout.map(|timeout| since + timeout),
+            Readiness::Ready => None,
+        });
+        let unready = unready.map(|time| (time, Upkeep::Evict(EvictionReason::PodsReadyTimeout)));
+        [out_of_time, unready, replace].into_iter().flatten().min_by_key(|(time, _)| *time)
+    }
+
+    /// When a workload evicted `at` loses its quota. One that never started has nothing to stop.
+    pub(crate) fn grace_deadline(&self, workload: &Workload, started: bool, at: Timestamp) -> Option<Timestamp> {
+        let longest =
+            workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE)).max();
+        (!self.settings.wait_for_stop).then(|| at + longest.filter(|_| started).unwrap_or_default())
+    }
+
+    /// The flavor whose nodes a PodSet is on. Pods that request nothing are charged to none, and take their queue's first.
+    pub(crate) fn placing_flavor<'a>(&'a self, queue: &Name, held: &'a Assignment) -> Option<&'a Name> {
+        let groups = self
+            .queues
+            .find(queue)
+            .filter(|_| held.charges.is_empty())
+            .map_or(&[][..], |queue| self.queues[queue].groups());
+        let offered = groups.iter().flat_map(|group| &group.flavors).map(|quotas| &quotas.flavor);
+        held.charges.iter().map(|charge| &charge.flavor).chain(offered).find(|flavor| self.fleet.has_topology(flavor))
+    }
+
+    fn reason_to_evict(&self, entry: &Entry, reservation: &Reservation) -> Option<EvictionReason> {
+        if let Some(why) = &entry.status.inactive {
+            return Some(EvictionReason::Deactivated((**why).clone()));
+        }
+        let check_in =
+            |wanted| entry.status.checks.iter().find(|&(_, &state)| state == wanted).map(|(check, _)| check.clone());
+        if let Some(check) = check_in(CheckState::Rejected) {
+            return Some(EvictionReason::Deactivated(Deactivation::CheckRejected { check }));
+        }
+        if let Some(check) = check_in(CheckState::Retry) {
+            return Some(EvictionReason::AdmissionCheck { check });
+        }
+        // A hold lets what runs go on, but cancels a reservation that has not started.
+        let evicts =
+            |stop| stop == StopPolicy::HoldAndDrain || (stop == StopPolicy::Hold && reservation.admitted_at.is_none());
+        let queue =
+            self.queues.find(&reservation.admission.cluster_queue).and_then(|queue| self.queues[queue].live_spec());
+        if queue.is_some_and(|queue| evicts(queue.stop)) {
+            return Some(EvictionReason::ClusterQueueStopped);
+        }
+        let is_local = matches!(entry.workload.spec.terms.queue, QueueRef::Local(_));
+        let stopped =
+            is_local && self.catalog.local_queue(&entry.local_queue()).is_some_and(|local| evicts(local.stop));
+        stopped.then_some(EvictionReason::LocalQueueStopped)
+    }
+}
