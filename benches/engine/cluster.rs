@@ -173,13 +173,7 @@ pub(crate) fn level(label: &str) -> Level {
 }
 
 pub(crate) fn workload(name: impl Into<Name>, queue: &str, priority: i32, pod_sets: Vec<PodSet>) -> Change {
-    let terms = Terms {
-        queue: QueueRef::Local(queue.into()),
-        priority: Some(priority),
-        priority_class: None,
-        max_execution: None,
-        runtime: None,
-    };
+    let terms = Terms { priority: Some(priority), ..Terms::of(QueueRef::Local(queue.into())) };
     let spec = WorkloadSpec { terms, active: true, pod_sets, min_total: None, topology: None };
     let key = Key::new("default", name);
     Change::Submit {

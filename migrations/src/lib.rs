@@ -1,14 +1,11 @@
-//! The stored encodings of usher, one frozen module per format version.
+//! The stored encodings of usher: the bincode encoding of the model, as each format has it.
 //!
-//! Values are written in the newest format and read in any. Stored bytes are hashed, so they are never rewritten: an
-//! old value is upgraded as it is read. Files, framing and hashing belong to `usher-store`.
+//! Values are written in the newest format and read in any. Stored bytes are hashed, so they are never rewritten: a
+//! field that an old value lacks is read as its default. Files, framing and hashing belong to `usher-store`.
 
 mod codec;
-#[cfg(test)]
-mod upgrade_test;
-mod v1;
 
-use usher_engine::model::{Fact, Finished, Position, Record, Seq};
+use usher_engine::model::{Body, FORMAT, Fact, Finished, Position, Record, Seq, Timestamp, in_format};
 
 /// The most bytes that one stored value may take.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -29,47 +26,45 @@ pub enum Error {
 
 /// A format that this build reads.
 #[derive(Clone, Copy, Debug)]
-pub struct Format(&'static Decoders);
+pub struct Format(u16);
 
 impl Format {
     /// The format that the `encode` functions write.
-    pub const CURRENT: Format = Format(FORMATS[FORMATS.len() - 1]);
+    pub const CURRENT: Format = Format(FORMAT);
 
-    pub fn from_number(number: u16) -> Result<Format, Error> {
-        Format::among(FORMATS, number)
+    pub fn from_number(found: u16) -> Result<Format, Error> {
+        (1..=FORMAT).contains(&found).then_some(Format(found)).ok_or(Error::UnknownFormat { found, newest: FORMAT })
     }
 
     pub fn number(self) -> u16 {
-        self.0.number
+        self.0
     }
 
-    /// A record's number is not among its bytes.
+    /// A record is its time and then its body. Its number is not among its bytes.
     pub fn decode_record(self, seq: Seq, bytes: &[u8]) -> Result<Record, Error> {
-        (self.0.record)(seq, bytes)
+        in_format(self.0, || codec::decode(bytes)).map(|(time, body)| Record { seq, time, body })
     }
 
     /// The position just after a record, found without decoding its body.
     pub fn advance(self, before: Position, record: &[u8]) -> Result<Position, Error> {
-        (self.0.advance)(before, record)
+        /// The place of `Body::Cycle` among its variants.
+        const CYCLE: u32 = 2;
+        let (time, variant): (Timestamp, u32) = codec::decode_prefix(record)?;
+        Ok(Position { seq: before.seq + 1, cycle: before.cycle + u64::from(variant == CYCLE), time })
     }
 
     pub fn decode_fact(self, bytes: &[u8]) -> Result<Fact, Error> {
-        (self.0.fact)(bytes)
+        in_format(self.0, || codec::decode(bytes))
     }
 
     pub fn decode_finished(self, bytes: &[u8]) -> Result<Finished, Error> {
-        (self.0.finished)(bytes)
-    }
-
-    fn among(formats: &[&'static Decoders], number: u16) -> Result<Format, Error> {
-        let known = formats.iter().find(|format| format.number == number);
-        known.map(|format| Format(format)).ok_or(Error::UnknownFormat { found: number, newest: formats.len() as u16 })
+        in_format(self.0, || codec::decode(bytes))
     }
 }
 
 /// Appends bytes that are sure to decode again. After an error `out` is as it was.
 pub fn encode_record(record: &Record, out: &mut Vec<u8>) -> Result<(), Error> {
-    v1::encode_record(record, out)
+    codec::encode::<(Timestamp, Body)>(&(record.time, &record.body), out)
 }
 
 /// As [`encode_record`].
@@ -80,17 +75,4 @@ pub fn encode_fact(fact: &Fact, out: &mut Vec<u8>) -> Result<(), Error> {
 /// As [`encode_record`].
 pub fn encode_finished(finished: &Finished, out: &mut Vec<u8>) -> Result<(), Error> {
     codec::encode::<Finished>(finished, out)
-}
-
-/// Numbered from 1, without gaps.
-const FORMATS: &[&Decoders] = &[&v1::DECODERS];
-
-/// How one format's bytes become today's model.
-#[derive(Debug)]
-struct Decoders {
-    number: u16,
-    record: fn(Seq, &[u8]) -> Result<Record, Error>,
-    advance: fn(Position, &[u8]) -> Result<Position, Error>,
-    fact: fn(&[u8]) -> Result<Fact, Error>,
-    finished: fn(&[u8]) -> Result<Finished, Error>,
 }

@@ -96,7 +96,7 @@ fn declared_gang(
 ) -> (WorkloadSpec, Option<GangGap>) {
     let Some(declared) = &first.membership.declared else {
         let queue = QueueRef::Volcano(Name::new_static(super::volcano::DEFAULT_QUEUE));
-        let terms = Terms { queue, priority: None, priority_class: None, max_execution: None, runtime: None };
+        let terms = Terms::of(queue);
         return (spec(terms, pod_sets(&batches(counted, &[]), previous)), Some(GangGap::MissingPodGroup));
     };
     let agrees = |member: &&Member| {

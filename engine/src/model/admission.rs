@@ -25,7 +25,7 @@ impl Admission {
 }
 
 /// One PodSet's part of an admission.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
     pub name: Name,
     pub count: u32,

@@ -1,9 +1,12 @@
 //! The digest of a state: the sum mod 2^256 of a hash of each fact, kept up as facts change.
 
+use bincode::config::standard;
 use ethnum::U256;
 use serde::Serialize;
 
-/// Hashes values in the frozen encoding, reusing one buffer.
+use super::format::{FORMAT, in_format};
+
+/// Hashes values as they are stored, reusing one buffer.
 #[derive(Clone, Default)]
 pub(crate) struct Hasher(Vec<u8>);
 
@@ -24,11 +27,19 @@ pub(crate) enum Sort {
 }
 
 impl Hasher {
+    /// Uses the oldest format that holds the value, so that a new field changes no hash that does without it.
     pub(crate) fn hash(&mut self, sort: Sort, value: &impl Serialize) -> U256 {
-        self.0.clear();
-        self.0.push(sort as u8);
-        bincode::serde::encode_into_std_write(value, &mut self.0, bincode::config::standard())
-            .expect("plain data encodes into memory");
+        let encodes = |format: u16| {
+            self.0.clear();
+            // No sort is 0, so two formats never give the same bytes.
+            if format > 1 {
+                self.0.push(0);
+                self.0.extend(format.to_le_bytes());
+            }
+            self.0.push(sort as u8);
+            in_format(format, || bincode::serde::encode_into_std_write(value, &mut self.0, standard())).is_ok()
+        };
+        assert!((1..=FORMAT).any(encodes), "the newest format holds every value");
         U256::from_le_bytes(*blake3::hash(&self.0).as_bytes())
     }
 }

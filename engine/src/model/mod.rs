@@ -1,12 +1,14 @@
 //! The plain data that is logged, and that snapshots hold.
 //!
-//! Stored bytes and state digests follow the order of these fields and variants. Only ever append a variant.
+//! Stored bytes and state digests follow the order of these fields and variants. So append a variant, and mark what
+//! is new with its format, as `format.rs` shows.
 
 mod admission;
 mod change;
 mod cluster;
 pub(crate) mod digest;
 mod fact;
+mod format;
 mod gang;
 mod names;
 mod object;
@@ -21,6 +23,7 @@ pub use admission::*;
 pub use change::*;
 pub use cluster::*;
 pub use fact::*;
+pub use format::{FORMAT, in_format};
 pub use gang::*;
 pub use names::*;
 pub use object::*;

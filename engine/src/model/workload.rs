@@ -72,6 +72,13 @@ pub struct Terms {
     pub runtime: Option<Span>,
 }
 
+impl Terms {
+    /// Priority 0, and no times.
+    pub fn of(queue: QueueRef) -> Terms {
+        Terms { queue, priority: None, priority_class: None, max_execution: None, runtime: None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueueRef {
     /// A LocalQueue of the workload's namespace.

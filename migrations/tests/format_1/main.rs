@@ -1,79 +1,82 @@
-//! Format 1 is frozen. A line of `bytes.txt` may be added, and never changed.
+//! Format 1 is frozen. `bytes.txt` has a sample of each variant of each stored enum, and `values.txt` what it means.
+//!
+//! Neither file changes when the model grows. Only the name of a field in `values.txt` may follow a renaming.
 
-mod samples;
-mod variants;
-
+use bincode::config::standard;
+use bincode::serde::{decode_from_slice, encode_to_vec};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use usher_engine::model::*;
-use usher_migrations::{Error, Format, MAX_BYTES, encode_fact, encode_finished, encode_record};
 
-#[test]
-fn every_stored_variant_keeps_its_bytes() {
-    let pinned: Vec<&str> = include_str!("bytes.txt").lines().collect();
-    let mut lines = variants::all();
-    let (mut record, mut finished) = (Vec::new(), Vec::new());
-    encode_record(&admitting(1), &mut record).unwrap();
-    encode_finished(&samples::finished(), &mut finished).unwrap();
-    lines.extend([variants::line("Record", &record), variants::line("Finished", &finished)]);
-
-    let unpinned: Vec<&str> = lines.iter().map(String::as_str).filter(|line| !pinned.contains(line)).collect();
-    assert!(unpinned.is_empty(), "bytes.txt lacks these lines:\n{}\n", unpinned.join("\n"));
-    assert_eq!(lines.len(), pinned.len(), "a pinned variant has gone");
+/// Calls a generic function with the type that a sample's name starts with.
+macro_rules! by_type {
+    ($name:expr, $function:ident $arguments:tt) => {
+        by_type!($name, $function $arguments, Body Input Signal Effect Amendment WaitReason Fact Readiness TreeRoot
+            Placing CheckState EvictionReason PreemptionCause AfterEviction Deactivation Outcome Kind Spec
+            HyperNodeMember FairStrategy QueueingStrategy StopPolicy PreemptionPolicy BorrowingPreemption PodPhase
+            PodPurpose Origin GangGap QueueRef PriorityRef Compactness Level Operator TaintEffect Finished)
+    };
+    ($name:expr, $function:ident $arguments:tt, $($type:ident)+) => {
+        match $name.split("::").next().unwrap() {
+            $(stringify!($type) => $function::<$type> $arguments,)+
+            "Aside" => $function::<WaitMode> $arguments,
+            "Record" => $function::<(Timestamp, Body)> $arguments,
+            other => panic!("no type is known as {other}"),
+        }
+    };
 }
 
 #[test]
-fn facts_and_finished_workloads_come_back_as_they_went() {
-    let format = Format::from_number(1).unwrap();
-    let (fact, mut bytes) = (Fact::Workload(samples::workload(), samples::status()), Vec::new());
-    encode_fact(&fact, &mut bytes).unwrap();
-    assert_eq!(format.decode_fact(&bytes).unwrap(), fact);
-
-    bytes.clear();
-    encode_finished(&samples::finished(), &mut bytes).unwrap();
-    assert_eq!(format.decode_finished(&bytes).unwrap(), samples::finished());
-}
-
-#[test]
-fn a_placement_of_a_hundred_thousand_runs_is_stored() {
-    let (record, mut bytes) = (admitting(100_000), Vec::new());
-    encode_record(&record, &mut bytes).unwrap();
-    assert_eq!(Format::CURRENT.decode_record(record.seq, &bytes).unwrap(), record);
-    let after = Format::CURRENT.advance(Position { seq: 6, cycle: 2, time: Timestamp(0) }, &bytes).unwrap();
-    assert_eq!(after, Position { seq: 7, cycle: 3, time: record.time });
-}
-
-#[test]
-fn a_value_that_could_not_be_read_back_is_refused() {
-    // A byte each when stored, and eight when decoded.
-    let small_but_wide = TreeStatus { idle_scans: vec![0; 17 << 20], ..TreeStatus::default() };
-    let wide = Fact::Tree(TreeRoot::Cohort("c".into()), small_but_wide);
-    let long = Fact::Sticky("x".repeat(MAX_BYTES).into(), Key::default());
-    for fact in [wide, long] {
-        let mut bytes = vec![7];
-        assert!(matches!(encode_fact(&fact, &mut bytes), Err(Error::TooLarge { .. })));
-        assert_eq!(bytes, [7]);
+fn pinned_bytes_decode_to_their_values_and_encode_alike() {
+    let values: Vec<_> = lines(include_str!("values.txt")).collect();
+    assert_eq!(values.len(), samples().count());
+    for ((name, bytes), (_, value)) in samples().zip(values) {
+        let (decoded, encoded) = by_type!(name, through_the_model(&bytes));
+        assert!(holds(&decoded, &serde_json::from_str(value).unwrap()), "{name} decodes as {decoded}");
+        assert_eq!(encoded, bytes, "{name}");
     }
 }
 
 #[test]
-fn cut_padded_and_boastful_bytes_are_malformed() {
-    let mut bytes = Vec::new();
-    encode_record(&admitting(2), &mut bytes).unwrap();
-    let malformed = |bytes: &[u8]| matches!(Format::CURRENT.decode_record(1, bytes), Err(Error::Malformed(_)));
-    assert!((0..bytes.len()).all(|length| malformed(&bytes[..length])));
-    bytes.push(0);
-    assert!(malformed(&bytes));
-    // A cycle that claims 2^64 - 1 effects.
-    assert!(malformed(&[0, 2, 1, 253, 255, 255, 255, 255, 255, 255, 255, 255]));
+fn a_variant_that_came_later_is_refused() {
+    for (name, _) in samples().filter(|(name, _)| name.contains("::")) {
+        let is_sibling = |(other, _): &(&str, _)| other.split("::").next() == name.split("::").next();
+        for place in samples().filter(is_sibling).count()..64 {
+            // Zeros are an empty or a first value of nearly every type.
+            let bytes = [&[place as u8][..], &[0; 256]].concat();
+            assert!(!by_type!(name, decodes(&bytes)), "variant {place} beside {name} does not state its format");
+        }
+    }
 }
 
-#[test]
-fn a_newer_format_is_refused_by_number() {
-    let error = Format::from_number(900).unwrap_err();
-    assert!(error.to_string().starts_with("the data is in format 900, and this build reads formats 1 to"));
+fn through_the_model<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> (Value, Vec<u8>) {
+    let (value, _): (T, _) = in_format(1, || decode_from_slice(bytes, standard())).unwrap();
+    let json = serde_json::from_str(&serde_json::to_string(&value).unwrap()).unwrap();
+    (json, in_format(1, || encode_to_vec(&value, standard())).unwrap())
 }
 
-fn admitting(runs: usize) -> Record {
-    let admit = Effect::Admit { workload: samples::key(), admission: samples::admission(runs), checks: vec![] };
-    let cycle = Cycle { number: 3, effects: vec![admit], digest: [9; 32] };
-    Record { seq: 7, time: Timestamp(1_767_225_600_000), body: Body::Cycle(cycle) }
+fn decodes<T: DeserializeOwned>(bytes: &[u8]) -> bool {
+    in_format(1, || decode_from_slice::<T, _>(bytes, standard())).is_ok()
+}
+
+/// Equal, but for fields that only `whole` has.
+fn holds(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(whole), Value::Object(part)) => {
+            part.iter().all(|(name, part)| whole.get(name).is_some_and(|whole| holds(whole, part)))
+        }
+        (Value::Array(whole), Value::Array(part)) => {
+            whole.len() == part.len() && whole.iter().zip(part).all(|(whole, part)| holds(whole, part))
+        }
+        _ => whole == part,
+    }
+}
+
+fn samples() -> impl Iterator<Item = (&'static str, Vec<u8>)> {
+    lines(include_str!("bytes.txt")).map(|(name, bytes)| (name, hex::decode(bytes).unwrap()))
+}
+
+fn lines(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.lines().map(|line| line.split_once(' ').unwrap())
 }

@@ -135,7 +135,7 @@ pub(crate) fn workload(key: Key) -> Arc<Workload> {
     let template = Arc::new(PodTemplate { containers, ..PodTemplate::default() });
     let pod_set = PodSet { name: "main".into(), count: 4, min_count: None, reclaimable: 0, template, topology: None };
     let queue = QueueRef::Local("team-queue".into());
-    let terms = Terms { queue, priority: Some(100), priority_class: None, max_execution: None, runtime: None };
+    let terms = Terms { priority: Some(100), ..Terms::of(queue) };
     let spec = WorkloadSpec { terms, active: true, pod_sets: vec![pod_set], min_total: None, topology: None };
     let uid = Some("3f2b8c1e-5a47-4d09-9b6e-7c1d2e3f4a5b".into());
     Arc::new(Workload { key, uid, created: None, labels: Labels::new(), origin: Origin::Direct, spec })
