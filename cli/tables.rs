@@ -98,5 +98,9 @@ fn reason(workload: &WorkloadView) -> String {
     });
     let waiting = workload.waiting.as_ref().map(|waiting| waiting.reason.clone());
     let inactive = workload.inactive.as_ref().map(|why| why.reason.clone());
-    eviction.or(waiting).or(inactive).or(workload.finished.as_ref().map(|end| end.outcome.clone())).unwrap_or_default()
+    eviction
+        .or(waiting)
+        .or(inactive)
+        .or(workload.finished.as_ref().map(|end| end.reason.as_ref().unwrap_or(&end.outcome).clone()))
+        .unwrap_or_default()
 }

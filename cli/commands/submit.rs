@@ -34,6 +34,9 @@ pub(crate) struct Submit {
     /// How long it expects to run, such as 90m
     #[arg(long, value_name = "DURATION")]
     runtime: Option<String>,
+    /// How long each run may last, such as 4h. A run that passes it is stopped, and the workload fails
+    #[arg(long, value_name = "DURATION")]
+    time_limit: Option<String>,
     /// Keep all pods in one domain of this topology level
     #[arg(long, value_name = "LEVEL", conflicts_with = "prefer")]
     require: Option<String>,
@@ -79,6 +82,7 @@ impl Submit {
             priority_class: self.priority_class,
             labels: self.label.into_iter().collect(),
             runtime: self.runtime,
+            time_limit: self.time_limit,
             pod_sets: vec![pod_set],
             ..Submission::default()
         };

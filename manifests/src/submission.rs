@@ -44,6 +44,9 @@ pub struct Submission {
     /// How long it may run over all its admissions, such as `12h`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_execution_time: Option<String>,
+    /// How long each run may last, such as `4h`. A run that passes it ends the workload as Failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<String>,
     /// The fewest pods, over all PodSets, that it may start with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_total: Option<u32>,
@@ -135,7 +138,8 @@ fn submitted_workload(root: Field<'_>, names: &mut Names) -> Result<Workload> {
         queue: QueueRef::Local(root.get("queue").require(syntax::name)?),
         priority: root.get("priority").priority()?,
         priority_class: root.get("priorityClass").parse(syntax::name)?.map(PriorityRef::WorkloadPriorityClass),
-        max_execution: workload::max_execution(root.get("maxExecutionTime"))?,
+        max_execution: workload::time_limit(root.get("maxExecutionTime"))?,
+        time_limit: workload::time_limit(root.get("timeLimit"))?,
         runtime: root.get("runtime").parse(parse_span)?,
     };
     let pod_sets = root.get("podSets").filled_list(limits::POD_SETS, submitted_pod_set)?;

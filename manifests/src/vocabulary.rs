@@ -43,6 +43,7 @@ pub(crate) const HIERARCHY_WEIGHTS: &str = "volcano.sh/hierarchy-weights";
 
 pub(crate) const RUNTIME: &str = "usher/runtime";
 pub(crate) const MAX_EXECUTION: &str = "usher/max-execution-time";
+pub(crate) const TIME_LIMIT: &str = "usher/time-limit";
 pub(crate) const MIN_TOTAL: &str = "usher/min-total";
 pub(crate) const REQUIRED_TOPOLOGY: &str = "usher/required-topology";
 pub(crate) const PREFERRED_TOPOLOGY: &str = "usher/preferred-topology";

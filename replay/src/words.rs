@@ -2,7 +2,8 @@
 
 use usher_engine::explain::{Inactivity, NotQueued};
 use usher_engine::model::{
-    Deactivation, EvictionReason, GangGap, Name, PreemptionCause, PriorityRef, QueueRef, StopPolicy, WaitReason,
+    Deactivation, EvictionReason, Finished, GangGap, Name, PreemptionCause, PriorityRef, QueueRef, StopPolicy,
+    WaitReason,
 };
 use usher_engine::rules::PREEMPTION_LOOP_LIMIT;
 use usher_manifests::format_time;
@@ -140,6 +141,7 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> (Name, String)
         EvictionReason::ClusterQueueStopped => ("ClusterQueueStopped", "its ClusterQueue was stopped".to_owned()),
         EvictionReason::LocalQueueStopped => ("LocalQueueStopped", "its LocalQueue was stopped".to_owned()),
         EvictionReason::Deactivated(why) => ("Deactivated", deactivation(why).1),
+        EvictionReason::TimeLimitExceeded => ("TimeLimitExceeded", "it ran past its time limit".to_owned()),
         EvictionReason::NodeFailures { nodes } => {
             ("NodeFailures", format!("it lost {}, and no other node could take its pods", nodes.join(", ")))
         }
@@ -149,6 +151,11 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> (Name, String)
         }
     };
     (Name::new_static(code), sentence)
+}
+
+/// Why usher itself ended a workload, if it did.
+pub(crate) fn failure(end: &Finished, scope: &Scope) -> Option<(Name, String)> {
+    end.status.eviction().filter(|_| end.status.is_failing()).map(|last| eviction(&last.reason, scope))
 }
 
 pub(crate) fn preemption_cause(cause: PreemptionCause) -> Words {

@@ -234,3 +234,34 @@ fn an_admission_adopted_before_its_queue_is_charged_when_the_queue_comes() {
     assert_eq!(cluster.used("q"), 6);
     cluster.assert_waiting("ours", WaitReason::InsufficientQuota);
 }
+
+#[test]
+fn a_run_that_passes_its_time_limit_is_stopped_and_fails() {
+    let limited = workload("w", "q", 4).annotate("usher/time-limit", "100s");
+    let mut cluster = Scenario::with([queue("q", 4), limited, workload("next", "q", 4)]);
+    cluster.pass(99);
+    cluster.assert_running("w");
+    cluster.pass(1);
+    cluster.assert_evicting("w", EvictionReason::TimeLimitExceeded);
+    cluster.assert_waiting("next", WaitReason::InsufficientQuota);
+
+    cluster.pass(30);
+    assert_eq!(cluster.outcome("w"), Some(Outcome::Failed));
+    cluster.assert_running("next");
+}
+
+#[test]
+fn a_time_limit_starts_again_with_each_run() {
+    let limited = job("w", "q", 4).set("spec.activeDeadlineSeconds", 100);
+    let mut cluster = Scenario::with([queue("q", 4).preempts("LowerPriority"), limited]);
+    cluster.pass(90);
+    cluster.apply(workload("urgent", "q", 4).priority(1));
+    cluster.confirm_stopped("w");
+    cluster.finish("urgent");
+    cluster.pass(99);
+    cluster.assert_running("w");
+
+    cluster.pass(1);
+    cluster.finish("w");
+    assert_eq!(cluster.outcome("w"), Some(Outcome::Failed), "it exited well only because it was told to stop");
+}

@@ -39,6 +39,7 @@ impl State {
         // One that finishes in the request that submits it has not been attached. A missing class leaves it at 0.
         self.resolve_priority(id).ok();
         let Entry { workload, status, .. } = self.remove_workload(id);
+        let outcome = if status.is_failing() { Outcome::Failed } else { outcome };
         self.unsettled.finished.push(Finished {
             workload,
             status,
@@ -77,8 +78,11 @@ impl State {
         }
     }
 
-    /// Takes back a workload's quota and queues it again.
+    /// Takes back a workload's quota, and queues it again unless its eviction ends it.
     pub(super) fn release(&mut self, id: WorkloadId) {
+        if self.workloads[id].status.is_failing() {
+            return self.finish(id, Outcome::Failed);
+        }
         self.detach(id);
         self.note_room_freed(id);
         let now = self.now();

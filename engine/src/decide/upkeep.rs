@@ -58,6 +58,7 @@ fn evict(state: &State, entry: &Entry, reason: EvictionReason) -> Effect {
     let reservation = status.reservation.as_deref();
     let then = match (&reason, &state.catalog.configuration().pods_ready) {
         (EvictionReason::Deactivated(why), _) => AfterEviction::Deactivate(why.clone()),
+        (EvictionReason::TimeLimitExceeded, _) => AfterEviction::Fail,
         (EvictionReason::PodsReadyTimeout, Some(waiting)) => back_off(waiting, status.requeues, at),
         (EvictionReason::AdmissionCheck { .. }, _) => reservation
             .and_then(|held| held.retry_after)

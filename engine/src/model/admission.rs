@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::format::UnitSince;
 use super::{Amount, Amounts, Key, Name, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,6 +129,8 @@ pub enum EvictionReason {
         reason: Name,
         cause: Option<PreemptionCause>,
     },
+    #[serde(with = "UnitSince::<2>")]
+    TimeLimitExceeded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +147,9 @@ pub enum AfterEviction {
     /// Not to be queued before this time.
     BackOff(Timestamp),
     Deactivate(Deactivation),
+    /// The workload ends as Failed.
+    #[serde(with = "UnitSince::<2>")]
+    Fail,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admission, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object, Outcome,
-    ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
+    Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object,
+    Outcome, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
 };
 
 /// A place in a log: just after record `seq`.
@@ -68,6 +68,17 @@ pub struct Status {
     pub preempted_at: Seq,
     /// A victim has stopped for it, so it goes first until it is admitted or gives up.
     pub claim: bool,
+}
+
+impl Status {
+    pub fn eviction(&self) -> Option<&Eviction> {
+        self.reservation.as_ref()?.eviction.as_ref()
+    }
+
+    /// It has been told to stop for good, and ends as Failed however it then exits.
+    pub fn is_failing(&self) -> bool {
+        self.eviction().is_some_and(|eviction| eviction.then == AfterEviction::Fail)
+    }
 }
 
 /// Quota that a workload holds.

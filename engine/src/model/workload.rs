@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::digest::{Hasher, Sort};
+use super::format::Since;
 use super::{GangGap, Key, Labels, LogId, Name, PodTemplate, Span, Status, Timestamp};
 
 /// A workload as it was submitted. Two equal values are the same submission.
@@ -70,12 +71,15 @@ pub struct Terms {
     pub max_execution: Option<Span>,
     /// How long it expects to run once admitted.
     pub runtime: Option<Span>,
+    /// How long each run may last.
+    #[serde(with = "Since::<2>")]
+    pub time_limit: Option<Span>,
 }
 
 impl Terms {
     /// Priority 0, and no times.
     pub fn of(queue: QueueRef) -> Terms {
-        Terms { queue, priority: None, priority_class: None, max_execution: None, runtime: None }
+        Terms { queue, priority: None, priority_class: None, max_execution: None, runtime: None, time_limit: None }
     }
 }
 

@@ -39,7 +39,9 @@ impl State {
             Readiness::Ready => None,
         });
         let unready = unready.map(|time| (time, Upkeep::Evict(EvictionReason::PodsReadyTimeout)));
-        [out_of_time, unready, replace].into_iter().flatten().min_by_key(|(time, _)| *time)
+        let limit = reservation.admitted_at.zip(entry.workload.spec.terms.time_limit);
+        let past_limit = limit.map(|(since, limit)| (since + limit, Upkeep::Evict(EvictionReason::TimeLimitExceeded)));
+        [past_limit, out_of_time, unready, replace].into_iter().flatten().min_by_key(|(time, _)| *time)
     }
 
     /// When a workload evicted `at` loses its quota. One that never started has nothing to stop.

@@ -15,6 +15,7 @@ const WRITTEN_METADATA: [&str; 5] = ["name", "namespace", "annotations", "labels
 const USHER_ANNOTATIONS: &[&str] = &[
     RUNTIME,
     MAX_EXECUTION,
+    TIME_LIMIT,
     MIN_TOTAL,
     REQUIRED_TOPOLOGY,
     PREFERRED_TOPOLOGY,

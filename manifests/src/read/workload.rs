@@ -87,7 +87,7 @@ pub(super) fn floor(field: Field<'_>, count: u64) -> Result<Option<u32>> {
     }
 }
 
-pub(crate) fn max_execution(field: Field<'_>) -> Result<Option<Span>> {
+pub(crate) fn time_limit(field: Field<'_>) -> Result<Option<Span>> {
     match field.parse(parse_span)? {
         Some(Span(0)) => Err(field.error("must be longer than zero")),
         span => Ok(span),
@@ -106,8 +106,9 @@ pub(super) fn timed_terms<'a>(
         queue,
         priority: None,
         priority_class,
-        max_execution: max_seconds.seconds(1)?.or(max_execution(source.annotation(MAX_EXECUTION))?),
+        max_execution: max_seconds.seconds(1)?.or(time_limit(source.annotation(MAX_EXECUTION))?),
         runtime: source.annotation(RUNTIME).parse(parse_span)?,
+        time_limit: time_limit(source.annotation(TIME_LIMIT))?,
     })
 }
 

@@ -19,6 +19,7 @@ pub fn render_workload(workload: &Workload) -> Value {
     annotate_whole(metadata, spec.topology.as_ref());
     annotate(metadata, MIN_TOTAL, spec.min_total);
     annotate(metadata, RUNTIME, terms.runtime.map(format_span));
+    annotate(metadata, TIME_LIMIT, terms.time_limit.map(format_span));
     annotate(metadata, GLOBAL_DEFAULT, flag(terms.priority_class == Some(PriorityRef::GlobalDefault)));
     let whole_seconds = terms.max_execution.filter(|span| span.0.is_multiple_of(1000));
     annotate(metadata, MAX_EXECUTION, terms.max_execution.filter(|_| whole_seconds.is_none()).map(format_span));
@@ -48,6 +49,7 @@ pub(super) fn annotate_times(metadata: &mut Value, terms: &Terms) {
     let is_labelled = metadata["labels"].get(MAX_EXEC_SECONDS).is_some_and(|seconds| seconds != "");
     annotate(metadata, MAX_EXECUTION, terms.max_execution.filter(|_| !is_labelled).map(format_span));
     annotate(metadata, RUNTIME, terms.runtime.map(format_span));
+    annotate(metadata, TIME_LIMIT, terms.time_limit.map(format_span));
 }
 
 pub(super) fn annotate_whole(metadata: &mut Value, compactness: Option<&Compactness>) {

@@ -256,7 +256,8 @@ impl Story<'_> {
             if let Some(event) = by_its_pods {
                 (event.event, event.message) = ("Finish".to_owned(), format!("finished with its last Pod: {how}"));
             }
-            return format!("has finished ({how})");
+            let cause = crate::words::failure(ended, self.scope).map(|(_, why)| format!(": {why}")).unwrap_or_default();
+            return format!("has finished ({how}{cause})");
         }
         let WorkloadView { state, waiting, cluster_queue, .. } = found.view(self.state, self.scope);
         let queue = cluster_queue.unwrap_or_default();

@@ -206,7 +206,7 @@ impl<'a> Simulator<'a> {
     /// Drops the entries that no longer stand, so that they do not move the clock.
     fn next_report(&mut self) -> Option<Timestamp> {
         while let Some(Reverse((time, _, key))) = self.agenda.peek() {
-            if self.next_signal(key).is_some_and(|(due, _)| due <= *time) {
+            if self.next_moment(key).is_some_and(|due| due <= *time) {
                 return Some(*time);
             }
             self.agenda.pop();
@@ -218,7 +218,9 @@ impl<'a> Simulator<'a> {
     fn next_event(&mut self) -> Option<Timestamp> {
         self.next_report().or_else(|| {
             let state = self.state();
-            let may_run = |live: &usher_engine::Live| self.runners.runtime(live.workload(), live.status()).is_some();
+            let will_end = |live: usher_engine::Live| {
+                live.workload().spec.terms.time_limit.or(self.runners.runtime(live.workload(), live.status())).is_some()
+            };
             let all = || state.workloads(std::ops::Bound::Unbounded);
             let ends = all().filter_map(|live| {
                 live.status()
@@ -226,8 +228,17 @@ impl<'a> Simulator<'a> {
                     .as_ref()
                     .map_or(live.status().not_before, |held| held.eviction.as_ref()?.deadline)
             });
-            ends.min().filter(|_| all().any(|live| may_run(&live)))
+            ends.min().filter(|_| all().any(will_end))
         })
+    }
+
+    /// When its runner next reports, or its time limit is up.
+    fn next_moment(&self, key: &Key) -> Option<Timestamp> {
+        let live = self.state().workload(key)?;
+        let since =
+            live.status().reservation.as_ref()?.admitted_at.filter(|_| live.status().phase() == Phase::Admitted);
+        let limit = since.zip(live.workload().spec.terms.time_limit).map(|(since, limit)| since + limit);
+        self.next_signal(key).map(|(time, _)| time).into_iter().chain(limit).min()
     }
 
     fn next_signal(&self, key: &Key) -> Option<(Timestamp, Signal)> {
@@ -262,7 +273,7 @@ impl<'a> Simulator<'a> {
             self.tally.note(&key, live, self.now);
             let next = live
                 .filter(|live| live.status().reservation.is_some())
-                .and_then(|live| Some((self.next_signal(&key)?.0, live)));
+                .and_then(|live| Some((self.next_moment(&key)?, live)));
             self.agenda.extend(next.map(|(time, live)| Reverse((time, live.status().submitted, key))));
         }
         self.journal.touched = touched;

@@ -105,6 +105,9 @@ view! {
     pub struct Ending {
         /// `Succeeded` or `Failed`.
         pub outcome: String,
+        /// Set if usher ended it: `TimeLimitExceeded`.
+        #[omit]
+        pub reason: Option<String>,
         pub time: String,
         pub seq: u64,
         /// What it held at the end.
@@ -143,6 +146,7 @@ impl WorkloadView {
             cluster_queue: admission.as_ref().map(|admission| admission.cluster_queue.clone()),
             finished: Some(Ending {
                 outcome: outcome(finished.outcome).to_owned(),
+                reason: words::failure(finished, scope).map(|(code, _)| code.to_string()),
                 time: format_time(finished.time),
                 seq: finished.seq,
                 admission,

@@ -171,7 +171,8 @@ impl Reader {
 
     fn ended(&mut self, Finished { workload, status, seq, time, .. }: &Finished) {
         self.finished.insert(workload.key.clone());
-        let since = status.reservation.as_ref().and_then(|held| held.admitted_at);
+        // A run that its time limit cut short says nothing of how long it would have taken.
+        let since = status.reservation.as_ref().and_then(|held| held.admitted_at).filter(|_| !status.is_failing());
         self.script.habits.entry(&workload.key, status).runtime = since.map(|since| (time.since(since), *seq));
     }
 

@@ -18,7 +18,8 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
         (Found::Finished(end), ..) => {
             let how = if end.outcome == Outcome::Succeeded { "succeeded" } else { "failed" };
             let never_ran = if status.attempt == 0 && held.is_none() { ", without ever being admitted" } else { "" };
-            notes.push(("Finished", format!("it {how} at {}{never_ran}", format_time(end.time))));
+            let cause = words::failure(end, scope).map(|(_, why)| format!(": {why}")).unwrap_or_default();
+            notes.push(("Finished", format!("it {how} at {}{never_ran}{cause}", format_time(end.time))));
         }
         (_, Phase::QuotaReserved, _) => notes.push(("AdmissionChecks", checks(status))),
         (_, Phase::Evicting, Some(Reservation { eviction: Some(eviction), .. })) => {
@@ -141,6 +142,7 @@ fn stopping(eviction: &Eviction) -> String {
         AfterEviction::Requeue => "is then queued again".to_owned(),
         AfterEviction::BackOff(until) => format!("is queued again at {}", format_time(*until)),
         AfterEviction::Deactivate(_) => "is then inactive".to_owned(),
+        AfterEviction::Fail => "then ends as Failed".to_owned(),
     };
     format!("it keeps its quota until it is reported stopped{latest}, and {then}")
 }

@@ -17,6 +17,10 @@ impl Scenario {
         if self.log.finished(&key(name)).is_some() { Phase::Finished } else { self.live(name).status().phase() }
     }
 
+    pub(crate) fn outcome(&self, name: &str) -> Option<Outcome> {
+        self.log.finished(&key(name)).map(|finished| finished.outcome)
+    }
+
     /// In name order.
     pub(crate) fn in_phase(&self, phase: Phase) -> Vec<&str> {
         let matching = self.state().workloads(Unbounded).filter(|live| live.status().phase() == phase);

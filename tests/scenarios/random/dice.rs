@@ -173,6 +173,9 @@ impl Dice {
             false => doc.priority(self.rng.i32(0..3)),
         };
         doc = doc.grace(self.pick(&[0, 0, 5, 30]));
+        if self.with.timers && self.one_in(5) {
+            doc = doc.annotate("usher/time-limit", "70s");
+        }
         if self.with.timers && self.one_in(4) { doc.set("spec.maximumExecutionTimeSeconds", 50) } else { doc }
     }
 

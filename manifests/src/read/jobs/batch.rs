@@ -31,7 +31,8 @@ pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> 
     if parallelism > 1 {
         role.reclaimable = count.saturating_sub(completions.saturating_sub(done));
     }
-    Ok(Plan { roles: vec![role], finished: finished(source, "Complete"), ..Plan::default() })
+    let deadline = Some(spec.get("activeDeadlineSeconds"));
+    Ok(Plan { roles: vec![role], deadline, finished: finished(source, "Complete"), ..Plan::default() })
 }
 
 pub(super) fn job_set<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {

@@ -64,6 +64,7 @@ fn plan<'a>(source: &Source<'a>, specs: Field<'a>, types: &[&str], context: &mut
     }
     Ok(Plan {
         roles: ranked.into_iter().map(|(_, role)| role).collect(),
+        deadline: Some(run_policy.get("activeDeadlineSeconds")),
         replicas: None,
         priority_class: Some(policy.get("priorityClass")),
         finished: finished(source, "Succeeded"),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use usher_engine::model::{
     Change, Container, Key, Name, Observed, Origin, Outcome, PodSet, PodTemplate, PriorityRef, QueueRef, RankLabels,
-    Terms, Workload, WorkloadSpec,
+    Span, Terms, Workload, WorkloadSpec,
 };
 
 use super::{Context, Source, delete_owned, owner, template, topology, workload};
@@ -47,6 +47,8 @@ struct Plan<'a> {
     replicas: Option<u32>,
     /// A PriorityClass that wins over those of the templates.
     priority_class: Option<Field<'a>>,
+    /// `activeDeadlineSeconds`.
+    deadline: Option<Field<'a>>,
     finished: Option<Outcome>,
 }
 
@@ -74,8 +76,11 @@ pub(super) fn read(job: &JobKind, source: &Source<'_>, context: &mut Context) ->
     let of_templates = plan.roles.iter().map(|role| role.template.get("spec").get("priorityClassName"));
     let class =
         plan.priority_class.into_iter().chain(of_templates).reduce(Field::or).unwrap_or(source.label(PRIORITY_CLASS));
+    let mut terms = terms(source, class)?;
+    let deadline = plan.deadline.map(|seconds| seconds.seconds(0)).transpose()?.flatten();
+    terms.time_limit = terms.time_limit.into_iter().chain(deadline.map(|span| span.max(Span(1)))).min();
     let spec = WorkloadSpec {
-        terms: terms(source, class)?,
+        terms,
         active: true,
         min_total: workload::min_total(source.annotation(MIN_TOTAL), &pod_sets)?,
         topology: topology::of_whole(source)?,

@@ -52,7 +52,8 @@ pub(super) fn job<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan
     let has_ended = matches!(source.status().get("jobDeploymentStatus").lenient(), "Complete" | "Failed");
     let outcome =
         if source.status().get("jobStatus").lenient() == "SUCCEEDED" { Outcome::Succeeded } else { Outcome::Failed };
-    Ok(Plan { roles, finished: has_ended.then_some(outcome), ..Plan::default() })
+    let deadline = Some(spec.get("activeDeadlineSeconds"));
+    Ok(Plan { roles, deadline, finished: has_ended.then_some(outcome), ..Plan::default() })
 }
 
 /// The head, and then the worker groups.
