@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use usher_engine::model::*;
+use usher_engine::rules::RULES;
 use usher_engine::{Archive, Driver, Journal, Request, State};
 use usher_store::Append;
 
@@ -53,7 +54,7 @@ impl Journal for Counter {
 impl Cluster {
     pub(crate) fn new(log: Option<Box<dyn Append>>, changes: impl IntoIterator<Item = Change>) -> Cluster {
         let (mut journal, now) = (Counter { log, ..Counter::default() }, Timestamp(1_767_225_600_000));
-        let mut cluster = Cluster { driver: Driver::start([7; 16], now, &mut journal), journal, now };
+        let mut cluster = Cluster { driver: Driver::start([7; 16], RULES, now, &mut journal), journal, now };
         cluster.submit(changes);
         cluster
     }

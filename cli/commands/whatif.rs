@@ -38,6 +38,9 @@ pub(crate) struct WhatIf {
     /// Set a lending limit, or remove it with `none`
     #[arg(long, value_name = QUOTA, value_parser = quota)]
     lending_limit: Vec<(QuotaEdit, String)>,
+    /// Decide by this revision of the rules, to see what an upgrade changes. The fork is then early in the log
+    #[arg(long, value_name = "N")]
+    rules: Option<u32>,
     /// Stop each of the two runs after this many cycles
     #[arg(long, value_name = "N")]
     cycles: Option<usize>,
@@ -61,7 +64,8 @@ impl WhatIf {
         let lending = self.lending_limit.into_iter().map(|(edit, to)| QuotaEdit { lending_limit: Some(to), ..edit });
         let [at, to] = [self.at, self.to].map(|at| at.map(|at| at.to_string()));
         let quotas = nominal.chain(borrowing).chain(lending).collect();
-        let request = WhatIfRequest { at, to, drop: self.drop, apply, quotas, cycles: self.cycles, limit: self.limit };
+        let WhatIf { drop, rules, cycles, limit, .. } = self;
+        let request = WhatIfRequest { at, to, drop, apply, quotas, rules, cycles, limit };
         self.output.print(&self.source.client()?.whatif(&request)?, show)
     }
 

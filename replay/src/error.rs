@@ -1,6 +1,7 @@
-use usher_engine::model::{Key, Kind, RULES, Seq};
+use usher_engine::model::{Key, Kind, Seq};
 
 use crate::Rejection;
+use usher_engine::rules::RULES;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

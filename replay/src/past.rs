@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use usher_engine::State;
-use usher_engine::model::{Body, Input, RULES, Record, Seq, Timestamp};
+use usher_engine::model::{Body, Input, Record, Seq, Timestamp};
 use usher_store::{History, Point, Snapshot};
 
 use crate::lookup::LogScan;
 use crate::{At, Error, Lookup, Result};
+use usher_engine::rules::RULES;
 
 /// People look at one moment many times, and then at the next.
 const STATES_KEPT: usize = 2;

@@ -6,11 +6,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use usher_engine::model::{Body, Effect, EvictionReason, Input, RULES, Signal, Spec};
+use usher_engine::model::{Body, Effect, EvictionReason, Input, Signal, Spec};
 use usher_migrations::Format;
 use usher_store::{Bundle, DataDir, History, Reader, StateAt, Target};
 
 use crate::stories::STORIES;
+use usher_engine::rules::RULES;
 
 pub(crate) const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden");
 const PINS: &str = "pins.txt";

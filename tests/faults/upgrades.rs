@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use usher_engine::model::{Body, Envelope, Input, RULES, Record, Timestamp};
+use serde_json::json;
+use usher_engine::model::{Body, Envelope, Input, Record, Timestamp};
 use usher_migrations::Format;
 use usher_store::{Append, DataDir, History, Options, Reader, Writer};
 
-use crate::binary::{SEGMENT, Site, assert_says};
+use crate::binary::{SEGMENT, Site, assert_says, eventually, submission};
+use crate::golden::GOLDEN;
+use usher_engine::rules::RULES;
 
-/// No release has this revision. It stands for the one before the first.
-pub(crate) const EARLIER_RULES: u32 = 0;
+pub(crate) const EARLIER_RULES: u32 = 1;
 
 #[test]
 fn a_server_moves_an_older_log_to_its_own_rules_once() {
@@ -28,6 +30,38 @@ fn a_server_moves_an_older_log_to_its_own_rules_once() {
     assert_eq!([switch, switch + 1, log.last().unwrap().seq()].map(rules_at), [EARLIER_RULES, RULES, RULES]);
     let later = log.records_after(switch).unwrap().map(|entry| entry.unwrap().record.body);
     assert_eq!(later.filter(|body| matches!(body, Body::Input { input: Input::Rules(_), .. })).count(), 1);
+}
+
+#[test]
+fn a_directory_of_format_1_is_served_and_ends_a_workload_at_its_time_limit() {
+    let site = Site::new();
+    for file in [Path::new("log/HEAD"), Path::new(SEGMENT).strip_prefix("data").unwrap()] {
+        std::fs::create_dir_all(site.path("data/log")).unwrap();
+        std::fs::copy(Path::new(GOLDEN).join("format-1-rules-1/lives").join(file), site.path("data").join(file))
+            .unwrap();
+    }
+    let head = site.verified_head("data");
+
+    let server = site.serve("--data data");
+    let client = |line: &str| site.ok(&format!("{line} --server {}", server.url));
+    let deciding = json!({"observe": false, "waitForStop": false});
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    agent.put(format!("{}/v1/settings", server.url)).send_json(deciding).unwrap();
+    server.add_queue();
+    let mut limited = submission("name", "limited");
+    (limited["timeLimit"], limited["podSets"][0]["terminationGracePeriodSeconds"]) = ("50ms".into(), 0.into());
+    assert_eq!(server.post("/v1/workloads", &limited).0, 201);
+    let ended =
+        eventually("it ends", || Some(client("get workloads limited -o json")).filter(|text| text.contains("outcome")));
+    assert_says(&ended, &[r#""outcome": "Failed""#, r#""reason": "TimeLimitExceeded""#]);
+    server.stop();
+
+    site.ok(&format!("verify --data data --expect {head}"));
+    assert_eq!(
+        site.files("data")[&site.path("data/log/HEAD")][8..10],
+        [2, 0],
+        "earlier builds refuse it by this number"
+    );
 }
 
 #[test]

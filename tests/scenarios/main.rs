@@ -14,4 +14,5 @@ mod quota;
 mod random;
 mod refusals;
 mod sizes;
+mod upgrades;
 mod volcano;

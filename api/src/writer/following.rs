@@ -1,12 +1,12 @@
 //! Folding what another server commits, and changing between following and leading.
 
-use usher_engine::Journal;
-use usher_engine::model::{Body, Envelope, Input, RULES, Record, Timestamp};
+use usher_engine::model::Timestamp;
 use usher_store::{Append, Chain, Entry, History, Point};
 
 use super::Core;
 use super::recovery::fold;
 use crate::Error;
+use usher_engine::rules::RULES;
 
 impl Core {
     pub(super) fn is_leading(&self) -> bool {
@@ -38,7 +38,9 @@ impl Core {
         self.snapshot_mark = (snapshot, log.appended_bytes());
         (self.journal.log, self.is_leading, self.cycles_remain) = (log, true, true);
         if self.state().rules() < RULES {
-            self.switch_rules(now)?;
+            self.driver.switch_rules(RULES, now, &mut self.journal);
+            self.journal.commit()?;
+            self.history.extend_to(self.journal.log.end());
         }
         Ok(self)
     }
@@ -58,18 +60,6 @@ impl Core {
             catalogue.end_commit(entry.record.seq);
             self.history.extend_to(Point { position: self.state().position(), hash: entry.hash });
         }
-        Ok(())
-    }
-
-    /// Later cycles are decided by the newest rules. Earlier ones still replay by theirs.
-    fn switch_rules(&mut self, now: Timestamp) -> Result<(), Error> {
-        let (last, input) = (self.state().position(), Input::Rules(RULES));
-        let body = Body::Input { input, envelope: Envelope::default() };
-        let record = Record { seq: last.seq + 1, time: now.max(last.time), body };
-        let finished = self.driver.apply(&record);
-        self.journal.append(record, finished);
-        self.journal.commit()?;
-        self.history.extend_to(self.journal.log.end());
         Ok(())
     }
 }

@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use usher_engine::Driver;
-use usher_engine::model::{Body, Finished, LogId, RULES, Record, Timestamp};
+use usher_engine::model::{Body, Finished, LogId, Record, Timestamp};
 use usher_store::{Batch, Chain, History, Index, Point, Prefix, SaveSnapshot};
 
 use super::journal::LogJournal;
 use super::{Catalogue, Core, Storage};
 use crate::Error;
+use usher_engine::rules::RULES;
 
 /// Records in each batch while the index catches up.
 const CATCH_UP: u64 = 100_000;

@@ -43,7 +43,7 @@ impl State {
             return;
         };
         self.fleet.refresh();
-        let shape = self.catalog.shape_of(&entry.workload, &mut self.hasher);
+        let shape = self.shape_of(&entry.workload);
         let mut admission = admission.clone();
         for held in &mut admission.pod_sets {
             let pod_set = shape.pod_sets.iter().find(|pod_set| pod_set.name == held.name);

@@ -225,7 +225,7 @@ impl State {
 
     fn enqueue(&mut self, id: WorkloadId, queue: QueueId) -> crate::state::ClassId {
         let entry = &self.workloads[id];
-        let shape = entry.wanted_shape(&self.catalog, &mut self.hasher);
+        let shape = self.wanted_shape(entry);
         let alone = if entry.admission().is_some() {
             Some(OwnClass::Growing)
         } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {

@@ -18,6 +18,7 @@ mod workloads;
 pub(crate) use adopt::is_adopted;
 
 use crate::model::{Body, Finished, Input, Kind, Record, Signal};
+use crate::rules::Rules;
 use crate::state::State;
 
 impl State {
@@ -26,7 +27,7 @@ impl State {
         self.position.seq = record.seq;
         self.position.time = record.time;
         match &record.body {
-            Body::Genesis { log, rules } => (self.log, self.rules) = (*log, *rules),
+            Body::Genesis { log, rules } => (self.log, self.revision, self.rules) = (*log, *rules, Rules::of(*rules)),
             Body::Input { input, envelope } => {
                 self.apply_input(input);
                 if envelope.remaining == 0 {
@@ -53,7 +54,7 @@ impl State {
                 self.detach_where(|_| true);
                 self.unsettled.wake_all = true;
             }
-            Input::Rules(rules) => self.rules = *rules,
+            Input::Rules(revision) => self.switch_rules(*revision),
         }
     }
 }

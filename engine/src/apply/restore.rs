@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::{Fact, Status, Workload};
+use crate::rules::Rules;
 use crate::state::State;
 
 impl State {
@@ -13,7 +14,8 @@ impl State {
         for fact in facts {
             match fact {
                 Fact::Header { log, rules, settings, position } => {
-                    (state.log, state.rules, state.settings, state.position) = (log, rules, settings, position);
+                    (state.log, state.settings, state.position) = (log, settings, position);
+                    (state.revision, state.rules) = (rules, Rules::of(rules));
                 }
                 Fact::Object(object) => state.set_object(object.kind(), &object.key.clone(), Some(object)),
                 Fact::Workload(workload, status) => state.restore_workload(workload, status),
@@ -30,6 +32,19 @@ impl State {
             state.restore_on_indexes(fact);
         }
         state
+    }
+
+    /// Derives everything again under the new rules, and has every waiting workload tried afresh.
+    pub(super) fn switch_rules(&mut self, revision: u32) {
+        self.revision = revision;
+        if Rules::of(revision) == self.rules {
+            return;
+        }
+        // A verdict is of a class, and the new rules may draw the classes otherwise.
+        *self = State::restore(self.facts().filter(|fact| !matches!(fact, Fact::Class(..))));
+        let gangs = self.gangs.keys().map(|gang| (gang.clone(), self.position.seq));
+        self.unsettled.gangs.extend(gangs);
+        (self.unsettled.from_outside, self.unsettled.wake_all) = (true, true);
     }
 
     fn restore_on_indexes(&mut self, fact: Fact) -> Option<()> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::model::digest::Hasher;
 use crate::model::{
     Admission, AfterEviction, Amendment, Deactivation, Effect, Eviction, EvictionReason, Name, Placing, Span,
     Timestamp, WaitForPodsReady,
@@ -82,7 +81,7 @@ fn back_off(waiting: &WaitForPodsReady, earlier_timeouts: u32, now: Timestamp) -
 /// Places the pods that are delayed or on `failed` nodes, leaves the rest where they are, and charges the nodes.
 fn place_again(state: &State, entry: &Entry, failed: &[Name], nodes: &mut WorkingNodes) -> Option<Arc<Admission>> {
     let old = entry.admission()?;
-    let shape = state.catalog.shape_of(&entry.workload, &mut Hasher::default());
+    let shape = state.shape_of(&entry.workload);
     let mut gang = Gang { members: Vec::new(), whole: shape.whole.as_deref() };
     for held in old.pod_sets.iter().filter(|held| held.placement != Placing::None) {
         let pod_set = shape.pod_sets.iter().find(|pod_set| pod_set.name == held.name)?;

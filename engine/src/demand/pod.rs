@@ -6,6 +6,7 @@ use crate::model::{
     Amounts, Bounds, CPU, Configuration, Container, LimitRange, MEMORY, Name, NameMap, PODS, PodTemplate, Quantity,
     Requirements, Resources, amount_of_nanos,
 };
+use crate::rules::Rules;
 
 /// Why a pod template can never be admitted as it stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,8 +40,13 @@ pub(super) struct EffectivePod<'a> {
 }
 
 impl<'a> EffectivePod<'a> {
-    pub(super) fn new(template: &'a PodTemplate, overhead: &'a Resources, ranges: &'a [&'a LimitRange]) -> Self {
-        let containers = all_containers(template).map(|container| with_defaults(container, ranges)).collect();
+    pub(super) fn new(
+        template: &'a PodTemplate,
+        overhead: &'a Resources,
+        ranges: &'a [&'a LimitRange],
+        rules: Rules,
+    ) -> Self {
+        let containers = all_containers(template).map(|container| with_defaults(container, ranges, rules)).collect();
         let mut pod = EffectivePod { template, ranges, containers, overhead, total: Exact::new() };
         pod.total = pod.sum();
         pod
@@ -134,7 +140,7 @@ impl PodTemplate {
     /// What a pod that has been through the API server, and so has its defaults and overhead, takes of its node.
     /// `None` if that overflows.
     pub fn on_node(&self) -> Option<Amounts> {
-        EffectivePod::new(self, &self.overhead, &[]).on_node()
+        EffectivePod::new(self, &self.overhead, &[], Rules::default()).on_node()
     }
 }
 
@@ -142,7 +148,7 @@ fn all_containers(template: &PodTemplate) -> impl Iterator<Item = &Container> {
     template.init_containers.iter().chain(&template.containers)
 }
 
-fn with_defaults(container: &Container, ranges: &[&LimitRange]) -> Requirements {
+fn with_defaults(container: &Container, ranges: &[&LimitRange], rules: Rules) -> Requirements {
     fn fill(resources: &mut Resources, defaults: &Resources) {
         for (name, &value) in defaults.iter() {
             if !resources.contains(name) {
@@ -151,6 +157,9 @@ fn with_defaults(container: &Container, ranges: &[&LimitRange]) -> Requirements 
         }
     }
     let Requirements { mut requests, mut limits } = container.resources.clone();
+    if rules.limits_come_before_default_requests {
+        fill(&mut requests, &limits);
+    }
     for range in ranges {
         fill(&mut limits, &range.default_limits);
         fill(&mut requests, &range.default_requests);

@@ -38,7 +38,8 @@ pub(crate) struct PodShape {
 }
 
 impl Shape {
-    pub(crate) fn of(workload: &Workload, defaults: &PodDefaults, hasher: &mut Hasher) -> Shape {
+    pub(crate) fn of(workload: &Workload, defaults: &PodDefaults) -> Shape {
+        let mut hasher = Hasher::with_capacity(256);
         let spec = &workload.spec;
 
         let (mut overflow, mut violation) = (None, None);

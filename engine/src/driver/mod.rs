@@ -1,10 +1,13 @@
 //! Turns requests and cycles into records. The server, the simulator and what-ifs all run the engine through this.
 
+mod check;
+#[cfg(test)]
+mod tests;
+
 use std::ops::RangeInclusive;
 
 use crate::model::{
-    Body, Change, Cycle, Digest, Effect, Envelope, Finished, Idempotency, Input, LogId, Name, RULES, Record, Seq,
-    Timestamp,
+    Body, Change, Cycle, Digest, Effect, Envelope, Finished, Idempotency, Input, LogId, Name, Record, Seq, Timestamp,
 };
 use crate::request::{self, Applied, Archive, Refused};
 use crate::state::State;
@@ -46,10 +49,10 @@ pub struct Driver {
 
 impl Driver {
     /// Begins a log with its genesis record.
-    pub fn start(log: LogId, time: Timestamp, journal: &mut impl Journal) -> Driver {
+    pub fn start(log: LogId, rules: u32, time: Timestamp, journal: &mut impl Journal) -> Driver {
         let mut driver = Driver::resume(State::default());
         driver.state.position.time = time;
-        driver.write(time, Body::Genesis { log, rules: RULES }, journal);
+        driver.write(time, Body::Genesis { log, rules }, journal);
         driver
     }
 
@@ -83,6 +86,13 @@ impl Driver {
         Ok(Receipt { applied: checked.applied, records: (count > 0).then_some(first..=self.state.position.seq) })
     }
 
+    /// Has later cycles decided by another revision of the rules. Earlier ones still replay by theirs.
+    pub fn switch_rules(&mut self, rules: u32, time: Timestamp, journal: &mut impl Journal) {
+        if rules != self.state.revision {
+            self.write(time, Body::Input { input: Input::Rules(rules), envelope: Envelope::default() }, journal);
+        }
+    }
+
     /// Moves the log's time up to `time` if a deadline lies between. Returns whether it did.
     pub fn tick(&mut self, time: Timestamp, journal: &mut impl Journal) -> bool {
         let passed = self.state.next_deadline().is_some_and(|deadline| self.state.now() < deadline && deadline <= time);
@@ -93,18 +103,15 @@ impl Driver {
     }
 
     /// Runs one cycle. Returns `false`, having written nothing, if it would change nothing.
+    ///
+    /// Panics rather than log a wrong cycle, since that would be permanent. The state is then of no further use.
     pub fn cycle(&mut self, journal: &mut impl Journal) -> bool {
         let effects = self.decide();
         if effects.is_empty() {
             return false;
         }
-        let position = self.state.position;
-        let cycle = Cycle { number: position.cycle + 1, effects, digest: Digest::default() };
-        let mut record = Record { seq: position.seq + 1, time: position.time, body: Body::Cycle(cycle) };
-        let finished = self.state.apply(&record);
-        if let Body::Cycle(cycle) = &mut record.body {
-            cycle.digest = self.state.digest();
-        }
+        let (record, finished) =
+            self.carry_out(effects).unwrap_or_else(|fault| panic!("a wrong cycle was not logged: {fault}"));
         journal.append(record, finished);
         true
     }
@@ -129,6 +136,19 @@ impl Driver {
         } else {
             return Ok(finished);
         }))
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) -> Result<(Record, Vec<Finished>), check::Fault> {
+        let grants = check::subjects(&self.state, &effects)?;
+        let position = self.state.position;
+        let cycle = Cycle { number: position.cycle + 1, effects, digest: Digest::default() };
+        let mut record = Record { seq: position.seq + 1, time: position.time, body: Body::Cycle(cycle) };
+        let finished = self.state.apply(&record);
+        check::room(&self.state, &grants)?;
+        if let Body::Cycle(cycle) = &mut record.body {
+            cycle.digest = self.state.digest();
+        }
+        Ok((record, finished))
     }
 
     fn decide(&mut self) -> Vec<Effect> {

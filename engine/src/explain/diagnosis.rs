@@ -11,7 +11,7 @@ use crate::decide::recorder::{OrderRule, Trial};
 use crate::decide::working_copy::WorkingCopy;
 use crate::decide::{order, partial};
 use crate::demand::Violation;
-use crate::model::digest::Hasher;
+
 use crate::model::{Amount, Key, Name, WaitReason};
 use crate::placement::{Account, Refusal};
 use crate::quota::Ledger;
@@ -91,7 +91,7 @@ impl State {
         }
         let queue = entry.links.held.as_ref().map(|held| held.queue).or(self.route(entry).ok());
         let queued = queue.and_then(|queue| {
-            let shape = entry.wanted_shape(&self.catalog, &mut Hasher::default());
+            let shape = self.wanted_shape(entry);
             let parts = self.flavor_matcher(&shape, queue, entry).parts();
             Some(queued(self, &Head::new(self, id, queue, (&shape, &parts))?))
         });

@@ -27,6 +27,10 @@ pub(crate) enum Sort {
 }
 
 impl Hasher {
+    pub(crate) fn with_capacity(bytes: usize) -> Hasher {
+        Hasher(Vec::with_capacity(bytes))
+    }
+
     /// Uses the oldest format that holds the value, so that a new field changes no hash that does without it.
     pub(crate) fn hash(&mut self, sort: Sort, value: &impl Serialize) -> U256 {
         let encodes = |format: u16| {

@@ -11,9 +11,6 @@ pub type Seq = u64;
 pub type Digest = [u8; 32];
 pub type LogId = [u8; 16];
 
-/// The newest rules revision that this build decides by.
-pub const RULES: u32 = 1;
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub seq: Seq,

@@ -69,6 +69,15 @@ impl<'a> Ledger<'a> {
         self.used[cell] > self.tree.cells[cell].total
     }
 
+    /// Whether a cell, or an ancestor that it draws on, uses more than it owns and may borrow.
+    pub(crate) fn draws_past_a_limit(&self, id: CellId) -> bool {
+        let Cell { total, kept, borrowing_limit, parent, .. } = self.tree.cells[id];
+        let used = self.used[id];
+        parent.map_or(used > total, |parent| {
+            used > total + borrowing_limit || (used > kept && self.draws_past_a_limit(parent))
+        })
+    }
+
     /// Whether a member uses more than its total in a cell that passes `filter`.
     pub(crate) fn is_over_in(&self, member: MemberId, filter: impl Fn(&Cell) -> bool) -> bool {
         self.tree.members[member].cells.clone().any(|cell| self.is_over(cell) && filter(&self.tree.cells[cell]))

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::demand::{PodDefaults, Shape};
+use crate::demand::PodDefaults;
 use crate::gangs::volcano::{DEFAULT_QUEUE, VolcanoObjects};
-use crate::model::digest::Hasher;
+
 use crate::model::{
     AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, Name, Object, PriorityRef, ResourceFlavor, Resources,
-    Spec, Workload,
+    Spec,
 };
+use crate::rules::Rules;
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -134,17 +135,13 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn pod_defaults(&self, namespace: &Name) -> PodDefaults<'_> {
+    pub(crate) fn pod_defaults(&self, namespace: &Name, rules: Rules) -> PodDefaults<'_> {
         let ranges = self
             .from(Kind::LimitRange, Bound::Included(&Key::new(namespace.clone(), "")))
             .take_while(|object| object.key.namespace == *namespace)
             .filter_map(|object| if let Spec::LimitRange(range) = &object.spec { Some(range) } else { None })
             .collect();
-        PodDefaults { ranges, overheads: &self.overheads, configuration: &self.configuration }
-    }
-
-    pub(crate) fn shape_of(&self, workload: &Workload, hasher: &mut Hasher) -> Shape {
-        Shape::of(workload, &self.pod_defaults(&workload.key.namespace), hasher)
+        PodDefaults { ranges, overheads: &self.overheads, configuration: &self.configuration, rules }
     }
 
     pub(crate) fn volcano_objects(&self) -> VolcanoObjects<'_> {

@@ -11,7 +11,7 @@ impl State {
         let parts = [
             self.objects_digest,
             self.recent_usage.digest(),
-            hasher.hash(Sort::Settings, &(self.rules, self.settings)),
+            hasher.hash(Sort::Settings, &(self.revision, self.settings)),
             self.workloads.digest(hasher),
             self.classes.digest(&self.queues, hasher),
             self.queues.digest(&self.workloads, hasher),
@@ -22,7 +22,7 @@ impl State {
 
     /// All that [`State::restore`] needs. Take them between requests, never inside one.
     pub fn facts(&self) -> impl Iterator<Item = Fact> + '_ {
-        let State { log, rules, settings, position, .. } = *self;
+        let State { log, revision: rules, settings, position, .. } = *self;
         let key_of = |id| self.workloads[id].key().clone();
         let objects = Kind::ALL.iter().flat_map(|&kind| self.catalog.all(kind)).cloned().map(Fact::Object);
         let terminating = self.queues.in_name_order().filter(|(_, queue)| queue.terminating);

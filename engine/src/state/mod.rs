@@ -41,12 +41,14 @@ use crate::model::digest::Hasher;
 use crate::model::{Key, LogId, Name, Object, Position, Seq, Settings, Timestamp};
 use crate::placement::Fleet;
 pub(crate) use crate::quota::QueueId;
+use crate::rules::Rules;
 
 /// Everything that the records up to some position add up to. The default is the state before the genesis record.
 #[derive(Clone, Default)]
 pub struct State {
     pub(crate) log: LogId,
-    pub(crate) rules: u32,
+    pub(crate) revision: u32,
+    pub(crate) rules: Rules,
     pub(crate) settings: Settings,
     pub(crate) position: Position,
 

@@ -124,8 +124,9 @@ impl State {
         self.log
     }
 
+    /// The revision in force.
     pub fn rules(&self) -> u32 {
-        self.rules
+        self.revision
     }
 
     pub fn settings(&self) -> Settings {
@@ -168,7 +169,7 @@ impl State {
 
     /// For each PodSet, what one pod takes of quota under the present LimitRanges and Configuration.
     pub fn pod_requests(&self, workload: &Workload) -> Vec<Amounts> {
-        let defaults = self.catalog.pod_defaults(&workload.key.namespace);
+        let defaults = self.catalog.pod_defaults(&workload.key.namespace, self.rules);
         workload.spec.pod_sets.iter().map(|pod_set| defaults.of_quota(&pod_set.template).unwrap_or_default()).collect()
     }
 

@@ -2,9 +2,22 @@
 
 use super::{Entry, FlavorMatcher, NotQueued, Queue, QueueId, State};
 use crate::demand::Shape;
-use crate::model::{Name, QueueRef, StopPolicy};
+use crate::model::{Name, QueueRef, StopPolicy, Workload};
 
 impl State {
+    pub(crate) fn shape_of(&self, workload: &Workload) -> Shape {
+        Shape::of(workload, &self.catalog.pod_defaults(&workload.key.namespace, self.rules))
+    }
+
+    /// What a workload waits for: all its pods, or if it runs those that it lacks.
+    pub(crate) fn wanted_shape(&self, entry: &Entry) -> Shape {
+        let shape = self.shape_of(&entry.workload);
+        match entry.admission() {
+            Some(admission) => shape.less(&entry.workload, admission),
+            None => shape,
+        }
+    }
+
     pub(crate) fn route(&self, entry: &Entry) -> Result<QueueId, NotQueued> {
         let target = &entry.workload.spec.terms.queue;
         let missing = || NotQueued::MissingQueue(target.clone());

@@ -10,8 +10,8 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::row_index::RowIndex;
-use super::{Catalog, ClassId, QueueId};
-use crate::demand::Shape;
+use super::{ClassId, QueueId};
+
 use crate::model::digest::{Hasher, RowHashes, Sort};
 use crate::model::{
     Admission, Amount, GangGap, Key, Name, Placement, PriorityRef, QueueRef, Seq, Status, Timestamp, Workload,
@@ -90,15 +90,6 @@ impl Entry {
 
     pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
         self.admission().into_iter().flat_map(Admission::placements)
-    }
-
-    /// What it waits for: all its pods, or if it runs those that it lacks.
-    pub(crate) fn wanted_shape(&self, catalog: &Catalog, hasher: &mut Hasher) -> Shape {
-        let shape = catalog.shape_of(&self.workload, hasher);
-        match self.admission() {
-            Some(admission) => shape.less(&self.workload, admission),
-            None => shape,
-        }
     }
 
     pub(crate) fn is_evicting(&self) -> bool {

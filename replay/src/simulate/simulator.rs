@@ -16,6 +16,7 @@ use usher_store::{Append, DataDir, Point, Reader, SaveSnapshot, StateAt, snapsho
 use super::tally::Tally;
 use crate::lookup::subject;
 use crate::{Rejection, Result, changes};
+use usher_engine::rules::RULES;
 
 /// How long workloads take to answer decisions. `None` is never.
 pub(crate) trait Runners {
@@ -72,7 +73,7 @@ impl<'a> Simulator<'a> {
         data: Option<DataDir>,
     ) -> Self {
         let mut journal = Book::new(log);
-        let driver = Driver::start(id, now, &mut journal);
+        let driver = Driver::start(id, RULES, now, &mut journal);
         Simulator {
             snapshots: data.map(|dir| Snapshots { dir, last: (0, 0, 0) }),
             ..Simulator::over(driver, journal, runners)
@@ -109,6 +110,12 @@ impl<'a> Simulator<'a> {
     /// Logs one request at the present time. Cycles run when the clock is next moved.
     pub(crate) fn request(&mut self, changes: Vec<Change>) -> Result<(), Box<Rejection>> {
         self.submit(changes).map_err(|refused| Rejection::new(refused, &[]))
+    }
+
+    pub(crate) fn switch_rules(&mut self, rules: u32) {
+        self.driver.switch_rules(rules, self.now, &mut self.journal);
+        self.journal.queues_changed = true;
+        self.look_at_touched();
     }
 
     pub(crate) fn apply(&mut self, items: Vec<Item>) -> Result<(), Box<Rejection>> {

@@ -25,6 +25,7 @@ use crate::query::PAGE_LIMIT;
 use crate::{Error, Past, Result, Scope};
 use request::Overrides;
 use run::Variant;
+use usher_engine::rules::RULES;
 
 /// The most records after the fork that are rerun.
 pub const RECORD_LIMIT: u64 = 500_000;
@@ -36,14 +37,22 @@ const DEFAULT_WORKLOADS: usize = 100;
 pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scope) -> Result<WhatIf> {
     let limit = bounded("limit", request.limit, DEFAULT_WORKLOADS, PAGE_LIMIT)?;
     let cycles = bounded("cycles", request.cycles, CYCLE_LIMIT, CYCLE_LIMIT)? as u64;
+    if let Some(rules) = request.rules.filter(|rules| !(1..=RULES).contains(rules)) {
+        return Err(Error::invalid("rules", format!("this build has no rules {rules}"), format!("give 1 to {RULES}")));
+    }
     let dropped: BTreeSet<Seq> = request.drop.iter().copied().collect();
     let (window, is_cut) = window(past, request, &dropped, now)?;
     let fork = past.state_at(window.start.seq())?;
     let overrides = Overrides::of(request, &fork, scope)?;
     let script = Script::read(past, window, &dropped, scope)?;
 
-    let told = overrides.told(&fork, &script, &dropped);
-    let changed = Variant { dropped, overrides: overrides.items };
+    let mut told = overrides.told(&fork, &script, &dropped);
+    told.extend(
+        request
+            .rules
+            .map(|rules| format!("rules {rules} decide every cycle; the log has rules {} at the fork", fork.rules())),
+    );
+    let changed = Variant { dropped, overrides: overrides.items, rules: request.rules };
     let runs = run::both(&fork, &script, &changed, cycles)?;
     let mut differences = compare::differences(&runs, scope);
     let (counts, total) = (DifferenceCounts::of(&differences), differences.len() as u64);
@@ -77,6 +86,9 @@ fn window(past: &Past, request: &WhatIfRequest, dropped: &BTreeSet<Seq>, now: Ti
     }
     let fork = match position(request.at.as_deref())? {
         Some(at) => past.resolve(Some(at), now)?.seq(),
+        None if request.rules.is_some() && dropped.is_empty() => {
+            history.first()?.seq().max(end.saturating_sub(RECORD_LIMIT / 2))
+        }
         None => dropped.first().map_or(end, |first| first - 1),
     };
     if fork > end {

@@ -35,6 +35,9 @@ pub struct WhatIfRequest {
     pub apply: Option<String>,
     /// Made at the fork, after `apply`. They too mask later edits.
     pub quotas: Vec<QuotaEdit>,
+    /// A revision of the rules to decide by from the fork on. Without `at` or `drop`, the fork is then at the
+    /// start of the log, or 250,000 records back.
+    pub rules: Option<u32>,
     /// The most cycles in each run.
     pub cycles: Option<usize>,
     /// The most workloads to list.

@@ -23,6 +23,8 @@ use crate::simulate::{QueueSummary, Runners, Simulator};
 pub(super) struct Variant {
     pub(super) dropped: BTreeSet<Seq>,
     pub(super) overrides: Vec<Item>,
+    /// They hold from the fork on, whatever the log switches to.
+    pub(super) rules: Option<u32>,
 }
 
 pub(super) struct Run {
@@ -65,6 +67,7 @@ struct Player<'a> {
     runners: &'a dyn Runners,
     dropped: &'a BTreeSet<Seq>,
     overridden: BTreeSet<(Kind, Key)>,
+    keeps_rules: bool,
     refused: Vec<(Seq, usher_engine::Refused)>,
     masked: Vec<Seq>,
 }
@@ -80,6 +83,7 @@ impl<'a> Player<'a> {
         let mut simulator = Simulator::resume(fork.clone(), log, runners);
         simulator.limit_cycles(Some(cycles));
         simulator.request(vec![Change::Settings(Settings { observe: false, ..fork.settings() })])?;
+        variant.rules.into_iter().for_each(|rules| simulator.switch_rules(rules));
         simulator.apply(variant.overrides.clone())?;
         let overridden = variant.overrides.iter().filter_map(|item| written(&item.change));
         let overridden = overridden.map(|(kind, key)| (kind, key.clone())).collect();
@@ -88,6 +92,7 @@ impl<'a> Player<'a> {
             runners,
             dropped: &variant.dropped,
             overridden,
+            keeps_rules: variant.rules.is_some(),
             refused: Vec::new(),
             masked: Vec::new(),
         })
@@ -103,6 +108,11 @@ impl<'a> Player<'a> {
             if self.simulator.is_out_of_cycles() {
                 break;
             }
+            request
+                .rules
+                .filter(|_| !self.keeps_rules)
+                .into_iter()
+                .for_each(|rules| self.simulator.switch_rules(rules));
             let changes = request.lines.iter().filter_map(|line| Some((line.seq, self.change(line)?))).collect();
             self.submit(changes);
         }

@@ -35,6 +35,8 @@ pub(crate) struct Request {
     /// A cycle ran at this same time, since the request before.
     pub(super) follows_cycle: bool,
     pub(crate) lines: Vec<Line>,
+    /// The revision that the log switches to here.
+    pub(super) rules: Option<u32>,
 }
 
 pub(crate) struct Line {
@@ -95,9 +97,10 @@ impl Reader {
             self.date_lines();
         }
         ended.iter().for_each(|ended| self.ended(ended));
-        if ends_request(&record) && !self.lines.is_empty() {
+        let rules = if let Body::Input { input: Input::Rules(rules), .. } = record.body { Some(rules) } else { None };
+        if ends_request(&record) && (!self.lines.is_empty() || rules.is_some()) {
             let (follows_cycle, lines) = (self.last_cycle.take() == Some(record.time), std::mem::take(&mut self.lines));
-            self.script.requests.push(Request { time: record.time, follows_cycle, lines });
+            self.script.requests.push(Request { time: record.time, follows_cycle, lines, rules });
             self.start = record.seq;
         }
     }

@@ -138,3 +138,17 @@ fn a_dry_run_of_a_cut_tells_the_overdraft_and_who_could_no_longer_fit() {
 fn a_dry_run_does_not_revive_a_finished_workload() {
     assert_eq!(dry_run(&one_after_another().run(), workload("vision/first", 4)).total, 0);
 }
+
+#[test]
+fn other_rules_decide_from_the_start_of_the_log() {
+    let limits = json!({ "limits": [{ "type": "Container", "defaultRequest": { GPU: 1 } }] });
+    let mut range = object("v1", "LimitRange", "bounds", limits);
+    range["metadata"]["namespace"] = "vision".into();
+    let mut large = workload("vision/large", 1);
+    large["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"] = json!({ "limits": { GPU: 8 } });
+    let past = Scene::with_queues(&[("vision", 4)]).apply(range).at(10).apply(large).run();
+
+    assert_eq!(fates(&ask(&past, json!({ "rules": 1 })).unwrap()), [("vision/large", "Starts", None)]);
+    assert_eq!(fates(&ask(&past, json!({ "rules": 2 })).unwrap()), []);
+    assert!(ask(&past, json!({ "rules": 99 })).unwrap_err().to_string().contains("no rules 99"));
+}

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tempfile::TempDir;
 use usher_engine::model::*;
+use usher_engine::rules::RULES;
 use usher_store::*;
 
 /// Makes a segment of a few commits.

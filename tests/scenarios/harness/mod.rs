@@ -11,6 +11,7 @@ use journal::Log;
 pub(crate) use serde_json::json;
 pub(crate) use usher_engine::explain::*;
 pub(crate) use usher_engine::model::*;
+pub(crate) use usher_engine::rules::RULES;
 use usher_engine::{Driver, Request, State};
 pub(crate) use usher_engine::{Phase, Problem};
 use usher_manifests::{Names, Reader};
@@ -57,8 +58,12 @@ pub(crate) fn changes(docs: impl IntoIterator<Item = Doc>) -> Vec<Change> {
 impl Scenario {
     /// These objects, and the flavor `default`.
     pub(crate) fn with(docs: impl IntoIterator<Item = Doc>) -> Scenario {
+        Scenario::under_rules(RULES, docs)
+    }
+
+    pub(crate) fn under_rules(rules: u32, docs: impl IntoIterator<Item = Doc>) -> Scenario {
         let (mut log, now) = (Log::default(), Timestamp(0));
-        let driver = Driver::start([7; 16], now, &mut log);
+        let driver = Driver::start([7; 16], rules, now, &mut log);
         let mut scenario = Scenario { restored: driver.state().clone(), driver, log, now };
         scenario.apply_all([flavor("default")].into_iter().chain(docs));
         scenario
@@ -108,6 +113,11 @@ impl Scenario {
 
     pub(crate) fn switch_to(&mut self, settings: Settings) {
         self.request(vec![Change::Settings(settings)]).unwrap();
+    }
+
+    pub(crate) fn upgrade(&mut self) {
+        self.driver.switch_rules(RULES, self.now, &mut self.log);
+        self.settle();
     }
 
     /// Logs a request, and runs cycles until they stop.

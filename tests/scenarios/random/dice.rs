@@ -27,8 +27,15 @@ impl Dice {
     pub(super) fn history(seed: u64, features: fn(&mut Rng) -> Features, steps: usize) -> Scenario {
         let mut rng = Rng::with_seed(seed);
         let mut dice = Dice { with: features(&mut rng), rng };
-        let mut cluster = Scenario::with(dice.cluster());
-        (0..steps).for_each(|_| dice.step(&mut cluster));
+        // Some histories begin under the first rules, and are upgraded on the way.
+        let upgrade_at = (seed % 4 == 3).then_some(steps / 3);
+        let mut cluster = Scenario::under_rules(upgrade_at.map_or(RULES, |_| 1), dice.cluster());
+        for step in 0..steps {
+            if upgrade_at == Some(step) {
+                cluster.upgrade();
+            }
+            dice.step(&mut cluster);
+        }
         cluster
     }
 

@@ -110,6 +110,17 @@ impl Fleet {
         self.flavor(flavor).is_some_and(|(_, tree)| tree.depth_of(level).is_some())
     }
 
+    /// The first of these nodes that has given out more than it has of something that such a pod takes.
+    pub(crate) fn first_overdrawn<'a>(
+        &self,
+        mut nodes: impl Iterator<Item = &'a Name>,
+        per_pod: &Amounts,
+    ) -> Option<&'a Name> {
+        let demand = self.nodes.demand(per_pod);
+        let lacks = |slot| demand.iter().any(|&(resource, _)| self.nodes.free(slot, resource) < 0);
+        nodes.find(|node| self.nodes.slot(node).is_none_or(lacks))
+    }
+
     pub(crate) fn node_usage(&self, node: &str) -> NodeUsage {
         self.nodes.usage(node)
     }
