@@ -3,7 +3,7 @@
 use usher_engine::model::{Body, Effect, Eviction, EvictionReason, Finished, Input, Key, Kind, Position, Seq};
 
 use super::Receipt;
-use super::keys::{self, Event, What};
+use super::keys::{Event, What};
 use crate::{Entry, Point};
 
 /// Consecutive records, in whole commits. The larger a batch is, the less each record costs.
@@ -18,9 +18,6 @@ pub struct Batch {
     pub(super) receipts: Vec<([u8; 16], Receipt)>,
     /// How many of `receipts` know where their commit ends.
     closed_receipts: usize,
-    /// Each time with its last record, and each cycle with its own.
-    pub(super) times: Vec<(u64, Seq)>,
-    pub(super) cycles: Vec<(u64, Seq)>,
 }
 
 impl Batch {
@@ -36,8 +33,6 @@ impl Batch {
             finished: Vec::new(),
             receipts: Vec::new(),
             closed_receipts: 0,
-            times: Vec::new(),
-            cycles: Vec::new(),
         }
     }
 
@@ -64,13 +59,10 @@ impl Batch {
             }
             Body::Cycle(cycle) => {
                 self.end.position.cycle = cycle.number;
-                self.cycles.push((cycle.number, seq));
                 cycle.effects.iter().for_each(|effect| self.add_effect(effect));
             }
         }
         self.finished.extend(finished.into_iter().map(|finished| (seq, finished)));
-        self.times.pop_if(|(last, _)| *last == keys::ordinal(time));
-        self.times.push((keys::ordinal(time), seq));
         self.ends_commit = *ends_commit;
         if *ends_commit {
             self.receipts[self.closed_receipts..].iter_mut().for_each(|(_, receipt)| receipt.last = seq);

@@ -7,7 +7,7 @@ use crate::frame::{read_varint, write_varint};
 use crate::point::take;
 use crate::{Error, Result};
 
-/// The first byte of a key.
+/// The first byte of a key. An index of layout 1 may also hold rows under 7 and 8, which nothing reads.
 #[derive(Clone, Copy)]
 pub(super) enum Space {
     /// -> the point covered
@@ -24,10 +24,6 @@ pub(super) enum Space {
     Receipts,
     /// last time, last seq -> idempotency keys, in the order in which they expire
     Expiry,
-    /// first time, first seq -> (time, seq) pairs
-    Times,
-    /// first cycle, first seq -> (cycle, seq) pairs
-    Cycles,
 }
 
 /// What a record did to a name. Of a finish and a deletion in one record, the deletion sorts last and so stands.
@@ -120,27 +116,6 @@ pub(super) fn read_receipt(mut bytes: &[u8]) -> Result<Receipt> {
         last: u64::from_le_bytes(take(&mut bytes)),
         time: Timestamp(i64::from_le_bytes(take(&mut bytes))),
     })
-}
-
-/// Both numbers rise, so each pair is stored as its distance from the last.
-pub(super) fn write_pairs(pairs: &[(u64, Seq)]) -> Vec<u8> {
-    let (mut out, mut last) = (Vec::new(), (0, 0));
-    for &pair in pairs {
-        write_varint(pair.0.wrapping_sub(last.0), &mut out);
-        write_varint(pair.1.wrapping_sub(last.1), &mut out);
-        last = pair;
-    }
-    out
-}
-
-pub(super) fn read_pairs(mut bytes: &[u8]) -> Result<Vec<(u64, Seq)>> {
-    let (mut pairs, mut last) = (Vec::new(), (0u64, 0u64));
-    while !bytes.is_empty() {
-        let mut field = || read_varint(&mut bytes).ok_or_else(malformed);
-        last = (last.0.wrapping_add(field()?), last.1.wrapping_add(field()?));
-        pairs.push(last);
-    }
-    Ok(pairs)
 }
 
 pub(super) fn hash(bytes: &[u8]) -> u64 {

@@ -84,23 +84,8 @@ impl Index {
             request_keys: Filter::new(),
             writing: Mutex::default(),
         };
-        index.drop_uncovered_chunks()?;
         index.fill_filters()?;
         Ok(index)
-    }
-
-    /// A half-written batch's chunks of positions would overlap those of the batch that replaces it.
-    fn drop_uncovered_chunks(&self) -> Result<()> {
-        for space in [Space::Times, Space::Cycles] {
-            for row in self.db.scan_prefix([space as u8]).rev() {
-                let (key, pairs) = self.checked(row)?;
-                if keys::read_pairs(&pairs)?.first().is_some_and(|&(_, seq)| seq <= self.covered().seq()) {
-                    break;
-                }
-                self.checked(self.db.remove(key))?;
-            }
-        }
-        Ok(())
     }
 
     fn fill_filters(&self) -> Result<()> {

@@ -111,16 +111,6 @@ impl Index {
         Ok(self.stored_receipt(key)?.filter(|receipt| receipt.last <= covered && !receipt.has_expired(now)))
     }
 
-    /// The last indexed record at or before `time`.
-    pub fn seq_at_time(&self, time: Timestamp) -> Result<Option<Seq>> {
-        Ok(self.last_up_to(Space::Times, keys::ordinal(time))?.map(|(_, seq)| seq))
-    }
-
-    /// The record of a cycle, if it is indexed.
-    pub fn seq_of_cycle(&self, cycle: u64) -> Result<Option<Seq>> {
-        Ok(self.last_up_to(Space::Cycles, cycle)?.filter(|&(found, _)| found == cycle).map(|(_, seq)| seq))
-    }
-
     fn events(&self, space: Space, kind: Kind, key: &Key) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for row in self.db.scan_prefix(keys::name(space, kind, key)) {
@@ -140,18 +130,6 @@ impl Index {
 
     fn stored_receipt(&self, key: &[u8; 16]) -> Result<Option<Receipt>> {
         self.checked(self.db.get(keys::receipt(key)))?.map(|value| keys::read_receipt(&value)).transpose()
-    }
-
-    /// The last (ordinal, seq) pair of a space whose ordinal is at most `ordinal`.
-    fn last_up_to(&self, space: Space, ordinal: u64) -> Result<Option<(u64, Seq)>> {
-        let covered = self.covered().seq();
-        for row in self.db.range(vec![space as u8]..=keys::ordered(space, ordinal, Seq::MAX)).rev() {
-            let pairs = keys::read_pairs(&self.checked(row)?.1)?;
-            if let Some(pair) = pairs.into_iter().rfind(|&(held, seq)| held <= ordinal && seq <= covered) {
-                return Ok(Some(pair));
-            }
-        }
-        Ok(None)
     }
 
     /// Once sled has failed, the next opening wipes the index.

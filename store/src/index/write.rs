@@ -28,11 +28,6 @@ impl Index {
         self.write_events(batch.events)?;
         self.write_receipts(&batch.receipts)?;
         self.expire_receipts(batch.end.position.time)?;
-        for (space, pairs) in [(Space::Times, &batch.times), (Space::Cycles, &batch.cycles)] {
-            for chunk in pairs.chunks(CHUNK_ITEMS) {
-                self.insert(keys::ordered(space, chunk[0].0, chunk[0].1), &keys::write_pairs(chunk))?;
-            }
-        }
         let mut point = Vec::new();
         batch.end.write(&mut point);
         self.insert(vec![Space::Covered as u8], &point)?;

@@ -93,24 +93,6 @@ fn an_idempotency_key_spans_its_commit_and_lasts_a_day() {
 }
 
 #[test]
-fn times_and_cycles_are_where_the_log_says() {
-    let mut server = Server::new();
-    for seed in 0..2 {
-        fill(&mut server.log, seed, 400).iter().for_each(|entry| server.batch.add(entry, None));
-        server.flush();
-    }
-    let (history, end) = (server.log.history(), server.log.end().position);
-    for time in (-2..end.time.0 + 2).step_by(3).map(Timestamp) {
-        let expected = history.locate(Target::Time(time)).unwrap().seq();
-        assert_eq!(server.index.seq_at_time(time).unwrap().unwrap_or(0), expected);
-    }
-    for cycle in 1..=end.cycle + 1 {
-        let expected = history.locate(Target::Cycle(cycle)).ok().map(|point| point.seq());
-        assert_eq!(server.index.seq_of_cycle(cycle).unwrap(), expected);
-    }
-}
-
-#[test]
 fn a_batch_must_follow_the_last_and_end_a_commit() {
     let mut server = Server::new();
     server.flush();
