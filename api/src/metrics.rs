@@ -11,9 +11,16 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use usher_engine::State;
 
-use crate::writer::Tally;
-
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// What one commit logged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub records: u64,
+    pub cycles: u64,
+    pub admissions: u64,
+    pub evictions: u64,
+}
 
 pub(crate) struct Metrics {
     registry: Registry,

@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::peers::Peers;
 use crate::tokens::Keyring;
 use crate::wire::Report;
-use crate::writer::{Core, Election, Opened, Outcome, Running, Setup, Storage, Write};
+use crate::writer::{self, Core, Election, Opened, Outcome, Running, Setup, Storage, Write};
 use crate::{Error, Limits, Problem, Tls, now, routes};
 
 pub struct Config {
@@ -153,7 +153,7 @@ impl Server {
             Some(core) => apply_first(core, batch).map(|(core, applied)| (Some(core), applied))?,
             None => (None, Report::of(&batch)),
         };
-        let (handle, running) = setup.spawn(core, limits.queue_depth, metrics.clone());
+        let (handle, running) = writer::start(setup, core, limits.queue_depth, metrics.clone());
         let app = App::new(Source::Writer(handle, peers.map(Box::new)), access, limits, metrics);
         Ok(Server { socket, address, tls, app, writer: Some(running), applied })
     }

@@ -90,6 +90,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn connection_string(problem: impl ToString) -> Error {
+        Error::ConnectionString(problem.to_string())
+    }
+
     pub(crate) fn damaged(path: &Path, offset: u64, problem: impl Into<String>) -> Error {
         Error::Damaged { path: path.to_owned(), offset, problem: problem.into() }
     }

@@ -14,6 +14,7 @@ mod header;
 mod history;
 mod index;
 mod memory;
+mod open_files;
 mod operations;
 mod point;
 mod postgres;

@@ -7,9 +7,9 @@ use crate::disk::publish;
 use crate::error::Doing;
 use crate::frame::Place;
 use crate::head_file::{HeadFile, Slots};
+use crate::open_files::Files;
 use crate::reader::{list_segments, open_segment};
 use crate::segment::Segment;
-use crate::writer::Files;
 use crate::{DataDir, DiskFile, Error, Point, Result};
 
 /// Opens the last segment and `HEAD` for writing. `None` if no commit has ever been made.

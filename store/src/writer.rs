@@ -1,19 +1,18 @@
 //! Appending to a data directory.
 
 use std::any::Any;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::Write;
 
-use usher_engine::model::{Digest, LogId, Record, Seq};
+use usher_engine::model::{Digest, Record};
 use usher_migrations::Format;
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
 use crate::error::Doing;
-use crate::frame::{Framer, Place};
-use crate::head_file::HeadFile;
+use crate::frame::Framer;
+use crate::open_files::{Files, start_segment};
 use crate::recovery::recover;
-use crate::segment::Segment;
-use crate::{Append, Chain, DataDir, DiskFile, Point, Reader, Result, Snapshot};
+use crate::{Append, Chain, DataDir, Point, Reader, Result, Snapshot};
 
 /// How much deferred commits gather before they are written.
 const DEFERRED_BYTES: usize = 1 << 20;
@@ -123,39 +122,4 @@ impl Append for Writer {
     fn appended_bytes(&self) -> u64 {
         self.framer.appended_bytes()
     }
-}
-
-/// `HEAD` and the last segment, open for writing.
-pub(crate) struct Files {
-    pub log: LogId,
-    pub head: HeadFile,
-    pub segment: Box<dyn DiskFile>,
-    /// Where the next frame goes.
-    pub end: Place,
-    pub synced: Seq,
-}
-
-impl Files {
-    fn create(dir: &DataDir, log: LogId, start: Point) -> Result<Files> {
-        let head = HeadFile::create(dir, log, start)?;
-        let (segment, end) = start_segment(dir, log, start)?;
-        Ok(Files { log, head, segment, end, synced: start.seq() })
-    }
-
-    fn sync(&mut self) -> Result<()> {
-        if self.synced < self.end.before.seq() {
-            self.segment.sync().doing("sync", &self.end.path)?;
-            self.head.advance(self.end.before)?;
-            self.synced = self.end.before.seq();
-        }
-        Ok(())
-    }
-}
-
-fn start_segment(dir: &DataDir, log: LogId, before: Point) -> Result<(Box<dyn DiskFile>, Place)> {
-    let path = dir.file(Numbered::Segment, before.seq() + 1);
-    publish(&*dir.disk, &path, |out| Segment::write_header(out, log, before, &path))?;
-    let mut file = dir.disk.open_to_write(&path).doing("open", &path)?;
-    let offset = file.seek(SeekFrom::End(0)).doing("open", &path)?;
-    Ok((file, Place { path: path.into(), offset, before }))
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{ErrorKind, Read};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
@@ -21,6 +22,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A body this large waits for the server's consent, so that a refusal is heard and not lost in a broken pipe.
 const LARGE_BODY: usize = 64 << 10;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+/// A server that has not answered for this long is asked whether it is alive, and gets as long again to say so.
+const PROBE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -195,6 +198,25 @@ impl Client {
             Err(ClientError::Refused(serde_json::from_reader(std::io::BufReader::new(body)).unwrap_or_else(foreign)))
         })?
     }
+
+    /// Waits for `work` as long as the server at `url` lives. A paused one keeps its connections open for ever, and
+    /// a plain time limit could not tell it from a long what-if.
+    fn while_alive<T: Send + 'static>(&self, url: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+        if self.servers.count() == 1 {
+            return Ok(work());
+        }
+        let (done, result) = mpsc::channel();
+        std::thread::spawn(move || drop(done.send(work())));
+        loop {
+            match result.recv_timeout(PROBE) {
+                Ok(result) => return Ok(result),
+                Err(RecvTimeoutError::Timeout) if self.transport.answers(&format!("{url}/healthz"), PROBE) => {}
+                Err(_) => {
+                    return result.try_recv().map_err(|_| unreachable(url, "it has fallen silent"));
+                }
+            }
+        }
+    }
 }
 
 fn failed(url: &str, error: ureq::Error) -> ClientError {
@@ -209,7 +231,7 @@ fn failed(url: &str, error: ureq::Error) -> ClientError {
     }
 }
 
-pub(super) fn unreachable(url: &str, cause: impl ToString) -> ClientError {
+fn unreachable(url: &str, cause: impl ToString) -> ClientError {
     ClientError::Unreachable { url: url.to_owned(), cause: cause.to_string() }
 }
 

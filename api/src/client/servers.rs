@@ -1,17 +1,11 @@
 //! The servers of one log, and which of them to ask.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use axum::http::Uri;
 use usher_engine::model::Seq;
 
-use super::{Client, Result};
 use crate::Error;
-
-/// A server that has not answered for this long is asked whether it is alive, and gets as long again to say so.
-const PROBE: Duration = Duration::from_secs(1);
 
 pub(super) struct Servers {
     /// With no slash at the end. In process there is one, which is empty.
@@ -50,31 +44,6 @@ impl Servers {
 
     pub(super) fn forget_seen(&self) {
         self.seen.store(0, Relaxed);
-    }
-}
-
-impl Client {
-    /// Waits for `work` as long as the server at `url` lives. A paused one keeps its connections open for ever, and
-    /// a plain time limit could not tell it from a long what-if.
-    pub(super) fn while_alive<T: Send + 'static>(
-        &self,
-        url: &str,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T> {
-        if self.servers.count() == 1 {
-            return Ok(work());
-        }
-        let (done, result) = mpsc::channel();
-        std::thread::spawn(move || drop(done.send(work())));
-        loop {
-            match result.recv_timeout(PROBE) {
-                Ok(result) => return Ok(result),
-                Err(RecvTimeoutError::Timeout) if self.transport.answers(&format!("{url}/healthz"), PROBE) => {}
-                Err(_) => {
-                    return result.try_recv().map_err(|_| super::exchange::unreachable(url, "it has fallen silent"));
-                }
-            }
-        }
     }
 }
 

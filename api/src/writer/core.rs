@@ -8,6 +8,7 @@ use usher_store::{Batch, Point, Prefix, SaveSnapshot, StateAt, snapshot_due};
 
 use super::Catalogue;
 use super::journal::LogJournal;
+use crate::metrics::Tally;
 use crate::{Error, Problem};
 
 /// The cycles of one commit, beyond two for each of its writes. Any that remain run in the next.
@@ -57,14 +58,6 @@ pub struct Commit {
     /// One for each write, in order.
     pub outcomes: Vec<Outcome>,
     pub tally: Tally,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub records: u64,
-    pub cycles: u64,
-    pub admissions: u64,
-    pub evictions: u64,
 }
 
 /// A state that any thread may save.

@@ -7,7 +7,8 @@ use usher_engine::model::{Body, Effect, Finished, Key, Record, Seq, Timestamp};
 use usher_engine::{Archive, Journal};
 use usher_store::{Append, Batch, Entry, Error, Receipt, Result};
 
-use super::{Catalogue, Tally};
+use super::Catalogue;
+use crate::metrics::Tally;
 
 pub(super) struct LogJournal {
     pub(super) log: Box<dyn Append>,

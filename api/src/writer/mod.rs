@@ -14,13 +14,14 @@ mod thread;
 
 use std::thread::{Builder, JoinHandle};
 
-pub use self::core::{Commit, Core, Outcome, Precondition, Snapshot, Tally, Write};
+pub use self::core::{Commit, Core, Outcome, Precondition, Snapshot, Write};
 pub use catalogue::Catalogue;
 pub(crate) use election::Election;
 pub(crate) use handle::{Handle, Running};
 pub(crate) use setup::Setup;
 pub(crate) use storage::Opened;
 pub use storage::Storage;
+pub(crate) use thread::start;
 
 fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     Builder::new().name(format!("usher-{name}")).spawn(work).expect("the system has room for a thread")

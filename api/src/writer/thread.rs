@@ -25,25 +25,22 @@ const BATCH_RECORDS: u64 = 20_000;
 const QUIET: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);
 
-impl Setup {
-    /// Without a core, the thread opens one.
-    pub(crate) fn spawn(self, core: Option<Core>, depth: usize, metrics: Arc<Metrics>) -> (Handle, Running) {
-        let (jobs, inbox) = mpsc::sync_channel(depth);
-        let (publisher, status) = watch::channel(match (&core, &self) {
-            (Some(core), _) => ready(core),
-            (None, Setup::Shared { history, .. }) => Status::Indexing(Arc::new(Past::offline(history.clone()))),
-            (None, Setup::Own { .. }) => Status::Failed(Problem::unavailable("the server is starting")),
-        });
-        let election = self.election();
-        let writer =
-            Writer { election: election.clone(), setup: self, metrics, inbox, status: publisher, stopping: false };
-        let (alive, life) = watch::channel(());
-        let thread = Some(spawn("writer", move || {
-            let _alive = alive;
-            writer.run(core)
-        }));
-        (Handle { jobs: jobs.clone(), depth, status, life, election }, Running { jobs, thread })
-    }
+/// Starts the writer's thread. Without a core, the thread opens one.
+pub(crate) fn start(setup: Setup, core: Option<Core>, depth: usize, metrics: Arc<Metrics>) -> (Handle, Running) {
+    let (jobs, inbox) = mpsc::sync_channel(depth);
+    let (publisher, status) = watch::channel(match (&core, &setup) {
+        (Some(core), _) => ready(core),
+        (None, Setup::Shared { history, .. }) => Status::Indexing(Arc::new(Past::offline(history.clone()))),
+        (None, Setup::Own { .. }) => Status::Failed(Problem::unavailable("the server is starting")),
+    });
+    let election = setup.election();
+    let writer = Writer { election: election.clone(), setup, metrics, inbox, status: publisher, stopping: false };
+    let (alive, life) = watch::channel(());
+    let thread = Some(spawn("writer", move || {
+        let _alive = alive;
+        writer.run(core)
+    }));
+    (Handle { jobs: jobs.clone(), depth, status, life, election }, Running { jobs, thread })
 }
 
 struct Writer {

@@ -8,23 +8,22 @@ mod batch;
 mod filter;
 mod keys;
 mod lifecycle;
+mod receipt;
 mod write;
 
 use std::ops::Bound;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError, RwLock};
 
-use usher_engine::model::{Finished, Key, Kind, Seq, Span, Timestamp};
+use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
 use usher_migrations::Format;
 
 pub use batch::Batch;
 use filter::Filter;
 use keys::{Event, Space, What};
+pub use receipt::Receipt;
 
 use crate::{Error, Point, Result};
-
-/// How long an idempotency key lasts, in log time.
-const KEY_LIFETIME: Span = Span::seconds(24 * 60 * 60);
 
 /// Answers for the records up to [`Index::covered`]. Any thread may read while another writes.
 pub struct Index {
@@ -35,23 +34,6 @@ pub struct Index {
     finished_names: Filter,
     request_keys: Filter,
     writing: Mutex<()>,
-}
-
-/// What is remembered of a request that had an idempotency key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Receipt {
-    pub request: [u8; 16],
-    /// The request's first record.
-    pub first: Seq,
-    /// The last record of its commit.
-    pub last: Seq,
-    pub time: Timestamp,
-}
-
-impl Receipt {
-    pub fn has_expired(&self, now: Timestamp) -> bool {
-        now.since(self.time) >= KEY_LIFETIME
-    }
 }
 
 impl Index {

@@ -6,7 +6,8 @@ use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
 use usher_migrations::encode_finished;
 
 use super::keys::{self, Event, Space, What};
-use super::{Batch, Index, KEY_LIFETIME, Receipt};
+use super::receipt::KEY_LIFETIME;
+use super::{Batch, Index, Receipt};
 use crate::{Error, Result};
 
 /// Values stay small, because sled moves a page of large ones to a file of its own.

@@ -26,19 +26,21 @@ impl Address {
     pub(super) fn parse(url: &str) -> Result<Address> {
         let url = url.trim();
         let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
-            return Err(invalid("it does not start with postgres://"));
+            return Err(Error::connection_string("it does not start with postgres://"));
         };
         let (credentials, place) = rest.split_once('@').unwrap_or(("", rest));
         // Otherwise a piece of the password would be taken for a host, and shown.
         if place.contains('@') || credentials.contains(['/', '?']) {
-            return Err(invalid("an @, / or ? in its user, password or parameters must be written %40, %2F or %3F"));
+            return Err(Error::connection_string(
+                "an @, / or ? in its user, password or parameters must be written %40, %2F or %3F",
+            ));
         }
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
         let (mut tls, mut kept) = (Tls::default(), Vec::new());
         let pairs =
             query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         if place.contains("password=") || pairs.clone().any(|(_, value)| value.contains("password=")) {
-            return Err(invalid("its parameters go after one ?, with & between them"));
+            return Err(Error::connection_string("its parameters go after one ?, with & between them"));
         }
         for (name, value) in pairs {
             if !tls.take(name, &percent_decode_str(value).decode_utf8_lossy())? {
@@ -69,11 +71,11 @@ impl Address {
 
 fn config(url: &str, tls: &Tls) -> Result<Config> {
     let mut config = url.parse::<Config>().map_err(|error| match std::error::Error::source(&error) {
-        Some(cause) if !url.contains("password=") => invalid(cause),
-        _ => invalid("a parameter is unknown or malformed"),
+        Some(cause) if !url.contains("password=") => Error::connection_string(cause),
+        _ => Error::connection_string("a parameter is unknown or malformed"),
     })?;
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-        return Err(invalid("it names no host"));
+        return Err(Error::connection_string("it names no host"));
     }
     if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
         config.password(password);
@@ -86,10 +88,6 @@ fn config(url: &str, tls: &Tls) -> Result<Config> {
     }
     config.ssl_mode(tls.mode());
     Ok(config)
-}
-
-pub(super) fn invalid(problem: impl ToString) -> Error {
-    Error::ConnectionString(problem.to_string())
 }
 
 fn host_names(config: &Config) -> Vec<String> {

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use tokio::task::AbortHandle;
+use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Config, Row, Statement};
 
 use super::address::Address;
-use super::pool::Parameters;
+
+pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 /// `synchronous_commit` is always set, so that a reload cannot lower it. A session that is paused or cut off must not
 /// keep its locks, nor may sessions pile up behind it.

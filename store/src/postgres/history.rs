@@ -7,9 +7,9 @@ use tokio_postgres::Row;
 use usher_engine::model::{LogId, Seq};
 
 use super::Postgres;
+use super::log_row::LogRow;
 use super::pool::Session;
 use super::rows::{self, signed};
-use super::seen::LogRow;
 use crate::frame::Frame;
 use crate::{Frames, History, Point, Result, SaveSnapshot, Snapshot, StateAt, Target, retention};
 

@@ -1,17 +1,7 @@
 //! Who leads. No clock is involved: a leader shows life by raising a counter, and the others time its silence.
 
-use super::{Postgres, PostgresWriter};
-use crate::{Point, Result};
-
-/// What the database says of its leader.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lease {
-    /// Its URL. `None` before the first leader, and after one has resigned.
-    pub leader: Option<String>,
-    pub epoch: i64,
-    pub(super) beat: i64,
-    pub head: Point,
-}
+use super::{Lease, Postgres, PostgresWriter};
+use crate::Result;
 
 impl Postgres {
     pub fn lease(&self) -> Result<Lease> {

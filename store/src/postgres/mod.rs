@@ -7,6 +7,7 @@ mod address;
 mod connection;
 mod history;
 mod lease;
+mod log_row;
 mod operations;
 mod pool;
 mod rows;
@@ -20,7 +21,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use history::PostgresHistory;
-pub use lease::Lease;
+pub use log_row::Lease;
 pub use tls::cryptography;
 pub use writer::PostgresWriter;
 

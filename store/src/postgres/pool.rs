@@ -6,10 +6,9 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
 use super::address::Address;
-use super::connection::Connection;
+use super::connection::{Connection, Parameters};
 use crate::{Error, Result};
 
 /// The connections that readers share. Commits and the lease each take one more.
@@ -22,8 +21,6 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("usher-postgres").enable_all().build();
     runtime.expect("the system has room for a thread")
 });
-
-pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub(super) struct Pool {
     address: Address,

@@ -12,8 +12,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::invalid;
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Tls {
@@ -41,7 +40,9 @@ impl Tls {
             ("sslmode", "require") => self.mode = Some(Mode::Require),
             ("sslmode", "verify-ca") => self.mode = Some(Mode::VerifyCa),
             ("sslmode", "verify-full") => self.mode = Some(Mode::VerifyFull),
-            ("sslmode", _) => return Err(invalid("sslmode is disable, prefer, require, verify-ca or verify-full")),
+            ("sslmode", _) => {
+                return Err(Error::connection_string("sslmode is disable, prefer, require, verify-ca or verify-full"));
+            }
             ("sslrootcert", _) => self.roots = Some(value.to_owned()),
             ("sslcert", _) => self.certificate = Some(value.to_owned()),
             ("sslkey", _) => self.key = Some(value.to_owned()),
@@ -60,14 +61,18 @@ impl Tls {
 
     pub(super) fn connector(&self) -> Result<MakeRustlsConnect> {
         let builder = ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();
-        let builder = builder.map_err(invalid)?.dangerous().with_custom_certificate_verifier(Arc::new(self.checks()?));
+        let builder = builder
+            .map_err(Error::connection_string)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(self.checks()?));
         Ok(MakeRustlsConnect::new(match (&self.certificate, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|cause| invalid(format!("{key}: {cause}")))?;
-                builder.with_client_auth_cert(certificates(certificate)?, key).map_err(invalid)?
+                let key = PrivateKeyDer::from_pem_file(key)
+                    .map_err(|cause| Error::connection_string(format!("{key}: {cause}")))?;
+                builder.with_client_auth_cert(certificates(certificate)?, key).map_err(Error::connection_string)?
             }
-            _ => return Err(invalid("sslcert and sslkey go together")),
+            _ => return Err(Error::connection_string("sslcert and sslkey go together")),
         }))
     }
 
@@ -80,13 +85,15 @@ impl Tls {
         match (self.roots.as_deref(), self.chosen()) {
             (None | Some("system"), Mode::VerifyFull) => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
             // Anyone can get some certificate from a public authority.
-            (Some("system"), _) => return Err(invalid("sslrootcert=system needs sslmode=verify-full")),
-            (None, Mode::VerifyCa) => return Err(invalid("sslmode=verify-ca needs sslrootcert=FILE")),
+            (Some("system"), _) => {
+                return Err(Error::connection_string("sslrootcert=system needs sslmode=verify-full"));
+            }
+            (None, Mode::VerifyCa) => return Err(Error::connection_string("sslmode=verify-ca needs sslrootcert=FILE")),
             (None, _) => {}
             (Some(file), _) => {
                 listed = certificates(file)?;
                 let added = listed.iter().try_for_each(|root| roots.add(root.clone()));
-                added.map_err(|cause| invalid(format!("{file}: {cause}")))?;
+                added.map_err(|cause| Error::connection_string(format!("{file}: {cause}")))?;
             }
         }
         let algorithms = cryptography().signature_verification_algorithms;
@@ -102,8 +109,8 @@ pub fn cryptography() -> Arc<CryptoProvider> {
 
 fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
     match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(invalid(format!("{file} holds no PEM certificate"))),
-        found => found.map_err(|cause| invalid(format!("{file}: {cause}"))),
+        Ok(found) if found.is_empty() => Err(Error::connection_string(format!("{file} holds no PEM certificate"))),
+        found => found.map_err(|cause| Error::connection_string(format!("{file}: {cause}"))),
     }
 }
 
