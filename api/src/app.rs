@@ -32,7 +32,7 @@ pub(crate) struct App {
     parsers: Arc<Semaphore>,
     replays: Arc<Semaphore>,
     /// Replays that run or wait.
-    replay_places: Arc<Semaphore>,
+    replay_slots: Arc<Semaphore>,
 }
 
 pub(crate) enum Source {
@@ -60,7 +60,7 @@ impl App {
             watchers: permits(limits.watchers),
             parsers: permits(PARSERS),
             replays: permits(limits.replays),
-            replay_places: permits(limits.replays.saturating_add(limits.waiting_replays)),
+            replay_slots: permits(limits.replays.saturating_add(limits.waiting_replays)),
         })
     }
 
@@ -73,18 +73,18 @@ impl App {
     }
 
     /// The writer, if the present is to be asked of it and not of the log.
-    pub(crate) fn state_holder(&self) -> Option<&Handle> {
+    pub(crate) fn live_writer(&self) -> Option<&Handle> {
         let Source::Writer(writer, _) = &self.source else { return None };
         Some(writer).filter(|writer| !writer.is_indexing())
     }
 
     /// `None` unless the writer holds a state.
     pub(crate) fn head(&self) -> Option<Point> {
-        self.state_holder()?.head()
+        self.live_writer()?.head()
     }
 
     /// The other servers, if the log is shared and this one does not lead.
-    pub(crate) fn followed(&self) -> Option<&Peers> {
+    pub(crate) fn peers_if_following(&self) -> Option<&Peers> {
         let Source::Writer(_, Some(peers)) = &self.source else { return None };
         (!peers.election.leads()).then_some(peers)
     }
@@ -99,7 +99,7 @@ impl App {
 
     /// Returns once the log may have grown past `seq`.
     pub(crate) async fn grows_past(&self, seq: Seq) {
-        match self.state_holder() {
+        match self.live_writer() {
             Some(writer) => writer.passes(seq).await,
             None => tokio::time::sleep(POLL).await,
         }
@@ -111,7 +111,7 @@ impl App {
         at: Option<At>,
         ask: impl FnOnce(&State, &dyn Lookup) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        match (self.state_holder(), at) {
+        match (self.live_writer(), at) {
             (Some(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
             _ => self.replay(move |past| ask(&*past.state_at(past.resolve(at, now())?.seq())?, past.lookup())).await,
         }
@@ -123,17 +123,17 @@ impl App {
         work: impl FnOnce(&Past) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
         let busy = |_| Problem::busy("replays", self.limits.replays, "reads of the past are running, and more wait");
-        let place = self.replay_places.clone().try_acquire_owned().map_err(busy)?;
-        let turn = turn(&self.replays).await;
+        let slot = self.replay_slots.clone().try_acquire_owned().map_err(busy)?;
+        let permit = acquire(&self.replays).await;
         let past = self.past()?;
-        Ok(blocking((place, turn), move || work(&past)).await??)
+        Ok(blocking((slot, permit), move || work(&past)).await??)
     }
 
     pub(crate) async fn parse<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        blocking(turn(&self.parsers).await, work).await?
+        blocking(acquire(&self.parsers).await, work).await?
     }
 }
 
@@ -149,6 +149,6 @@ pub(crate) async fn blocking<T: Send + 'static>(
     })
 }
 
-async fn turn(pool: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+async fn acquire(pool: &Arc<Semaphore>) -> OwnedSemaphorePermit {
     pool.clone().acquire_owned().await.expect("the semaphore is never closed")
 }

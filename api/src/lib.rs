@@ -28,7 +28,7 @@ pub use client::{Client, ClientError, ClientOptions, ManifestFile, Watch};
 pub use error::Error;
 pub use limits::Limits;
 pub use listen::Tls;
-pub use metrics::Tally;
+pub use metrics::CommitCounts;
 pub use problem::{Problem, ProblemDocument};
 pub use server::{Background, Config, Log, Server, Shared};
 pub use signal::stop_signal;

@@ -23,9 +23,9 @@ use usher_store::cryptography;
 use crate::Error;
 
 /// How long a client may keep the server waiting for a handshake, a request's head or more of its body.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long requests in progress get at shutdown.
-const DRAIN: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const HEAD_BYTES: usize = 64 << 10;
 
 /// PEM files.
@@ -56,7 +56,8 @@ impl Tls {
         shutdown: S,
     ) -> Result<impl Future<Output = ()> + use<S>, Error> {
         const CONNECTIONS: usize = 1024;
-        let listener = Listener { socket, tls: Some(self.acceptor()?), room: Arc::new(Semaphore::new(CONNECTIONS)) };
+        let listener =
+            Listener { socket, tls: Some(self.acceptor()?), connections: Arc::new(Semaphore::new(CONNECTIONS)) };
         Ok(listener.serve(router, shutdown))
     }
 }
@@ -71,7 +72,7 @@ pub(crate) fn certificates(file: &std::path::Path) -> Result<Vec<CertificateDer<
 pub(crate) struct Listener {
     pub(crate) socket: TcpListener,
     pub(crate) tls: Option<TlsAcceptor>,
-    pub(crate) room: Arc<Semaphore>,
+    pub(crate) connections: Arc<Semaphore>,
 }
 
 impl Listener {
@@ -87,23 +88,23 @@ impl Listener {
             let (tls, router, watcher) = (self.tls.clone(), router.clone(), graceful.watcher());
             connections.spawn(async move {
                 let _place = place;
-                let Some(tls) = tls else { return converse(stream, router, watcher).await };
-                match timeout(PATIENCE, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => converse(stream, router, watcher).await,
+                let Some(tls) = tls else { return serve_connection(stream, router, watcher).await };
+                match timeout(READ_TIMEOUT, tls.accept(stream)).await {
+                    Ok(Ok(stream)) => serve_connection(stream, router, watcher).await,
                     Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
                     Err(_) => tracing::debug!("a TLS handshake timed out"),
                 }
             });
         }
         drop(self);
-        if timeout(DRAIN, graceful.shutdown()).await.is_err() {
+        if timeout(DRAIN_TIMEOUT, graceful.shutdown()).await.is_err() {
             tracing::warn!("closing connections that are still busy");
         }
         connections.shutdown().await;
     }
 
     async fn accept(&self) -> (TcpStream, OwnedSemaphorePermit) {
-        let place = self.room.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let place = self.connections.clone().acquire_owned().await.expect("the semaphore is never closed");
         loop {
             match self.socket.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
                 Ok(stream) => return (stream, place),
@@ -116,10 +117,14 @@ impl Listener {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, watcher: Watcher) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    watcher: Watcher,
+) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(READ_TIMEOUT)
         .max_buf_size(HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     if let Err(error) = watcher.watch(connection).await {

@@ -15,7 +15,7 @@ pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0
 
 /// What one commit logged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct CommitCounts {
     pub records: u64,
     pub cycles: u64,
     pub admissions: u64,
@@ -69,12 +69,12 @@ impl Metrics {
         self.request_seconds.observe(took.as_secs_f64());
     }
 
-    pub(crate) fn committed(&self, tally: Tally, took: Duration) {
+    pub(crate) fn committed(&self, counts: CommitCounts, took: Duration) {
         self.commit_seconds.observe(took.as_secs_f64());
-        self.commit_records.observe(tally.records as f64);
-        self.cycles.inc_by(tally.cycles);
-        self.admissions.inc_by(tally.admissions);
-        self.evictions.inc_by(tally.evictions);
+        self.commit_records.observe(counts.records as f64);
+        self.cycles.inc_by(counts.cycles);
+        self.admissions.inc_by(counts.admissions);
+        self.evictions.inc_by(counts.evictions);
     }
 
     pub(crate) fn render(&self, gauges: Option<&Registry>) -> String {

@@ -20,17 +20,17 @@ use crate::writer::Election;
 use crate::{Error, Problem};
 
 /// Marks a request that must not be passed on again.
-const PASSED_ON: &str = "usher-passed-on";
+const FORWARDED_HEADER: &str = "usher-passed-on";
 /// How long a write waits for there to be a leader. It is more than a failover takes.
-const PATIENCE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(50);
+const LEADER_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Peers {
     pub(crate) election: Arc<Election>,
     client: Client<HttpsConnector<HttpConnector>, Body>,
 }
 
-struct Miss {
+struct SendFailure {
     cause: String,
     was_sent: bool,
 }
@@ -51,59 +51,60 @@ impl Peers {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(PATIENCE));
+        tcp.set_connect_timeout(Some(LEADER_TIMEOUT));
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
         let mut client = Client::builder(TokioExecutor::new());
         // This end closes an idle connection first, so that no request is sent into one that is closing.
-        client.pool_timer(TokioTimer::new()).pool_idle_timeout(listen::PATIENCE / 2);
+        client.pool_timer(TokioTimer::new()).pool_idle_timeout(listen::READ_TIMEOUT / 2);
         Ok(Peers { election, client: client.build(connector.wrap_connector(tcp)) })
     }
 
     /// Gives the leader's answer, or `None` if this server has become the leader and may take the write itself.
-    pub(crate) async fn pass_on(&self, request: &Parts, body: &Bytes) -> Result<Option<Response<Body>>, Problem> {
-        if request.headers.contains_key(PASSED_ON) {
+    pub(crate) async fn forward(&self, request: &Parts, body: &Bytes) -> Result<Option<Response<Body>>, Problem> {
+        if request.headers.contains_key(FORWARDED_HEADER) {
             return Err(Problem::unavailable("the write was passed on to a server that does not lead")
                 .with_hint("try again; if it lasts, check that each server's --advertise URL is its own"));
         }
-        let (deadline, may_repeat) = (Instant::now() + PATIENCE, request.headers.contains_key("idempotency-key"));
+        let (deadline, may_repeat) = (Instant::now() + LEADER_TIMEOUT, request.headers.contains_key("idempotency-key"));
         let mut cause = "no server leads".to_owned();
         while !self.election.leads() {
             if let Some((epoch, url)) = self.election.other_leader() {
                 match self.send(epoch, &url, request, body).await {
                     Ok(answer) => return Ok(Some(answer)),
-                    Err(miss) => {
-                        cause = format!("the leader at {url} did not answer: {}", miss.cause);
-                        if miss.was_sent && !may_repeat {
-                            return Err(Problem::unsure(cause));
+                    Err(failure) => {
+                        cause = format!("the leader at {url} did not answer: {}", failure.cause);
+                        if failure.was_sent && !may_repeat {
+                            return Err(Problem::outcome_unknown(cause));
                         }
                     }
                 }
             }
             if Instant::now() >= deadline || self.election.check_contact().is_err() {
-                return Err(Problem::unsure(cause));
+                return Err(Problem::outcome_unknown(cause));
             }
-            sleep(PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
         Ok(None)
     }
 
-    async fn send(&self, epoch: i64, url: &str, parts: &Parts, body: &Bytes) -> Result<Response<Body>, Miss> {
+    async fn send(&self, epoch: i64, url: &str, parts: &Parts, body: &Bytes) -> Result<Response<Body>, SendFailure> {
         let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
-        let mut request = Request::builder().method(&parts.method).uri(format!("{url}{target}")).header(PASSED_ON, "1");
+        let mut request =
+            Request::builder().method(&parts.method).uri(format!("{url}{target}")).header(FORWARDED_HEADER, "1");
         // The leader checks the caller's own token, so servers need no rights over each other.
         for name in [AUTHORIZATION.as_str(), CONTENT_TYPE.as_str(), "idempotency-key"] {
             request = parts.headers.get(name).into_iter().fold(request, |request, value| request.header(name, value));
         }
         let request = request.body(body.clone().into());
-        let request = request.map_err(|error| Miss { cause: error.to_string(), was_sent: false })?;
+        let request = request.map_err(|error| SendFailure { cause: error.to_string(), was_sent: false })?;
         tokio::select! {
             biased;
             answer = self.client.request(request) => match answer {
                 Ok(answer) => Ok(answer.map(Body::new)),
-                Err(error) => Err(Miss { cause: root_cause(&error), was_sent: !error.is_connect() }),
+                Err(error) => Err(SendFailure { cause: root_cause(&error), was_sent: !error.is_connect() }),
             },
             // A leader that is paused or cut off would never answer.
-            () = self.election.outlasts(epoch) => Err(Miss { cause: "it lost the lead".to_owned(), was_sent: true }),
+            () = self.election.epoch_ends(epoch) => Err(SendFailure { cause: "it lost the lead".to_owned(), was_sent: true }),
         }
     }
 }

@@ -71,7 +71,7 @@ impl Problem {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
-    pub(crate) fn unsure(cause: impl fmt::Display) -> Problem {
+    pub(crate) fn outcome_unknown(cause: impl fmt::Display) -> Problem {
         Problem::unavailable(format!("{cause}, so a write may or may not have been logged"))
             .with_hint("send the request again with the same Idempotency-Key; /readyz gives the cause")
     }

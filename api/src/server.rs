@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::peers::Peers;
 use crate::tokens::Keyring;
 use crate::wire::Report;
-use crate::writer::{self, Core, Election, Opened, Outcome, Running, Setup, Storage, Write};
+use crate::writer::{self, Core, Election, OpenLog, Outcome, Setup, Storage, Write, WriterThread};
 use crate::{Error, Limits, Problem, Tls, now, routes};
 
 pub struct Config {
@@ -71,17 +71,17 @@ pub struct Server {
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
     app: Arc<App>,
-    writer: Option<Running>,
+    writer: Option<WriterThread>,
     applied: Report,
 }
 
 /// A server on threads of its own. Dropping it stops it.
 pub struct Background {
     url: String,
-    running: Option<(oneshot::Sender<()>, Serving)>,
+    running: Option<(oneshot::Sender<()>, ServerThread)>,
 }
 
-type Serving = JoinHandle<Result<(), Error>>;
+type ServerThread = JoinHandle<Result<(), Error>>;
 
 impl Config {
     /// On a free port of loopback, with no tokens.
@@ -101,7 +101,7 @@ impl Log {
     /// The two ends of a log that is open already, and may be empty.
     pub fn opened(log: impl Append + 'static, history: impl SaveSnapshot + 'static) -> Log {
         Log::Writable {
-            storage: Box::new(Opened { log: Some(Box::new(log)), history: Arc::new(history) }),
+            storage: Box::new(OpenLog { log: Some(Box::new(log)), history: Arc::new(history) }),
             index: None,
         }
     }
@@ -176,7 +176,7 @@ impl Server {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         let Server { socket, address, tls, app, writer, .. } = self;
         let socket = tokio::net::TcpListener::from_std(socket).map_err(|cause| Error::Listen { address, cause })?;
-        let listener = Listener { socket, tls, room: Arc::new(Semaphore::new(app.limits.connections)) };
+        let listener = Listener { socket, tls, connections: Arc::new(Semaphore::new(app.limits.connections)) };
         let stop = async {
             match app.writer() {
                 Ok(writer) => tokio::select! { () = shutdown => {}, () = writer.ends() => {} },

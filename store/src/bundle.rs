@@ -7,7 +7,7 @@ use std::sync::Arc;
 use usher_engine::model::{LogId, Seq};
 
 use crate::disk::{Output, RealDisk, publish, read_up_to};
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::frame::Framer;
 use crate::header::{Header, Magic};
 use crate::history::{self, check_point};
@@ -37,7 +37,7 @@ impl Bundle {
             return Err(Error::Gone { first: first.position });
         }
         publish(&RealDisk, path, |out| {
-            out.seek(SeekFrom::Start(CHECKPOINT_AT)).doing("write", path)?;
+            out.seek(SeekFrom::Start(CHECKPOINT_AT)).context("write", path)?;
             let checkpoint_bytes = match start.filter(|_| first.seq() > 0) {
                 Some(state) => state.write(log, out, path)?,
                 None => source.best_snapshot(first.seq())?.map_or(Ok(0), |stored| stored.copy_to(out, path))?,
@@ -45,15 +45,15 @@ impl Bundle {
             write_segment(source, first, until, out, path)?;
             let mut header = Header::new(log, head);
             header.detail[..8].copy_from_slice(&checkpoint_bytes.to_le_bytes());
-            out.rewind().and_then(|()| out.write_all(&header.encode(MAGIC))).doing("write", path)?;
+            out.rewind().and_then(|()| out.write_all(&header.encode(MAGIC))).context("write", path)?;
             Ok(head)
         })
     }
 
     pub fn open(path: &Path) -> Result<Bundle> {
-        let mut file = RealDisk.open(path).doing("open", path)?;
+        let mut file = RealDisk.open(path).context("open", path)?;
         let mut magic = Magic::default();
-        read_up_to(&mut file, &mut magic).and_then(|_| file.rewind()).doing("read", path)?;
+        read_up_to(&mut file, &mut magic).and_then(|_| file.rewind()).context("read", path)?;
         if magic != MAGIC {
             return Err(Error::NotABundle { path: path.to_owned() });
         }
@@ -87,9 +87,9 @@ impl History for Bundle {
     fn open_snapshot(&self, seq: Seq) -> Result<Snapshot> {
         let path = &self.segment.start.path;
         if !self.snapshots()?.contains(&seq) {
-            return Err(ErrorKind::NotFound.into()).doing("find a snapshot in", path);
+            return Err(ErrorKind::NotFound.into()).context("find a snapshot in", path);
         }
-        Snapshot::open(Box::new(RealDisk.open(path).doing("open", path)?), CHECKPOINT_AT..self.segment_at, path)
+        Snapshot::open(Box::new(RealDisk.open(path).context("open", path)?), CHECKPOINT_AT..self.segment_at, path)
     }
 
     fn frames(&self, target: Target) -> Result<Frames> {
@@ -109,5 +109,5 @@ impl History for Bundle {
 fn write_segment(source: &dyn History, first: Point, until: Seq, out: &mut Output, path: &Path) -> Result<()> {
     Segment::write_header(out, source.log_id(), first, path)?;
     let mut framer = Framer::new(Chain::after(source.log_id(), first));
-    copy_with(source, &mut framer, until, |framer| out.write_all(&framer.take_committed()).doing("write", path))
+    copy_with(source, &mut framer, until, |framer| out.write_all(&framer.take_committed()).context("write", path))
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use usher_engine::model::Seq;
 
 use crate::disk::{PARTIAL, RealDisk};
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::{Disk, Error, Result};
 
 /// A data directory on some disk. Making one touches nothing.
@@ -70,25 +70,25 @@ impl DataDir {
 
     pub(crate) fn size(&self, kind: Numbered, seq: Seq) -> Result<u64> {
         let path = self.file(kind, seq);
-        self.disk.open(&path).and_then(|mut file| file.seek(SeekFrom::End(0))).doing("read", &path)
+        self.disk.open(&path).and_then(|mut file| file.seek(SeekFrom::End(0))).context("read", &path)
     }
 
     pub(crate) fn remove(&self, kind: Numbered, seq: Seq) -> Result<()> {
         let path = self.file(kind, seq);
-        self.disk.remove(&path).doing("remove", &path)
+        self.disk.remove(&path).context("remove", &path)
     }
 
     pub(crate) fn sync_log_folder(&self) -> Result<()> {
         let folder = self.folder(Numbered::Segment);
-        self.disk.sync_dir(&folder).doing("sync", &folder)
+        self.disk.sync_dir(&folder).context("sync", &folder)
     }
 
     /// Removes the files that a crash left half written.
-    pub(crate) fn sweep(&self) -> Result<()> {
+    pub(crate) fn remove_partial_files(&self) -> Result<()> {
         for kind in [Numbered::Segment, Numbered::Snapshot] {
             for name in self.names(kind)?.iter().filter(|name| name.ends_with(PARTIAL)) {
                 let path = self.folder(kind).join(name);
-                self.disk.remove(&path).doing("remove", &path)?;
+                self.disk.remove(&path).context("remove", &path)?;
             }
         }
         Ok(())
@@ -96,10 +96,10 @@ impl DataDir {
 
     /// Makes the directory if need be, and takes the writer's lock.
     pub(crate) fn lock(&self) -> Result<Box<dyn Any + Send>> {
-        self.disk.create_dir(&self.folder(Numbered::Segment)).doing("create", &self.path)?;
+        self.disk.create_dir(&self.folder(Numbered::Segment)).context("create", &self.path)?;
         match self.disk.lock(&self.path.join("LOCK")) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Err(Error::Locked { path: self.path.clone() }),
-            lock => lock.doing("lock", &self.path),
+            lock => lock.context("lock", &self.path),
         }
     }
 
@@ -107,7 +107,7 @@ impl DataDir {
         let folder = self.folder(kind);
         match self.disk.list(&folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            names => names.doing("list", &folder),
+            names => names.context("list", &folder),
         }
     }
 }

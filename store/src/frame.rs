@@ -10,13 +10,13 @@ use usher_migrations::{Format, MAX_BYTES};
 
 use crate::chain::link;
 use crate::disk::read_up_to;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::point::take;
 use crate::{Append, Chain, Error, Point, Result};
 
 /// A frame this full takes no more records, so reaching any record means hashing little more than this.
-const FULL: usize = 16 << 10;
-const MAX_BODY: usize = FULL + 4 + MAX_BYTES;
+const FULL_BYTES: usize = 16 << 10;
+const MAX_BODY: usize = FULL_BYTES + 4 + MAX_BYTES;
 
 #[derive(Clone, Copy)]
 pub(crate) struct FrameHeader {
@@ -44,17 +44,17 @@ impl FrameHeader {
 
 /// Where a frame starts, in its file and in the log.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct FrameLocation {
     pub path: Arc<Path>,
     pub offset: u64,
     pub before: Point,
 }
 
-impl Place {
+impl FrameLocation {
     /// Reads the header of the frame here. `None` at the end of the input.
     pub(crate) fn read_header(&self, input: &mut impl Read) -> Result<Option<FrameHeader>> {
         let mut bytes = [0; FrameHeader::BYTES];
-        match read_up_to(input, &mut bytes).doing("read", &self.path)? {
+        match read_up_to(input, &mut bytes).context("read", &self.path)? {
             0 => return Ok(None),
             FrameHeader::BYTES => {}
             _ => return Err(self.damaged("a frame's header is cut short")),
@@ -76,8 +76,8 @@ impl Place {
     /// Reads the frame here, and moves past it.
     pub(crate) fn read_frame(&mut self, input: &mut impl Read) -> Result<Option<Frame>> {
         let Some(header) = self.read_header(input)? else { return Ok(None) };
-        let mut body = Vec::with_capacity((header.length as usize).min(2 * FULL));
-        input.take(header.length.into()).read_to_end(&mut body).doing("read", &self.path)?;
+        let mut body = Vec::with_capacity((header.length as usize).min(2 * FULL_BYTES));
+        input.take(header.length.into()).read_to_end(&mut body).context("read", &self.path)?;
         if body.len() < header.length as usize {
             return Err(self.damaged("a frame is cut short"));
         }
@@ -97,7 +97,7 @@ impl Place {
 }
 
 pub(crate) struct Frame {
-    pub place: Place,
+    pub place: FrameLocation,
     pub header: FrameHeader,
     pub body: Vec<u8>,
 }
@@ -170,7 +170,7 @@ impl Framer {
     }
 
     fn add(&mut self, format: Format, record: &[u8]) {
-        if self.body.len() >= FULL || format.number() != self.format.number() {
+        if self.body.len() >= FULL_BYTES || format.number() != self.format.number() {
             self.close_frame(false);
         }
         write_varint(record.len() as u64, &mut self.body);

@@ -7,7 +7,7 @@ use usher_engine::model::LogId;
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::header::{Header, Magic};
 use crate::{DataDir, DiskFile, Error, Point, Result};
 
@@ -32,10 +32,10 @@ impl Slots {
                 let empty = dir.numbers(Numbered::Segment)?.is_empty() && dir.numbers(Numbered::Checkpoint)?.is_empty();
                 return if empty { Ok(None) } else { Err(Error::damaged(&path, 0, "the file is missing")) };
             }
-            file => file.doing("open", &path)?,
+            file => file.context("open", &path)?,
         };
         let mut bytes = Vec::with_capacity(2 * SLOT + 1);
-        file.take(2 * SLOT as u64 + 1).read_to_end(&mut bytes).doing("read", &path)?;
+        file.take(2 * SLOT as u64 + 1).read_to_end(&mut bytes).context("read", &path)?;
         if bytes.len() != 2 * SLOT {
             return Err(Error::damaged(&path, bytes.len() as u64, "the file has the wrong length"));
         }
@@ -62,13 +62,13 @@ impl HeadFile {
         let (path, newest) = (dir.head_path(), Header::new(log, point));
         let mut slot = newest.encode(MAGIC);
         slot.resize(SLOT, 0);
-        publish(&*dir.disk, &path, |out| out.write_all(&slot.repeat(2)).doing("write", &path))?;
+        publish(&*dir.disk, &path, |out| out.write_all(&slot.repeat(2)).context("write", &path))?;
         HeadFile::open(dir, &Slots { newest, damage: None, spare: 0 })
     }
 
     pub(crate) fn open(dir: &DataDir, slots: &Slots) -> Result<HeadFile> {
         let path = dir.head_path();
-        let file = dir.disk.open_to_write(&path).doing("open", &path)?;
+        let file = dir.disk.open_to_write(&path).context("open", &path)?;
         Ok(HeadFile { file, path, log: slots.newest.log, spare: slots.spare })
     }
 
@@ -76,9 +76,9 @@ impl HeadFile {
     pub(crate) fn advance(&mut self, point: Point) -> Result<()> {
         let mut slot = Header::new(self.log, point).encode(MAGIC);
         slot.resize(SLOT, 0);
-        self.file.seek(SeekFrom::Start((self.spare * SLOT) as u64)).doing("write", &self.path)?;
-        self.file.write_all(&slot).doing("write", &self.path)?;
-        self.file.sync().doing("sync", &self.path)?;
+        self.file.seek(SeekFrom::Start((self.spare * SLOT) as u64)).context("write", &self.path)?;
+        self.file.write_all(&slot).context("write", &self.path)?;
+        self.file.sync().context("sync", &self.path)?;
         self.spare ^= 1;
         Ok(())
     }

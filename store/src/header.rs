@@ -7,7 +7,7 @@ use usher_engine::model::LogId;
 use usher_migrations::Format;
 
 use crate::disk::read_up_to;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::point::take;
 use crate::{Error, Point, Result};
 
@@ -43,7 +43,7 @@ impl Header {
     /// `path` and `offset` say where `input` stands, for errors.
     pub(crate) fn read(input: &mut impl Read, magic: Magic, path: &Path, offset: u64) -> Result<Header> {
         let mut bytes = [0; Header::BYTES];
-        if read_up_to(input, &mut bytes).doing("read", path)? < Header::BYTES {
+        if read_up_to(input, &mut bytes).context("read", path)? < Header::BYTES {
             return Err(Error::damaged(path, offset, "the header is cut short"));
         }
         let (mut fields, checksum) = bytes.split_at(Header::BYTES - Header::CHECKSUM_BYTES);

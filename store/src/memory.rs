@@ -8,8 +8,8 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use usher_engine::model::{Digest, LogId, Record, Seq};
 use usher_migrations::Format;
 
-use crate::error::Doing;
-use crate::frame::{Framer, Place};
+use crate::error::IoContext;
+use crate::frame::{FrameLocation, Framer};
 use crate::retention;
 use crate::{Append, Chain, Frames, History, Point, Result, SaveSnapshot, Snapshot, StateAt, Target};
 
@@ -28,7 +28,7 @@ struct Contents {
     first: Point,
     frames: Vec<u8>,
     /// Where each frame starts, and where the next will.
-    places: Vec<Place>,
+    places: Vec<FrameLocation>,
     checkpoint: Option<Arc<[u8]>>,
     snapshots: BTreeMap<Seq, Arc<[u8]>>,
 }
@@ -50,7 +50,7 @@ impl MemoryLog {
             log: chain.log.unwrap_or_default(),
             first: chain.end(),
             frames: Vec::new(),
-            places: vec![Place { path: name().into(), offset: 0, before: chain.end() }],
+            places: vec![FrameLocation { path: name().into(), offset: 0, before: chain.end() }],
             checkpoint: None,
             snapshots: BTreeMap::new(),
         };
@@ -135,7 +135,7 @@ impl History for MemoryHistory {
                 contents.snapshots.get(&seq).cloned()
             }
         };
-        let bytes = bytes.ok_or(ErrorKind::NotFound.into()).doing("find a snapshot in", name())?;
+        let bytes = bytes.ok_or(ErrorKind::NotFound.into()).context("find a snapshot in", name())?;
         let extent = 0..bytes.len() as u64;
         Snapshot::open(Box::new(Cursor::new(bytes)), extent, name())
     }
@@ -166,7 +166,7 @@ impl SaveSnapshot for MemoryHistory {
 }
 
 impl Contents {
-    fn end(&self) -> &Place {
+    fn end(&self) -> &FrameLocation {
         &self.places[self.places.len() - 1]
     }
 }

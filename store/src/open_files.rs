@@ -6,8 +6,8 @@ use usher_engine::model::{LogId, Seq};
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
-use crate::error::Doing;
-use crate::frame::Place;
+use crate::error::IoContext;
+use crate::frame::FrameLocation;
 use crate::head_file::HeadFile;
 use crate::segment::Segment;
 use crate::{DataDir, DiskFile, Point, Result};
@@ -18,7 +18,7 @@ pub(crate) struct Files {
     pub head: HeadFile,
     pub segment: Box<dyn DiskFile>,
     /// Where the next frame goes.
-    pub end: Place,
+    pub end: FrameLocation,
     pub synced: Seq,
 }
 
@@ -31,7 +31,7 @@ impl Files {
 
     pub(crate) fn sync(&mut self) -> Result<()> {
         if self.synced < self.end.before.seq() {
-            self.segment.sync().doing("sync", &self.end.path)?;
+            self.segment.sync().context("sync", &self.end.path)?;
             self.head.advance(self.end.before)?;
             self.synced = self.end.before.seq();
         }
@@ -39,10 +39,10 @@ impl Files {
     }
 }
 
-pub(crate) fn start_segment(dir: &DataDir, log: LogId, before: Point) -> Result<(Box<dyn DiskFile>, Place)> {
+pub(crate) fn start_segment(dir: &DataDir, log: LogId, before: Point) -> Result<(Box<dyn DiskFile>, FrameLocation)> {
     let path = dir.file(Numbered::Segment, before.seq() + 1);
     publish(&*dir.disk, &path, |out| Segment::write_header(out, log, before, &path))?;
-    let mut file = dir.disk.open_to_write(&path).doing("open", &path)?;
-    let offset = file.seek(SeekFrom::End(0)).doing("open", &path)?;
-    Ok((file, Place { path: path.into(), offset, before }))
+    let mut file = dir.disk.open_to_write(&path).context("open", &path)?;
+    let offset = file.seek(SeekFrom::End(0)).context("open", &path)?;
+    Ok((file, FrameLocation { path: path.into(), offset, before }))
 }

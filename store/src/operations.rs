@@ -4,7 +4,7 @@ use usher_engine::model::Seq;
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::head_file::Slots;
 use crate::history::check_point;
 use crate::segment::Segment;
@@ -37,7 +37,7 @@ pub fn backup(source: &dyn History, target: &DataDir) -> Result<Point> {
     if let Some(snapshot) = source.best_snapshot(head.seq())?.filter(|snapshot| snapshot.point().seq() > first) {
         let (folder, path) =
             (target.folder(Numbered::Snapshot), target.file(Numbered::Snapshot, snapshot.point().seq()));
-        target.disk.create_dir(&folder).doing("create", &folder)?;
+        target.disk.create_dir(&folder).context("create", &folder)?;
         publish(&*target.disk, &path, |out| snapshot.copy_to(out, &path))?;
         Reader::open(target)?.thin_snapshots()?;
     }

@@ -8,7 +8,7 @@ use usher_engine::model::{LogId, Seq};
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::head_file::Slots;
 use crate::header::Header;
 use crate::segment::Segment;
@@ -84,7 +84,7 @@ impl History for Reader {
     fn first(&self) -> Result<Point> {
         let Some(seq) = self.checkpoint()? else { return Ok(Point::ORIGIN) };
         let path = self.dir.file(Numbered::Checkpoint, seq);
-        let mut file = self.dir.disk.open(&path).doing("open", &path)?;
+        let mut file = self.dir.disk.open(&path).context("open", &path)?;
         Ok(Header::read(&mut file, snapshot::MAGIC, &path, 0)?.point)
     }
 
@@ -139,7 +139,7 @@ impl SaveSnapshot for Reader {
     fn save_snapshot(&self, state: StateAt<'_>) -> Result<u64> {
         let _saving = self.saving.lock().unwrap_or_else(PoisonError::into_inner);
         let folder = self.dir.folder(Numbered::Snapshot);
-        self.dir.disk.create_dir(&folder).doing("create", &folder)?;
+        self.dir.disk.create_dir(&folder).context("create", &folder)?;
         let path = self.dir.file(Numbered::Snapshot, state.point().seq());
         let size = publish(&*self.dir.disk, &path, |out| state.write(self.log, out, &path))?;
         self.thin_snapshots()?;

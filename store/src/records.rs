@@ -5,7 +5,7 @@ use std::ops::Range;
 use usher_engine::model::{Digest, Record, Seq};
 use usher_migrations::Format;
 
-use crate::frame::{Frame, Place};
+use crate::frame::{Frame, FrameLocation};
 use crate::{Error, Point, Result, Target};
 
 /// A record, as its log holds it.
@@ -33,7 +33,7 @@ pub struct Frames {
     pub(crate) first: Point,
     pub(crate) head: Point,
     /// Of the next frame.
-    pub(crate) place: Place,
+    pub(crate) place: FrameLocation,
     pub(crate) source: Source,
 }
 

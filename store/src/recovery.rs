@@ -4,8 +4,8 @@ use std::io::{self, Seek, SeekFrom};
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
-use crate::error::Doing;
-use crate::frame::Place;
+use crate::error::IoContext;
+use crate::frame::FrameLocation;
 use crate::head_file::{HeadFile, Slots};
 use crate::open_files::Files;
 use crate::reader::{list_segments, open_segment};
@@ -28,12 +28,12 @@ pub(crate) fn recover(dir: &DataDir) -> Result<Option<Files>> {
         return Err(tail.end.damaged("a commit is torn, and HEAD is too damaged to say whether it was acknowledged"));
     }
 
-    dir.sweep()?;
+    dir.remove_partial_files()?;
     if tail.end.before.seq() == 0 {
         dir.remove(Numbered::Segment, 1)?;
         return dir.sync_log_folder().map(|()| None);
     }
-    let file = tail.settle(dir)?;
+    let file = tail.truncate_and_sync(dir)?;
     dir.sync_log_folder()?;
     let mut head_file = HeadFile::open(dir, &slots)?;
     for _slot in 0..2 {
@@ -47,7 +47,7 @@ struct Tail {
     /// The offset up to which `HEAD` vouches for the segment.
     durable: u64,
     /// After the last whole commit.
-    end: Place,
+    end: FrameLocation,
     /// Whether anything follows `end`.
     torn: bool,
 }
@@ -77,18 +77,18 @@ impl Tail {
     }
 
     /// Makes the segment end, durably, at `self.end`, and leaves the file there.
-    fn settle(&self, dir: &DataDir) -> Result<Box<dyn DiskFile>> {
+    fn truncate_and_sync(&self, dir: &DataDir) -> Result<Box<dyn DiskFile>> {
         let path = &*self.end.path;
-        let mut file = dir.disk.open_to_write(path).doing("open", path)?;
+        let mut file = dir.disk.open_to_write(path).context("open", path)?;
         if self.torn {
             let aside = dir.file(Numbered::Torn, self.end.before.seq() + 1);
-            file.seek(SeekFrom::Start(self.end.offset)).doing("read", path)?;
-            let bytes = publish(&*dir.disk, &aside, |out| io::copy(&mut file, out).doing("write", &aside))?;
-            file.truncate(self.end.offset).doing("truncate", path)?;
+            file.seek(SeekFrom::Start(self.end.offset)).context("read", path)?;
+            let bytes = publish(&*dir.disk, &aside, |out| io::copy(&mut file, out).context("write", &aside))?;
+            file.truncate(self.end.offset).context("truncate", path)?;
             tracing::warn!(bytes, file = %aside.display(), "set aside a torn commit that was never acknowledged");
         }
-        rewrite(&mut *file, self.durable, self.end.offset).doing("write", path)?;
-        file.sync().doing("sync", path)?;
+        rewrite(&mut *file, self.durable, self.end.offset).context("write", path)?;
+        file.sync().context("sync", path)?;
         Ok(file)
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use usher_engine::model::{Digest, Fact, LogId};
 use usher_migrations::{MAX_BYTES, encode_fact};
 
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::header::{Header, Magic};
 use crate::{Disk, Error, Point, Result};
 
@@ -44,12 +44,12 @@ impl<'a> StateAt<'a> {
             chunk[start..start + 4].copy_from_slice(&length.to_le_bytes());
             if chunk.len() >= CHUNK {
                 hasher.update(&chunk);
-                out.write_all(&chunk).doing("write", path)?;
+                out.write_all(&chunk).context("write", path)?;
                 chunk.clear();
             }
         }
         chunk.extend(hasher.update(&chunk).finalize().as_bytes());
-        out.write_all(&chunk).doing("write", path)?;
+        out.write_all(&chunk).context("write", path)?;
         Ok(hasher.count() + HASH_BYTES)
     }
 }
@@ -89,8 +89,8 @@ impl Snapshot {
     }
 
     pub(crate) fn open_file(disk: &dyn Disk, path: &Path) -> Result<Snapshot> {
-        let mut file = disk.open(path).doing("open", path)?;
-        let size = file.seek(SeekFrom::End(0)).doing("read", path)?;
+        let mut file = disk.open(path).context("open", path)?;
+        let size = file.seek(SeekFrom::End(0)).context("read", path)?;
         Snapshot::open(Box::new(file), 0..size, path)
     }
 
@@ -99,7 +99,7 @@ impl Snapshot {
         let damaged = |problem| Error::damaged(path, extent.start, problem);
         let unread = (extent.end - extent.start).checked_sub(Header::BYTES as u64 + HASH_BYTES);
         let unread = unread.ok_or_else(|| damaged("the stored state is cut short"))?;
-        let sound = matches_hash(&mut input, &extent).doing("read", path)?;
+        let sound = matches_hash(&mut input, &extent).context("read", path)?;
         let header = Header::read(&mut input, MAGIC, path, extent.start)?;
         if !sound {
             return Err(damaged("the stored state does not match its hash"));
@@ -108,20 +108,20 @@ impl Snapshot {
     }
 
     pub(crate) fn copy_to(mut self, out: &mut impl Write, path: &Path) -> Result<u64> {
-        self.input.seek(SeekFrom::Start(self.extent.start)).doing("read", &self.path)?;
+        self.input.seek(SeekFrom::Start(self.extent.start)).context("read", &self.path)?;
         let size = self.size();
-        io::copy(&mut self.input.take(size), out).doing("write", path)
+        io::copy(&mut self.input.take(size), out).context("write", path)
     }
 
     fn read_fact(&mut self) -> Result<Fact> {
         let mut length = [0; 4];
-        self.input.read_exact(&mut length).doing("read", &self.path)?;
+        self.input.read_exact(&mut length).context("read", &self.path)?;
         let length = u32::from_le_bytes(length) as usize;
         let offset = self.extent.end - HASH_BYTES - self.unread;
         let unread = self.unread.checked_sub(4 + length as u64).filter(|_| length <= MAX_BYTES);
         self.unread = unread.ok_or_else(|| Error::damaged(&self.path, offset, "a fact is too long"))?;
         self.buffer.resize(length, 0);
-        self.input.read_exact(&mut self.buffer).doing("read", &self.path)?;
+        self.input.read_exact(&mut self.buffer).context("read", &self.path)?;
         Ok(self.header.format.decode_fact(&self.buffer)?)
     }
 }

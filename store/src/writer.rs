@@ -8,7 +8,7 @@ use usher_migrations::Format;
 
 use crate::data_dir::Numbered;
 use crate::disk::publish;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::frame::Framer;
 use crate::open_files::{Files, start_segment};
 use crate::recovery::recover;
@@ -80,7 +80,7 @@ impl Writer {
             files.sync()?;
             (files.segment, files.end) = start_segment(&self.dir, log, files.end.before)?;
         }
-        files.segment.write_all(&frames).doing("write", &files.end.path)?;
+        files.segment.write_all(&frames).context("write", &files.end.path)?;
         files.end.offset += frames.len() as u64;
         files.end.before = self.committed;
         Ok(())

@@ -8,7 +8,7 @@ use super::{Principal, Role};
 use crate::Problem;
 
 /// Refuses what the sender may not do, and takes out, with a notice, what would let anyone jump a queue.
-pub(crate) fn screen(batch: &mut Batch, sender: &Principal, adopt: bool) -> Result<(), Problem> {
+pub(crate) fn authorize(batch: &mut Batch, sender: &Principal, adopt: bool) -> Result<(), Problem> {
     for Item { change, location } in &mut batch.items {
         if sender.role != Role::Admin {
             check_submitted(change, sender).map_err(|problem| problem.at(location))?;
@@ -38,7 +38,7 @@ pub(crate) fn screen(batch: &mut Batch, sender: &Principal, adopt: bool) -> Resu
 }
 
 /// Replacing or deleting a Pod that runs outside usher would free room that is in use.
-pub(crate) fn leaves_outside_usage(state: &State, changes: &[Change]) -> Result<(), Problem> {
+pub(crate) fn keeps_outside_usage(state: &State, changes: &[Change]) -> Result<(), Problem> {
     let pods = changes.iter().filter_map(|change| match change {
         Change::Apply(object) if object.kind() == Kind::Pod => Some(&object.key),
         Change::Delete { kind: Kind::Pod, key } => Some(key),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
-pub(crate) use manifests::{leaves_outside_usage, screen};
+pub(crate) use manifests::{authorize, keeps_outside_usage};
 pub use principal::{Principal, Role};
 use tokens::Keyring;
 

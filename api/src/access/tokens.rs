@@ -42,16 +42,16 @@ pub fn revoke(file: &Path, name: &str) -> Result<(), Error> {
 /// The tokens of a file, read again whenever it changes.
 pub(crate) struct Keyring {
     file: PathBuf,
-    known: Mutex<(Option<Stamp>, Holders)>,
+    known: Mutex<(Option<FileVersion>, Principals)>,
 }
 
 impl Keyring {
     pub(crate) fn open(file: &Path) -> Result<Keyring, Error> {
-        Ok(Keyring { file: file.to_owned(), known: Mutex::new((stamp(file), by_hash(read(file)?))) })
+        Ok(Keyring { file: file.to_owned(), known: Mutex::new((file_version(file), by_hash(read(file)?))) })
     }
 
     pub(crate) fn principal(&self, secret: &str) -> Option<Arc<Principal>> {
-        let (now, hash) = (stamp(&self.file), blake3::hash(secret.as_bytes()));
+        let (now, hash) = (file_version(&self.file), blake3::hash(secret.as_bytes()));
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         if known.0 != now {
             // The edit may have been meant to revoke a token, so a file that cannot be read lets nobody in.
@@ -78,15 +78,15 @@ struct Entry {
     blake3: String,
 }
 
-type Stamp = (SystemTime, u64);
-type Holders = HashMap<blake3::Hash, Arc<Principal>>;
+type FileVersion = (SystemTime, u64);
+type Principals = HashMap<blake3::Hash, Arc<Principal>>;
 
-fn stamp(file: &Path) -> Option<Stamp> {
+fn file_version(file: &Path) -> Option<FileVersion> {
     let metadata = fs::metadata(file).ok()?;
     Some((metadata.modified().ok()?, metadata.len()))
 }
 
-fn by_hash(tokens: Vec<(blake3::Hash, Principal)>) -> Holders {
+fn by_hash(tokens: Vec<(blake3::Hash, Principal)>) -> Principals {
     tokens.into_iter().map(|(hash, principal)| (hash, Arc::new(principal))).collect()
 }
 

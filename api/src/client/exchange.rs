@@ -53,7 +53,7 @@ impl ClientError {
         }
     }
 
-    fn may_pass(&self) -> bool {
+    fn is_transient(&self) -> bool {
         match self {
             ClientError::Refused(problem) => matches!(problem.status, 429 | 502..=504),
             ClientError::Unreachable { .. } => true,
@@ -132,7 +132,7 @@ impl Client {
         loop {
             let url = self.servers.current();
             let error = match attempt(url) {
-                Err(error) if error.may_pass() => error,
+                Err(error) if error.is_transient() => error,
                 result => return result,
             };
             self.servers.leave(url);
@@ -201,7 +201,11 @@ impl Client {
 
     /// Waits for `work` as long as the server at `url` lives. A paused one keeps its connections open for ever, and
     /// a plain time limit could not tell it from a long what-if.
-    fn while_alive<T: Send + 'static>(&self, url: &str, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    pub(super) fn while_alive<T: Send + 'static>(
+        &self,
+        url: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
         if self.servers.count() == 1 {
             return Ok(work());
         }

@@ -16,7 +16,7 @@ use usher_engine::model::{Idempotency, Key};
 use usher_manifests::{Names, parse_key};
 
 use crate::app::App;
-use crate::listen::PATIENCE;
+use crate::listen::READ_TIMEOUT;
 use crate::{Principal, Problem, Role};
 
 /// The number of connections bounds what bodies this small take.
@@ -32,7 +32,7 @@ pub(crate) struct Call<Q = NoQuery> {
     /// The lock only makes a call `Sync`.
     body: Mutex<Body>,
     /// This body's share of the bytes in flight, which is held until the reply.
-    room: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 #[derive(Deserialize)]
@@ -49,8 +49,8 @@ impl<Q: DeserializeOwned> FromRequest<Arc<App>> for Call<Q> {
         let Path(path) = path.map_err(|rejection| Problem::invalid(rejection.body_text()))?;
         let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
-        let query = query.map_err(|error| misread("the query", error))?;
-        Ok(Call { app: app.clone(), caller, query, parts, path, body: body.into(), room: None })
+        let query = query.map_err(|error| invalid_input("the query", error))?;
+        Ok(Call { app: app.clone(), caller, query, parts, path, body: body.into(), permit: None })
     }
 }
 
@@ -94,7 +94,7 @@ impl<Q> Call<Q> {
         }
         let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
         let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the rest of the body did not arrive");
-        while let Some(chunk) = timeout(PATIENCE, chunks.next()).await.map_err(stalled)? {
+        while let Some(chunk) = timeout(READ_TIMEOUT, chunks.next()).await.map_err(stalled)? {
             let chunk = chunk.map_err(|cause| Problem::invalid(format!("cannot read the body: {cause}")))?;
             let length = bytes.len() + chunk.len();
             if length > limit {
@@ -134,8 +134,8 @@ impl<Q> Call<Q> {
             u32::try_from(bytes).ok().and_then(|bytes| self.app.bodies.clone().try_acquire_many_owned(bytes).ok());
         let busy =
             || Problem::busy("bytesInFlight", self.app.limits.bytes_in_flight, "bytes of bodies are being handled");
-        match (&mut self.room, permit.ok_or_else(busy)?) {
-            (Some(room), more) => room.merge(more),
+        match (&mut self.permit, permit.ok_or_else(busy)?) {
+            (Some(held), more) => held.merge(more),
             (none, first) => *none = Some(first),
         }
         Ok(())
@@ -164,13 +164,13 @@ pub(crate) fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
         let mut problem = tracked
             .err()
-            .map_or_else(|| Problem::invalid(format!("the body: {error}")), |error| misread("the body", error));
+            .map_or_else(|| Problem::invalid(format!("the body: {error}")), |error| invalid_input("the body", error));
         problem.line = u32::try_from(error.line()).ok();
         problem
     })
 }
 
-fn misread<E: std::fmt::Display>(what: &str, error: serde_path_to_error::Error<E>) -> Problem {
+fn invalid_input<E: std::fmt::Display>(what: &str, error: serde_path_to_error::Error<E>) -> Problem {
     let problem = match error.path().to_string().as_str() {
         "." | "?" => Problem::invalid(format!("{what}: {}", error.inner())),
         field => Problem::invalid(format!("{what}: {field}: {}", error.inner())).with_field(field),

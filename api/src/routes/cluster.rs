@@ -20,7 +20,7 @@ pub(super) fn routes() -> Routes {
     responses((status = 200, description = "The domains, depth first", body = OccupancyView)))]
 async fn occupancy(call: Call<Occupancy>) -> Reply<OccupancyView> {
     let (at, question) = (call.query.at, call.query.into());
-    survey(&call.app, at, move |state| query::occupancy(state, &question)).await
+    read_off_writer(&call.app, at, move |state| query::occupancy(state, &question)).await
 }
 
 /// List the workloads that have pods on a node.
@@ -28,7 +28,7 @@ async fn occupancy(call: Call<Occupancy>) -> Reply<OccupancyView> {
     responses((status = 200, description = "The workloads", body = TenantsView)))]
 async fn tenants(call: Call<Position>) -> Reply<TenantsView> {
     let (node, scope) = (call.key()?, call.caller.scope());
-    survey(&call.app, call.query.at, move |state| query::tenants(state, &node, &scope)).await
+    read_off_writer(&call.app, call.query.at, move |state| query::tenants(state, &node, &scope)).await
 }
 
 /// Count pending workloads by what they wait for.
@@ -36,10 +36,10 @@ async fn tenants(call: Call<Position>) -> Reply<TenantsView> {
     responses((status = 200, description = "The counts", body = PendingView)))]
 async fn pending(call: Call<Position>) -> Reply<PendingView> {
     let scope = call.caller.scope();
-    survey(&call.app, call.query.at, move |state| Ok(query::pending(state, &scope))).await
+    read_off_writer(&call.app, call.query.at, move |state| Ok(query::pending(state, &scope))).await
 }
 
-async fn survey<T: Send + 'static>(
+async fn read_off_writer<T: Send + 'static>(
     app: &App,
     at: Option<At>,
     ask: impl FnOnce(&State) -> usher_replay::Result<T> + Send + 'static,

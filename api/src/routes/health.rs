@@ -36,7 +36,7 @@ async fn readyz(State(app): State<Arc<App>>, headers: axum::http::HeaderMap) -> 
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
 async fn scrape(call: Call) -> impl IntoResponse {
     // The counters matter most when the writer cannot answer.
-    let leads = call.app.writer().is_ok() && call.app.followed().is_none();
+    let leads = call.app.writer().is_ok() && call.app.peers_if_following().is_none();
     let gauges = call.app.read(None, move |state, _| Ok(metrics::gauges(state, leads))).await.ok();
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], call.app.metrics.render(gauges.as_ref()))
 }

@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::call::names;
 use super::writing::Plan;
 use super::{Call, Reply, Routes};
-use crate::access::{leaves_outside_usage, screen};
+use crate::access::{authorize, keeps_outside_usage};
 use crate::wire::{ApplyOptions, Report};
 use crate::{Problem, Role};
 
@@ -42,21 +42,21 @@ async fn delete(call: Call<ApplyOptions>) -> Reply<Report> {
 }
 
 /// How a batch is to be taken.
-pub(super) struct Manner {
+pub(super) struct BatchOptions {
     pub(super) dry_run: bool,
     pub(super) adopt: bool,
     pub(super) idempotency: Option<Idempotency>,
 }
 
 impl<Q> Call<Q> {
-    pub(super) async fn write_batch(&self, mut batch: Batch, manner: Manner) -> Result<Report, Problem> {
-        screen(&mut batch, &self.caller, manner.adopt)?;
-        let report = Report { dry_run: manner.dry_run, ..Report::of(&batch) };
+    pub(super) async fn write_batch(&self, mut batch: Batch, options: BatchOptions) -> Result<Report, Problem> {
+        authorize(&mut batch, &self.caller, options.adopt)?;
+        let report = Report { dry_run: options.dry_run, ..Report::of(&batch) };
         let (changes, locations) = usher_replay::changes(batch.items);
-        let precondition = (self.caller.role != Role::Admin).then_some(leaves_outside_usage as _);
-        let plan = Plan { changes, locations, idempotency: manner.idempotency, precondition };
-        if manner.dry_run {
-            let (receipt, preview) = self.rehearse(plan).await?;
+        let precondition = (self.caller.role != Role::Admin).then_some(keeps_outside_usage as _);
+        let plan = Plan { changes, locations, idempotency: options.idempotency, precondition };
+        if options.dry_run {
+            let (receipt, preview) = self.dry_run(plan).await?;
             return Ok(Report { preview: Some(preview), ..report.with(receipt) });
         }
         Ok(report.with(self.write(plan).await?))
@@ -84,7 +84,7 @@ async fn read_and_write(mut call: Call<ApplyOptions>, deleting: bool) -> Reply<R
         }
         batch => batch,
     };
-    call.write_batch(batch?, Manner { dry_run, adopt, idempotency }).await.map(Json)
+    call.write_batch(batch?, BatchOptions { dry_run, adopt, idempotency }).await.map(Json)
 }
 
 /// Whether this looks like YAML that `curl -d` has joined into one line. JSON comes to no harm from that.

@@ -54,11 +54,11 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .merge(console::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
-        .layer(from_fn_with_state(app.clone(), around))
+        .layer(from_fn_with_state(app.clone(), middleware))
         .with_state(app)
 }
 
-async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+async fn middleware(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let (started, method) = (Instant::now(), request.method().clone());
     let route = request.extensions().get::<MatchedPath>().cloned();
     let mut response = match app.access.refuse_foreign(request.headers()) {

@@ -15,7 +15,7 @@ use utoipa_axum::router::UtoipaMethodRouter;
 use utoipa_axum::routes;
 
 use super::call::{json, names};
-use super::manifests::{BODY, Manner};
+use super::manifests::{BODY, BatchOptions};
 use super::queries::{Objects, Position, Quotas};
 use super::writing::Plan;
 use super::{Call, Reply, Routes};
@@ -105,7 +105,7 @@ async fn put_one(
     let idempotency = call.idempotency([&*body])?;
     let mut names = names(idempotency.as_ref());
     let batch = call.app.parse(move || Ok(Reader::new(&mut names).read_one(BODY, &*body, kind, &key)?)).await?;
-    let report = call.write_batch(batch, Manner { dry_run, adopt, idempotency }).await?;
+    let report = call.write_batch(batch, BatchOptions { dry_run, adopt, idempotency }).await?;
     let creates = !dry_run && report.items.iter().any(|item| item.action == Action::Created);
     Ok((if creates { StatusCode::CREATED } else { StatusCode::OK }, Json(report)))
 }
@@ -118,8 +118,8 @@ async fn delete_one(Extension(kind): Extension<Kind>, call: Call<DeleteOptions>)
     let key = call.key()?;
     let location = Location { file: BODY.into(), line: None };
     let items = vec![Item { change: Change::Delete { kind, key: key.clone() }, location }];
-    let manner = Manner { dry_run: call.query.dry_run, adopt: false, idempotency: call.idempotency([])? };
-    let report = call.write_batch(Batch { items, ..Batch::default() }, manner).await.map_err(Problem::without_file)?;
+    let options = BatchOptions { dry_run: call.query.dry_run, adopt: false, idempotency: call.idempotency([])? };
+    let report = call.write_batch(Batch { items, ..Batch::default() }, options).await.map_err(Problem::without_file)?;
     // The engine passes over an absent Pod, as most of those in manifests are never stored.
     if report.items.is_empty() {
         return Err(Problem::new(StatusCode::NOT_FOUND, "it does not exist").about(format!("{kind} {key}")));

@@ -27,8 +27,8 @@ pub(super) async fn handle(app: &Arc<App>, request: Request, next: Next) -> Resu
     let mut query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
     let writes = is_write(request.method().as_str(), request.uri().path())
         && !query.any(|(name, value)| name == "dryRun" && value == "true");
-    let mut response = match app.followed() {
-        Some(peers) if writes => pass_on(app, peers, request, next).await?,
+    let mut response = match app.peers_if_following() {
+        Some(peers) if writes => forward(app, peers, request, next).await?,
         None if writes => next.run(request).await,
         _ => {
             catch_up(app, request.headers()).await?;
@@ -41,14 +41,14 @@ pub(super) async fn handle(app: &Arc<App>, request: Request, next: Next) -> Resu
     Ok(response)
 }
 
-async fn pass_on(app: &Arc<App>, peers: &Peers, request: Request, next: Next) -> Result<Response, Problem> {
+async fn forward(app: &Arc<App>, peers: &Peers, request: Request, next: Next) -> Result<Response, Problem> {
     let mut call = Call::<AnyQuery>::from_request(request, app).await?;
     call.may_write(&[Role::Submitter, Role::Runner])?;
     let body = match call.caller.role {
         Role::Admin => call.body_within("manifestBytes", app.limits.manifest_bytes).await?,
         _ => call.body().await?,
     };
-    match peers.pass_on(&call.parts, &body).await? {
+    match peers.forward(&call.parts, &body).await? {
         Some(answer) => Ok(answer),
         None => Ok(next.run(Request::from_parts(call.into_parts(), body.into())).await),
     }
@@ -56,13 +56,13 @@ async fn pass_on(app: &Arc<App>, peers: &Peers, request: Request, next: Next) ->
 
 async fn catch_up(app: &App, headers: &HeaderMap) -> Result<(), Problem> {
     let least = headers.get(MIN_SEQ_HEADER).map(|value| value.to_str().unwrap_or_default().parse::<Seq>());
-    if least.is_none() && app.followed().is_none() {
+    if least.is_none() && app.peers_if_following().is_none() {
         return Ok(());
     }
     // A stranger gets no work out of the database.
     app.access.identify(headers)?;
     let least = least.transpose().map_err(|_| Problem::in_field("Usher-Min-Seq", "it is not a record's number"))?;
-    if let Some(writer) = app.state_holder() {
+    if let Some(writer) = app.live_writer() {
         writer.catch_up(writer.head().map(|head| head.seq()) < least).await?;
     }
     let Some(least) = least else { return Ok(()) };

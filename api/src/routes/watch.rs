@@ -17,12 +17,12 @@ use utoipa_axum::routes;
 
 use super::{Call, Routes};
 use crate::app::blocking;
-use crate::listen::PATIENCE;
+use crate::listen::READ_TIMEOUT;
 use crate::{Problem, now};
 
 const PAGE: usize = 256;
 /// A watcher that has caught up rests, so that it reads a busy log many commits at a time.
-const REST: Duration = Duration::from_millis(10);
+const PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(watch))
@@ -72,12 +72,12 @@ async fn follow(call: &Call<Start>, mut after: Seq, events: &Events) -> Result<(
     let mut is_behind = true;
     loop {
         for event in next {
-            if !matches!(timeout(PATIENCE, events.send(Ok(event))).await, Ok(Ok(()))) {
+            if !matches!(timeout(READ_TIMEOUT, events.send(Ok(event))).await, Ok(Ok(()))) {
                 return Ok(());
             }
         }
         if !is_behind {
-            sleep(REST).await;
+            sleep(PAUSE).await;
             call.app.grows_past(after).await;
         }
         // Each time, so that a watch does not outlive its token.

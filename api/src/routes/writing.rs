@@ -52,7 +52,7 @@ impl<Q> Call<Q> {
     }
 
     /// Checks the plan against a copy of the present state, and works out what would follow.
-    pub(super) async fn rehearse(&self, plan: Plan) -> Result<(Receipt, Preview), Problem> {
+    pub(super) async fn dry_run(&self, plan: Plan) -> Result<(Receipt, Preview), Problem> {
         let copy = |state: &State, _: &dyn Lookup| {
             Ok((state.position().seq, (state.workload_count() <= WORKLOADS_COPIED).then(|| state.clone())))
         };
@@ -63,7 +63,7 @@ impl<Q> Call<Q> {
             if let Some(Err(problem)) = plan.precondition.map(|holds| holds(&state, &plan.changes)) {
                 return Ok(Err(problem));
             }
-            let mut journal = Unwritten { lookup: past.lookup(), at, failure: RefCell::default() };
+            let mut journal = DryRunJournal { lookup: past.lookup(), at, failure: RefCell::default() };
             let request = Request { time: now(), changes: plan.changes.clone(), ..Request::default() };
             let receipt = Driver::resume(state.clone()).submit(request, &mut journal);
             journal.failure.take().map_or(Ok(()), Err)?;
@@ -92,7 +92,7 @@ impl<Q> Call<Q> {
         match outcome {
             Outcome::Done(receipt) => Ok(Committed { receipt, end: head, shown }),
             Outcome::Retried { receipt, changes } => {
-                let first = self.app.replay(move |past| recall(past, receipt.first, &changes)).await?;
+                let first = self.app.replay(move |past| logged_receipt(past, receipt.first, &changes)).await?;
                 Ok(Committed { receipt: first, end: receipt.last, shown })
             }
             Outcome::Refused(refused) => Err(Problem::from(&*Rejection::new(refused, &locations))),
@@ -115,7 +115,7 @@ struct Committed<T> {
 }
 
 /// The receipt that these changes got when they were logged, from record `first` on.
-fn recall(past: &Past, first: Seq, changes: &[Change]) -> usher_replay::Result<Receipt> {
+fn logged_receipt(past: &Past, first: Seq, changes: &[Change]) -> usher_replay::Result<Receipt> {
     let mut inputs = Vec::new();
     for entry in past.history().records_after(first - 1)? {
         let Body::Input { input, envelope } = entry?.record.body else { break };
@@ -126,11 +126,11 @@ fn recall(past: &Past, first: Seq, changes: &[Change]) -> usher_replay::Result<R
     }
     let records = Some(first..=first - 1 + inputs.len() as u64);
     let mut inputs = inputs.into_iter().peekable();
-    Ok(Receipt { applied: changes.iter().flat_map(|change| recall_one(change, &mut inputs)).collect(), records })
+    Ok(Receipt { applied: changes.iter().flat_map(|change| logged_actions(change, &mut inputs)).collect(), records })
 }
 
 /// Inputs are in the order of their changes, and a change that did nothing has none.
-fn recall_one(change: &Change, inputs: &mut Peekable<impl Iterator<Item = (Input, bool)>>) -> Vec<Applied> {
+fn logged_actions(change: &Change, inputs: &mut Peekable<impl Iterator<Item = (Input, bool)>>) -> Vec<Applied> {
     let mut own = std::iter::from_fn(|| inputs.next_if(|(input, _)| follows_from(input, change)));
     let (kind, key) = match change {
         Change::Apply(object) => (object.kind(), &object.key),
@@ -177,18 +177,18 @@ fn follows_from(input: &Input, change: &Change) -> bool {
 }
 
 /// A dry run's journal.
-struct Unwritten<'a> {
+struct DryRunJournal<'a> {
     lookup: &'a dyn Lookup,
     at: Seq,
     failure: RefCell<Option<usher_replay::Error>>,
 }
 
-impl Archive for Unwritten<'_> {
+impl Archive for DryRunJournal<'_> {
     fn finished(&self, key: &Key) -> Option<Arc<Finished>> {
         self.lookup.finished(key, self.at).map_err(|error| self.failure.replace(Some(error))).ok()?.map(Arc::new)
     }
 }
 
-impl Journal for Unwritten<'_> {
+impl Journal for DryRunJournal<'_> {
     fn append(&mut self, _: Record, _: Vec<Finished>) {}
 }

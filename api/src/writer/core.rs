@@ -8,7 +8,7 @@ use usher_store::{Batch, Point, Prefix, SaveSnapshot, StateAt, snapshot_due};
 
 use super::Catalogue;
 use super::journal::LogJournal;
-use crate::metrics::Tally;
+use crate::metrics::CommitCounts;
 use crate::{Error, Problem};
 
 /// The cycles of one commit, beyond two for each of its writes. Any that remain run in the next.
@@ -57,7 +57,7 @@ pub enum Outcome {
 pub struct Commit {
     /// One for each write, in order.
     pub outcomes: Vec<Outcome>,
-    pub tally: Tally,
+    pub counts: CommitCounts,
 }
 
 /// A state that any thread may save.
@@ -77,7 +77,7 @@ impl Core {
         let mut outcomes: Vec<Outcome> = writes.into_iter().map(|write| self.take(now, write)).collect();
         self.driver.tick(now, &mut self.journal);
         self.cycles_remain = (0..cycles).all(|_| self.driver.cycle(&mut self.journal));
-        let tally = self.journal.commit()?;
+        let counts = self.journal.commit()?;
         self.history.extend_to(self.journal.log.end());
         for outcome in &mut outcomes {
             if let Outcome::Retried { receipt, .. } = outcome {
@@ -85,7 +85,7 @@ impl Core {
                 receipt.last = receipt.last.min(self.head().seq());
             }
         }
-        Ok((self, Commit { outcomes, tally }))
+        Ok((self, Commit { outcomes, counts }))
     }
 
     /// When [`Core::commit`] next has work though nobody writes. It may be long past.

@@ -34,7 +34,7 @@ pub(crate) struct Handle {
 }
 
 /// Stops the writer cleanly when it is dropped.
-pub(crate) struct Running {
+pub(crate) struct WriterThread {
     pub(super) jobs: SyncSender<Job>,
     pub(super) thread: Option<JoinHandle<Result<(), Error>>>,
 }
@@ -118,17 +118,18 @@ impl Handle {
         if let Err(TrySendError::Full(_)) = self.jobs.try_send(job) {
             return Err(Problem::busy("queueDepth", self.depth, "requests are waiting for the writer"));
         }
-        let answer = async { answer.await.map_err(|_| Problem::unsure("the writer failed, stopped or lost the lead")) };
+        let answer =
+            async { answer.await.map_err(|_| Problem::outcome_unknown("the writer failed, stopped or lost the lead")) };
         let Some(election) = &self.election else { return answer.await };
         tokio::select! {
             biased;
             answer = answer => answer,
-            () = election.loses_contact() => Err(Problem::unsure("the database does not answer")),
+            () = election.loses_contact() => Err(Problem::outcome_unknown("the database does not answer")),
         }
     }
 }
 
-impl Running {
+impl WriterThread {
     pub(crate) fn stop(&mut self) -> Result<(), Error> {
         let Some(thread) = self.thread.take() else { return Ok(()) };
         drop(self.jobs.send(Job::Stop));
@@ -136,7 +137,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for WriterThread {
     fn drop(&mut self) {
         if let Err(error) = self.stop() {
             tracing::warn!(%error, "the writer did not stop cleanly");

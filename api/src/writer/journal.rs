@@ -8,7 +8,7 @@ use usher_engine::{Archive, Journal};
 use usher_store::{Append, Batch, Entry, Error, Receipt, Result};
 
 use super::Catalogue;
-use crate::metrics::Tally;
+use crate::metrics::CommitCounts;
 
 pub(super) struct LogJournal {
     pub(super) log: Box<dyn Append>,
@@ -17,64 +17,64 @@ pub(super) struct LogJournal {
     pub(super) batch: Option<Batch>,
     /// The open commit's last record so far, which may turn out to end it.
     last: Option<(Entry, Vec<Finished>)>,
-    tally: Tally,
+    counts: CommitCounts,
     /// The driver takes no errors, so the first one waits here and fails the commit.
     failure: RefCell<Option<Error>>,
 }
 
 impl LogJournal {
     pub(super) fn new(log: Box<dyn Append>, catalogue: Arc<Catalogue>, batch: Option<Batch>) -> LogJournal {
-        LogJournal { log, catalogue, batch, last: None, tally: Tally::default(), failure: RefCell::default() }
+        LogJournal { log, catalogue, batch, last: None, counts: CommitCounts::default(), failure: RefCell::default() }
     }
 
     pub(super) fn receipt(&self, key: &[u8; 16], now: Timestamp) -> Option<Receipt> {
-        self.noting(self.catalogue.receipt(key, now))?
+        self.keep_error(self.catalogue.receipt(key, now))?
     }
 
-    pub(super) fn commit(&mut self) -> Result<Tally> {
+    pub(super) fn commit(&mut self) -> Result<CommitCounts> {
         self.failure.take().map_or(Ok(()), Err)?;
         if self.last.is_some() {
             self.log.commit()?;
-            self.pass_on(true);
+            self.add_last_to_batch(true);
             self.catalogue.end_commit(self.log.end().seq());
         }
-        Ok(std::mem::take(&mut self.tally))
+        Ok(std::mem::take(&mut self.counts))
     }
 
-    fn pass_on(&mut self, ends_commit: bool) {
+    fn add_last_to_batch(&mut self, ends_commit: bool) {
         if let (Some((entry, finished)), Some(batch)) = (self.last.take(), &mut self.batch) {
             batch.add(&Entry { ends_commit, ..entry }, finished);
         }
     }
 
     fn count(&mut self, record: &Record) {
-        self.tally.records += 1;
+        self.counts.records += 1;
         let Body::Cycle(cycle) = &record.body else { return };
-        self.tally.cycles += 1;
+        self.counts.cycles += 1;
         for effect in &cycle.effects {
-            self.tally.admissions += u64::from(matches!(effect, Effect::Admit { .. }));
-            self.tally.evictions += u64::from(matches!(effect, Effect::Evict { .. }));
+            self.counts.admissions += u64::from(matches!(effect, Effect::Admit { .. }));
+            self.counts.evictions += u64::from(matches!(effect, Effect::Evict { .. }));
         }
     }
 
-    fn noting<T>(&self, result: Result<T>) -> Option<T> {
+    fn keep_error<T>(&self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.failure.replace_with(|first| first.take().or(Some(error)))).ok()
     }
 }
 
 impl Archive for LogJournal {
     fn finished(&self, key: &Key) -> Option<Arc<Finished>> {
-        self.noting(self.catalogue.finished_at(key, Seq::MAX))?
+        self.keep_error(self.catalogue.finished_at(key, Seq::MAX))?
     }
 }
 
 impl Journal for LogJournal {
     fn append(&mut self, record: Record, finished: Vec<Finished>) {
         let appended = self.log.append(&record);
-        let Some(hash) = self.noting(appended) else { return };
+        let Some(hash) = self.keep_error(appended) else { return };
         self.count(&record);
         self.catalogue.note(&record, &finished);
-        self.pass_on(false);
+        self.add_last_to_batch(false);
         self.last = Some((Entry { record, hash, ends_commit: false }, finished));
     }
 }

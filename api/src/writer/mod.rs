@@ -5,21 +5,21 @@ mod core;
 mod election;
 mod following;
 mod handle;
-mod helpers;
 mod journal;
 mod recovery;
 mod setup;
 mod storage;
 mod thread;
+mod workers;
 
 use std::thread::{Builder, JoinHandle};
 
 pub use self::core::{Commit, Core, Outcome, Precondition, Snapshot, Write};
 pub use catalogue::Catalogue;
 pub(crate) use election::Election;
-pub(crate) use handle::{Handle, Running};
+pub(crate) use handle::{Handle, WriterThread};
 pub(crate) use setup::Setup;
-pub(crate) use storage::Opened;
+pub(crate) use storage::OpenLog;
 pub use storage::Storage;
 pub(crate) use thread::start;
 

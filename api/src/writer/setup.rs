@@ -39,7 +39,7 @@ impl Setup {
         }
         // The state comes first, so that the leader goes on meanwhile.
         let core = self.open()?;
-        match election.seize(free, must)? {
+        match election.claim_at_start(free, must)? {
             Some(log) => take_lead(core, log).map(Some),
             None => Ok(Some(core)),
         }

@@ -25,12 +25,12 @@ impl Storage for DataDir {
 }
 
 /// A log that is open already, and so cannot be opened again.
-pub(crate) struct Opened {
+pub(crate) struct OpenLog {
     pub(crate) log: Option<Box<dyn Append>>,
     pub(crate) history: Arc<dyn SaveSnapshot>,
 }
 
-impl Storage for Opened {
+impl Storage for OpenLog {
     fn open(&mut self) -> Result<Box<dyn Append>> {
         self.log.take().ok_or(Error::Stopped)
     }

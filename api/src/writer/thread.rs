@@ -11,22 +11,22 @@ use usher_store::Error::{Behind, Database};
 
 use super::election::POLL;
 use super::handle::{Job, Reply, Status};
-use super::helpers::Helpers;
 use super::setup::take_lead;
-use super::{Core, Election, Handle, Running, Setup, Write, spawn};
+use super::workers::Workers;
+use super::{Core, Election, Handle, Setup, Write, WriterThread, spawn};
 use crate::metrics::Metrics;
 use crate::{Error, Problem, now};
 
 /// The most jobs that are taken up at once.
-const GROUP: usize = 1024;
+const MAX_JOBS: usize = 1024;
 /// An insert is what costs the index, and a large batch makes fewer of them.
 const BATCH_RECORDS: u64 = 20_000;
 /// A quiet spell this long sends the index what there is. It also bounds the delay after the clock jumps.
-const QUIET: Duration = Duration::from_secs(1);
+const IDLE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Starts the writer's thread. Without a core, the thread opens one.
-pub(crate) fn start(setup: Setup, core: Option<Core>, depth: usize, metrics: Arc<Metrics>) -> (Handle, Running) {
+pub(crate) fn start(setup: Setup, core: Option<Core>, depth: usize, metrics: Arc<Metrics>) -> (Handle, WriterThread) {
     let (jobs, inbox) = mpsc::sync_channel(depth);
     let (publisher, status) = watch::channel(match (&core, &setup) {
         (Some(core), _) => ready(core),
@@ -40,7 +40,7 @@ pub(crate) fn start(setup: Setup, core: Option<Core>, depth: usize, metrics: Arc
         let _alive = alive;
         writer.run(core)
     }));
-    (Handle { jobs: jobs.clone(), depth, status, life, election }, Running { jobs, thread })
+    (Handle { jobs: jobs.clone(), depth, status, life, election }, WriterThread { jobs, thread })
 }
 
 struct Writer {
@@ -55,22 +55,22 @@ struct Writer {
 impl Writer {
     fn run(mut self, mut opened: Option<Core>) -> Result<(), Error> {
         loop {
-            let mut helpers = None;
+            let mut workers = None;
             // A broken invariant leaves the state as little to be trusted as a failed commit does.
             let served = catch_unwind(AssertUnwindSafe(|| {
                 let core = opened.take().map_or_else(|| self.setup.open(), Ok)?;
-                let helpers = helpers.insert(Helpers::start(core.catalogue().clone()));
-                self.serve(core, helpers)
+                let workers = workers.insert(Workers::start(core.catalogue().clone()));
+                self.serve(core, workers)
             }));
-            let error = match (served.unwrap_or(Err(Error::Panicked)), helpers.as_mut()) {
-                (Ok(core), Some(helpers)) => return self.close(core, helpers),
+            let error = match (served.unwrap_or(Err(Error::Panicked)), workers.as_mut()) {
+                (Ok(core), Some(workers)) => return self.close(core, workers),
                 (result, _) => result.err().unwrap_or(Error::Panicked),
             };
             self.fail(&error);
             self.election.iter().for_each(|election| election.give_up());
-            drop(helpers);
+            drop(workers);
             self.stopping |= matches!(error.of_store(), Some(Behind { .. }));
-            self.turn_away();
+            self.reject_jobs();
             if self.stopping {
                 self.election.iter().for_each(|election| election.leave());
                 return Err(error);
@@ -78,15 +78,15 @@ impl Writer {
         }
     }
 
-    fn serve(&mut self, mut core: Core, helpers: &mut Helpers) -> Result<Core, Error> {
-        self.announce(&core);
+    fn serve(&mut self, mut core: Core, workers: &mut Workers) -> Result<Core, Error> {
+        self.publish_status(&core);
         let (mut grown, mut followed) = ((core.head(), Instant::now()), Instant::now());
         while !self.stopping {
             let mut jobs = self.next_jobs(&core);
             if let Some(election) = &self.election {
                 let is_asked = jobs.iter().any(|job| matches!(job, Job::CatchUp(_)));
                 if is_asked || followed.elapsed() >= POLL || (core.is_leading() && !election.leads()) {
-                    core = self.keep_in_step(core, election, is_asked)?;
+                    core = self.update_role(core, election, is_asked)?;
                     followed = Instant::now();
                 }
                 if matches!(*self.status.borrow(), Status::Failed(_)) {
@@ -97,17 +97,17 @@ impl Writer {
             if grown.0 != core.head() {
                 grown = (core.head(), Instant::now());
             }
-            helpers.index(core.take_batch(if grown.1.elapsed() >= QUIET { 1 } else { BATCH_RECORDS }))?;
-            helpers.snapshot_if_due(&mut core);
+            workers.index(core.take_batch(if grown.1.elapsed() >= IDLE { 1 } else { BATCH_RECORDS }))?;
+            workers.snapshot_if_due(&mut core);
         }
         Ok(core)
     }
 
     fn next_jobs(&self, core: &Core) -> Vec<Job> {
-        let longest = if self.election.is_some() { POLL } else { QUIET };
+        let longest = if self.election.is_some() { POLL } else { IDLE };
         let until_work = core.next_work().map(|time| Duration::from_millis(time.since(now()).0));
         match self.inbox.recv_timeout(until_work.map_or(longest, |wait| wait.min(longest))) {
-            Ok(first) => std::iter::once(first).chain(self.inbox.try_iter()).take(GROUP).collect(),
+            Ok(first) => std::iter::once(first).chain(self.inbox.try_iter()).take(MAX_JOBS).collect(),
             Err(RecvTimeoutError::Timeout) => Vec::new(),
             Err(RecvTimeoutError::Disconnected) => vec![Job::Stop],
         }
@@ -136,16 +136,16 @@ impl Writer {
     fn commit(&self, core: Core, writes: Vec<Write>, replies: Vec<Reply>) -> Result<Core, Error> {
         let started = Instant::now();
         let (core, commit) = core.commit(now(), writes)?;
-        if commit.tally.records > 0 {
-            self.metrics.committed(commit.tally, started.elapsed());
-            self.announce(&core);
+        if commit.counts.records > 0 {
+            self.metrics.committed(commit.counts, started.elapsed());
+            self.publish_status(&core);
         }
         replies.into_iter().zip(commit.outcomes).for_each(|(reply, outcome)| reply(outcome, &core));
         Ok(core)
     }
 
     /// Steps down, follows or takes the lead, as the lease has it. The core outlasts a database that does not answer.
-    fn keep_in_step(&self, mut core: Core, election: &Election, is_doubted: bool) -> Result<Core, Error> {
+    fn update_role(&self, mut core: Core, election: &Election, is_doubted: bool) -> Result<Core, Error> {
         if core.is_leading() {
             if (!is_doubted || election.renew().is_ok()) && election.leads() {
                 return Ok(core);
@@ -163,11 +163,11 @@ impl Writer {
             }
             Err(error) => return Err(error),
         }
-        self.announce(&core);
+        self.publish_status(&core);
         Ok(core)
     }
 
-    fn announce(&self, core: &Core) {
+    fn publish_status(&self, core: &Core) {
         self.status.send_if_modified(|status| match status {
             Status::Ready { head, .. } => std::mem::replace(head, core.head()) != *head,
             _ => {
@@ -188,7 +188,7 @@ impl Writer {
     }
 
     /// Drops the jobs that arrive for a while.
-    fn turn_away(&mut self) {
+    fn reject_jobs(&mut self) {
         let until = Instant::now() + RETRY;
         while !self.stopping && Instant::now() < until {
             let job = self.inbox.recv_timeout(until.saturating_duration_since(Instant::now()));
@@ -196,16 +196,16 @@ impl Writer {
         }
     }
 
-    fn close(&self, mut core: Core, helpers: &mut Helpers) -> Result<(), Error> {
+    fn close(&self, mut core: Core, workers: &mut Workers) -> Result<(), Error> {
         self.status.send_replace(Status::Failed(Problem::unavailable("the server is stopping")));
         self.election.iter().for_each(|election| election.leave());
-        helpers.index(core.take_batch(1))?;
-        helpers.await_snapshot();
+        workers.index(core.take_batch(1))?;
+        workers.await_snapshot();
         let led = self.election.as_ref().is_none_or(|election| election.retired_as_leader());
         let snapshot = if led { core.snapshot() } else { None };
         let saved = snapshot.map(super::Snapshot::save).transpose();
-        helpers.await_index()?;
-        let deadline = Instant::now() + QUIET;
+        workers.await_index()?;
+        let deadline = Instant::now() + IDLE;
         while Arc::strong_count(core.catalogue()) > 1 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }

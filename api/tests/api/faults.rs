@@ -76,7 +76,7 @@ fn a_retry_in_the_same_commit_points_at_the_first_try() {
 fn the_log_keeps_its_time_when_the_clock_steps_back() {
     let (core, _) = open(&SimulatedDisk::new(1)).commit(Timestamp(900), vec![write(1, &cluster(4))]).unwrap();
     let (core, commit) = core.commit(Timestamp(5), vec![write(2, &cluster(8))]).unwrap();
-    assert_eq!((commit.tally.records, core.head().position.time), (1, Timestamp(900)));
+    assert_eq!((commit.counts.records, core.head().position.time), (1, Timestamp(900)));
 }
 
 #[test]
@@ -84,9 +84,9 @@ fn cycles_that_do_not_fit_a_commit_run_in_the_next() {
     let backlog = vec![manifest("generateName: w-", ""); 300].join("---\n");
     let writes = vec![write(1, &cluster(300)), write(2, &backlog)];
     let (core, first) = open(&SimulatedDisk::new(1)).commit(Timestamp(1), writes).unwrap();
-    assert!(first.tally.admissions < 300 && core.next_work().is_some());
+    assert!(first.counts.admissions < 300 && core.next_work().is_some());
     let (core, second) = core.commit(Timestamp(2), Vec::new()).unwrap();
-    assert_eq!((first.tally.admissions + second.tally.admissions, core.next_work()), (300, None));
+    assert_eq!((first.counts.admissions + second.counts.admissions, core.next_work()), (300, None));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub use simulated::{Fault, SimulatedDisk};
 
 use crate::Result;
-use crate::error::Doing;
+use crate::error::IoContext;
 
 /// A file system. File contents are durable only after [`DiskFile::sync`], and names after [`Disk::sync_dir`].
 pub trait Disk: Send + Sync {
@@ -101,11 +101,11 @@ pub(crate) const PARTIAL: &str = ".partial";
 pub(crate) fn publish<T>(disk: &dyn Disk, path: &Path, fill: impl FnOnce(&mut Output) -> Result<T>) -> Result<T> {
     let mut partial = PathBuf::from(path);
     partial.as_mut_os_string().push(PARTIAL);
-    let mut out = BufWriter::with_capacity(1 << 18, disk.create(&partial).doing("create", path)?);
+    let mut out = BufWriter::with_capacity(1 << 18, disk.create(&partial).context("create", path)?);
     let written = fill(&mut out).and_then(|value| {
-        out.flush().and_then(|()| out.get_mut().sync()).doing("write", path)?;
-        disk.rename(&partial, path).doing("create", path)?;
-        disk.sync_dir(parent(path)).doing("sync", parent(path))?;
+        out.flush().and_then(|()| out.get_mut().sync()).context("write", path)?;
+        disk.rename(&partial, path).context("create", path)?;
+        disk.sync_dir(parent(path)).context("sync", parent(path))?;
         Ok(value)
     });
     // The disk may be full, so give the space back. The first error is the one to report.

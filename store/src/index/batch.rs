@@ -3,7 +3,7 @@
 use usher_engine::model::{Body, Effect, Eviction, EvictionReason, Finished, Input, Key, Kind, Position, Seq};
 
 use super::Receipt;
-use super::keys::{Event, What};
+use super::keys::{Event, EventKind};
 use crate::{Entry, Point};
 
 /// Consecutive records, in whole commits. The larger a batch is, the less each record costs.
@@ -72,14 +72,14 @@ impl Batch {
 
     fn add_input(&mut self, input: &Input) {
         match input {
-            Input::Apply(object) => self.note(object.kind(), &object.key, What::Mentioned),
+            Input::Apply(object) => self.note(object.kind(), &object.key, EventKind::Mentioned),
             Input::Submit(workload) => self.mention(&workload.key),
             Input::Adopt { workload, observed } => {
                 self.mention(workload);
                 observed.eviction.iter().for_each(|eviction| self.mention_preemptor(eviction));
             }
-            Input::Delete { kind: Kind::Workload, key } => self.note(Kind::Workload, key, What::Deleted),
-            Input::Delete { kind, key } => self.note(*kind, key, What::Mentioned),
+            Input::Delete { kind: Kind::Workload, key } => self.note(Kind::Workload, key, EventKind::Deleted),
+            Input::Delete { kind, key } => self.note(*kind, key, EventKind::Mentioned),
             Input::Signal { workload, .. } => self.mention(workload),
             Input::Tick | Input::Settings(_) | Input::Rules(_) => {}
         }
@@ -101,10 +101,10 @@ impl Batch {
     }
 
     fn mention(&mut self, workload: &Key) {
-        self.note(Kind::Workload, workload, What::Mentioned);
+        self.note(Kind::Workload, workload, EventKind::Mentioned);
     }
 
-    fn note(&mut self, kind: Kind, key: &Key, what: What) {
+    fn note(&mut self, kind: Kind, key: &Key, what: EventKind) {
         self.events.push((kind, key.clone(), Event { seq: self.end.seq(), what }));
     }
 }

@@ -4,11 +4,11 @@ use std::sync::{PoisonError, RwLock};
 const WORDS: usize = 1 << 20;
 
 /// A Bloom filter that keeps each entry's bits in one word.
-pub(super) struct Filter(RwLock<Vec<u64>>);
+pub(super) struct BloomFilter(RwLock<Vec<u64>>);
 
-impl Filter {
-    pub(super) fn new() -> Filter {
-        Filter(RwLock::new(vec![0; WORDS]))
+impl BloomFilter {
+    pub(super) fn new() -> BloomFilter {
+        BloomFilter(RwLock::new(vec![0; WORDS]))
     }
 
     pub(super) fn extend(&self, hashes: impl Iterator<Item = u64>) {

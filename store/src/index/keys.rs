@@ -30,11 +30,11 @@ pub(super) enum Space {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Event {
     pub seq: Seq,
-    pub what: What,
+    pub what: EventKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum What {
+pub(super) enum EventKind {
     Mentioned,
     Finished { chunk: u64, bytes: (u64, u64) },
     Deleted,
@@ -43,9 +43,9 @@ pub(super) enum What {
 impl Event {
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         let fields: &[u64] = match self.what {
-            What::Mentioned => &[self.seq, 0],
-            What::Finished { chunk, bytes: (start, end) } => &[self.seq, 1, chunk, start, end],
-            What::Deleted => &[self.seq, 2],
+            EventKind::Mentioned => &[self.seq, 0],
+            EventKind::Finished { chunk, bytes: (start, end) } => &[self.seq, 1, chunk, start, end],
+            EventKind::Deleted => &[self.seq, 2],
         };
         fields.iter().for_each(|&field| write_varint(field, out));
     }
@@ -56,9 +56,9 @@ impl Event {
             let mut field = || read_varint(&mut bytes).ok_or_else(malformed);
             let seq = field()?;
             let what = match field()? {
-                0 => What::Mentioned,
-                1 => What::Finished { chunk: field()?, bytes: (field()?, field()?) },
-                _ => What::Deleted,
+                0 => EventKind::Mentioned,
+                1 => EventKind::Finished { chunk: field()?, bytes: (field()?, field()?) },
+                _ => EventKind::Deleted,
             };
             events.push(Event { seq, what });
         }

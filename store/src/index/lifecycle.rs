@@ -14,10 +14,10 @@ use usher_engine::model::LogId;
 use usher_migrations::Format;
 
 use super::Index;
-use super::filter::Filter;
+use super::filter::BloomFilter;
 use super::keys::{self, Space};
 use crate::disk::{RealDisk, publish};
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::history::check_point;
 use crate::{Disk, Error, History, Point, Result};
 
@@ -42,7 +42,7 @@ impl Index {
                 Err(_) => tracing::warn!("wiping the index, on which sled panicked"),
             }
         }
-        wipe(&folder).doing("empty", &folder)?;
+        wipe(&folder).context("empty", &folder)?;
         write_state(&folder, &open_state)?;
         Index::load(&folder, log)
     }
@@ -55,11 +55,11 @@ impl Index {
         await_release(&folder);
         // With no state, the index has failed, and must not be marked as sound.
         let Ok(open) = fs::read_to_string(folder.join(STATE)) else { return Ok(()) };
-        sync_tree(&folder).doing("sync", &folder)?;
+        sync_tree(&folder).context("sync", &folder)?;
         write_state(&folder, &format!("{}\nclosed\n", open.lines().next().unwrap_or_default()))
     }
 
-    pub(super) fn distrust(&self) {
+    pub(super) fn mark_damaged(&self) {
         // If this fails too, the next opening still has its own checks.
         let _ = fs::remove_file(self.folder.join(STATE));
     }
@@ -80,8 +80,8 @@ impl Index {
             db,
             folder: folder.to_owned(),
             covered: RwLock::new(covered),
-            finished_names: Filter::new(),
-            request_keys: Filter::new(),
+            finished_names: BloomFilter::new(),
+            request_keys: BloomFilter::new(),
             writing: Mutex::default(),
         };
         index.fill_filters()?;
@@ -106,7 +106,7 @@ fn state(log: LogId, condition: &str) -> String {
 
 fn write_state(folder: &Path, state: &str) -> Result<()> {
     let path = folder.join(STATE);
-    publish(&RealDisk, &path, |out| out.write_all(state.as_bytes()).doing("write", &path))
+    publish(&RealDisk, &path, |out| out.write_all(state.as_bytes()).context("write", &path))
 }
 
 /// Only Linux has one.

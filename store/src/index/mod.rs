@@ -19,8 +19,8 @@ use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
 use usher_migrations::Format;
 
 pub use batch::Batch;
-use filter::Filter;
-use keys::{Event, Space, What};
+use filter::BloomFilter;
+use keys::{Event, EventKind, Space};
 pub use receipt::Receipt;
 
 use crate::{Error, Point, Result};
@@ -31,8 +31,8 @@ pub struct Index {
     folder: PathBuf,
     covered: RwLock<Point>,
     /// The workloads that have ever finished, and the idempotency keys. They keep a miss away from sled.
-    finished_names: Filter,
-    request_keys: Filter,
+    finished_names: BloomFilter,
+    request_keys: BloomFilter,
     writing: Mutex<()>,
 }
 
@@ -59,7 +59,7 @@ impl Index {
         if !self.finished_names.may_hold(keys::hash_name(key)) {
             return Ok(None);
         }
-        self.standing(&self.events(Space::Endings, Kind::Workload, key)?, at)
+        self.finished_at(&self.events(Space::Endings, Kind::Workload, key)?, at)
     }
 
     /// All that [`Index::finished`] would find, in key order, after the key `after`. It reads as it is consumed.
@@ -78,7 +78,7 @@ impl Index {
                 while let Some(Ok((_, value))) = rows.next_if(same_name) {
                     events.extend(Event::read_all(&value)?);
                 }
-                self.standing(&events, at)
+                self.finished_at(&events, at)
             }))
         };
         std::iter::from_fn(next_name).filter_map(Result::transpose)
@@ -102,9 +102,11 @@ impl Index {
     }
 
     /// The finished workload that a name's events leave standing at `at`.
-    fn standing(&self, events: &[Event], at: Seq) -> Result<Option<Finished>> {
-        let last = events.iter().filter(|event| event.seq <= at && event.what != What::Mentioned).max();
-        let Some(&Event { what: What::Finished { chunk, bytes: (start, end) }, .. }) = last else { return Ok(None) };
+    fn finished_at(&self, events: &[Event], at: Seq) -> Result<Option<Finished>> {
+        let last = events.iter().filter(|event| event.seq <= at && event.what != EventKind::Mentioned).max();
+        let Some(&Event { what: EventKind::Finished { chunk, bytes: (start, end) }, .. }) = last else {
+            return Ok(None);
+        };
         let chunk = self.checked(self.db.get(keys::numbered(vec![Space::Finished as u8], chunk)))?;
         let bytes = chunk.as_ref().and_then(|chunk| chunk.get(start as usize..end as usize));
         Ok(Some(Format::CURRENT.decode_finished(bytes.ok_or_else(keys::malformed)?)?))
@@ -117,7 +119,7 @@ impl Index {
     /// Once sled has failed, the next opening wipes the index.
     fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
         result.map_err(|error| {
-            self.distrust();
+            self.mark_damaged();
             Error::Index(error.to_string())
         })
     }

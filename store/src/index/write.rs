@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
 use usher_migrations::encode_finished;
 
-use super::keys::{self, Event, Space, What};
+use super::keys::{self, Event, EventKind, Space};
 use super::receipt::KEY_LIFETIME;
 use super::{Batch, Index, Receipt};
 use crate::{Error, Result};
@@ -46,7 +46,7 @@ impl Index {
             {
                 let start = bytes.len() as u64;
                 encode_finished(finished, &mut bytes)?;
-                let what = What::Finished { chunk, bytes: (start, bytes.len() as u64) };
+                let what = EventKind::Finished { chunk, bytes: (start, bytes.len() as u64) };
                 events.push((Kind::Workload, finished.workload.key.clone(), Event { seq: *seq, what }));
             }
             self.insert(keys::numbered(vec![Space::Finished as u8], chunk), &bytes)?;
@@ -67,7 +67,7 @@ impl Index {
         let mut value = Vec::new();
         for of_name in events.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)) {
             let (kind, key, first) = &of_name[0];
-            let ends = of_name.iter().any(|(.., event)| event.what != What::Mentioned);
+            let ends = of_name.iter().any(|(.., event)| event.what != EventKind::Mentioned);
             let space = if ends { Space::Endings } else { Space::Mentions };
             value.clear();
             of_name.iter().for_each(|(.., event)| event.write(&mut value));

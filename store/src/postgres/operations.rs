@@ -15,7 +15,7 @@ use crate::{Append, Chain, DataDir, Error, History, MemoryLog, Point, Prefix, Re
 
 /// How much of an import goes into one statement.
 const IMPORT_BYTES: usize = 4 << 20;
-const PRUNE_PATIENCE: Duration = Duration::from_secs(3600);
+const PRUNE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 impl Postgres {
     /// Starts a log with this genesis record, unless there is one.
@@ -65,7 +65,7 @@ impl Postgres {
         archive_up_to(&log, point.seq(), archive)?;
         checkpoint.write(log.log_id(), &mut bytes, &rows::snapshot_name(point.seq()))?;
         let mut session = self.pool.session()?;
-        session.allow(PRUNE_PATIENCE);
+        session.allow(PRUNE_TIMEOUT);
         session.transaction(|session| {
             let (seq, cycle, time, hash) = rows::columns(point);
             rows::write_snapshot(session, point.seq(), &bytes)?;

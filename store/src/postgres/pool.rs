@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// The connections that readers share. Commits and the lease each take one more.
 const READERS: usize = 8;
 /// A database that is cut off never answers, so waiting has to end.
-const PATIENCE: Duration = Duration::from_secs(10);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// It is never dropped, because that must not happen inside another runtime.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -34,8 +34,8 @@ pub(super) struct Session {
     /// `None` after an error.
     connection: Option<Connection>,
     in_transaction: bool,
-    patience: Duration,
-    _turn: Option<OwnedSemaphorePermit>,
+    time_limit: Duration,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Pool {
@@ -49,26 +49,33 @@ impl Pool {
 
     /// Waits its turn among the readers, so a thread holds one at a time.
     pub(super) fn session(self: &Arc<Pool>) -> Result<Session> {
-        let turn = RUNTIME.block_on(self.readers.clone().acquire_owned());
-        self.lend(Some(turn.expect("the semaphore is never closed")))
+        let permit = RUNTIME.block_on(self.readers.clone().acquire_owned());
+        self.check_out(Some(permit.expect("the semaphore is never closed")))
     }
 
     /// Waits for no reader.
     pub(super) fn urgent_session(self: &Arc<Pool>) -> Result<Session> {
-        self.lend(None)
+        self.check_out(None)
     }
 
-    fn lend(self: &Arc<Pool>, turn: Option<OwnedSemaphorePermit>) -> Result<Session> {
+    fn check_out(self: &Arc<Pool>, permit: Option<OwnedSemaphorePermit>) -> Result<Session> {
         let idle = std::iter::from_fn(|| self.idle().pop()).find(|idle| !idle.is_closed());
-        let connection = Some(idle.map_or_else(|| self.await_within(PATIENCE, Connection::open(&self.address)), Ok)?);
-        Ok(Session { pool: self.clone(), connection, in_transaction: false, patience: PATIENCE, _turn: turn })
+        let connection =
+            Some(idle.map_or_else(|| self.await_within(STATEMENT_TIMEOUT, Connection::open(&self.address)), Ok)?);
+        Ok(Session {
+            pool: self.clone(),
+            connection,
+            in_transaction: false,
+            time_limit: STATEMENT_TIMEOUT,
+            _permit: permit,
+        })
     }
 
-    fn await_within<T>(&self, patience: Duration, work: impl Future<Output = Result<T, String>>) -> Result<T> {
-        let cause = match RUNTIME.block_on(async { tokio::time::timeout(patience, work).await }) {
+    fn await_within<T>(&self, time_limit: Duration, work: impl Future<Output = Result<T, String>>) -> Result<T> {
+        let cause = match RUNTIME.block_on(async { tokio::time::timeout(time_limit, work).await }) {
             Ok(Ok(done)) => return Ok(done),
             Ok(Err(cause)) => cause,
-            Err(_) => format!("no answer within {} s", patience.as_secs()),
+            Err(_) => format!("no answer within {} s", time_limit.as_secs()),
         };
         // The others lead to the same host, which may be gone or no longer the primary.
         self.idle().clear();
@@ -83,7 +90,7 @@ impl Pool {
 impl Session {
     /// Gives each statement this much longer.
     pub(super) fn allow(&mut self, more: Duration) {
-        self.patience = PATIENCE + more;
+        self.time_limit = STATEMENT_TIMEOUT + more;
     }
 
     pub(super) fn query(&mut self, sql: &'static str, parameters: Parameters) -> Result<Vec<Row>> {
@@ -109,7 +116,7 @@ impl Session {
 
     fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> Result<T, String>) -> Result<T> {
         let mut connection = self.connection.take().ok_or(Error::Stopped)?;
-        let done = self.pool.await_within(self.patience, work(&mut connection))?;
+        let done = self.pool.await_within(self.time_limit, work(&mut connection))?;
         self.connection = Some(connection);
         Ok(done)
     }

@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 use usher_engine::model::{LogId, Position, Seq, Timestamp};
 
 use super::pool::Session;
-use crate::frame::{Frame, Place};
+use crate::frame::{Frame, FrameLocation};
 use crate::{Error, Point, Result, Snapshot};
 
 const PART_BYTES: usize = 1 << 20;
@@ -33,8 +33,8 @@ pub(super) fn log_id(row: &Row, at: usize, table: &Path) -> Result<LogId> {
 }
 
 /// Where the frame that follows `before` starts.
-pub(super) fn place(before: Point) -> Place {
-    Place { path: PathBuf::from(format!("row {} of usher_frames", before.seq())).into(), offset: 0, before }
+pub(super) fn place(before: Point) -> FrameLocation {
+    FrameLocation { path: PathBuf::from(format!("row {} of usher_frames", before.seq())).into(), offset: 0, before }
 }
 
 /// Reads `seq, cycle, time, hash, frame`.

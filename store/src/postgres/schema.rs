@@ -9,8 +9,8 @@ use super::pool::{Pool, Session};
 use crate::{Error, Result};
 
 /// Servers that start together take turns under this advisory lock, whose key spells "usher".
-const TAKE_TURN: &str = "SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(504447395186)";
-const TURN_PATIENCE: Duration = Duration::from_secs(600);
+const MIGRATION_LOCK: &str = "SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(504447395186)";
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(super) fn migrate(pool: &Arc<Pool>) -> Result<()> {
     let mut session = pool.session()?;
@@ -20,9 +20,9 @@ pub(super) fn migrate(pool: &Arc<Pool>) -> Result<()> {
     if version(pool, &mut session)? == POSTGRES_SCHEMA.len() {
         return Ok(());
     }
-    session.allow(TURN_PATIENCE);
+    session.allow(MIGRATION_TIMEOUT);
     session.transaction(|session| {
-        session.script(TAKE_TURN)?;
+        session.script(MIGRATION_LOCK)?;
         let done = version(pool, session)?;
         POSTGRES_SCHEMA[done..].iter().try_for_each(|step| session.script(step))?;
         session.query("UPDATE usher_schema SET version = $1", &[&(POSTGRES_SCHEMA.len() as i32)]).map(drop)

@@ -7,7 +7,7 @@ use hex::FromHex;
 use usher_engine::model::LogId;
 
 use crate::disk::publish;
-use crate::error::Doing;
+use crate::error::IoContext;
 use crate::{DataDir, Error, Head, Point, Result};
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Seen {
         let furthest = match dir.disk.open(&path).and_then(|mut file| file.read_to_string(&mut text)) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             read => {
-                read.doing("read", &path)?;
+                read.context("read", &path)?;
                 Some(parse(&text).ok_or_else(|| Error::damaged(&path, 0, "it does not hold a log's id and head"))?)
             }
         };
@@ -52,7 +52,7 @@ impl Seen {
             _ => return Ok(()),
         };
         let path = dir.seen_path();
-        publish(&*dir.disk, &path, |out| writeln!(out, "{} {head}", hex::encode(log)).doing("write", &path))?;
+        publish(&*dir.disk, &path, |out| writeln!(out, "{} {head}", hex::encode(log)).context("write", &path))?;
         self.notes().kept = Some((dir, Some((log, head))));
         Ok(())
     }

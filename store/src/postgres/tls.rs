@@ -80,7 +80,7 @@ impl Tls {
         self.mode.unwrap_or(if self.roots.as_deref() == Some("system") { Mode::VerifyFull } else { Mode::Prefer })
     }
 
-    fn checks(&self) -> Result<Checks> {
+    fn checks(&self) -> Result<Verifier> {
         let (mut roots, mut listed) = (RootCertStore::empty(), Vec::new());
         match (self.roots.as_deref(), self.chosen()) {
             (None | Some("system"), Mode::VerifyFull) => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
@@ -97,7 +97,7 @@ impl Tls {
             }
         }
         let algorithms = cryptography().signature_verification_algorithms;
-        Ok(Checks { roots, listed, checks_name: self.chosen() == Mode::VerifyFull, algorithms })
+        Ok(Verifier { roots, listed, checks_name: self.chosen() == Mode::VerifyFull, algorithms })
     }
 }
 
@@ -115,7 +115,7 @@ fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 #[derive(Debug)]
-struct Checks {
+struct Verifier {
     /// With none, the connection is encrypted but anyone may be at its other end, as with libpq.
     roots: RootCertStore,
     /// A self-signed certificate is its own root, which rustls would refuse.
@@ -124,7 +124,7 @@ struct Checks {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Checks {
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         own: &CertificateDer<'_>,

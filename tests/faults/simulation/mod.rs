@@ -129,7 +129,7 @@ impl World {
             Ok(done) => done,
             Err(error) => return self.fail(Event::FailedCommit, &error),
         };
-        self.events.extend((commit.tally.evictions > 0).then_some(Event::Eviction));
+        self.events.extend((commit.counts.evictions > 0).then_some(Event::Eviction));
         for (client, outcome) in senders.into_iter().zip(commit.outcomes) {
             self.events.extend(self.clients.answer(client, outcome));
         }

@@ -10,17 +10,17 @@ use super::{Catalogue, Core, spawn};
 use crate::Error;
 
 /// Dropping them waits for the work in hand, so that none overlaps a recovery.
-pub(super) struct Helpers {
+pub(super) struct Workers {
     indexer: Option<(SyncSender<Batch>, JoinHandle<usher_store::Result<()>>)>,
     saver: Option<JoinHandle<usher_store::Result<u64>>>,
     snapshot_size: u64,
 }
 
-impl Helpers {
-    pub(super) fn start(catalogue: Arc<Catalogue>) -> Helpers {
+impl Workers {
+    pub(super) fn start(catalogue: Arc<Catalogue>) -> Workers {
         let (batches, inbox) = mpsc::sync_channel(4);
         let indexer = spawn("indexer", move || inbox.iter().try_for_each(|batch| catalogue.index(batch)));
-        Helpers { indexer: Some((batches, indexer)), saver: None, snapshot_size: 0 }
+        Workers { indexer: Some((batches, indexer)), saver: None, snapshot_size: 0 }
     }
 
     /// Waits if the index is far behind, which bounds the memory that unindexed records take.
@@ -54,7 +54,7 @@ impl Helpers {
     }
 }
 
-impl Drop for Helpers {
+impl Drop for Workers {
     fn drop(&mut self) {
         self.await_snapshot();
         drop(self.await_index());
