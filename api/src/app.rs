@@ -1,5 +1,6 @@
 //! What the handlers share, and where each kind of work runs.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,11 @@ use crate::{Limits, Problem, now};
 const PARSERS: usize = 4;
 /// How often a watcher looks at a log that another process writes.
 const POLL: Duration = Duration::from_millis(100);
+
+/// Answers cross threads boxed, so that tokio's tasks and channels are compiled once and not for every route.
+type Erased = Box<dyn Any + Send>;
+type Question = Box<dyn FnOnce(&State, &dyn Lookup) -> usher_replay::Result<Erased> + Send>;
+type Replay = Box<dyn FnOnce(&Past) -> usher_replay::Result<Erased> + Send>;
 
 pub(crate) struct App {
     source: Source,
@@ -111,10 +117,7 @@ impl App {
         at: Option<At>,
         ask: impl FnOnce(&State, &dyn Lookup) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        match (self.live_writer(), at) {
-            (Some(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
-            _ => self.replay(move |past| ask(&*past.state_at(past.resolve(at, now())?.seq())?, past.lookup())).await,
-        }
+        self.read_any(at, Box::new(|state, lookup| ask(state, lookup).map(erase))).await.map(downcast)
     }
 
     /// Works on the log in the bounded pool, where admission does not feel it.
@@ -122,11 +125,7 @@ impl App {
         &self,
         work: impl FnOnce(&Past) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        let busy = |_| Problem::busy("replays", self.limits.replays, "reads of the past are running, and more wait");
-        let slot = self.replay_slots.clone().try_acquire_owned().map_err(busy)?;
-        let permit = acquire(&self.replays).await;
-        let past = self.past()?;
-        Ok(blocking((slot, permit), move || work(&past)).await??)
+        self.replay_any(Box::new(|past| work(past).map(erase))).await.map(downcast)
     }
 
     pub(crate) async fn parse<T: Send + 'static>(
@@ -134,6 +133,24 @@ impl App {
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         blocking(acquire(&self.parsers).await, work).await?
+    }
+
+    async fn read_any(&self, at: Option<At>, ask: Question) -> Result<Erased, Problem> {
+        match (self.live_writer(), at) {
+            (Some(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
+            _ => {
+                let work = move |past: &Past| ask(&*past.state_at(past.resolve(at, now())?.seq())?, past.lookup());
+                self.replay_any(Box::new(work)).await
+            }
+        }
+    }
+
+    async fn replay_any(&self, work: Replay) -> Result<Erased, Problem> {
+        let busy = |_| Problem::busy("replays", self.limits.replays, "reads of the past are running, and more wait");
+        let slot = self.replay_slots.clone().try_acquire_owned().map_err(busy)?;
+        let permit = acquire(&self.replays).await;
+        let past = self.past()?;
+        Ok(blocking((slot, permit), move || work(&past)).await??)
     }
 }
 
@@ -151,4 +168,12 @@ pub(crate) async fn blocking<T: Send + 'static>(
 
 async fn acquire(pool: &Arc<Semaphore>) -> OwnedSemaphorePermit {
     pool.clone().acquire_owned().await.expect("the semaphore is never closed")
+}
+
+fn erase(answer: impl Any + Send) -> Erased {
+    Box::new(answer)
+}
+
+fn downcast<T: Any>(answer: Erased) -> T {
+    *answer.downcast().expect("an answer keeps its type")
 }
