@@ -110,7 +110,7 @@ fn sentence(event: &Event, subject: Option<&str>) -> String {
 
 fn wrapped<const N: usize>(screen: &mut Screen, indent: &str, rows: impl IntoIterator<Item = [String; N]>) -> Result {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).force_no_tty().set_content_arrangement(ContentArrangement::Dynamic);
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
     let widths = table.column_max_content_widths();
     let fixed = widths.iter().take(N - 1).fold(0, |sum: u16, width| sum.saturating_add(width.saturating_add(GAP)));

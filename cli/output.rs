@@ -82,7 +82,7 @@ impl Screen {
         rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
     ) -> Result {
         let mut table = Table::new();
-        table.load_style(presets::NOTHING).force_no_tty().set_header(header);
+        table.load_style(presets::NOTHING).set_header(header);
         for row in rows {
             table.add_row(
                 row.into_iter()
