@@ -5,12 +5,12 @@
 mod cluster {
     mod api;
     mod control;
+    mod control_plane;
     mod kubelet;
+    mod namespaces;
     mod objects;
-    mod plane;
     mod process;
     mod record;
     mod recovery;
-    mod site;
-    mod territory;
+    mod testbed;
 }

@@ -1,5 +1,7 @@
 use usher_api::ClientError;
 
+pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot find a cluster: {0}")]

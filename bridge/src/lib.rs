@@ -10,40 +10,19 @@ mod error;
 mod link;
 mod manifest;
 mod mirror;
+mod options;
 mod record;
 mod session;
 mod usage;
 mod vocabulary;
 mod webhook;
 
-use std::path::PathBuf;
-
 use usher_api::Client;
-use usher_engine::model::Key;
 
 pub use error::Error;
+use error::Result;
+pub use options::{ControlOptions, Options};
 pub use webhook::webhook;
-
-type Result<T = (), E = Error> = std::result::Result<T, E>;
-
-/// Which cluster to follow.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// Otherwise `KUBECONFIG`, `~/.kube/config` or the pod's service account.
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-    /// The ConfigMap with Kueue's Configuration.
-    pub kueue_config: Key,
-}
-
-/// What the bridge controls.
-#[derive(Clone, Debug)]
-pub struct ControlOptions {
-    /// If empty, the namespaces that are labelled for it.
-    pub namespaces: Vec<String>,
-    /// The ConfigMap with the actions of Volcano's scheduler.
-    pub volcano_config: Key,
-}
 
 /// Copies a cluster that Kueue runs into usher's log, until a signal comes. It only reads the cluster.
 pub fn record(usher: Client, options: &Options) -> Result {

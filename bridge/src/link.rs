@@ -10,19 +10,19 @@ use usher_engine::model::{Key, Kind};
 use usher_replay::query::WorkloadQuery;
 use usher_replay::view::WorkloadView;
 
-use crate::cluster::{ApiServer, Cluster, Mode, News, Object, Resource, Sources, Update};
+use crate::cluster::{ApiServer, Cluster, Mode, Object, Resource, Sources, Update, WatchEvent};
+use crate::error::{Error, Result};
 use crate::mirror::Mirror;
 use crate::usage::Usage;
-use crate::{Error, Result};
 
 pub(crate) const UNFINISHED: &str = "Pending,QuotaReserved,Admitted,Evicting,Inactive";
 
 /// What one mode does with pods and workloads.
-pub(crate) trait Follower {
+pub(crate) trait Handler {
     fn cluster_changed(&mut self, link: &mut Link, update: &Update);
     fn decided(&mut self, _link: &Link, _workloads: Vec<Key>) {}
     /// Whether a step must come first, so that this does not hide what came before.
-    fn would_overwrite(&self, _news: &News) -> bool {
+    fn would_overwrite(&self, _news: &WatchEvent) -> bool {
         false
     }
     /// Fails if the bridge should not start on this cluster. Nothing has been written to usher yet.
@@ -54,19 +54,19 @@ impl Link {
         Link { usher, api_server, cluster: Cluster::default(), mirror, usage: Usage::default(), settings }
     }
 
-    pub(crate) fn take(&mut self, news: News, follower: &mut impl Follower) {
-        for update in self.cluster.take(news) {
+    pub(crate) fn take(&mut self, watched: WatchEvent, handler: &mut impl Handler) {
+        for update in self.cluster.take(watched) {
             self.copy(&update);
-            follower.cluster_changed(self, &update);
+            handler.cluster_changed(self, &update);
         }
     }
 
     /// Reads afresh what usher holds, and stages all that differs from the cluster.
-    pub(crate) fn compare_all(&mut self, sources: &Sources, follower: &mut impl Follower) -> Result {
-        follower.check_cluster(self)?;
-        self.claim_server()?;
+    pub(crate) fn compare_all(&mut self, sources: &Sources, handler: &mut impl Handler) -> Result {
+        handler.check_cluster(self)?;
+        self.configure_server()?;
         self.copy_all(sources)?;
-        follower.compare_all(self)
+        handler.compare_all(self)
     }
 
     /// Sends what has been staged, unless the server is no longer set as it was, as when its log was replaced.
@@ -94,7 +94,7 @@ impl Link {
     }
 
     /// Changing the mode under another's workloads would start or strand them.
-    fn claim_server(&mut self) -> Result {
+    fn configure_server(&mut self) -> Result {
         if self.usher.settings(None)?.observe != self.settings.observe {
             let mut is_in_use = false;
             self.each_workload(Some(UNFINISHED), |_, _, _| is_in_use = true)?;

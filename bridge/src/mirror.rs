@@ -9,7 +9,7 @@ use usher_api::{Client, ClientError, ManifestFile, Problem};
 use usher_engine::model::{Key, Kind, Name};
 use usher_replay::query::{ListQuery, PAGE_LIMIT};
 
-use crate::Result;
+use crate::error::Result;
 use crate::manifest::{Id, Manifest};
 
 pub(crate) struct Mirror {

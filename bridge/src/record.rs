@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use usher_engine::model::{Key, Kind, Name};
 use usher_manifests::format_time;
 
-use crate::Result;
-use crate::cluster::{News, Resource, Update};
-use crate::link::{Follower, Link};
+use crate::cluster::{Resource, Update, WatchEvent};
+use crate::error::Result;
+use crate::link::{Handler, Link};
 use crate::manifest::Manifest;
 use crate::vocabulary::SOURCE_UID;
 
@@ -26,7 +26,7 @@ struct Recorded {
     holds_quota: bool,
 }
 
-impl Follower for Recorder {
+impl Handler for Recorder {
     fn cluster_changed(&mut self, link: &mut Link, Update { resource, key, new, .. }: &Update) {
         match resource {
             Resource::Pod => link.usage.set(key, new.as_ref().and_then(|pod| pod.footprint.as_ref())),
@@ -36,11 +36,11 @@ impl Follower for Recorder {
     }
 
     /// History should show each state that a Workload went through, however briefly.
-    fn would_overwrite(&self, news: &News) -> bool {
-        match news {
-            News::Put(object) => object.resource() == Resource::Workload && self.changed.contains(&object.key),
-            News::Gone(resource, key) => *resource == Resource::Workload && self.changed.contains(key),
-            News::Listed(..) => false,
+    fn would_overwrite(&self, watched: &WatchEvent) -> bool {
+        match watched {
+            WatchEvent::Put(object) => object.resource() == Resource::Workload && self.changed.contains(&object.key),
+            WatchEvent::Gone(resource, key) => *resource == Resource::Workload && self.changed.contains(key),
+            WatchEvent::Listed(..) => false,
         }
     }
 

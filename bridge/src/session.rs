@@ -10,23 +10,30 @@ use usher_manifests::parse_key;
 use usher_replay::view::RecordView;
 
 use crate::backoff::Backoff;
-use crate::cluster::{Kubernetes, News, Sources};
-use crate::link::{Follower, Link};
-use crate::{Error, Options, Result};
+use crate::cluster::{Kubernetes, Sources, WatchEvent};
+use crate::error::{Error, Result};
+use crate::link::{Handler, Link};
+use crate::options::Options;
 
 /// Past this many events the watches wait, and one that falls too far behind lists again.
 const BACKLOG: usize = 4096;
 const SWEEP: Duration = Duration::from_secs(15);
 const FULL_COMPARISON: Duration = Duration::from_secs(600);
 
-pub(crate) enum Event {
-    Cluster(News),
+enum Event {
+    Cluster(WatchEvent),
     /// A record of usher's concerns these workloads.
     Decided(Vec<Key>),
     /// The stream of usher's records has begun afresh, so some may have been missed.
     Reconnected,
     Failed(Error),
     Stop,
+}
+
+impl From<Result<WatchEvent>> for Event {
+    fn from(watched: Result<WatchEvent>) -> Event {
+        watched.map_or_else(Event::Failed, Event::Cluster)
+    }
 }
 
 pub(crate) struct Session {
@@ -37,7 +44,7 @@ pub(crate) struct Session {
     /// Left over for after the next step.
     deferred: Option<Event>,
     /// Unless it is in step, the mirror cannot be trusted.
-    is_in_step: bool,
+    is_synced: bool,
     next_comparison: Instant,
     next_sweep: Instant,
 }
@@ -59,7 +66,7 @@ impl Session {
             sources,
             events,
             deferred: None,
-            is_in_step: false,
+            is_synced: false,
             next_comparison: now,
             next_sweep: now,
         })
@@ -79,22 +86,22 @@ impl Session {
         });
     }
 
-    pub(crate) fn run(mut self, mut follower: impl Follower) -> Result {
+    pub(crate) fn run(mut self, mut handler: impl Handler) -> Result {
         let (mut backoff, mut has_started) = (Backoff::default(), false);
-        while self.take_events(&mut follower)? {
-            if !self.has_listed_all() || (!self.is_in_step && Instant::now() < self.next_comparison) {
+        while self.take_events(&mut handler)? {
+            if !self.has_listed_all() || (!self.is_synced && Instant::now() < self.next_comparison) {
                 continue;
             }
-            let was_in_step = self.is_in_step;
-            match self.step(&mut follower) {
-                Ok(()) if was_in_step => backoff = Backoff::default(),
+            let was_synced = self.is_synced;
+            match self.step(&mut handler) {
+                Ok(()) if was_synced => backoff = Backoff::default(),
                 Ok(()) => {
                     has_started = true;
                     tracing::info!("in step with the cluster");
                 }
                 Err(Error::Usher(error)) if has_started || may_pass(&error) => {
                     tracing::warn!(cause = error.to_string(), "waiting for usher");
-                    (self.is_in_step, self.next_comparison) = (false, Instant::now() + backoff.next());
+                    (self.is_synced, self.next_comparison) = (false, Instant::now() + backoff.next());
                 }
                 Err(error) => return Err(error),
             }
@@ -107,9 +114,9 @@ impl Session {
     }
 
     /// Waits until there is something to do. Returns `false` to stop.
-    fn take_events(&mut self, follower: &mut impl Follower) -> Result<bool> {
-        let until = match self.is_in_step {
-            true => follower.next_step().map_or(self.next_sweep, |next| next.min(self.next_sweep)),
+    fn take_events(&mut self, handler: &mut impl Handler) -> Result<bool> {
+        let until = match self.is_synced {
+            true => handler.next_step().map_or(self.next_sweep, |next| next.min(self.next_sweep)),
             false if self.has_listed_all() => self.next_comparison,
             false => Instant::now() + SWEEP,
         };
@@ -120,33 +127,33 @@ impl Session {
                 None => break,
                 Some(Event::Stop) => return Ok(false),
                 Some(Event::Failed(error)) => return Err(error),
-                Some(Event::Reconnected) => (self.is_in_step, self.next_comparison) = (false, Instant::now()),
-                Some(Event::Decided(workloads)) => follower.decided(&self.link, workloads),
-                Some(Event::Cluster(news)) if self.is_in_step && follower.would_overwrite(&news) => {
-                    self.deferred = Some(Event::Cluster(news));
+                Some(Event::Reconnected) => (self.is_synced, self.next_comparison) = (false, Instant::now()),
+                Some(Event::Decided(workloads)) => handler.decided(&self.link, workloads),
+                Some(Event::Cluster(watched)) if self.is_synced && handler.would_overwrite(&watched) => {
+                    self.deferred = Some(Event::Cluster(watched));
                     break;
                 }
-                Some(Event::Cluster(news)) => self.link.take(news, follower),
+                Some(Event::Cluster(watched)) => self.link.take(watched, handler),
             }
         }
         Ok(true)
     }
 
-    fn step(&mut self, follower: &mut impl Follower) -> Result {
+    fn step(&mut self, handler: &mut impl Handler) -> Result {
         let (now, link) = (Instant::now(), &mut self.link);
-        if self.is_in_step && now >= self.next_sweep {
+        if self.is_synced && now >= self.next_sweep {
             self.next_sweep = now + SWEEP;
             link.mirror.retry_refused();
-            self.is_in_step = link.has_its_settings()?;
-            follower.sweep(link)?;
+            self.is_synced = link.has_its_settings()?;
+            handler.sweep(link)?;
         }
-        if !self.is_in_step || now >= self.next_comparison {
-            link.compare_all(&self.sources, follower)?;
-            (self.is_in_step, self.next_comparison, self.next_sweep) = (true, now + FULL_COMPARISON, now + SWEEP);
+        if !self.is_synced || now >= self.next_comparison {
+            link.compare_all(&self.sources, handler)?;
+            (self.is_synced, self.next_comparison, self.next_sweep) = (true, now + FULL_COMPARISON, now + SWEEP);
         }
-        follower.step(link)?;
+        handler.step(link)?;
         if link.mirror.has_unsent() {
-            self.is_in_step = false;
+            self.is_synced = false;
             self.next_comparison = now;
         }
         Ok(())

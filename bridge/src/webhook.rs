@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use usher_api::Tls;
 
 use crate::cluster::{has_gate, items};
+use crate::error::{Error, Result};
 use crate::vocabulary::*;
-use crate::{Error, Result};
 
 /// Above what an API server stores.
 const BODY_BYTES: usize = 8 << 20;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, TlsConfig};
 
-use super::process::PATIENCE;
+use super::process::TIMEOUT;
 
 #[derive(Clone)]
 pub(super) struct Api {
@@ -17,7 +17,7 @@ impl Api {
         let tls = TlsConfig::builder().root_certs([Certificate::from_der(authority).to_owned()].into());
         let tls = tls.unversioned_rustls_crypto_provider(usher_store::cryptography()).build();
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).tls_config(tls);
-        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
+        let agent = config.timeout_global(Some(TIMEOUT)).build().new_agent();
         Api { agent, url: format!("https://127.0.0.1:{port}"), token: token.to_owned() }
     }
 

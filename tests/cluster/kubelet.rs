@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::api::{Api, path, text};
 use super::process::POLL;
 
-pub(super) struct Kubelet(Arc<Mutex<Knowledge>>);
+pub(super) struct Kubelet(Arc<Mutex<Observed>>);
 
 #[derive(Default)]
-struct Knowledge {
+struct Observed {
     is_slow_to_stop: bool,
     dead_nodes: BTreeSet<String>,
     /// The namespace and UID of each pod that was ever started.
@@ -20,18 +20,18 @@ struct Knowledge {
 
 impl Kubelet {
     pub(super) fn start(api: Api) -> Kubelet {
-        let knowledge = Arc::<Mutex<Knowledge>>::default();
-        let shared: Weak<_> = Arc::downgrade(&knowledge);
+        let observed = Arc::<Mutex<Observed>>::default();
+        let shared: Weak<_> = Arc::downgrade(&observed);
         std::thread::spawn(move || {
-            while let Some(knowledge) = shared.upgrade() {
+            while let Some(observed) = shared.upgrade() {
                 // Whatever fails is tried again in the next round.
                 for pod in api.list("Pod", "").unwrap_or_default() {
-                    drop(knowledge.lock().unwrap().tend(&api, &pod));
+                    drop(observed.lock().unwrap().tend(&api, &pod));
                 }
                 std::thread::sleep(2 * POLL);
             }
         });
-        Kubelet(knowledge)
+        Kubelet(observed)
     }
 
     /// While it is set, deleted pods stay Terminating.
@@ -48,7 +48,7 @@ impl Kubelet {
     }
 }
 
-impl Knowledge {
+impl Observed {
     fn tend(&mut self, api: &Api, pod: &Value) -> Result<(), String> {
         let (metadata, node, phase) = (&pod["metadata"], text(&pod["spec"]["nodeName"]), text(&pod["status"]["phase"]));
         let (namespace, uid) = (text(&metadata["namespace"]), text(&metadata["uid"]));

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 /// Only a hang takes this long.
-pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) const POLL: Duration = Duration::from_millis(100);
 
 /// Dropping it sends SIGKILL. If a test has failed, it then shows its last lines.
@@ -68,7 +68,7 @@ impl Drop for Process {
         if std::thread::panicking() {
             let output = self.output();
             let lines: Vec<_> = output.lines().collect();
-            let shown = if self.command.get_program() == super::site::USHER { 40 } else { 3 };
+            let shown = if self.command.get_program() == super::testbed::USHER { 40 } else { 3 };
             eprintln!("== {}\n{}", self.log.display(), lines[lines.len().saturating_sub(shown)..].join("\n"));
         }
     }
@@ -96,7 +96,7 @@ pub(super) fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = look() {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for: {what}");
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting for: {what}");
         std::thread::sleep(POLL);
     }
 }
@@ -104,7 +104,7 @@ pub(super) fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub(super) fn until_equal<T: PartialEq<U> + Debug, U: Debug>(mut look: impl FnMut() -> T, wanted: U) {
     let (started, mut seen) = (Instant::now(), look());
-    while seen != wanted && started.elapsed() < PATIENCE {
+    while seen != wanted && started.elapsed() < TIMEOUT {
         std::thread::sleep(POLL);
         seen = look();
     }

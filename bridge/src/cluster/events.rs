@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{Sender, channel};
 use tokio::time::timeout;
 use usher_manifests::format_time;
 
-use super::kubernetes::{PATIENCE, describe};
+use super::request::{TIMEOUT, describe};
 use super::{Note, Object};
 
 const BACKLOG: usize = 10_000;
@@ -47,7 +47,7 @@ impl Events {
 
 async fn post(client: Client, event: Event) {
     let events = Api::namespaced(client, &event.namespace().unwrap_or_default());
-    if let Ok(Err(error)) = timeout(PATIENCE, events.create(&PostParams::default(), &event)).await {
+    if let Ok(Err(error)) = timeout(TIMEOUT, events.create(&PostParams::default(), &event)).await {
         tracing::warn!(object = event.involved_object.name, cause = describe(&error), "cannot leave an Event");
     }
 }

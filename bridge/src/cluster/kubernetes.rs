@@ -13,15 +13,15 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::timeout;
 
 use super::events::Events;
+use super::request::{TIMEOUT, describe, status_of};
 use super::watch::Watch;
-use super::{ApiServer, Edit, Failure, Note, Object, Sources, Write};
-use crate::session::Event;
-use crate::{Error, Options, Result};
+use super::{ApiServer, Edit, Failure, Note, Object, Sources, WatchEvent, Write};
+use crate::error::{Error, Result};
+use crate::options::Options;
 
 const WRITES_AT_ONCE: usize = 16;
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 /// Longer than a watch lasts.
-const SILENCE: Duration = Duration::from_secs(320);
+const READ_TIMEOUT: Duration = Duration::from_secs(320);
 
 pub(crate) struct Kubernetes {
     pub(crate) runtime: Runtime,
@@ -34,7 +34,7 @@ impl Kubernetes {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let client = runtime.block_on(async {
             let mut config = config(options).await?;
-            config.read_timeout = Some(SILENCE);
+            config.read_timeout = Some(READ_TIMEOUT);
             tracing::info!(cluster = %config.cluster_url, "following");
             Client::try_from(config).map_err(|error| describe(&error))
         });
@@ -42,7 +42,7 @@ impl Kubernetes {
         Ok(Kubernetes { events: Events::start(&runtime, client.clone()), client, runtime })
     }
 
-    pub(crate) fn watch(&self, sources: &Sources, events: &Sender<Event>) {
+    pub(crate) fn watch<E: From<Result<WatchEvent>> + Send + 'static>(&self, sources: &Sources, events: &Sender<E>) {
         for (resource, only) in &sources.watched {
             self.runtime
                 .spawn(Watch::new(self.client.clone(), *resource, only.clone(), sources.mode, events.clone()).run());
@@ -82,7 +82,7 @@ impl ApiServer for Kubernetes {
     fn write(&self, writes: &[&Write]) -> Vec<Result<bool, Failure>> {
         let one = async |write: &&Write| {
             let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
-            timeout(PATIENCE, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)
+            timeout(TIMEOUT, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)
         };
         self.runtime.block_on(stream::iter(writes).map(one).buffered(WRITES_AT_ONCE).collect())
     }
@@ -93,7 +93,7 @@ impl ApiServer for Kubernetes {
 
     fn is_latest(&self, object: &Object) -> Option<bool> {
         let latest =
-            self.runtime.block_on(async { timeout(PATIENCE, self.api(object).get_opt(&object.key.name)).await });
+            self.runtime.block_on(async { timeout(TIMEOUT, self.api(object).get_opt(&object.key.name)).await });
         Some(latest.ok()?.ok()?.is_some_and(|latest| is_version(&latest, object)))
     }
 }
@@ -125,30 +125,5 @@ async fn config(Options { kubeconfig, context, .. }: &Options) -> Result<Config,
         Ok(file) => Config::from_custom_kubeconfig(file, &chosen).await.map_err(told),
         Err(error) if kubeconfig.is_some() || context.is_some() => Err(told(error)),
         Err(error) => Config::incluster().map_err(|_| format!("{}, and this is not a pod", told(error))),
-    }
-}
-
-pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
-}
-
-/// Safe to log. A message about an invalid object may quote all of it, environment included, so only fields are named.
-pub(super) fn describe(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404 | 410 | 429 | 503) => status.message.clone(),
-        kube::Error::Api(status) => {
-            let causes = status.details.iter().flat_map(|details| &details.causes);
-            causes.fold(format!("{} {}", status.code, status.reason), |told, cause| format!("{told}, {}", cause.field))
-        }
-        kube::Error::SerdeError(_) => "the answer is not what Kubernetes would give".to_owned(),
-        // It may quote what a credential plugin printed.
-        kube::Error::Auth(_) => "cannot get credentials as the kubeconfig says; try it with kubectl".to_owned(),
-        other => {
-            let chain = std::iter::successors(Some(other as &dyn std::error::Error), |error| error.source());
-            match chain.clone().any(|error| error.is::<kube::client::AuthError>()) {
-                true => "cannot renew the credentials".to_owned(),
-                false => chain.last().map(ToString::to_string).unwrap_or_default(),
-            }
-        }
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use usher_api::wire::Outcome;
 use usher_engine::model::{Key, Name};
+use usher_manifests::parse_time;
 
-use super::pod::{Footprint, Pod};
+use super::pod::{Footprint, Pod, PodOwner, Release, footprint, is_placed_by_kueue, owning_job};
 use super::trim::{items, text, trimmed};
 use super::{Mode, Resource, Served};
 use crate::manifest::Manifest;
-use crate::vocabulary::{GATE, OF_JOB, QUEUE_NAME, SOURCE_UID};
+use crate::vocabulary::*;
 
 #[derive(Debug)]
 pub(crate) struct Object {
@@ -86,11 +87,79 @@ impl Object {
         text(&self.json["metadata"]["creationTimestamp"])
     }
 
-    pub(super) fn read(&self, mut json: Value) -> Result<Arc<Manifest>, String> {
+    fn read(&self, mut json: Value) -> Result<Arc<Manifest>, String> {
         json["apiVersion"] = json!(self.served.api.api_version);
         json["kind"] = json!(self.served.api.kind);
         json["metadata"]["labels"][SOURCE_UID] = json!(self.uid);
         Manifest::read(json).map(Arc::new)
+    }
+
+    fn read_pod(&mut self, raw: &Value, mode: Mode) {
+        let (metadata, spec) = (&raw["metadata"], &raw["spec"]);
+
+        let is_gated = has_gate(spec);
+        let release =
+            serde_json::from_str::<Release>(text(&metadata["annotations"][RELEASE])).ok().filter(|_| !is_gated);
+        let sent_to = release.as_ref().and_then(|release| release.node.clone());
+        let node = spec["nodeName"].as_str().map(Name::new).or(sent_to);
+        if self.outcome.is_none() && !(mode == Mode::Record && is_placed_by_kueue(metadata)) {
+            self.footprint = node.clone().and_then(|node| footprint(node, spec));
+        }
+        let job = owning_job(metadata);
+        if mode == Mode::Record || !(is_gated || release.is_some()) || job == Some(None) {
+            return;
+        }
+        self.json = trimmed(Resource::Pod, raw);
+        if job.is_none() {
+            self.reading = Some(self.read(self.as_asked(release.as_ref())));
+        }
+        let membership = self.manifest().and_then(|manifest| manifest.member()).map(|(_, membership)| membership);
+        // Its labels may be edited while it runs, but it stays with the workload that started it.
+        let gang =
+            release.as_ref().map_or(membership.map(|member| member.group.clone()), |release| release.gang.clone());
+        let index = match membership {
+            Some(member) => member.index.as_deref(),
+            None => {
+                metadata["labels"][COMPLETION_INDEX].as_str().or(metadata["annotations"][COMPLETION_INDEX].as_str())
+            }
+        };
+        let (index, has_moved) =
+            (index.and_then(|index| index.parse().ok()), membership.map(|member| &member.group) != gang.as_ref());
+        if has_moved && self.manifest().is_some() {
+            self.reading = Some(Err("its group cannot change once it has started".to_owned()));
+        }
+        let release = release.unwrap_or_default();
+        self.pod = Some(Pod {
+            owner: job.flatten().or(gang.map(PodOwner::Gang)).unwrap_or(PodOwner::Standalone),
+            is_gated,
+            is_ready: holds(&raw["status"], "Ready"),
+            node,
+            pod_set: release.pod_set,
+            rank: release.rank,
+            index,
+            deadline: parse_time(text(&metadata["deletionTimestamp"])).ok(),
+        });
+    }
+
+    /// The pod as it was before it was sent anywhere.
+    fn as_asked(&self, release: Option<&Release>) -> Value {
+        let mut pod = self.json.clone();
+        for (field, value) in release.into_iter().flat_map(|release| &release.asked) {
+            pod["spec"][field] = value.clone();
+        }
+        pod["spec"]["nodeName"] = Value::Null;
+        // Pods that differ only in the names of their containers are of one PodSet.
+        for list in ["containers", "initContainers"] {
+            let containers = pod["spec"][list].as_array_mut().into_iter().flatten();
+            containers.filter_map(Value::as_object_mut).for_each(|container| drop(container.shift_remove("name")));
+        }
+        if !self.annotation(VOLCANO_QUEUE_NAME).is_empty() {
+            pod["spec"]["schedulerName"] = VOLCANO_SCHEDULER.into();
+        }
+        if self.outcome == Some(Outcome::Succeeded) && !self.is_deleting {
+            pod["status"] = json!({"phase": "Succeeded"});
+        }
+        pod
     }
 }
 
@@ -110,7 +179,7 @@ pub(crate) fn gates_its_pods(job: &Value) -> bool {
     has_gate(&template["spec"]) && !template["metadata"]["annotations"][OF_JOB].is_null()
 }
 
-pub(super) fn holds(status: &Value, condition: &str) -> bool {
+fn holds(status: &Value, condition: &str) -> bool {
     items(&status["conditions"]).iter().any(|stated| stated["type"] == condition && stated["status"] == "True")
 }
 

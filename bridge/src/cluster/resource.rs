@@ -4,7 +4,7 @@ use kube::core::{ApiResource, GroupVersionKind};
 use usher_engine::model::{Configuration, Key, Kind};
 
 use crate::manifest::Id;
-use crate::{ControlOptions, Options};
+use crate::options::{ControlOptions, Options};
 
 const V1: &[&str] = &["v1"];
 const KUEUE: &[&str] = &["v1beta2", "v1beta1", "v1alpha1"];

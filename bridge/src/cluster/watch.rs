@@ -12,35 +12,28 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::sleep;
 use usher_engine::model::Key;
 
-use super::kubernetes::{describe, status_of};
-use super::{Mode, News, Object, Resource, Served};
-use crate::Error;
+use super::request::{describe, status_of};
+use super::{Mode, Object, Resource, Served, WatchEvent};
 use crate::backoff::Backoff;
-use crate::session::Event;
+use crate::error::Error;
 
 /// How often a kind that is absent or forbidden is looked for.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
 
-pub(super) struct Watch {
+pub(super) struct Watch<E> {
     client: Client,
     resource: Resource,
     only: Option<Key>,
     mode: Mode,
-    events: Sender<Event>,
+    events: Sender<E>,
     backoff: Backoff,
     has_listed: bool,
     /// How often in a row it has been absent or forbidden.
     misses: u32,
 }
 
-impl Watch {
-    pub(super) fn new(
-        client: Client,
-        resource: Resource,
-        only: Option<Key>,
-        mode: Mode,
-        events: Sender<Event>,
-    ) -> Watch {
+impl<E: From<Result<WatchEvent, Error>>> Watch<E> {
+    pub(super) fn new(client: Client, resource: Resource, only: Option<Key>, mode: Mode, events: Sender<E>) -> Self {
         Watch { client, resource, only, mode, events, backoff: Backoff::default(), has_listed: false, misses: 0 }
     }
 
@@ -67,7 +60,7 @@ impl Watch {
                     self.miss().await;
                 }
                 Some(401 | 403) if !self.has_listed => {
-                    return self.send(Event::Failed(Error::Forbidden { resource, cause })).await;
+                    return self.send(Err(Error::Forbidden { resource, cause })).await;
                 }
                 _ => {
                     tracing::warn!(resource, cause, "will list again");
@@ -82,7 +75,7 @@ impl Watch {
         self.misses += 1;
         if !self.has_listed || self.misses == 2 {
             self.has_listed = true;
-            self.send(Event::Cluster(News::Listed(self.resource, Vec::new()))).await;
+            self.send(Ok(WatchEvent::Listed(self.resource, Vec::new()))).await;
         }
         sleep(LOOK_AGAIN).await;
     }
@@ -122,16 +115,16 @@ impl Watch {
             |object| Object::new(&served, mode, &serde_json::to_value::<DynamicObject>(object).unwrap_or_default());
         let (mut stream, mut listed) = (pin!(watcher(api, config)), Vec::new());
         loop {
-            let news = match stream.next().await.expect("a watcher never ends") {
+            let watched = match stream.next().await.expect("a watcher never ends") {
                 Ok(Watched::Init) => continue,
                 Ok(Watched::InitApply(object)) => {
                     listed.push(read(object));
                     continue;
                 }
-                Ok(Watched::InitDone) => News::Listed(self.resource, std::mem::take(&mut listed)),
-                Ok(Watched::Apply(object)) => News::Put(Box::new(read(object))),
+                Ok(Watched::InitDone) => WatchEvent::Listed(self.resource, std::mem::take(&mut listed)),
+                Ok(Watched::Apply(object)) => WatchEvent::Put(Box::new(read(object))),
                 Ok(Watched::Delete(object)) => {
-                    News::Gone(self.resource, Key::new(object.namespace().unwrap_or_default(), object.name_any()))
+                    WatchEvent::Gone(self.resource, Key::new(object.namespace().unwrap_or_default(), object.name_any()))
                 }
                 Err(watcher::Error::InitialListFailed(error)) => return error,
                 Err(watcher::Error::WatchError(status)) => return kube::Error::Api(status),
@@ -155,12 +148,12 @@ impl Watch {
                 }
             };
             (self.has_listed, self.misses, self.backoff) = (true, 0, Backoff::default());
-            self.send(Event::Cluster(news)).await;
+            self.send(Ok(watched)).await;
         }
     }
 
-    async fn send(&self, event: Event) {
+    async fn send(&self, event: Result<WatchEvent, Error>) {
         // It fails only while the bridge is stopping.
-        drop(self.events.send(event).await);
+        drop(self.events.send(event.into()).await);
     }
 }

@@ -10,32 +10,32 @@ use usher_api::wire::Outcome;
 use usher_engine::model::{Change, Kind, Name, PodPhase, PodTemplate, Spec};
 use usher_replay::view::WorkloadState;
 
-use super::claim::{Claim, Member};
-use super::intake::Intake;
-use super::scene::Scene;
-use crate::manifest::Manifest;
+use super::owner::{Member, Owner};
+use super::snapshot::Snapshot;
+use crate::manifest::{Id, Manifest};
 
 /// The Pods of one role and template, which usher makes one PodSet.
 type Shape<'a> = (&'a Name, &'a PodTemplate);
 
-pub(super) fn describe(scene: &Scene, claim: &Claim) -> Intake {
+/// The objects to send to usher, and those to remove from it.
+pub(super) fn changes(snapshot: &Snapshot, owner: &Owner) -> (Vec<Arc<Manifest>>, Vec<Id>) {
     // A running pod that can no longer be read stays as usher has it.
-    let as_stored = |member: &Member| scene.stored.iter().find(|stored| stored.uid() == Some(&member.object.uid));
+    let as_stored = |member: &Member| snapshot.stored.iter().find(|stored| stored.uid() == Some(&member.object.uid));
     let present: Vec<&Arc<Manifest>> =
-        chosen(claim).iter().filter_map(|member| member.object.manifest().or_else(|| as_stored(member))).collect();
+        chosen(owner).iter().filter_map(|member| member.object.manifest().or_else(|| as_stored(member))).collect();
     let names = |manifests: &mut dyn Iterator<Item = &Arc<Manifest>>| {
         manifests.map(|manifest| manifest.id()).collect::<BTreeSet<_>>()
     };
-    let (present_names, stored_names) = (names(&mut present.iter().copied()), names(&mut scene.stored.iter()));
+    let (present_names, stored_names) = (names(&mut present.iter().copied()), names(&mut snapshot.stored.iter()));
     let mut lost: Vec<&Arc<Manifest>> =
-        scene.stored.iter().filter(|stored| !present_names.contains(&stored.id())).collect();
-    let is_admitted = scene.state() == Some(WorkloadState::Admitted);
+        snapshot.stored.iter().filter(|stored| !present_names.contains(&stored.id())).collect();
+    let is_admitted = snapshot.state() == Some(WorkloadState::Admitted);
     if is_admitted {
-        let kept = names(&mut vacancies(scene, claim, &present, &lost).into_iter());
+        let kept = names(&mut vacancies(snapshot, owner, &present, &lost).into_iter());
         lost.retain(|pod| !kept.contains(&pod.id()));
     }
-    let mut put: Vec<_> = claim.head.and_then(|group| group.manifest()).into_iter().chain(present).cloned().collect();
-    let mut remove = Vec::from_iter(claim.head.is_none().then(|| (Kind::PodGroup, scene.key.clone())));
+    let mut put: Vec<_> = owner.parent.and_then(|group| group.manifest()).into_iter().chain(present).cloned().collect();
+    let mut remove = Vec::from_iter(owner.parent.is_none().then(|| (Kind::PodGroup, snapshot.key.clone())));
     // Deleting is a request of its own. To make a swap in one, the old Pod is first sent as failed.
     let is_swap = is_admitted && !present_names.is_subset(&stored_names);
     for pod in lost {
@@ -44,16 +44,16 @@ pub(super) fn describe(scene: &Scene, claim: &Claim) -> Intake {
             None => remove.push(pod.id()),
         }
     }
-    Intake::Send { put, remove }
+    (put, remove)
 }
 
 /// The pods that count. A Kueue Pod group takes no more than its total, and prefers those that have started.
-pub(super) fn chosen<'a>(claim: &Claim<'a>) -> Vec<Member<'a>> {
+pub(super) fn chosen<'a>(owner: &Owner<'a>) -> Vec<Member<'a>> {
     let counts = |member: &&Member| {
         let is_readable = member.object.manifest().is_some() || !member.pod.is_gated;
         is_readable && !member.object.is_deleting && member.object.outcome != Some(Outcome::Failed)
     };
-    let mut chosen: Vec<Member> = claim.pods.iter().filter(counts).copied().collect();
+    let mut chosen: Vec<Member> = owner.pods.iter().filter(counts).copied().collect();
     chosen.sort_by_key(|member| (member.pod.is_gated, member.object.created()));
     let totals = chosen.iter().filter_map(|member| declared_total(member.object.manifest()?));
     chosen.truncate(totals.max().unwrap_or(usize::MAX));
@@ -63,24 +63,24 @@ pub(super) fn chosen<'a>(claim: &Claim<'a>) -> Vec<Member<'a>> {
 /// The lost Pods that keep their place: for a pod that is still stopping, for one that runs on a later rank, or for a
 /// minimum of the gang.
 fn vacancies<'m>(
-    scene: &Scene,
-    claim: &Claim,
+    snapshot: &Snapshot,
+    owner: &Owner,
     present: &[&'m Arc<Manifest>],
     lost: &[&'m Arc<Manifest>],
 ) -> Vec<&'m Arc<Manifest>> {
-    let group = claim.head.and_then(|group| match group.manifest()?.spec()? {
+    let group = owner.parent.and_then(|group| match group.manifest()?.spec()? {
         Spec::PodGroup(group) => Some(group),
         _ => None,
     });
-    let (mut has, had) = (tally(present.iter().copied()), tally(scene.stored.iter()));
-    let in_use = places_in_use(scene, claim);
+    let (mut has, had) = (tally(present.iter().copied()), tally(snapshot.stored.iter()));
+    let in_use = places_in_use(snapshot, owner);
     let total = present.iter().chain(lost).find_map(|pod| declared_total(pod));
     let least = total.or(group.map(|group| group.min_member as usize)).unwrap_or(usize::MAX);
-    let seat = |pod: &'m Arc<Manifest>| pod.member().map(|(_, member)| (&member.role, &member.index));
-    let taken: BTreeSet<_> = present.iter().map(|pod| seat(pod)).collect();
+    let position = |pod: &'m Arc<Manifest>| pod.member().map(|(_, member)| (&member.role, &member.index));
+    let taken: BTreeSet<_> = present.iter().map(|pod| position(pod)).collect();
     let mut left: Vec<_> = lost.iter().filter_map(|&pod| Some((pod, shape(pod)?))).collect();
     // One whose index has been taken over is the one that was replaced.
-    left.sort_by_key(|(pod, _)| taken.contains(&seat(pod)));
+    left.sort_by_key(|(pod, _)| taken.contains(&position(pod)));
     let mut kept = Vec::new();
     for makes_up_total in [false, true] {
         left.retain(|&(pod, shape)| {
@@ -103,9 +103,9 @@ fn vacancies<'m>(
 }
 
 /// For each shape, how many places it takes to cover every pod that runs.
-fn places_in_use<'a>(scene: &Scene, claim: &Claim<'a>) -> BTreeMap<Shape<'a>, usize> {
+fn places_in_use<'a>(snapshot: &Snapshot, owner: &Owner<'a>) -> BTreeMap<Shape<'a>, usize> {
     let mut pods_and_ranks: BTreeMap<Shape, (usize, usize)> = BTreeMap::new();
-    for member in claim.pods.iter().filter(|member| scene.runs(member)) {
+    for member in owner.pods.iter().filter(|member| snapshot.runs(member)) {
         let Some(shape) = member.object.manifest().and_then(|manifest| shape(manifest)) else { continue };
         let (pods, ranks) = pods_and_ranks.entry(shape).or_default();
         (*pods, *ranks) = (*pods + 1, member.pod.rank.map_or(0, |rank| rank as usize + 1).max(*ranks));

@@ -3,10 +3,10 @@
 use serde_json::{Map, Value, json};
 use usher_engine::model::HOSTNAME_LABEL;
 
-use super::claim::is_suspended;
-use super::scene::{Flavors, Scene};
-use super::seats::Entrant;
-use crate::cluster::{Object, Release, Tie, gates_its_pods, has_gate, items};
+use super::owner::is_suspended;
+use super::ranks::Startable;
+use super::snapshot::{Flavors, Snapshot};
+use crate::cluster::{Object, PodOwner, Release, gates_its_pods, has_gate, items};
 use crate::vocabulary::{GATE, OF_JOB, RELEASE};
 
 /// What usher charges a Volcano Queue's quota to. There is no such ResourceFlavor.
@@ -33,8 +33,8 @@ pub(super) fn hold_job(job: &Object, suspend: bool) -> Option<Value> {
 /// Lifts a pod's gate and ties it to its place. Kubernetes allows both only at once.
 /// `None` if a flavor or the node is missing.
 pub(super) fn release(
-    scene: &Scene,
-    Entrant { member, assignment, rank }: &Entrant,
+    snapshot: &Snapshot,
+    Startable { member, assignment, rank }: &Startable,
     flavors: &Flavors,
 ) -> Option<Value> {
     let asked = &member.object.json["spec"];
@@ -51,7 +51,7 @@ pub(super) fn release(
     let mut spec = Map::new();
     if let Some((rank, placed)) = rank.zip(assignment.topology_assignment.as_ref()) {
         // usher fits pods on nodes even where the topology ends above them, and kube-scheduler would pack otherwise.
-        let (_, labels) = scene.cluster.node(&rank.node)?;
+        let (_, labels) = snapshot.cluster.node(&rank.node)?;
         let levels = placed.levels.iter().map(String::as_str).chain([HOSTNAME_LABEL]);
         selector.extend(levels.filter_map(|level| Some((level.to_owned(), json!(labels.get(level)?)))));
         if !labels.contains(HOSTNAME_LABEL) {
@@ -64,9 +64,9 @@ pub(super) fn release(
     if tolerations.len() > items(&asked["tolerations"]).len() {
         spec.insert("tolerations".into(), tolerations.into());
     }
-    let is_sent_to_usher = !matches!(member.pod.tie, Tie::Job { .. });
+    let is_sent_to_usher = !matches!(member.pod.owner, PodOwner::Job { .. });
     let release = Release {
-        gang: if let Tie::Gang(name) = &member.pod.tie { Some(name.clone()) } else { None },
+        gang: if let PodOwner::Gang(name) = &member.pod.owner { Some(name.clone()) } else { None },
         pod_set: Some(assignment.name.as_str().into()),
         rank: rank.map(|rank| rank.rank),
         node: rank.map(|rank| rank.node.as_str().into()),

@@ -8,10 +8,10 @@ use usher_api::wire::Outcome;
 use usher_engine::model::Name;
 use usher_replay::view::{WorkloadState, WorkloadView};
 
-use super::claim::{Claim, Member, Sort, can_be_held};
-use super::scene::{Flavors, Scene};
-use super::seats::Seating;
-use super::standing::{REFUSED, Standing, UNMANAGED};
+use super::owner::{Member, Owner, OwnerKind, can_be_held};
+use super::ranks::RankMatching;
+use super::snapshot::{Flavors, Snapshot};
+use super::status::{REFUSED, Status, UNMANAGED};
 use super::{members, patch};
 use crate::cluster::{Edit, Object, Resource, Write, text};
 
@@ -23,7 +23,7 @@ pub(super) struct Plan {
     /// These start and stop things.
     pub(super) writes: Vec<Write>,
     /// These only inform people.
-    pub(super) remarks: Vec<Write>,
+    pub(super) status_writes: Vec<Write>,
     pub(super) report: Option<Report>,
     /// It waits for something that no event announces.
     pub(super) look_again: bool,
@@ -36,168 +36,191 @@ pub(super) enum Report {
     Finished(Outcome),
 }
 
-/// `seating` is the holder's.
-pub(super) fn plan(scene: &Scene, seating: &Seating, flavors: &Flavors) -> Plan {
+/// `matching` is the holder's.
+pub(super) fn plan(snapshot: &Snapshot, matching: &RankMatching, flavors: &Flavors) -> Plan {
     let mut plan = Plan::default();
-    let holder = scene.holder();
+    let holder = snapshot.holder();
     plan.look_again =
-        holder.is_some_and(|claim| claim.pods.iter().any(|pod| scene.is_stranded(pod) && scene.runs(pod)));
-    if !scene.is_controlled {
+        holder.is_some_and(|owner| owner.pods.iter().any(|pod| snapshot.is_stranded(pod) && snapshot.runs(pod)));
+    if !snapshot.is_controlled {
         return plan;
     }
-    for claim in &scene.claims {
-        match (&scene.view, holder.is_some_and(|holder| std::ptr::eq(holder, claim))) {
-            (Some(view), true) => plan.carry_out(scene, claim, view, seating, flavors),
-            (_, is_holder) => plan.do_without_workload(scene, claim, is_holder),
+    for owner in &snapshot.owners {
+        match (&snapshot.view, holder.is_some_and(|holder| std::ptr::eq(holder, owner))) {
+            (Some(view), true) => plan.carry_out(snapshot, owner, view, matching, flavors),
+            (_, is_holder) => plan.do_without_workload(snapshot, owner, is_holder),
         }
     }
-    let job = scene.cluster.get(Resource::Job, scene.key);
+    let job = snapshot.cluster.get(Resource::Job, snapshot.key);
     if let Some(job) = job.filter(|job| job.reading.is_some() && job.outcome.is_none() && !can_be_held(job)) {
         let why = "it had started before usher saw it, so its pods count only as outside usage of their nodes";
-        plan.edit(scene, job, None, &Standing::new(UNMANAGED, "NotCreatedSuspended", why));
+        plan.edit(snapshot, job, None, &Status::new(UNMANAGED, "NotCreatedSuspended", why));
     }
     plan
 }
 
 impl Plan {
-    fn carry_out(&mut self, scene: &Scene, claim: &Claim, view: &WorkloadView, seating: &Seating, flavors: &Flavors) {
-        let (is_admitted, is_running) = (view.state == WorkloadState::Admitted, scene.is_running(claim));
-        let standing = Standing::of(view);
+    fn carry_out(
+        &mut self,
+        snapshot: &Snapshot,
+        owner: &Owner,
+        view: &WorkloadView,
+        matching: &RankMatching,
+        flavors: &Flavors,
+    ) {
+        let (is_admitted, is_running) = (view.state == WorkloadState::Admitted, snapshot.is_running(owner));
+        let status = Status::of(view);
         let mut edits = BTreeMap::new();
-        if is_admitted && !claim.is_withdrawn() {
-            for entrant in &seating.entrants {
-                let release = patch::release(scene, entrant, flavors);
+        if is_admitted && !owner.is_withdrawn() {
+            for startable in &matching.startable {
+                let release = patch::release(snapshot, startable, flavors);
                 self.look_again |= release.is_none();
-                edits.extend(release.map(|release| (entrant.member.name().clone(), release)));
+                edits.extend(release.map(|release| (startable.member.name().clone(), release)));
             }
-            let why = Standing::new(WorkloadState::Evicting, "NodeReplaced", "its rank has moved to another node");
-            seating.displaced.iter().for_each(|member| self.delete(member, &why));
+            let why = Status::new(WorkloadState::Evicting, "NodeReplaced", "its rank has moved to another node");
+            matching.displaced.iter().for_each(|member| self.delete(member, &why));
         } else if !is_admitted {
-            self.stop_pods(scene, claim, &standing);
+            self.stop_pods(snapshot, owner, &status);
         }
-        self.edit_head(scene, claim, !is_admitted, &standing);
-        if claim.sort != Sort::Job {
-            self.edit_pods(scene, claim, view, &mut edits);
+        self.edit_parent(snapshot, owner, !is_admitted, &status);
+        if owner.kind != OwnerKind::Job {
+            self.edit_pods(snapshot, owner, view, &mut edits);
         }
-        for member in &claim.pods {
+        for member in &owner.pods {
             let release = edits.remove(member.name()).map(Edit::Merge);
             self.writes.extend(release.map(|edit| Write { target: member.object.clone(), edit, note: None }));
         }
         // A gang that lost its pods to an eviction has not ended.
-        let outcome = claim.outcome().filter(|_| claim.sort != Sort::Gang || is_admitted);
+        let outcome = owner.outcome().filter(|_| owner.kind != OwnerKind::Gang || is_admitted);
         self.report = match (view.state, outcome) {
             (WorkloadState::Finished, _) => None,
             (_, Some(outcome)) => (!is_running).then_some(Report::Finished(outcome)),
             (WorkloadState::Evicting, _) => (!is_running && self.writes.is_empty()).then_some(Report::Stopped),
             (WorkloadState::Admitted, _) => {
-                Some(seating.unready == 0).filter(|&is_ready| is_ready != view.pods_ready).map(Report::Ready)
+                Some(matching.unready == 0).filter(|&is_ready| is_ready != view.pods_ready).map(Report::Ready)
             }
             _ => None,
         };
     }
 
-    fn do_without_workload(&mut self, scene: &Scene, claim: &Claim, is_holder: bool) {
-        if scene.is_running(claim) && scene.was_deleted {
-            let standing = Standing::new(WorkloadState::Evicting, "Deleted", "its workload was deleted in usher");
-            self.stop_pods(scene, claim, &standing);
-            return self.edit_head(scene, claim, true, &standing);
+    fn do_without_workload(&mut self, snapshot: &Snapshot, owner: &Owner, is_holder: bool) {
+        if snapshot.is_running(owner) && snapshot.was_deleted {
+            let status = Status::new(WorkloadState::Evicting, "Deleted", "its workload was deleted in usher");
+            self.stop_pods(snapshot, owner, &status);
+            return self.edit_parent(snapshot, owner, true, &status);
         }
         // A log that was lost, or the wrong server, must not stop a cluster.
-        if scene.is_running(claim) {
-            let standing =
-                Standing::new(UNMANAGED, "UnknownToUsher", "usher has no record of starting it, and lets its pods run");
-            return shown(claim).for_each(|object| self.edit(scene, object, None, &standing));
+        if snapshot.is_running(owner) {
+            let status =
+                Status::new(UNMANAGED, "UnknownToUsher", "usher has no record of starting it, and lets its pods run");
+            return shown(owner).for_each(|object| self.edit(snapshot, object, None, &status));
         }
-        if !claim.wants_to_run() {
+        if !owner.wants_to_run() {
             return;
         }
         let otherwise = match is_holder {
-            true => Standing::new(WorkloadState::Pending, "Incomplete", "another object of its gang was refused"),
-            false => Standing::new(REFUSED, "NameTaken", "another object of this name has the workload"),
+            true => Status::new(WorkloadState::Pending, "Incomplete", "another object of its gang was refused"),
+            false => Status::new(REFUSED, "NameTaken", "another object of this name has the workload"),
         };
-        self.edit_head(scene, claim, true, &otherwise);
-        for member in claim.pods.iter().filter(|member| claim.sort != Sort::Job && member.is_waiting()) {
-            self.edit(scene, member.object, None, &refusal(scene, member.object).unwrap_or_else(|| otherwise.clone()));
+        self.edit_parent(snapshot, owner, true, &otherwise);
+        for member in owner.pods.iter().filter(|member| owner.kind != OwnerKind::Job && member.is_waiting()) {
+            self.edit(
+                snapshot,
+                member.object,
+                None,
+                &refusal(snapshot, member.object).unwrap_or_else(|| otherwise.clone()),
+            );
         }
     }
 
     /// The Job controller deletes the pods of a suspended Job.
-    fn stop_pods(&mut self, scene: &Scene, claim: &Claim, why: &Standing) {
-        let has_controller = claim.sort == Sort::Job && claim.head.is_some();
+    fn stop_pods(&mut self, snapshot: &Snapshot, owner: &Owner, why: &Status) {
+        let has_controller = owner.kind == OwnerKind::Job && owner.parent.is_some();
         let running =
-            claim.pods.iter().filter(|member| !has_controller && scene.runs(member) && !member.object.is_deleting);
+            owner.pods.iter().filter(|member| !has_controller && snapshot.runs(member) && !member.object.is_deleting);
         running.for_each(|member| self.delete(member, why));
     }
 
-    fn delete(&mut self, member: &Member, why: &Standing) {
+    fn delete(&mut self, member: &Member, why: &Status) {
         self.writes.push(Write { target: member.object.clone(), edit: Edit::Delete, note: why.note(member.object) });
     }
 
-    fn edit_head(&mut self, scene: &Scene, claim: &Claim, suspend: bool, standing: &Standing) {
-        let Some(head) = claim.head.filter(|_| claim.sort != Sort::Pod) else { return };
-        let refusal = refusal(scene, head).filter(|_| scene.view.is_none() && !scene.was_deleted);
-        let standing = refusal.as_ref().unwrap_or(standing);
-        if claim.sort == Sort::Job {
-            return self.edit(scene, head, patch::hold_job(head, suspend).filter(|_| head.outcome.is_none()), standing);
+    fn edit_parent(&mut self, snapshot: &Snapshot, owner: &Owner, suspend: bool, status: &Status) {
+        let Some(parent) = owner.parent.filter(|_| owner.kind != OwnerKind::Pod) else { return };
+        let refusal = refusal(snapshot, parent).filter(|_| snapshot.view.is_none() && !snapshot.was_deleted);
+        let status = refusal.as_ref().unwrap_or(status);
+        if owner.kind == OwnerKind::Job {
+            return self.edit(
+                snapshot,
+                parent,
+                patch::hold_job(parent, suspend).filter(|_| parent.outcome.is_none()),
+                status,
+            );
         }
         // Volcano's Job controller, and others, create no pods until the PodGroup has been enqueued.
-        if scene.view.is_some() && matches!(text(&head.json["status"]["phase"]), "" | "Pending") {
+        if snapshot.view.is_some() && matches!(text(&parent.json["status"]["phase"]), "" | "Pending") {
             let edit = Edit::MergeStatus(json!({"status": {"phase": "Inqueue"}}));
-            return self.writes.push(Write { target: head.clone(), edit, note: None });
+            return self.writes.push(Write { target: parent.clone(), edit, note: None });
         }
-        self.edit(scene, head, None, standing);
+        self.edit(snapshot, parent, None, status);
     }
 
-    fn edit_pods(&mut self, scene: &Scene, claim: &Claim, view: &WorkloadView, releases: &mut BTreeMap<Name, Value>) {
-        let whole = Standing::of(view);
-        let whole = if claim.pods.len() > SMALL_GANG { whole.without_numbers(view) } else { whole };
+    fn edit_pods(
+        &mut self,
+        snapshot: &Snapshot,
+        owner: &Owner,
+        view: &WorkloadView,
+        releases: &mut BTreeMap<Name, Value>,
+    ) {
+        let whole = Status::of(view);
+        let whole = if owner.pods.len() > SMALL_GANG { whole.without_numbers(view) } else { whole };
         let chosen: std::collections::BTreeSet<_> =
-            members::chosen(claim).iter().map(|member| &member.object.uid).collect();
+            members::chosen(owner).iter().map(|member| &member.object.uid).collect();
         let deleted: std::collections::BTreeSet<_> = self.writes.iter().map(|write| write.target.uid.clone()).collect();
-        for member in claim.pods.iter().filter(|pod| !pod.object.is_deleting && !deleted.contains(&pod.object.uid)) {
+        for member in owner.pods.iter().filter(|pod| !pod.object.is_deleting && !deleted.contains(&pod.object.uid)) {
             let release = releases.remove(member.name());
-            let standing = match refusal(scene, member.object) {
+            let status = match refusal(snapshot, member.object) {
                 _ if !member.is_waiting() || release.is_some() => whole.clone(),
                 Some(refusal) => refusal,
                 None if !chosen.contains(&member.object.uid) => {
                     let why = "its group has all its pods; delete the ones that are done, or use another group name";
-                    Standing::new(WorkloadState::Pending, "GroupIsFull", why)
+                    Status::new(WorkloadState::Pending, "GroupIsFull", why)
                 }
-                None if view.state == WorkloadState::Admitted => Standing::waiting(view),
+                None if view.state == WorkloadState::Admitted => Status::waiting(view),
                 None => whole.clone(),
             };
-            self.edit(scene, member.object, release, &standing);
+            self.edit(snapshot, member.object, release, &status);
         }
     }
 
     /// One patch for an object, since each names the version that it applies to.
-    fn edit(&mut self, scene: &Scene, object: &Arc<Object>, action: Option<Value>, standing: &Standing) {
-        let stale_edit = problem(scene, object).filter(|_| scene.view.is_some());
+    fn edit(&mut self, snapshot: &Snapshot, object: &Arc<Object>, action: Option<Value>, status: &Status) {
+        let stale_edit = problem(snapshot, object).filter(|_| snapshot.view.is_some());
         let notices: Vec<&str> = object.notices().iter().map(String::as_str).chain(stale_edit).collect();
-        let annotations = standing.annotations(object, &notices);
+        let annotations = status.annotations(object, &notices);
         let list = match (&action, &annotations) {
             (Some(_), _) => &mut self.writes,
-            (None, Some(_)) => &mut self.remarks,
+            (None, Some(_)) => &mut self.status_writes,
             (None, None) => return,
         };
         let mut patch = action.unwrap_or_else(|| json!({}));
         for (key, value) in annotations.iter().filter_map(Value::as_object).flatten() {
             patch["metadata"]["annotations"][key] = value.clone();
         }
-        list.push(Write { target: object.clone(), edit: Edit::Merge(patch), note: standing.note(object) });
+        list.push(Write { target: object.clone(), edit: Edit::Merge(patch), note: status.note(object) });
     }
 }
 
-/// The objects that show a claim's standing.
-fn shown<'c>(claim: &'c Claim) -> impl Iterator<Item = &'c Arc<Object>> {
-    let pods = claim.pods.iter().filter(|pod| claim.sort == Sort::Gang && !pod.object.is_deleting);
-    claim.head.into_iter().chain(pods.map(|pod| pod.object))
+/// The objects that show an owner's status.
+fn shown<'c>(owner: &'c Owner) -> impl Iterator<Item = &'c Arc<Object>> {
+    let pods = owner.pods.iter().filter(|pod| owner.kind == OwnerKind::Gang && !pod.object.is_deleting);
+    owner.parent.into_iter().chain(pods.map(|pod| pod.object))
 }
 
-fn problem<'s>(scene: &'s Scene, object: &'s Object) -> Option<&'s str> {
-    object.fault().or(scene.refusals.get(object.uid.as_str()).map(String::as_str))
+fn problem<'s>(snapshot: &'s Snapshot, object: &'s Object) -> Option<&'s str> {
+    object.fault().or(snapshot.refusals.get(object.uid.as_str()).map(String::as_str))
 }
 
-fn refusal(scene: &Scene, object: &Object) -> Option<Standing> {
-    problem(scene, object).map(|problem| Standing::new(REFUSED, "Invalid", problem))
+fn refusal(snapshot: &Snapshot, object: &Object) -> Option<Status> {
+    problem(snapshot, object).map(|problem| Status::new(REFUSED, "Invalid", problem))
 }

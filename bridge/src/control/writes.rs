@@ -1,4 +1,4 @@
-//! Makes writes, and keeps a name from being visited on what the watches showed before them.
+//! Makes writes, and keeps a name from being reconciled on what the watches showed before them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use usher_engine::model::Key;
 
-use super::rig::{key, lone};
-use super::world::World;
+use super::fake_cluster::FakeCluster;
+use super::harness::{key, lone};
 use crate::cluster::Resource;
 use crate::vocabulary::{COMPLETION_INDEX, OF_JOB};
 
@@ -18,12 +18,13 @@ pub(super) fn job(name: &str, pods: usize) -> Value {
     job
 }
 
-pub(super) fn run_job_controller(world: &mut World) {
-    let jobs: Vec<(Key, Value)> = world.all(Resource::Job).map(|(key, job)| (key.clone(), job.clone())).collect();
+pub(super) fn run_job_controller(fake_cluster: &mut FakeCluster) {
+    let jobs: Vec<(Key, Value)> =
+        fake_cluster.all(Resource::Job).map(|(key, job)| (key.clone(), job.clone())).collect();
     for (name, job) in jobs.into_iter().filter(|(_, job)| job["status"].is_null()) {
         let is_its = |pod: &Value| pod["metadata"]["ownerReferences"][0]["uid"] == job["metadata"]["uid"];
         let counts = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null() && pod["status"]["phase"] != "Failed";
-        let pods = world.all(Resource::Pod).filter(|(_, pod)| is_its(pod) && counts(pod));
+        let pods = fake_cluster.all(Resource::Pod).filter(|(_, pod)| is_its(pod) && counts(pod));
         let pods: Vec<(Key, Value)> = pods.map(|(key, pod)| (key.clone(), pod.clone())).collect();
         let active: Vec<&Key> = pods.iter().filter(|(_, pod)| pod["status"].is_null()).map(|(key, _)| key).collect();
         let has_pod =
@@ -32,11 +33,13 @@ pub(super) fn run_job_controller(world: &mut World) {
         let missing: Vec<String> = indexes.filter(|index| !has_pod(index)).collect();
         if active.is_empty() && missing.is_empty() {
             let status = json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}});
-            world.patch(Resource::Job, &name, &status);
+            fake_cluster.patch(Resource::Job, &name, &status);
         } else if job["spec"]["suspend"] == true {
-            active.into_iter().for_each(|pod| world.delete(Resource::Pod, pod));
+            active.into_iter().for_each(|pod| fake_cluster.delete(Resource::Pod, pod));
         } else {
-            missing.iter().for_each(|index| world.create(Resource::Pod, pod_of(&job, &name, index, world.version())));
+            missing.iter().for_each(|index| {
+                fake_cluster.create(Resource::Pod, pod_of(&job, &name, index, fake_cluster.version()))
+            });
         }
     }
 }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use usher_engine::model::{HOSTNAME_LABEL, Key};
 use usher_replay::query::WorkloadQuery;
 
+use super::fake_cluster::{FakeCluster, Fault};
+use super::harness::*;
 use super::jobs::{job, run_job_controller};
-use super::rig::*;
-use super::world::{Mishap, World};
 use crate::cluster::{Resource, text};
 use crate::vocabulary::VOLCANO_GROUP_NAME;
 
@@ -20,110 +20,112 @@ const QUOTA: u32 = 5;
 #[test]
 fn no_node_or_quota_is_ever_overdrawn_and_all_work_ends() {
     for seed in 0..std::env::var("USHER_SEEDS").map_or(4, |seeds| seeds.parse().unwrap()) {
-        let (mut rig, mut rng) = (Rig::new(NODES, QUOTA), Rng::with_seed(seed));
+        let (mut harness, mut rng) = (Harness::new(NODES, QUOTA), Rng::with_seed(seed));
         for turn in 0..120 {
             match rng.u32(0..24) {
-                0 => rig.restart(),
-                1..=3 => submit(&mut rig.world(), &mut rng, &format!("w{turn}")),
-                4..=6 => run_job_controller(&mut rig.world()),
-                7 | 8 => upset_cluster(&mut rig.world(), &mut rng),
-                _ => upset_pod(&mut rig.world(), &mut rng, turn),
+                0 => harness.restart(),
+                1..=3 => submit(&mut harness.fake_cluster(), &mut rng, &format!("w{turn}")),
+                4..=6 => run_job_controller(&mut harness.fake_cluster()),
+                7 | 8 => upset_cluster(&mut harness.fake_cluster(), &mut rng),
+                _ => upset_pod(&mut harness.fake_cluster(), &mut rng, turn),
             }
-            rig.world().shuffle_watches(&mut rng);
-            rig.step(rng.usize(0..6));
-            assert_within_bounds(&rig.world(), seed);
+            harness.fake_cluster().shuffle_watches(&mut rng);
+            harness.step(rng.usize(0..6));
+            assert_within_bounds(&harness.fake_cluster(), seed);
         }
-        rig.world().mishaps.clear();
-        drain(&mut rig, seed);
+        harness.fake_cluster().faults.clear();
+        drain(&mut harness, seed);
     }
 }
 
-fn submit(world: &mut World, rng: &mut Rng, name: &str) {
+fn submit(fake_cluster: &mut FakeCluster, rng: &mut Rng, name: &str) {
     let (resource, objects) = match rng.u32(0..4) {
         0 => (Resource::Pod, vec![lone(name)]),
         1 => (Resource::Pod, group(name, rng.usize(2..4))),
         2 => (Resource::Job, vec![job(name, rng.usize(1..4))]),
         _ => {
-            world.create(Resource::PodGroup, pod_group(name, rng.usize(1..3)));
+            fake_cluster.create(Resource::PodGroup, pod_group(name, rng.usize(1..3)));
             (Resource::Pod, (0..rng.u32(2..5)).map(|index| volcano_member(&format!("{name}-{index}"))).collect())
         }
     };
     let is_urgent = rng.bool();
-    objects.into_iter().for_each(|object| world.create(resource, if is_urgent { urgent(object) } else { object }));
+    objects
+        .into_iter()
+        .for_each(|object| fake_cluster.create(resource, if is_urgent { urgent(object) } else { object }));
 }
 
-fn upset_cluster(world: &mut World, rng: &mut Rng) {
+fn upset_cluster(fake_cluster: &mut FakeCluster, rng: &mut Rng) {
     if rng.bool() {
-        return world.mishaps.extend(rng.choice([Mishap::Throttled, Mishap::RequestLost, Mishap::AnswerLost]));
+        return fake_cluster.faults.extend(rng.choice([Fault::Throttled, Fault::RequestLost, Fault::AnswerLost]));
     }
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
-    world.patch(Resource::Node, &Key::global(format!("n{}", rng.u32(0..3))), &ready);
+    fake_cluster.patch(Resource::Node, &Key::global(format!("n{}", rng.u32(0..3))), &ready);
 }
 
-fn upset_pod(world: &mut World, rng: &mut Rng, turn: u32) {
-    let Some((key, pod)) = rng.choice(started(world)) else { return };
+fn upset_pod(fake_cluster: &mut FakeCluster, rng: &mut Rng, turn: u32) {
+    let Some((key, pod)) = rng.choice(started(fake_cluster)) else { return };
     match rng.u32(0..12) {
-        _ if is_deleted(&pod) => return world.remove(Resource::Pod, &key),
-        0 => world.patch(Resource::Pod, &key, &json!({"status": {"phase": "Failed"}})),
-        1 => world.delete(Resource::Pod, &key),
-        2 | 3 => return world.patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
-        _ => return world.patch(Resource::Pod, &key, &json!({"spec": {"nodeName": node_of(&pod)}})),
+        _ if is_deleted(&pod) => return fake_cluster.remove(Resource::Pod, &key),
+        0 => fake_cluster.patch(Resource::Pod, &key, &json!({"status": {"phase": "Failed"}})),
+        1 => fake_cluster.delete(Resource::Pod, &key),
+        2 | 3 => return fake_cluster.patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
+        _ => return fake_cluster.patch(Resource::Pod, &key, &json!({"spec": {"nodeName": node_of(&pod)}})),
     }
     if let Ok(total) = text(&pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-total-count"]).parse() {
         let mut replacement = member(&format!("{}-{turn}", key.name), total);
         replacement["metadata"]["labels"] = pod["metadata"]["labels"].clone();
-        world.create(Resource::Pod, replacement);
+        fake_cluster.create(Resource::Pod, replacement);
     } else if is_volcanos(&pod) {
-        world.create(Resource::Pod, volcano_member(&format!("{}-{turn}", key.name)));
+        fake_cluster.create(Resource::Pod, volcano_member(&format!("{}-{turn}", key.name)));
     }
 }
 
 /// Lets each pod end as soon as it starts, and then deletes what is left.
-fn drain(rig: &mut Rig, seed: u64) {
+fn drain(harness: &mut Harness, seed: u64) {
     let mut version = 0;
-    while std::mem::replace(&mut version, rig.world().version()) != version {
-        rig.settle();
-        let mut world = rig.world();
-        assert_within_bounds(&world, seed);
-        run_job_controller(&mut world);
-        for (key, pod) in started(&world) {
+    while std::mem::replace(&mut version, harness.fake_cluster().version()) != version {
+        harness.settle();
+        let mut fake_cluster = harness.fake_cluster();
+        assert_within_bounds(&fake_cluster, seed);
+        run_job_controller(&mut fake_cluster);
+        for (key, pod) in started(&fake_cluster) {
             match is_deleted(&pod) {
-                true => world.remove(Resource::Pod, &key),
-                false => world.patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
+                true => fake_cluster.remove(Resource::Pod, &key),
+                false => fake_cluster.patch(Resource::Pod, &key, &json!({"status": {"phase": "Succeeded"}})),
             }
         }
     }
-    let workloads = |rig: &Rig| rig.usher.workloads(&WorkloadQuery::default(), None).unwrap().items;
-    for view in workloads(rig) {
+    let workloads = |harness: &Harness| harness.usher.workloads(&WorkloadQuery::default(), None).unwrap().items;
+    for view in workloads(harness) {
         let is_incomplete = view.waiting.as_ref().is_some_and(|waiting| waiting.reason == "NotEnoughTasks");
 
         assert!(view.finished.is_some() || is_incomplete, "seed {seed}: {view:?}");
     }
-    let left: Vec<_> = rig
-        .world()
+    let left: Vec<_> = harness
+        .fake_cluster()
         .objects
         .keys()
         .filter(|id| [Resource::Pod, Resource::Job, Resource::PodGroup].contains(&id.0))
         .cloned()
         .collect();
-    left.iter().for_each(|(resource, key)| rig.world().remove(*resource, key));
-    rig.settle();
-    assert_eq!(workloads(rig), [], "seed {seed}");
+    left.iter().for_each(|(resource, key)| harness.fake_cluster().remove(*resource, key));
+    harness.settle();
+    assert_eq!(workloads(harness), [], "seed {seed}");
 }
 
 /// A pod that is stopping on a failed node has handed its quota to its replacement.
-fn assert_within_bounds(world: &World, seed: u64) {
-    let started = started(world);
+fn assert_within_bounds(fake_cluster: &FakeCluster, seed: u64) {
+    let started = started(fake_cluster);
     let nodes: BTreeSet<_> = started.iter().map(|(_, pod)| node_of(pod)).collect();
-    let charged = started.iter().filter(|(_, pod)| !is_volcanos(pod) && !world.has_failed(node_of(pod))).count();
+    let charged = started.iter().filter(|(_, pod)| !is_volcanos(pod) && !fake_cluster.has_failed(node_of(pod))).count();
     let told: Vec<_> = started.iter().map(|(key, pod)| (key.to_string(), node_of(pod), is_deleted(pod))).collect();
     assert!(nodes.len() == started.len() && charged <= QUOTA as usize, "seed {seed}: {told:?}");
 }
 
 /// The pods that were let through and have not ended.
-fn started(world: &World) -> Vec<(Key, Value)> {
+fn started(fake_cluster: &FakeCluster) -> Vec<(Key, Value)> {
     let runs = |pod: &Value| pod["spec"]["schedulingGates"].is_null() && pod["status"].is_null();
-    world.all(Resource::Pod).filter(|(_, pod)| runs(pod)).map(|(key, pod)| (key.clone(), pod.clone())).collect()
+    fake_cluster.all(Resource::Pod).filter(|(_, pod)| runs(pod)).map(|(key, pod)| (key.clone(), pod.clone())).collect()
 }
 
 fn node_of(pod: &Value) -> &str {

@@ -12,19 +12,19 @@ pub(super) const REFUSED: &str = "Refused";
 pub(super) const UNMANAGED: &str = "Unmanaged";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Standing {
+pub(super) struct Status {
     state: String,
     code: String,
     message: String,
 }
 
-impl Standing {
-    pub(super) fn new(state: impl ToString, code: &str, message: impl ToString) -> Standing {
-        Standing { state: state.to_string(), code: code.to_owned(), message: message.to_string() }
+impl Status {
+    pub(super) fn new(state: impl ToString, code: &str, message: impl ToString) -> Status {
+        Status { state: state.to_string(), code: code.to_owned(), message: message.to_string() }
     }
 
-    pub(super) fn of(view: &WorkloadView) -> Standing {
-        let said = |code: &str, message: &str| Standing::new(view.state, code, message);
+    pub(super) fn of(view: &WorkloadView) -> Status {
+        let said = |code: &str, message: &str| Status::new(view.state, code, message);
         let queue = view.cluster_queue.as_deref().unwrap_or_default();
         match (&view.finished, &view.eviction, &view.inactive, view.state) {
             (Some(ending), ..) => said(&ending.outcome, "its quota is free again"),
@@ -40,23 +40,23 @@ impl Standing {
                     checks => said("AdmissionChecks", &format!("it waits for {checks}")),
                 }
             }
-            _ => Standing::waiting(view),
+            _ => Status::waiting(view),
         }
     }
 
     /// Of a workload, or of one of its pods, that has no place yet.
-    pub(super) fn waiting(view: &WorkloadView) -> Standing {
+    pub(super) fn waiting(view: &WorkloadView) -> Status {
         match &view.waiting {
-            Some(waiting) => Standing::new(WorkloadState::Pending, &waiting.reason, &waiting.message),
-            None => Standing::new(WorkloadState::Pending, "NoPlace", "the gang's admission has no place left for it"),
+            Some(waiting) => Status::new(WorkloadState::Pending, &waiting.reason, &waiting.message),
+            None => Status::new(WorkloadState::Pending, "NoPlace", "the gang's admission has no place left for it"),
         }
     }
 
     /// The numbers in a message change with each pod that arrives, too often to tell every pod of a large gang.
-    pub(super) fn without_numbers(self, view: &WorkloadView) -> Standing {
+    pub(super) fn without_numbers(self, view: &WorkloadView) -> Status {
         match view.state {
             WorkloadState::Pending => {
-                Standing { message: format!("see `usher why {}/{}`", view.namespace, view.name), ..self }
+                Status { message: format!("see `usher why {}/{}`", view.namespace, view.name), ..self }
             }
             _ => self,
         }

@@ -1,4 +1,4 @@
-//! All that a visit knows. What follows from it is worked out with no I/O.
+//! All that is known of one name as it is reconciled. What follows from it is worked out with no I/O.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use serde_json::Value;
 use usher_engine::model::{Key, Timestamp};
 use usher_replay::view::{RanksView, WorkloadState, WorkloadView};
 
-use super::claim::{Claim, Member};
+use super::owner::{Member, Owner};
 use crate::cluster::Cluster;
 use crate::manifest::Manifest;
 use crate::vocabulary::SOURCE_UID;
@@ -15,13 +15,13 @@ use crate::vocabulary::SOURCE_UID;
 /// The `spec` of ResourceFlavors, by name.
 pub(super) type Flavors = BTreeMap<String, Value>;
 
-pub(super) struct Scene<'a> {
+pub(super) struct Snapshot<'a> {
     pub(super) key: &'a Key,
     pub(super) cluster: &'a Cluster,
     pub(super) now: Timestamp,
     /// Whether the bridge may act in this namespace.
     pub(super) is_controlled: bool,
-    pub(super) claims: Vec<Claim<'a>>,
+    pub(super) owners: Vec<Owner<'a>>,
     pub(super) view: Option<WorkloadView>,
     /// Empty unless it holds quota.
     pub(super) ranks: RanksView,
@@ -33,7 +33,7 @@ pub(super) struct Scene<'a> {
     pub(super) was_deleted: bool,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Snapshot<'a> {
     pub(super) fn state(&self) -> Option<WorkloadState> {
         self.view.as_ref().map(|view| view.state)
     }
@@ -43,25 +43,25 @@ impl<'a> Scene<'a> {
         self.view.as_ref().is_some_and(|view| {
             // A Kueue Pod group has no labels, and once it has finished no Pods either.
             let is_ended_gang =
-                view.state == WorkloadState::Finished && view.source.as_deref() == Some(super::claim::GANG_SOURCE);
+                view.state == WorkloadState::Finished && view.source.as_deref() == Some(super::owner::GANG_SOURCE);
             view.labels.contains_key(SOURCE_UID) || !self.stored.is_empty() || (is_ended_gang && self.is_controlled)
         })
     }
 
-    /// The claim that has the workload, or else the one that should get it.
-    pub(super) fn holder(&self) -> Option<&Claim<'a>> {
+    /// The owner that has the workload, or else the one that should get it.
+    pub(super) fn holder(&self) -> Option<&Owner<'a>> {
         match &self.view {
-            Some(view) => self.claims.iter().find(|claim| claim.made(view)).filter(|_| self.is_bridged()),
+            Some(view) => self.owners.iter().find(|owner| owner.made(view)).filter(|_| self.is_bridged()),
             None => self
-                .claims
+                .owners
                 .iter()
-                .find(|claim| self.is_running(claim))
-                .or(self.claims.iter().find(|claim| claim.wants_to_run())),
+                .find(|owner| self.is_running(owner))
+                .or(self.owners.iter().find(|owner| owner.wants_to_run())),
         }
     }
 
-    pub(super) fn is_running(&self, claim: &Claim) -> bool {
-        claim.pods.iter().any(|member| self.runs(member))
+    pub(super) fn is_running(&self, owner: &Owner) -> bool {
+        owner.pods.iter().any(|member| self.runs(member))
     }
 
     /// Whether it may be using a node. No kubelet confirms the end of a pod on a dead node, so its grace period does.

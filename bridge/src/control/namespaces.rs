@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use usher_engine::model::{Key, Name};
 
 use crate::cluster::{Cluster, Note, Object, Resource, Update, items, text};
+use crate::error::{Error, Result};
 use crate::link::Link;
 use crate::vocabulary::CONTROLLED;
-use crate::{Error, Result};
 
 /// Kueue's webhooks for the kinds that the bridge runs.
 const KUEUE_WEBHOOKS: [&str; 2] = ["mjob.kb.io", "mpod.kb.io"];
 
-pub(super) struct Territory {
+pub(super) struct ManagedNamespaces {
     /// If empty, the label chooses.
     named: BTreeSet<Name>,
     /// Each chosen namespace, with the sign that Kueue manages it if there is one. `None` before the first look.
@@ -23,9 +23,9 @@ pub(super) struct Territory {
     is_stale: bool,
 }
 
-impl Territory {
-    pub(super) fn new(namespaces: &[String]) -> Territory {
-        Territory { named: namespaces.iter().map(Name::new).collect(), chosen: None, is_stale: true }
+impl ManagedNamespaces {
+    pub(super) fn new(namespaces: &[String]) -> ManagedNamespaces {
+        ManagedNamespaces { named: namespaces.iter().map(Name::new).collect(), chosen: None, is_stale: true }
     }
 
     pub(super) fn controls(&self, namespace: &str) -> bool {

@@ -7,31 +7,31 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use usher_engine::model::Key;
 
-use crate::cluster::{ApiServer, Edit, Failure, Mode, News, Note, Object, Resource, Write, text};
+use crate::cluster::{ApiServer, Edit, Failure, Mode, Note, Object, Resource, WatchEvent, Write, text};
 
 /// When the grace period of a deleted pod ends, unless a test says otherwise.
 const NEVER: &str = "2999-01-01T00:00:00Z";
 
 #[derive(Default)]
-pub(super) struct World {
+pub(super) struct FakeCluster {
     pub(super) objects: BTreeMap<(Resource, Key), Value>,
     /// What the watches have yet to deliver.
-    pub(super) news: VecDeque<News>,
+    pub(super) watched: VecDeque<WatchEvent>,
     /// What becomes of the next writes.
-    pub(super) mishaps: VecDeque<Mishap>,
+    pub(super) faults: VecDeque<Fault>,
     /// How many writes have taken effect.
     pub(super) writes: usize,
     version: u64,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Mishap {
+pub(super) enum Fault {
     Throttled,
     RequestLost,
     AnswerLost,
 }
 
-impl World {
+impl FakeCluster {
     pub(super) fn create(&mut self, resource: Resource, mut object: Value) {
         let metadata = &mut object["metadata"];
         metadata["uid"] = format!("uid-{}", self.version).into();
@@ -46,7 +46,7 @@ impl World {
         let object = self.objects.get_mut(&(resource, key.clone())).unwrap();
         json_patch::merge(object, patch);
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        self.news.push_back(News::Put(Box::new(shown(resource, object))));
+        self.watched.push_back(WatchEvent::Put(Box::new(shown(resource, object))));
     }
 
     /// A pod that was let through stays until it is removed.
@@ -61,7 +61,7 @@ impl World {
     pub(super) fn remove(&mut self, resource: Resource, key: &Key) {
         self.version += 1;
         self.objects.remove(&(resource, key.clone())).unwrap();
-        self.news.push_back(News::Gone(resource, key.clone()));
+        self.watched.push_back(WatchEvent::Gone(resource, key.clone()));
     }
 
     pub(super) fn all(&self, resource: Resource) -> impl Iterator<Item = (&Key, &Value)> {
@@ -80,14 +80,14 @@ impl World {
     /// Each kind has a watch of its own, so one may fall behind the others.
     pub(super) fn shuffle_watches(&mut self, rng: &mut fastrand::Rng) {
         let slow = rng.choice([Resource::Pod, Resource::Job, Resource::PodGroup, Resource::Node]);
-        self.news.make_contiguous().sort_by_key(|news| match news {
-            News::Put(object) => Some(object.resource()) == slow,
-            News::Gone(resource, _) | News::Listed(resource, _) => Some(*resource) == slow,
+        self.watched.make_contiguous().sort_by_key(|watched| match watched {
+            WatchEvent::Put(object) => Some(object.resource()) == slow,
+            WatchEvent::Gone(resource, _) | WatchEvent::Listed(resource, _) => Some(*resource) == slow,
         });
     }
 
-    pub(super) fn list(&self, resource: Resource) -> News {
-        News::Listed(resource, self.all(resource).map(|(_, object)| shown(resource, object)).collect())
+    pub(super) fn list(&self, resource: Resource) -> WatchEvent {
+        WatchEvent::Listed(resource, self.all(resource).map(|(_, object)| shown(resource, object)).collect())
     }
 
     fn is_latest(&self, object: &Object) -> bool {
@@ -96,10 +96,10 @@ impl World {
     }
 
     fn write(&mut self, Write { target, edit, .. }: &Write) -> Result<bool, Failure> {
-        let mishap = self.mishaps.pop_front();
-        match mishap {
-            Some(Mishap::Throttled) => return Err(Failure::Refused("429".to_owned())),
-            Some(Mishap::RequestLost) => return Err(Failure::Unanswered("reset".to_owned())),
+        let fault = self.faults.pop_front();
+        match fault {
+            Some(Fault::Throttled) => return Err(Failure::Refused("429".to_owned())),
+            Some(Fault::RequestLost) => return Err(Failure::Unanswered("reset".to_owned())),
             _ if !self.is_latest(target) => return Err(Failure::Outdated),
             _ => self.writes += 1,
         }
@@ -107,11 +107,11 @@ impl World {
             Edit::Merge(patch) | Edit::MergeStatus(patch) => self.patch(target.resource(), &target.key, patch),
             Edit::Delete => self.delete(target.resource(), &target.key),
         }
-        mishap.map_or(Ok(true), |_| Err(Failure::Unanswered("reset".to_owned())))
+        fault.map_or(Ok(true), |_| Err(Failure::Unanswered("reset".to_owned())))
     }
 }
 
-impl ApiServer for RefCell<World> {
+impl ApiServer for RefCell<FakeCluster> {
     fn write(&self, writes: &[&Write]) -> Vec<Result<bool, Failure>> {
         writes.iter().map(|write| self.borrow_mut().write(write)).collect()
     }

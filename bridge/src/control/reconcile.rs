@@ -1,86 +1,98 @@
-//! Gathers a scene from usher and the cluster, and tells usher what follows from it.
+//! Gathers a snapshot from usher and the cluster, and tells usher what follows from it.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use usher_api::wire::{Finish, Guard, Ready};
 use usher_api::{Client, ClientError};
-use usher_engine::model::{Key, Kind};
+use usher_engine::model::{Key, Kind, Name};
 use usher_replay::history::HistoryQuery;
 use usher_replay::view::{RanksView, WorkloadState, WorkloadView};
 
-use super::Controller;
-use super::claim::{Sort, claims};
-use super::intake::{Intake, intake};
+use super::change::{WorkloadChange, workload_change};
+use super::namespaces::ManagedNamespaces;
+use super::owner::{OwnerKind, owners};
 use super::patch::VOLCANO_FLAVOR;
 use super::plan::{Plan, Report, plan};
-use super::scene::{Flavors, Scene};
-use super::seats::{Seating, seating};
-use crate::Result;
+use super::ranks::{RankMatching, match_ranks};
+use super::snapshot::{Flavors, Snapshot};
+use crate::error::Result;
 use crate::link::Link;
 use crate::mirror::{Mirror, refusal_in};
 
-impl Controller {
-    /// `None` if usher has yet to hear of something. What it then decides is acted on at the next visit.
-    pub(super) fn visit(&mut self, link: &mut Link, key: &Key, flavors: &mut Flavors) -> Result<Option<Plan>> {
+pub(super) struct Reconciler {
+    pub(super) namespaces: ManagedNamespaces,
+    /// The gated and released pods of each name.
+    pub(super) pods: BTreeMap<Key, BTreeSet<Name>>,
+    /// The names that usher may hold a workload of. Asking after others would cost it a search for near misses.
+    pub(super) known: BTreeSet<Key>,
+}
+
+impl Reconciler {
+    /// `None` if usher has yet to hear of something. What it then decides is acted on the next time.
+    pub(super) fn reconcile(&mut self, link: &mut Link, key: &Key, flavors: &mut Flavors) -> Result<Option<Plan>> {
         let Link { usher, cluster, mirror, usage, .. } = link;
         let view = if self.known.contains(key) { found(usher.workload(key, None))? } else { None };
         if view.as_ref().is_none_or(|view| view.state == WorkloadState::Finished) {
             mirror.forget(key);
         }
-        let claims = claims(cluster, key, self.pods.get(key).into_iter().flatten());
+        let owners = owners(cluster, key, self.pods.get(key).into_iter().flatten());
         let objects =
-            claims.iter().flat_map(|claim| claim.head.into_iter().chain(claim.pods.iter().map(|pod| pod.object)));
+            owners.iter().flat_map(|owner| owner.parent.into_iter().chain(owner.pods.iter().map(|pod| pod.object)));
         let refusals = objects
             .filter_map(|object| Some((object.uid.as_str(), mirror.refusal(object.manifest()?)?.detail.clone())));
-        let mut scene = Scene {
+        let mut snapshot = Snapshot {
             key,
             cluster,
             now: usher_api::now(),
-            is_controlled: self.territory.controls(&key.namespace),
+            is_controlled: self.namespaces.controls(&key.namespace),
             refusals: refusals.collect(),
-            claims,
+            owners,
             view,
             ranks: RanksView::default(),
             stored: mirror.members(key),
             was_deleted: false,
         };
-        ask_further(usher, &mut scene)?;
-        let seating = scene.holder().map(|holder| seating(&scene, holder)).unwrap_or_default();
-        let intake = intake(&scene);
-        let resized = intake.resizes_to(&scene);
-        let has_news = stage(mirror, key, intake);
+        ask_further(usher, &mut snapshot)?;
+        let matching = snapshot.holder().map(|holder| match_ranks(&snapshot, holder)).unwrap_or_default();
+        let change = workload_change(&snapshot);
+        let resized = change.resizes_to(&snapshot);
+        let has_changes = stage(mirror, key, change);
         // In the same request as a resize, so that no cycle gives away the room of a pod that it leaves with no rank.
-        for member in scene.claims.iter().flat_map(|claim| &claim.pods) {
-            let is_outside = !seating.accounts_for(member.name(), resized.filter(|_| has_news));
+        for member in snapshot.owners.iter().flat_map(|owner| &owner.pods) {
+            let is_outside = !matching.accounts_for(member.name(), resized.filter(|_| has_changes));
             usage.set(&member.object.key, member.object.footprint.as_ref().filter(|_| is_outside));
         }
-        if has_news {
+        if has_changes {
             self.known.insert(key.clone());
             return Ok(None);
         }
-        if scene.view.is_none() && !(scene.is_controlled && scene.claims.iter().any(|claim| claim.wants_to_run())) {
+        if snapshot.view.is_none()
+            && !(snapshot.is_controlled && snapshot.owners.iter().any(|owner| owner.wants_to_run()))
+        {
             self.known.remove(key);
             mirror.forget_refusals(key);
         }
-        load_flavors(usher, &seating, flavors)?;
-        let mut plan = plan(&scene, &seating, flavors);
-        if let Some((report, view)) = plan.report.zip(scene.view.as_ref()) {
+        load_flavors(usher, &matching, flavors)?;
+        let mut plan = plan(&snapshot, &matching, flavors);
+        if let Some((report, view)) = plan.report.zip(snapshot.view.as_ref()) {
             plan.look_again |= !send(usher, key, view, report)?;
         }
         Ok(Some(plan))
     }
 }
 
-fn ask_further(usher: &Client, scene: &mut Scene) -> Result {
-    let Some(holder) = scene.holder() else { return Ok(()) };
-    match scene.view.as_ref().map(|view| view.admission.as_ref()) {
+fn ask_further(usher: &Client, snapshot: &mut Snapshot) -> Result {
+    let Some(holder) = snapshot.holder() else { return Ok(()) };
+    match snapshot.view.as_ref().map(|view| view.admission.as_ref()) {
         Some(Some(admission)) => {
             let is_placed = admission.pod_set_assignments.iter().any(|held| held.topology_assignment.is_some());
-            if is_placed || holder.sort == Sort::Gang {
-                scene.ranks = found(usher.ranks(scene.key, None))?.unwrap_or_default();
+            if is_placed || holder.kind == OwnerKind::Gang {
+                snapshot.ranks = found(usher.ranks(snapshot.key, None))?.unwrap_or_default();
             }
         }
-        None if scene.is_controlled && scene.is_running(holder) => {
+        None if snapshot.is_controlled && snapshot.is_running(holder) => {
             let latest = HistoryQuery { limit: Some(1), ..HistoryQuery::default() };
-            scene.was_deleted = found(usher.history(Kind::Workload, scene.key, &latest))?.is_some();
+            snapshot.was_deleted = found(usher.history(Kind::Workload, snapshot.key, &latest))?.is_some();
         }
         _ => {}
     }
@@ -88,14 +100,14 @@ fn ask_further(usher: &Client, scene: &mut Scene) -> Result {
 }
 
 /// Returns whether there is something to send.
-fn stage(mirror: &mut Mirror, key: &Key, intake: Intake) -> bool {
-    match intake {
-        Intake::Keep => false,
-        Intake::Discard => {
+fn stage(mirror: &mut Mirror, key: &Key, change: WorkloadChange) -> bool {
+    match change {
+        WorkloadChange::Keep => false,
+        WorkloadChange::Discard => {
             mirror.discard(key);
             true
         }
-        Intake::Send { put, remove } => {
+        WorkloadChange::Send { put, remove } => {
             let puts = put.iter().filter(|manifest| mirror.put(manifest)).count();
             puts + remove.into_iter().filter(|id| mirror.remove(id.clone())).count() > 0
         }
@@ -103,8 +115,8 @@ fn stage(mirror: &mut Mirror, key: &Key, intake: Intake) -> bool {
 }
 
 /// From usher, which has them whether they came from the cluster or from `usher apply`.
-fn load_flavors(usher: &Client, seating: &Seating, flavors: &mut Flavors) -> Result {
-    for name in seating.entrants.iter().flat_map(|entrant| entrant.assignment.flavors.values()) {
+fn load_flavors(usher: &Client, matching: &RankMatching, flavors: &mut Flavors) -> Result {
+    for name in matching.startable.iter().flat_map(|startable| startable.assignment.flavors.values()) {
         if name != VOLCANO_FLAVOR && !flavors.contains_key(name) {
             let flavor = found(usher.object(Kind::ResourceFlavor, &Key::global(name), None))?;
             flavors.extend(flavor.map(|flavor| (name.clone(), flavor["spec"].clone())));

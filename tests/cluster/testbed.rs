@@ -8,36 +8,36 @@ use usher_manifests::parse_key;
 use usher_replay::view::{WorkloadState, WorkloadView};
 
 use super::api::{Api, items, text};
+use super::control_plane::ControlPlane;
 use super::kubelet::Kubelet;
 use super::objects::{GROUP_INDEX, QUEUE, local_queue, lone_pod, object, queues};
-use super::plane::Plane;
 use super::process::{Process, command, free_port, until, until_equal};
 
 pub(super) const USHER: &str = env!("CARGO_BIN_EXE_usher");
 pub(super) const IN_STEP: &str = "in step with the cluster";
 
-pub(super) struct Site {
+pub(super) struct Testbed {
     pub(super) kubelet: Kubelet,
     webhook: Option<Process>,
     pub(super) server: Process,
     pub(super) usher: Client,
     url: String,
     pub(super) api: Api,
-    pub(super) plane: Plane,
+    pub(super) plane: ControlPlane,
 }
 
-impl Site {
-    pub(super) fn new(nodes: &[(&str, u32)], quota: u32) -> Site {
-        let (plane, url) = (Plane::start(nodes), format!("127.0.0.1:{}", free_port()));
+impl Testbed {
+    pub(super) fn new(nodes: &[(&str, u32)], quota: u32) -> Testbed {
+        let (plane, url) = (ControlPlane::start(nodes), format!("127.0.0.1:{}", free_port()));
         let (api, usher) = (plane.api.clone(), Client::new(&url, ClientOptions::default()).unwrap());
         let mut server = Process::start(plane.dir(), "server", USHER, &format!("serve --data data --listen {url}"));
         queues(quota).iter().for_each(|object| drop(api.create(object)));
         server.wait_for("listening");
-        Site { kubelet: Kubelet::start(api.clone()), webhook: None, server, usher, url, api, plane }
+        Testbed { kubelet: Kubelet::start(api.clone()), webhook: None, server, usher, url, api, plane }
     }
 
     /// The webhook of deploy/, but on loopback.
-    pub(super) fn with_webhook(mut self) -> Site {
+    pub(super) fn with_webhook(mut self) -> Testbed {
         let address = format!("127.0.0.1:{}", free_port());
         let arguments = format!("bridge webhook --listen {address} --tls-cert tls.crt --tls-key tls.key");
         self.webhook.insert(Process::start(self.plane.dir(), "webhook", USHER, &arguments)).wait_for("listening");
@@ -49,7 +49,7 @@ impl Site {
     }
 
     /// With neither the webhook nor its configuration.
-    pub(super) fn without_webhook(self) -> Site {
+    pub(super) fn without_webhook(self) -> Testbed {
         self.api.delete("MutatingWebhookConfiguration/usher");
         self
     }

@@ -1,4 +1,4 @@
-//! A controller between a real usher server and a [`World`], stepped by hand. All is in the namespace `a`.
+//! A controller between a real usher server and a [`FakeCluster`], stepped by hand. All is in the namespace `a`.
 
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
@@ -10,19 +10,19 @@ use usher_engine::model::{HOSTNAME_LABEL, Key};
 use usher_replay::query::LogQuery;
 use usher_replay::view::{WorkloadState, WorkloadView};
 
-use super::world::World;
+use super::fake_cluster::FakeCluster;
 use crate::cluster::{Mode, Resource, Sources, text};
 use crate::control::Controller;
-use crate::link::{Follower, Link};
+use crate::link::{Handler, Link};
+use crate::options::{ControlOptions, Options};
 use crate::session::workloads_in;
 use crate::vocabulary::*;
-use crate::{ControlOptions, Options};
 
 pub(super) const GPU: &str = "example.com/gpu";
 
-pub(super) struct Rig {
+pub(super) struct Harness {
     pub(super) usher: Client,
-    world: Rc<RefCell<World>>,
+    fake_cluster: Rc<RefCell<FakeCluster>>,
     link: Link,
     controller: Controller,
     /// The last of usher's records that the controller was told of.
@@ -30,13 +30,14 @@ pub(super) struct Rig {
     _server: Background,
 }
 
-impl Rig {
+impl Harness {
     /// Nodes `n0`, `n1` and so on with one GPU each, and the queue `q`.
-    pub(super) fn new(nodes: u32, quota: u32) -> Rig {
+    pub(super) fn new(nodes: u32, quota: u32) -> Harness {
         let server = Server::start(Config::new(Log::memory())).unwrap().spawn();
-        let (usher, world) = (Client::new(server.url(), ClientOptions::default()).unwrap(), Rc::default());
-        let link = Link::new(usher.clone(), Rc::<RefCell<World>>::clone(&world), Mode::Control);
-        let mut rig = Rig { usher, world, link, controller: Controller::new(&[]), seen: 0, _server: server };
+        let (usher, fake_cluster) = (Client::new(server.url(), ClientOptions::default()).unwrap(), Rc::default());
+        let link = Link::new(usher.clone(), Rc::<RefCell<FakeCluster>>::clone(&fake_cluster), Mode::Control);
+        let mut harness =
+            Harness { usher, fake_cluster, link, controller: Controller::new(&[]), seen: 0, _server: server };
         let flavors = json!([{"name": "f", "resources": [{"name": GPU, "nominalQuota": quota}]}]);
         let queue = json!({
             "namespaceSelector": {},
@@ -55,14 +56,14 @@ impl Rig {
             (Resource::WorkloadPriorityClass, json!({"metadata": {"name": "urgent"}, "value": 1})),
         ];
         let nodes = (0..nodes).map(|number| (Resource::Node, node(&format!("n{number}"))));
-        objects.into_iter().chain(nodes).for_each(|(resource, object)| rig.world().create(resource, object));
-        rig.restart();
-        rig.settle();
-        rig
+        objects.into_iter().chain(nodes).for_each(|(resource, object)| harness.fake_cluster().create(resource, object));
+        harness.restart();
+        harness.settle();
+        harness
     }
 
-    pub(super) fn world(&self) -> RefMut<'_, World> {
-        self.world.borrow_mut()
+    pub(super) fn fake_cluster(&self) -> RefMut<'_, FakeCluster> {
+        self.fake_cluster.borrow_mut()
     }
 
     /// The bridge forgets everything.
@@ -71,20 +72,20 @@ impl Rig {
         let sources =
             Sources::to_control(&options, &ControlOptions { namespaces: Vec::new(), volcano_config: Key::default() });
         (self.link, self.controller) =
-            (Link::new(self.usher.clone(), self.world.clone(), Mode::Control), Controller::new(&[]));
-        self.world().news.clear();
+            (Link::new(self.usher.clone(), self.fake_cluster.clone(), Mode::Control), Controller::new(&[]));
+        self.fake_cluster().watched.clear();
         for resource in sources.resources() {
-            let listed = self.world().list(resource);
+            let listed = self.fake_cluster().list(resource);
             self.link.take(listed, &mut self.controller);
         }
         self.link.compare_all(&sources, &mut self.controller).unwrap();
     }
 
     /// One step, after the watches have delivered at most this much.
-    pub(super) fn step(&mut self, news: usize) {
-        for _ in 0..news {
-            let Some(news) = self.world().news.pop_front() else { break };
-            self.link.take(news, &mut self.controller);
+    pub(super) fn step(&mut self, watched: usize) {
+        for _ in 0..watched {
+            let Some(watched) = self.fake_cluster().watched.pop_front() else { break };
+            self.link.take(watched, &mut self.controller);
         }
         for record in self.usher.log(&LogQuery { after: Some(self.seen), ..LogQuery::default() }).unwrap().items {
             self.seen = record.seq;
@@ -97,7 +98,8 @@ impl Rig {
     pub(super) fn settle(&mut self) {
         for _ in 0..200 {
             self.step(usize::MAX);
-            let is_current = self.world().news.is_empty() && self.usher.head(None).unwrap().seq == self.seen;
+            let is_current =
+                self.fake_cluster().watched.is_empty() && self.usher.head(None).unwrap().seq == self.seen;
             match self.controller.next_step().filter(|_| self.controller.is_busy()) {
                 None if is_current => return,
                 Some(time) if is_current => std::thread::sleep(time.saturating_duration_since(Instant::now())),
@@ -108,22 +110,22 @@ impl Rig {
     }
 
     pub(super) fn add(&mut self, pods: impl IntoIterator<Item = Value>) {
-        pods.into_iter().for_each(|pod| self.world().create(Resource::Pod, pod));
+        pods.into_iter().for_each(|pod| self.fake_cluster().create(Resource::Pod, pod));
         self.settle();
     }
 
     pub(super) fn edit(&mut self, pod: &str, patch: Value) {
-        self.world().patch(Resource::Pod, &key(pod), &patch);
+        self.fake_cluster().patch(Resource::Pod, &key(pod), &patch);
         self.settle();
     }
 
     pub(super) fn remove(&mut self, pod: &str) {
-        self.world().remove(Resource::Pod, &key(pod));
+        self.fake_cluster().remove(Resource::Pod, &key(pod));
         self.settle();
     }
 
     pub(super) fn pod(&self, name: &str) -> Value {
-        self.world().objects[&(Resource::Pod, key(name))].clone()
+        self.fake_cluster().objects[&(Resource::Pod, key(name))].clone()
     }
 
     /// Empty while it is gated.
@@ -151,7 +153,7 @@ impl Rig {
 impl Controller {
     /// Looking again at a stranded pod goes on for as long as its grace period, and does not count.
     fn is_busy(&self) -> bool {
-        !self.to_visit.is_empty() || !self.to_remark.is_empty() || self.writes.is_backing_off()
+        !self.to_reconcile.is_empty() || !self.status_pending.is_empty() || self.writes.is_backing_off()
     }
 }
 

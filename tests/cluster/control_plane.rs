@@ -16,7 +16,7 @@ use super::process::{Process, command, free_port, until};
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Fields are dropped in order, so clients stop before their servers.
-pub(super) struct Plane {
+pub(super) struct ControlPlane {
     _controllers: [Process; 2],
     pub(super) api_server: Process,
     _etcd: Process,
@@ -25,9 +25,9 @@ pub(super) struct Plane {
     _turn: MutexGuard<'static, ()>,
 }
 
-impl Plane {
+impl ControlPlane {
     /// `nodes` are names such as `r1-n2`, with their GPUs.
-    pub(super) fn start(nodes: &[(&str, u32)]) -> Plane {
+    pub(super) fn start(nodes: &[(&str, u32)]) -> ControlPlane {
         let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let (dir, [client_port, peer_port, port]) = (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
         let api = make_credentials(dir.path(), port);
@@ -55,7 +55,7 @@ impl Plane {
             "--kube-api-qps 200 --kube-api-burst 400 --controllers job-controller,garbage-collector-controller";
         let controllers =
             [start("kube-scheduler", common), start("kube-controller-manager", &format!("{common} {wanted}"))];
-        let plane = Plane { _controllers: controllers, api_server, _etcd: etcd, api, dir, _turn: turn };
+        let plane = ControlPlane { _controllers: controllers, api_server, _etcd: etcd, api, dir, _turn: turn };
         plane.deploy();
         plane.define(&[
             "Topology",
