@@ -28,7 +28,7 @@ export function ticks(stretch, most) {
   return labels;
 }
 
-/** Usage as an area under its quota's line. A click moves there. @param {View} view @param {Moment[]} points @param {ResourceSeries} series */
+/** Usage as an area under its quota's line. A click moves there. @param {View} view @param {Api.Moment[]} points @param {Api.ResourceSeries} series */
 export function usageChart({ stretch, time }, points, { resource, perUnit, nominal, used }) {
   const times = points.map((point) => Date.parse(point.time ?? "") || stretch.start);
   const top = 1.08 * Math.max(1, ...nominal, ...used);

@@ -12,7 +12,7 @@ export const SPANS = { "10m": 10 * MINUTE, "1h": HOUR, "6h": 6 * HOUR, "24h": DA
 /** Charts show a log of at most this many records whole, unless a span is chosen. */
 export const SHORT_LOG = 5000;
 
-/** @type {Promise<Page<RecordView>> | undefined} */
+/** @type {Promise<Api.Page_RecordView> | undefined} */
 let opening;
 /** @type {{seq: number, answers: Map<string, Promise<any>>}} */
 let kept = { seq: -1, answers: new Map() };
@@ -31,7 +31,7 @@ export class View {
     }
   }
 
-  /** @param {RecordView | undefined} first @param {HeadView} head @param {HeadView} moment @param {string} [asked] */
+  /** @param {Api.RecordView | undefined} first @param {Api.HeadView} head @param {Api.HeadView} moment @param {string} [asked] */
   constructor(first, head, moment, asked) {
     const end = head.time ? Date.parse(head.time) : Date.now();
     this.log = { start: first ? Date.parse(first.time) : end, end };

@@ -21,7 +21,7 @@ export class Slider {
   #view;
   /** @type {Stretch} */
   #stretch = { start: 0, end: 0 };
-  /** @type {Mark[]} */
+  /** @type {Api.Mark[]} */
   #marks = [];
   #asked = { from: "", to: "", span: "", time: 0 };
   #span = "";
@@ -109,7 +109,7 @@ export class Slider {
     if (isSame || (isRecent && onlyGrew)) return;
     this.#asked = asked;
     try {
-      /** @type {Marks} */
+      /** @type {Api.Marks} */
       const { items } = await get("/v1/marks", { ...bounds, limit: MARKS });
       if (this.#asked === asked) this.#marks = items;
       fill(
@@ -135,7 +135,7 @@ export class Slider {
 
   #drawMarks() {
     const { start, end } = this.#stretch;
-    const button = (/** @type {Mark} */ { mark, seq, time, message, count }) => {
+    const button = (/** @type {Api.Mark} */ { mark, seq, time, message, count }) => {
       const label = `${clock(time)} ${message}${count > 1 ? `, and ${number(count - 1)} more` : ""}`;
       const at = share(Date.parse(time), this.#stretch);
       // A crowd of marks would be a crowd of tab stops. The overview lists them as links.

@@ -1,170 +1,956 @@
-// The parts of the API's answers that the console reads, named as in /openapi.json. `Event` is `LogEvent` here.
+// Generated from /openapi.json by `UPDATE_DOCS=1 cargo test --test console types`.
 
-interface Page<T> { items: T[]; next: string | null; at: number; }
-interface Listed<T> { items: T[]; total: number; }
-interface NodeManifest {
-  metadata: { labels?: Record<string, string> };
-  status: { allocatable?: Record<string, string>; usage?: Record<"placed" | "outside", Record<string, string>> };
-}
-interface AdmissionView {
-  admittedAt?: string; clusterQueue: string; cycle?: number; podSetAssignments: AssignmentView[];
-}
-interface AssignmentView {
-  count: number; flavors: Record<string, string>; name: string; topologyAssignment?: TopologyAssignment;
-}
-type BTreeMap = Record<string, string>;
-interface Blocker { flavor?: string; message: string; nodes?: NodeRoom[]; quota?: QuotaNeed[]; reason: string; }
-interface CompetingHead {
-  clusterQueue: string; flavors: FlavorVerdict[]; message: string; order?: Precedence; priority: number; reason: string;
-  share?: number | null; victims: Listed<string>; workload: string;
-}
-interface Course {
-  eviction?: EvictionView; evictions: number; finished?: string; restarted?: string; runningAtFork?: boolean;
-  started?: string; state: WorkloadState;
-}
-interface CycleHeads {
-  cycle: number; heads: Listed<CompetingHead>; seq: number; summary: string; time: string; unexplained?: Reason;
-}
-interface CycleView { digest: string; effects: EffectView[]; number: number; seq: number; time: string; }
-interface DifferenceCounts { earlier: number; evicted: number; later: number; spared: number; starts: number; }
-interface DomainChoice { level?: string; message: string; podSet: string; reason: string; }
-interface DomainCount { count: number; values: string[]; }
-interface DomainOccupancy {
-  capacity: number; cordonedNodes: number; failedNodes: number; fragmented: number; free: number; freeNodes: number;
-  nodeCount: number; nodes?: NodeOccupancy[]; path: string[]; used: number;
-}
-interface EffectView {
-  admission?: AdmissionView; effect: string; eviction?: EvictionView; message: string; reason?: string;
-  workload?: string;
-}
-interface Ending { admission?: AdmissionView; outcome: string; seq: number; time: string; }
-interface LogEvent {
-  count?: number; cycle?: number; event: string; fields?: FieldChange[]; kind?: string; message: string;
-  object?: string; reason?: string; related?: string[]; seq: number; time: string; until?: string;
-}
-interface EvictionView { by?: string; cause?: string; message: string; reason: string; time: string; }
-interface FieldChange { from?: string; message: string; path: string; to?: string; }
-interface Fix {
-  action: string; evicts: Listed<string>; message: string; pods?: PodCount; priority?: number; quotas?: QuotaRaise[];
-  topology?: LevelChange; waitFor?: string[];
-}
-interface FlavorVerdict {
-  chosen: boolean; flavor: string; message: string; podSets: string[]; reason: string; resources: QuotaNeed[];
-}
-interface HeadView { cycle: number; seq: number; time?: string; }
-interface Holder {
-  amount: string; clusterQueue: string; expectedEnd?: string; flavor: string; priority: number; resource: string;
-  workload: string;
-}
-interface Interval { eviction?: EvictionView; from: Moment; message?: string; state: WorkloadState; to?: Moment; }
-interface LevelChange { from: string; required: boolean; to: string; }
-interface Loan { cohort: string; flavor: string; message: string; }
-interface LostWork { message: string; }
-interface Mark {
-  count: number; cycle?: number; kind: string; mark: string; message: string; object: string; seq: number; time: string;
-}
-interface Marks { from: Moment; items: Mark[]; to: Moment; total: number; }
-interface Moment { cycle: number; seq: number; time?: string; }
-interface NodeOccupancy { capacity: number; cordoned?: boolean; failed?: boolean; name: string; used: number; }
-interface NodeRoom { flavor: string; level?: string; podSet: string; pods: number; ruledOut: RuledOutNodes[]; }
-interface ObjectHistory {
-  at: Moment; earlier?: number; events: LogEvent[]; kind: string; object: string; summary: string; total: number;
-  usage?: Usage;
-}
-interface OccupancyView {
-  at: number; domains: DomainOccupancy[]; levels: string[]; nodesOmitted?: boolean; perUnit: number; resource: string;
-  resources: string[]; topologies: string[]; topology?: string; unlabelledNodes?: number;
-}
-interface PendingReason { count: number; examples: string[]; message: string; reason: string; }
-interface PendingView { at: number; reasons: PendingReason[]; total: number; }
-interface PodCount { from: number; podSet: string; to: number; }
-interface PodSetRanks { name: string; ranks: RankView[]; }
-interface PodSetView { count: number; name: string; requests: BTreeMap; }
-interface Precedence { before: string; message: string; reason: string; }
-interface Preemptor { clusterQueue: string; message: string; priority: number; workload: string; }
-interface QueueOutcomes { baseline: QueueSummary; clusterQueue: string; whatIf: QueueSummary; }
-interface QueueSeries {
-  kind: string; name: string; pending: number[]; resources: ResourceSeries[]; running: number[];
-  share: (number | null)[];
-}
-interface QueueSummary { admissions: number; clusterQueue: string; evictions: number; wait?: Waits; }
-interface QuotaMove {
-  flavor: string; kind: string; name: string; nominal: string; resource: string; usedAfter: string; usedBefore: string;
-}
-interface QuotaNeed { free: string; maximum: string; nominal: string; resource: string; short?: string; used: string; }
-interface QuotaRaise { field: string; flavor: string; from: string; queue: string; resource: string; to: string; }
-interface QuotaView {
-  depth: number; inactive?: Reason; kind: string; name: string; parent?: string; pending: number;
-  resources: ResourceQuota[]; running: number; share?: number | null;
-}
-interface RankView { domain: string[]; node: string; pod?: string; rank: number; }
-interface RanksView { at: number; name: string; namespace: string; podSets: PodSetRanks[]; }
-interface Reason { message: string; reason: string; }
-interface RecordView {
-  action: string; admission?: AdmissionView; cycle?: CycleView; kind?: string; name?: string; namespace?: string;
-  object?: unknown; seq: number; summary: string; time: string;
-}
-interface RecordedWait { cycle: number; message: string; reason: string; }
-interface ReplayView { before: StateBefore; identical: boolean; recorded: CycleView; replayed: CycleView; }
-interface ResourceQuota {
-  borrowed: string; flavor: string; free: string; lent: string; maximum: string; nominal: string; overdraft?: string;
-  resource: string; used: string;
-}
-interface ResourceSeries {
-  borrowed: number[]; flavor: string; nominal: number[]; perUnit: number; resource: string; used: number[];
-}
-interface RuledOutNodes { message: string; nodes: Listed<string>; reason: string; }
-interface RunSummary { cycles: number; }
-interface Spans { from: Moment; items: WorkloadSpans[]; next?: string | null; to: Moment; total: number; }
-interface SparedGroup { message: string; reason: string; workloads: Listed<string>; }
-interface StartEstimate { after: string; assumptions: string[]; message: string; time: string; }
-interface StateBefore { digest: string; quotas: QuotaView[]; seq: number; workloads: number; }
-interface Tenant { pods: number; workload: string; }
-interface TenantsView { at: number; items: Tenant[]; }
-interface TopologyAssignment { domains: DomainCount[]; levels: string[]; }
-interface Trigger { message: string; reason: string; seq: number; time: string; }
-interface Usage { next?: string | null; points: Moment[]; queues: QueueSeries[]; total: number; }
-interface Victim {
-  cause: string; clusterQueue: string; held: BTreeMap; message: string; priority: number; workload: string;
-}
-interface Waiting { cycle?: number; message: string; neverFits?: boolean; reason: string; }
-interface Waits { max: number; p50: number; }
-interface WhatIf {
-  at: Moment; baseline: RunSummary; changes: string[]; counts: DifferenceCounts; notes: string[];
-  queues: QueueOutcomes[]; summary: string; to: Moment; total: number; until: string; whatIf: RunSummary;
-  workloads: WorkloadDifference[];
-}
-interface Why {
-  at: number; current: WhyCurrent; name: string; namespace: string; recorded?: WhyRecorded | null; state: WorkloadState;
-  summary: string;
-}
-interface WhyAdmitted {
-  admission: AdmissionView; borrowed: Loan[]; cycle: number; flavors: FlavorVerdict[]; heads: Listed<CompetingHead>;
-  message: string; order: Precedence[]; placement: DomainChoice[]; preempted: Listed<Victim>; quota: QuotaMove[];
-  time: string; trigger?: Trigger; unexplained?: Reason;
-}
-interface WhyCurrent {
-  ahead: Listed<string>; blockers: Blocker[]; estimate?: StartEstimate; fixes: Fix[]; fixesNote?: Reason;
-  flavors: FlavorVerdict[]; holders: Listed<Holder>; neverFits: boolean; notes: Reason[]; spared: SparedGroup[];
-  victims: Listed<Victim>;
-}
-interface WhyEvicted {
-  cause?: string; cycle: number; lost?: LostWork; message: string; preemptor?: Preemptor; reason: string;
-  spared: SparedGroup[]; time: string; unexplained?: Reason; victims: Listed<Victim>;
-}
-interface WhyRecorded { admission?: WhyAdmitted; cycle: number; eviction?: WhyEvicted; wait?: RecordedWait; }
-interface WorkloadDifference {
-  baseline?: Course | null; clusterQueue?: string; difference: string; message: string; whatIf?: Course | null;
-  workload: string;
-}
-interface WorkloadSpans {
-  clusterQueue?: string; ended?: string; intervals: Interval[]; name: string; namespace: string; priority: number;
-  queue: string; victims?: string[];
-}
-type WorkloadState = "Pending" | "QuotaReserved" | "Admitted" | "Evicting" | "Finished" | "Inactive";
-interface WorkloadView {
-  admission?: AdmissionView; admissionChecks?: Record<string, string>; at?: number; clusterQueue?: string;
-  created: string; eviction?: EvictionView; evictions: number; finished?: Ending; inactive?: Reason;
-  labels?: Record<string, string>; name: string; namespace: string; podSets: PodSetView[]; priority: number;
-  queue: string; runtime?: string; source?: string; state: WorkloadState; submitted: number; waiting?: Waiting;
+declare namespace Api {
+  type Action = "created" | "configured" | "deleted" | "unchanged";
+  type AdmissionChange = {
+    change: string;
+    clusterQueue: string;
+    message: string;
+    reason?: string | null;
+    workload: string;
+  };
+  type AdmissionView = {
+    admittedAt?: string | null;
+    clusterQueue: string;
+    cycle?: number | null;
+    podSetAssignments: Array<AssignmentView>;
+    reservedAt?: string | null;
+  };
+  type Applied = {
+    action: Action;
+    kind: string;
+    name: string;
+    namespace?: string | null;
+  };
+  type AssignmentView = {
+    count: number;
+    flavors: Record<string, string>;
+    name: string;
+    placementDelayed?: boolean;
+    resourceUsage: BTreeMap;
+    topologyAssignment?: TopologyAssignment | null;
+  };
+  type BTreeMap = Record<string, string>;
+  type Blocker = {
+    flavor?: string | null;
+    message: string;
+    nodes?: Array<NodeRoom>;
+    quota?: Array<QuotaNeed>;
+    reason: string;
+  };
+  type Check = {
+    attempt?: number | null;
+    retryAfter?: string | null;
+    state?: CheckState | null;
+    uid?: string | null;
+  };
+  type CheckState = "Pending" | "Ready" | "Retry" | "Rejected";
+  type Course = {
+    eviction?: EvictionView | null;
+    evictions: number;
+    finished?: string | null;
+    restarted?: string | null;
+    runningAtFork?: boolean;
+    started?: string | null;
+    state: WorkloadState;
+    waitedMs: number;
+  };
+  type CycleHeads = {
+    cycle: number;
+    heads: Listed_CompetingHead;
+    seq: number;
+    summary: string;
+    time: string;
+    unexplained?: Reason | null;
+  };
+  type CycleView = {
+    digest: string;
+    effects: Array<EffectView>;
+    number: number;
+    seq: number;
+    time: string;
+  };
+  type Diff = {
+    admissions: Array<AdmissionChange>;
+    from: Moment;
+    objects: Array<ObjectChange>;
+    queues: Array<QueueChange>;
+    summary: string;
+    to: Moment;
+    totals: DiffTotals;
+  };
+  type DiffTotals = {
+    added: number;
+    arrived: number;
+    changed: number;
+    gained: number;
+    left: number;
+    lost: number;
+    moved: number;
+    queues: number;
+    removed: number;
+  };
+  type DifferenceCounts = {
+    added: number;
+    earlier: number;
+    evicted: number;
+    later: number;
+    moved: number;
+    neverStarts: number;
+    removed: number;
+    spared: number;
+    starts: number;
+  };
+  type Disagreement = {
+    at: number;
+    evicts?: Array<string>;
+    message: string;
+    observed?: AdmissionView | null;
+    pods: number;
+    proposed?: AdmissionView | null;
+    reason: string;
+    since: string;
+    workload: string;
+  };
+  type DomainChoice = {
+    candidates: Array<DomainRoom>;
+    level?: string | null;
+    message: string;
+    podSet: string;
+    reason: string;
+  };
+  type DomainCount = {
+    count: number;
+    values: Array<string>;
+  };
+  type DomainOccupancy = {
+    capacity: number;
+    cordonedNodes: number;
+    failedNodes: number;
+    fragmented: number;
+    free: number;
+    freeNodes: number;
+    nodeCount: number;
+    nodes?: Array<NodeOccupancy>;
+    path: Array<string>;
+    used: number;
+  };
+  type DomainRoom = {
+    chosen?: boolean;
+    path: Array<string>;
+    pods: number;
+  };
+  type EffectView = {
+    admission?: AdmissionView | null;
+    effect: string;
+    eviction?: EvictionView | null;
+    message: string;
+    reason?: string | null;
+    workload?: string | null;
+  };
+  type Ending = {
+    admission?: AdmissionView | null;
+    outcome: string;
+    seq: number;
+    time: string;
+  };
+  type Event = {
+    count?: number | null;
+    cycle?: number | null;
+    event: string;
+    fields?: Array<FieldChange>;
+    kind?: string | null;
+    message: string;
+    object?: string | null;
+    reason?: string | null;
+    related?: Array<string>;
+    sender?: string | null;
+    seq: number;
+    time: string;
+    until?: string | null;
+  };
+  type EvictionView = {
+    by?: string | null;
+    cause?: string | null;
+    deadline?: string | null;
+    message: string;
+    reason: string;
+    time: string;
+  };
+  type FieldChange = {
+    from?: string | null;
+    message: string;
+    path: string;
+    to?: string | null;
+  };
+  type Finish = {
+    attempt?: number | null;
+    outcome?: Outcome | null;
+    uid?: string | null;
+  };
+  type Fix = {
+    action: string;
+    evicts: Listed_String;
+    message: string;
+    pods?: PodCount | null;
+    priority?: number | null;
+    quotas?: Array<QuotaRaise>;
+    topology?: LevelChange | null;
+    waitFor?: Array<string>;
+  };
+  type FlavorVerdict = {
+    chosen: boolean;
+    flavor: string;
+    message: string;
+    podSets: Array<string>;
+    reason: string;
+    resources: Array<QuotaNeed>;
+  };
+  type Guard = {
+    attempt?: number | null;
+    uid?: string | null;
+  };
+  type HeadView = {
+    cycle: number;
+    hash: string;
+    seq: number;
+    time?: string | null;
+  };
+  type Incident = {
+    counts: IncidentCounts;
+    cycles: number;
+    divergedAt?: number | null;
+    events: Array<Event>;
+    from: Moment;
+    identical: boolean;
+    next?: string | null;
+    summary: string;
+    to: Moment;
+    total: number;
+  };
+  type IncidentCounts = {
+    admissions: number;
+    edits: number;
+    evictions: number;
+    finishes: number;
+    nodeFailures: number;
+    submissions: number;
+  };
+  type Interval = {
+    eviction?: EvictionView | null;
+    from: Moment;
+    message?: string | null;
+    state: WorkloadState;
+    to?: Moment | null;
+  };
+  type LevelChange = {
+    from: string;
+    required: boolean;
+    to: string;
+  };
+  type Listed_CompetingHead = {
+    items: Array<{
+      clusterQueue: string;
+      flavors: Array<FlavorVerdict>;
+      message: string;
+      order?: Precedence | null;
+      priority: number;
+      queued: string;
+      reason: string;
+      share?: number | null;
+      victims: Listed_String;
+      workload: string;
+    }>;
+    total: number;
+  };
+  type Listed_Holder = {
+    items: Array<{
+      amount: string;
+      clusterQueue: string;
+      expectedEnd?: string | null;
+      flavor: string;
+      priority: number;
+      resource: string;
+      workload: string;
+    }>;
+    total: number;
+  };
+  type Listed_String = {
+    items: Array<string>;
+    total: number;
+  };
+  type Listed_Victim = {
+    items: Array<{
+      cause: string;
+      clusterQueue: string;
+      held: BTreeMap;
+      message: string;
+      priority: number;
+      ranFor?: string | null;
+      workload: string;
+    }>;
+    total: number;
+  };
+  type Loan = {
+    amounts: BTreeMap;
+    cohort: string;
+    flavor: string;
+    message: string;
+  };
+  type LostWork = {
+    message: string;
+    ranFor: string;
+    resourceSeconds: Record<string, number>;
+  };
+  type Mark = {
+    count: number;
+    cycle?: number | null;
+    kind: string;
+    mark: string;
+    message: string;
+    object: string;
+    seq: number;
+    time: string;
+  };
+  type Marks = {
+    from: Moment;
+    items: Array<Mark>;
+    to: Moment;
+    total: number;
+  };
+  type Moment = {
+    cycle: number;
+    seq: number;
+    time?: string | null;
+  };
+  type NodeOccupancy = {
+    capacity: number;
+    cordoned?: boolean;
+    failed?: boolean;
+    name: string;
+    used: number;
+  };
+  type NodeRoom = {
+    eligibleNodes: number;
+    flavor: string;
+    largest: DomainRoom;
+    largestWhenEmpty: DomainRoom;
+    level?: string | null;
+    podSet: string;
+    pods: number;
+    ruledOut: Array<RuledOutNodes>;
+  };
+  type Notice = {
+    field: string;
+    file: string;
+    line?: number | null;
+    message: string;
+    object: string;
+  };
+  type ObjectChange = {
+    change: string;
+    fields?: Array<FieldChange>;
+    kind: string;
+    message: string;
+    object: string;
+  };
+  type ObjectHistory = {
+    at: Moment;
+    earlier?: number | null;
+    events: Array<Event>;
+    kind: string;
+    object: string;
+    summary: string;
+    total: number;
+    usage?: Usage | null;
+  };
+  type OccupancyView = {
+    at: number;
+    domains: Array<DomainOccupancy>;
+    levels: Array<string>;
+    nodesOmitted?: boolean;
+    perUnit: number;
+    resource: string;
+    resources: Array<string>;
+    topologies: Array<string>;
+    topology?: string | null;
+    unlabelledNodes?: number;
+  };
+  type Outcome = "Succeeded" | "Failed";
+  type Overdraft = {
+    flavor: string;
+    kind: string;
+    maximum: string;
+    message: string;
+    name: string;
+    resource: string;
+    used: string;
+  };
+  type Page_QuotaView = {
+    at: u64;
+    items: Array<{
+      depth: number;
+      inactive?: Reason | null;
+      kind: string;
+      name: string;
+      parent?: string | null;
+      pending: number;
+      resources: Array<ResourceQuota>;
+      running: number;
+      share?: number | null;
+    }>;
+    next?: string | null;
+  };
+  type Page_RecordView = {
+    at: u64;
+    items: Array<{
+      action: string;
+      admission?: AdmissionView | null;
+      cycle?: CycleView | null;
+      hash: string;
+      kind?: string | null;
+      name?: string | null;
+      namespace?: string | null;
+      object?: unknown;
+      sender?: string | null;
+      seq: number;
+      summary: string;
+      time: string;
+    }>;
+    next?: string | null;
+  };
+  type Page_Value = {
+    at: u64;
+    items: Array<unknown>;
+    next?: string | null;
+  };
+  type Page_WorkloadView = {
+    at: u64;
+    items: Array<{
+      admission?: AdmissionView | null;
+      admissionChecks?: Record<string, string>;
+      at?: number | null;
+      attempt: number;
+      clusterQueue?: string | null;
+      created: string;
+      eviction?: EvictionView | null;
+      evictions: number;
+      finished?: Ending | null;
+      inactive?: Reason | null;
+      labels?: Record<string, string>;
+      lastEviction?: EvictionView | null;
+      name: string;
+      namespace: string;
+      podSets: Array<PodSetView>;
+      podsReady?: boolean;
+      priority: number;
+      queue: string;
+      runtime?: string | null;
+      source?: string | null;
+      state: WorkloadState;
+      submitted: number;
+      uid: string;
+      waiting?: Waiting | null;
+    }>;
+    next?: string | null;
+  };
+  type PendingReason = {
+    count: number;
+    examples: Array<string>;
+    message: string;
+    reason: string;
+  };
+  type PendingView = {
+    at: number;
+    reasons: Array<PendingReason>;
+    total: number;
+  };
+  type PodCount = {
+    from: number;
+    podSet: string;
+    to: number;
+  };
+  type PodSetRanks = {
+    fallback?: Reason | null;
+    name: string;
+    ranks: Array<RankView>;
+  };
+  type PodSetView = {
+    count: number;
+    minCount?: number | null;
+    name: string;
+    reclaimable?: number;
+    requests: BTreeMap;
+  };
+  type Precedence = {
+    before: string;
+    message: string;
+    reason: string;
+  };
+  type Preemptor = {
+    clusterQueue: string;
+    message: string;
+    priority: number;
+    workload: string;
+  };
+  type Preview = {
+    at: number;
+    overdrafts: Array<Overdraft>;
+    summary: string;
+    total: number;
+    truncated?: boolean;
+    workloads: Array<PreviewedWorkload>;
+  };
+  type PreviewedWorkload = {
+    admission?: AdmissionView | null;
+    message: string;
+    outcome: string;
+    reason?: string | null;
+    workload: string;
+  };
+  type Problem = {
+    detail: string;
+    field?: string | null;
+    file?: string | null;
+    hint?: string | null;
+    limit?: string | null;
+    line?: number | null;
+    object?: string | null;
+    status: number;
+    title: string;
+    type: string;
+  };
+  type QueueChange = {
+    kind: string;
+    name: string;
+    pending: Array<number>;
+    resources: Array<UsageChange>;
+    running: Array<number>;
+  };
+  type QueueOutcomes = {
+    baseline: QueueSummary;
+    clusterQueue: string;
+    differs: boolean;
+    whatIf: QueueSummary;
+  };
+  type QueueSeries = {
+    kind: string;
+    name: string;
+    pending: Array<number>;
+    resources: Array<ResourceSeries>;
+    running: Array<number>;
+    share: Array<number | null>;
+  };
+  type QueueSummary = {
+    admissions: number;
+    clusterQueue: string;
+    evictions: number;
+    utilisation: Record<string, number>;
+    wait?: Waits | null;
+  };
+  type QuotaEdit = {
+    borrowingLimit?: TextOrNumber | null;
+    cohort?: string | null;
+    flavor?: string | null;
+    lendingLimit?: TextOrNumber | null;
+    nominal?: TextOrNumber | null;
+    queue?: string | null;
+    resource: string;
+  };
+  type QuotaMove = {
+    flavor: string;
+    kind: string;
+    name: string;
+    nominal: string;
+    resource: string;
+    usedAfter: string;
+    usedBefore: string;
+  };
+  type QuotaNeed = {
+    free: string;
+    maximum: string;
+    needs: string;
+    nominal: string;
+    resource: string;
+    short?: string | null;
+    used: string;
+  };
+  type QuotaRaise = {
+    field: string;
+    flavor: string;
+    from: string;
+    queue: string;
+    resource: string;
+    to: string;
+  };
+  type QuotaView = {
+    depth: number;
+    inactive?: Reason | null;
+    kind: string;
+    name: string;
+    parent?: string | null;
+    pending: number;
+    resources: Array<ResourceQuota>;
+    running: number;
+    share?: number | null;
+  };
+  type RankView = {
+    domain: Array<string>;
+    index?: number | null;
+    node: string;
+    pod?: string | null;
+    rank: number;
+    subGroupIndex?: number | null;
+  };
+  type RanksView = {
+    at: number;
+    members?: Record<string, Array<string>>;
+    name: string;
+    namespace: string;
+    podSets: Array<PodSetRanks>;
+  };
+  type Ready = {
+    attempt?: number | null;
+    ready?: boolean | null;
+    uid?: string | null;
+  };
+  type Reason = {
+    message: string;
+    reason: string;
+  };
+  type RecordView = {
+    action: string;
+    admission?: AdmissionView | null;
+    cycle?: CycleView | null;
+    hash: string;
+    kind?: string | null;
+    name?: string | null;
+    namespace?: string | null;
+    object?: unknown;
+    sender?: string | null;
+    seq: number;
+    summary: string;
+    time: string;
+  };
+  type RecordedWait = {
+    cycle: number;
+    message: string;
+    reason: string;
+  };
+  type ReplayView = {
+    before: StateBefore;
+    identical: boolean;
+    recorded: CycleView;
+    replayed: CycleView;
+  };
+  type Report = {
+    dryRun: boolean;
+    items: Array<Applied>;
+    notices: Array<Notice>;
+    preview?: Preview | null;
+    seq?: u64 | null;
+    skipped: Array<Skipped>;
+  };
+  type ResourceQuota = {
+    borrowed: string;
+    borrowingLimit?: string | null;
+    flavor: string;
+    free: string;
+    lendingLimit?: string | null;
+    lent: string;
+    maximum: string;
+    nominal: string;
+    overdraft?: string | null;
+    resource: string;
+    used: string;
+    usedThousandths?: number | null;
+  };
+  type ResourceSeries = {
+    borrowed: Array<number>;
+    flavor: string;
+    nominal: Array<number>;
+    perUnit: number;
+    resource: string;
+    used: Array<number>;
+  };
+  type RuledOutNodes = {
+    message: string;
+    nodes: Listed_String;
+    reason: string;
+  };
+  type RunSummary = {
+    cycles: number;
+    masked?: Array<number>;
+    maskedInputs: number;
+    outOfCycles?: boolean;
+    skipped?: Array<string>;
+    skippedInputs: number;
+    stillWaiting: number;
+    unknownRuntimes: number;
+  };
+  type Settings = {
+    at?: number | null;
+    observe?: boolean;
+    waitForStop?: boolean;
+  };
+  type Shadow = {
+    at: number;
+    compared: number;
+    cutShort?: boolean;
+    differences: Array<Disagreement>;
+    running: number;
+    summary: string;
+    time: string;
+    waiting: number;
+  };
+  type Skipped = {
+    file: string;
+    kind: string;
+    line?: number | null;
+    name: string;
+    why: string;
+  };
+  type Spans = {
+    from: Moment;
+    items: Array<WorkloadSpans>;
+    next?: string | null;
+    to: Moment;
+    total: number;
+  };
+  type SparedGroup = {
+    message: string;
+    reason: string;
+    workloads: Listed_String;
+  };
+  type StartEstimate = {
+    after: string;
+    assumptions: Array<string>;
+    message: string;
+    time: string;
+  };
+  type StateBefore = {
+    digest: string;
+    quotas: Array<QuotaView>;
+    seq: number;
+    workloads: number;
+  };
+  type Submission = {
+    active?: boolean | null;
+    generateName?: string | null;
+    labels?: Record<string, string>;
+    maxExecutionTime?: string | null;
+    minTotal?: number | null;
+    name?: string | null;
+    namespace?: string | null;
+    podSets: Array<SubmittedPodSet>;
+    priority?: number | null;
+    priorityClass?: string | null;
+    queue: string;
+    runtime?: string | null;
+  };
+  type SubmittedPodSet = {
+    count?: number | null;
+    minCount?: number | null;
+    name?: string | null;
+    nodeSelector?: Record<string, string>;
+    requests?: Record<string, string>;
+    terminationGracePeriodSeconds?: number | null;
+    tolerations?: Array<SubmittedToleration>;
+    topologyRequest?: SubmittedTopologyRequest | null;
+  };
+  type SubmittedSlice = {
+    size: number;
+    topology: string;
+  };
+  type SubmittedToleration = {
+    effect?: string | null;
+    key?: string | null;
+    operator?: string | null;
+    tolerationSeconds?: number | null;
+    value?: string | null;
+  };
+  type SubmittedTopologyRequest = {
+    podIndexLabel?: string | null;
+    podSetGroupName?: string | null;
+    podSetSliceRequiredTopology?: string | null;
+    podSetSliceSize?: number | null;
+    podsetSliceRequiredTopologyConstraints?: Array<SubmittedSlice> | null;
+    preferred?: string | null;
+    required?: string | null;
+    subGroupCount?: number | null;
+    subGroupIndexLabel?: string | null;
+    unconstrained?: boolean | null;
+  };
+  type Tenant = {
+    pods: number;
+    workload: string;
+  };
+  type TenantsView = {
+    at: number;
+    items: Array<Tenant>;
+  };
+  type TextOrNumber = string | number;
+  type TopologyAssignment = {
+    domains: Array<DomainCount>;
+    levels: Array<string>;
+  };
+  type Trigger = {
+    message: string;
+    reason: string;
+    sender?: string | null;
+    seq: number;
+    time: string;
+  };
+  type Usage = {
+    next?: string | null;
+    points: Array<Moment>;
+    queues: Array<QueueSeries>;
+    total: number;
+  };
+  type UsageChange = {
+    borrowed: Array<string>;
+    flavor: string;
+    nominal: Array<string>;
+    resource: string;
+    used: Array<string>;
+  };
+  type Waiting = {
+    cycle?: number | null;
+    message: string;
+    neverFits?: boolean;
+    reason: string;
+  };
+  type Waits = {
+    max: number;
+    p50: number;
+    p90: number;
+    p99: number;
+  };
+  type WhatIf = {
+    at: Moment;
+    baseline: RunSummary;
+    changes: Array<string>;
+    counts: DifferenceCounts;
+    notes: Array<string>;
+    queues: Array<QueueOutcomes>;
+    summary: string;
+    to: Moment;
+    total: number;
+    truncated: boolean;
+    until: string;
+    whatIf: RunSummary;
+    workloads: Array<WorkloadDifference>;
+  };
+  type WhatIfRequest = {
+    apply?: string | null;
+    at?: TextOrNumber | null;
+    cycles?: number | null;
+    drop?: Array<number>;
+    limit?: number | null;
+    quotas?: Array<QuotaEdit>;
+    to?: TextOrNumber | null;
+  };
+  type Why = {
+    at: number;
+    current: WhyCurrent;
+    name: string;
+    namespace: string;
+    recorded?: WhyRecorded | null;
+    state: WorkloadState;
+    summary: string;
+  };
+  type WhyAdmitted = {
+    admission: AdmissionView;
+    borrowed: Array<Loan>;
+    cycle: number;
+    flavors: Array<FlavorVerdict>;
+    heads: Listed_CompetingHead;
+    message: string;
+    order: Array<Precedence>;
+    placement: Array<DomainChoice>;
+    preempted: Listed_Victim;
+    quota: Array<QuotaMove>;
+    time: string;
+    trigger?: Trigger | null;
+    unexplained?: Reason | null;
+  };
+  type WhyCurrent = {
+    ahead: Listed_String;
+    blockers: Array<Blocker>;
+    estimate?: StartEstimate | null;
+    fixes: Array<Fix>;
+    fixesNote?: Reason | null;
+    flavors: Array<FlavorVerdict>;
+    holders: Listed_Holder;
+    neverFits: boolean;
+    notes: Array<Reason>;
+    spared: Array<SparedGroup>;
+    victims: Listed_Victim;
+  };
+  type WhyEvicted = {
+    cause?: string | null;
+    cycle: number;
+    lost?: LostWork | null;
+    message: string;
+    preemptor?: Preemptor | null;
+    reason: string;
+    spared: Array<SparedGroup>;
+    time: string;
+    unexplained?: Reason | null;
+    victims: Listed_Victim;
+  };
+  type WhyRecorded = {
+    admission?: WhyAdmitted | null;
+    cycle: number;
+    eviction?: WhyEvicted | null;
+    wait?: RecordedWait | null;
+  };
+  type WorkloadDifference = {
+    baseline?: Course | null;
+    clusterQueue?: string | null;
+    difference: string;
+    message: string;
+    shiftMs?: number | null;
+    whatIf?: Course | null;
+    workload: string;
+  };
+  type WorkloadSpans = {
+    clusterQueue?: string | null;
+    ended?: string | null;
+    intervals: Array<Interval>;
+    name: string;
+    namespace: string;
+    omitted?: number;
+    priority: number;
+    queue: string;
+    victims?: Array<string>;
+  };
+  type WorkloadState = "Pending" | "QuotaReserved" | "Admitted" | "Evicting" | "Finished" | "Inactive";
+  type WorkloadView = {
+    admission?: AdmissionView | null;
+    admissionChecks?: Record<string, string>;
+    at?: number | null;
+    attempt: number;
+    clusterQueue?: string | null;
+    created: string;
+    eviction?: EvictionView | null;
+    evictions: number;
+    finished?: Ending | null;
+    inactive?: Reason | null;
+    labels?: Record<string, string>;
+    lastEviction?: EvictionView | null;
+    name: string;
+    namespace: string;
+    podSets: Array<PodSetView>;
+    podsReady?: boolean;
+    priority: number;
+    queue: string;
+    runtime?: string | null;
+    source?: string | null;
+    state: WorkloadState;
+    submitted: number;
+    uid: string;
+    waiting?: Waiting | null;
+  };
+  type u64 = number;
 }

@@ -4,6 +4,7 @@
 mod browser;
 mod pages;
 mod routes;
+mod types;
 
 use std::path::{Path, PathBuf};
 

@@ -31,9 +31,9 @@ export function cyclePage(panels) {
   const proof = h("div", { id: "proof", "aria-live": "polite" });
   const button = h("button", { id: "replay", class: "primary", onclick: () => replay(proof) }, "Decide it again");
   const proofCard = card("Replay", proof, button);
-  /** @type {(view: View) => Promise<CycleView>} */
+  /** @type {(view: View) => Promise<Api.CycleView>} */
   const read = (view) => view.read(`/v1/cycles/${shownNumber()}`);
-  /** If it cannot be read, the top panel alone says so. @param {(view: View, cycle: CycleView) => Promise<Child>} draw */
+  /** If it cannot be read, the top panel alone says so. @param {(view: View, cycle: Api.CycleView) => Promise<Child>} draw */
   const panel = (draw) =>
     panels.add((view) =>
       read(view).then(
@@ -65,7 +65,7 @@ export function cyclePage(panels) {
   ];
 }
 
-/** @param {CycleView} cycle @param {number} last */
+/** @param {Api.CycleView} cycle @param {number} last */
 function title({ number, seq, time }, last) {
   const name = [`Cycle ${number}`, h("span", "muted", `${dateTime(time)} · record ${seq}`)];
   return heading(
@@ -75,9 +75,9 @@ function title({ number, seq, time }, last) {
   );
 }
 
-/** @param {CycleHeads} account */
+/** @param {Api.CycleHeads} account */
 function heads({ summary, unexplained, heads: { items, total } }) {
-  const row = (/** @type {CompetingHead} */ head, /** @type {number} */ at) => [
+  const row = (/** @type {Api.CompetingHead} */ head, /** @type {number} */ at) => [
     at + 1,
     workloadLink(head.workload),
     head.clusterQueue,
@@ -97,7 +97,7 @@ function heads({ summary, unexplained, heads: { items, total } }) {
   return [h("p", "lead", summary), card("Competing heads, in order", body)];
 }
 
-/** @param {CycleView} cycle */
+/** @param {Api.CycleView} cycle */
 function effects({ effects }) {
   const rows = effects
     .slice(0, EFFECTS)
@@ -117,9 +117,9 @@ async function replay(proof) {
   if (number === shownNumber()) fill(proof, content);
 }
 
-/** @param {ReplayView} replay */
+/** @param {Api.ReplayView} replay */
 function verdict({ identical, before, recorded, replayed }) {
-  const outcome = (/** @type {CycleView} */ { digest, effects }) => [
+  const outcome = (/** @type {Api.CycleView} */ { digest, effects }) => [
     h("code", "digest", digest),
     h("span", "muted", ` ${counted(effects.length, "effect")}`),
   ];

@@ -73,7 +73,7 @@ export function overviewPage(panels) {
 
 /** @param {View} view */
 async function quotas(view) {
-  /** @type {Page<QuotaView>} */
+  /** @type {Api.Page_QuotaView} */
   const page = await view.state("/v1/quotas", { search: param("search"), cursor: param("cursor"), limit: QUEUES });
   const resources = byScarcity(page.items.flatMap((holder) => holder.resources.map(({ resource }) => resource)));
   return {
@@ -83,7 +83,7 @@ async function quotas(view) {
   };
 }
 
-/** @param {QuotaView} holder @param {string} chosen */
+/** @param {Api.QuotaView} holder @param {string} chosen */
 function quotaRows(holder, chosen) {
   const isQueue = holder.kind !== "Cohort";
   const list = (/** @type {string | undefined} */ state) => href("/workloads", { queue: holder.name, state });
@@ -121,9 +121,9 @@ const figure = (quantity) =>
 
 /** @param {View} view */
 async function pending(view) {
-  /** @type {PendingView} */
+  /** @type {Api.PendingView} */
   const { reasons, total } = await view.state("/v1/pending");
-  const item = (/** @type {PendingReason} */ { reason, message, count, examples }) =>
+  const item = (/** @type {Api.PendingReason} */ { reason, message, count, examples }) =>
     h(
       "li",
       "",
@@ -142,10 +142,10 @@ async function pending(view) {
 /** @param {View} view */
 async function events(view) {
   if (view.moment.seq <= view.firstSeq) return empty("The log starts here.");
-  /** @type {Marks} */
+  /** @type {Api.Marks} */
   const { items, total } = await view.read("/v1/marks", { from: view.bounds().from, to: view.moment.seq, limit: 2000 });
   const latest = items.slice(-EVENTS).reverse();
-  const item = (/** @type {Mark} */ mark) =>
+  const item = (/** @type {Api.Mark} */ mark) =>
     h(
       "li",
       "event",
@@ -166,7 +166,7 @@ async function events(view) {
 async function usage(view) {
   const { page, chosen } = await quotas(view);
   const only = param("search") && page.items.length === 1 ? page.items[0].name : undefined;
-  /** @type {Usage} */
+  /** @type {Api.Usage} */
   const { points, queues, total, next } = await view.read("/v1/usage", {
     ...view.bounds(),
     queue: only,

@@ -41,7 +41,7 @@ async function timeline(view) {
   const filters = Object.fromEntries(
     ["search", "namespace", "queue", "around", "cursor"].map((name) => [name, param(name)]),
   );
-  /** @type {Spans} */
+  /** @type {Api.Spans} */
   const { items, total, next } = await view.read("/v1/spans", { ...view.bounds(), ...filters, limit: PAGE });
   if (!items.length) return [empty("No workload matches in this stretch of time."), pager(next)];
   // The margin leaves room to see what began with the last record.
@@ -75,16 +75,16 @@ async function timeline(view) {
   return [chart, pager(next, `${counted(total, "workload")}, in order of submission`)];
 }
 
-/** @param {WorkloadSpans} workload */
+/** @param {Api.WorkloadSpans} workload */
 const nameOf = ({ namespace, name }) => `${namespace}/${name}`;
 
 /** @param {number} time @param {Stretch} stretch */
 const place = (time, stretch) => `${100 * share(time, stretch)}%`;
 
-/** An eviction may be too short to show beside its neighbours. @param {Interval} a @param {Interval} b */
+/** An eviction may be too short to show beside its neighbours. @param {Api.Interval} a @param {Api.Interval} b */
 const evictionsOnTop = (a, b) => Number(a.state === "Evicting") - Number(b.state === "Evicting");
 
-/** Its part in preemptions, as a link to both sides, which may be pages apart. @param {WorkloadSpans} workload */
+/** Its part in preemptions, as a link to both sides, which may be pages apart. @param {Api.WorkloadSpans} workload */
 function part(workload) {
   const by = workload.intervals.findLast(({ eviction }) => eviction?.by)?.eviction?.by;
   const text = workload.victims ? `preempted ${workload.victims.length}` : by && `preempted by ${by}`;
@@ -98,7 +98,7 @@ function part(workload) {
   return h("div", "lane", link || h("span", "muted", workload.ended));
 }
 
-/** @param {WorkloadSpans} workload @param {Interval} interval @param {number} row @param {Stretch} stretch */
+/** @param {Api.WorkloadSpans} workload @param {Api.Interval} interval @param {number} row @param {Stretch} stretch */
 function bar(workload, { state, from, to, message, eviction }, row, stretch) {
   const [start, end] = [Date.parse(from.time ?? "") || stretch.start, Date.parse(to?.time ?? "") || stretch.end];
   if (start === end && state !== "Evicting") return undefined;
@@ -119,7 +119,7 @@ function bar(workload, { state, from, to, message, eviction }, row, stretch) {
   );
 }
 
-/** @param {WorkloadSpans[]} workloads @param {Stretch} stretch */
+/** @param {Api.WorkloadSpans[]} workloads @param {Stretch} stretch */
 function links(workloads, stretch) {
   const rows = new Map(workloads.map((workload, row) => [nameOf(workload), row]));
   const middle = (/** @type {number} */ row) => (row + 0.5) * ROW;

@@ -60,7 +60,7 @@ export function topologyPage(panels) {
   ];
 }
 
-/** @param {View} view @returns {Promise<OccupancyView>} */
+/** @param {View} view @returns {Promise<Api.OccupancyView>} */
 function occupancy(view) {
   return view.state("/v1/occupancy", {
     topology: param("topology"),
@@ -69,13 +69,13 @@ function occupancy(view) {
   });
 }
 
-/** @param {View} view @returns {Promise<RanksView | undefined>} */
+/** @param {View} view @returns {Promise<Api.RanksView | undefined>} */
 async function chosenRanks(view) {
   const workload = param("workload");
   return workload && view.state(`/v1${workloadPath(workload)}/ranks`);
 }
 
-/** @param {OccupancyView} cluster */
+/** @param {Api.OccupancyView} cluster */
 function totals({ domains: [all, ...domains], levels, resource, perUnit }) {
   const units = (/** @type {number} */ value) => amount(value / perUnit, resource);
   const narrowest = domains.filter(({ path }) => path.length === levels.length);
@@ -115,7 +115,7 @@ function workloadPicker() {
   const options = h("datalist", { id: "running" });
   const suggest = async () => {
     const search = box.value.trim();
-    /** @type {Page<WorkloadView> | undefined} */
+    /** @type {Api.Page_WorkloadView | undefined} */
     const page = await get("/v1/workloads", {
       search,
       state: "Admitted,QuotaReserved,Evicting",
@@ -146,14 +146,14 @@ function workloadPicker() {
 
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
-/** Still depth first, with `rack-9` before `rack-10`. @param {DomainOccupancy} a @param {DomainOccupancy} b */
+/** Still depth first, with `rack-9` before `rack-10`. @param {Api.DomainOccupancy} a @param {Api.DomainOccupancy} b */
 function inNaturalOrder({ path: a }, { path: b }) {
   const at = a.findIndex((value, level) => level < b.length && value !== b[level]);
   return at < 0 ? a.length - b.length : COLLATOR.compare(a[at], b[at]) || (a[at] < b[at] ? -1 : 1);
 }
 
 class NodeMap {
-  /** @param {OccupancyView} cluster @param {RanksView} [chosen] */
+  /** @param {Api.OccupancyView} cluster @param {Api.RanksView} [chosen] */
   constructor(cluster, chosen) {
     this.cluster = cluster;
     this.isNamed = cluster.domains[0].nodeCount <= NAMED_NODES;
@@ -191,7 +191,7 @@ class NodeMap {
     ];
   }
 
-  /** @param {DomainOccupancy} domain */
+  /** @param {Api.DomainOccupancy} domain */
   contents({ path, nodes = [] }) {
     return h(
       "div",
@@ -200,7 +200,7 @@ class NodeMap {
     );
   }
 
-  /** @param {DomainOccupancy} domain @param {Child} contents */
+  /** @param {Api.DomainOccupancy} domain @param {Child} contents */
   domain({ path, used, capacity, freeNodes, failedNodes, nodeCount }, contents) {
     const isNarrowest = path.length === this.cluster.levels.length;
     const title = `${short(this.cluster.levels[path.length - 1])} ${path.at(-1)}: ${percent(used, capacity)} used, ${freeNodes} of ${counted(nodeCount, "node")} free, ${failedNodes} failed`;
@@ -220,7 +220,7 @@ class NodeMap {
     );
   }
 
-  /** @param {NodeOccupancy} node */
+  /** @param {Api.NodeOccupancy} node */
   node({ name, used, capacity, failed, cordoned }) {
     const { perUnit, resource } = this.cluster;
     const state = failed
@@ -258,7 +258,7 @@ async function nodeCard(view) {
   const name = param("node");
   if (!name) return undefined;
   const path = `/v1/nodes/${encodeURIComponent(name)}`;
-  /** @type {[NodeManifest, TenantsView, ObjectHistory]} */
+  /** @type {[NodeManifest, Api.TenantsView, Api.ObjectHistory]} */
   const [{ metadata, status }, tenants, { events }] = await Promise.all([
     view.state(path),
     view.state(`${path}/workloads`),
@@ -270,7 +270,7 @@ async function nodeCard(view) {
     status.usage?.outside[resource] ?? 0,
     all,
   ]);
-  const tenant = (/** @type {Tenant} */ { workload, pods }) =>
+  const tenant = (/** @type {Api.Tenant} */ { workload, pods }) =>
     h(
       "li",
       "row",
@@ -279,7 +279,7 @@ async function nodeCard(view) {
         ? h("a", { href: here({ workload }), title: "Show its ranks" }, counted(pods, "rank"))
         : counted(pods, "rank"),
     );
-  const told = (/** @type {LogEvent} */ { kind, object = "", message, related }) =>
+  const told = (/** @type {Api.Event} */ { kind, object = "", message, related }) =>
     kind === "Workload" ? [workloadLink(object), " ", message] : prose(sentence(message), related);
   const body = [
     h("ul", "list", tenants.items.map(tenant), !tenants.items.length && h("li", "muted", "No workload runs here.")),

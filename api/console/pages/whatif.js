@@ -24,7 +24,7 @@ export function whatIfPage(panels) {
   const to = input("to", { placeholder: "The end of the log", title: "A record number, cycle:16 or an RFC 3339 time" });
   const [queue, nominal] = [input("queue", { list: "queues" }), input("nominal")];
   const [flavor, resource] = ["flavor", "resource"].map((name) => h("select", { name }));
-  /** @type {QuotaView[]} */
+  /** @type {Api.QuotaView[]} */
   let holders = [];
   const offerSlots = (wanted = { flavor: flavor.value, resource: resource.value }) => {
     const slots = holders.find(({ name }) => name === queue.value.trim())?.resources ?? [];
@@ -96,7 +96,7 @@ function choose(select, values, wanted) {
 
 /** The first queues, and any that match a name beyond them. @param {View} view @param {string} name */
 async function holdersNamed(view, name) {
-  /** @type {(search?: string) => Promise<Page<QuotaView>>} */
+  /** @type {(search?: string) => Promise<Api.Page_QuotaView>} */
   const read = (search) => view.state("/v1/quotas", { search, limit: QUEUES_SUGGESTED });
   const { items } = await read();
   return !name || items.some((holder) => holder.name === name) ? items : [...(await read(name)).items, ...items];
@@ -104,9 +104,9 @@ async function holdersNamed(view, name) {
 
 /** @param {View} view @param {HTMLInputElement} drop */
 async function suggestions(view, drop) {
-  /** @type {Marks} */
+  /** @type {Api.Marks} */
   const { items } = await view.read("/v1/marks", { ...view.bounds(), limit: 2000 });
-  const option = (/** @type {Mark} */ { seq, time, message }) => {
+  const option = (/** @type {Api.Mark} */ { seq, time, message }) => {
     const onchange = () => {
       const others = records(drop.value).filter((other) => other !== seq);
       drop.value = (box.checked ? [...others, seq] : others).join(", ");
@@ -126,7 +126,7 @@ async function suggestions(view, drop) {
 
 /** A run is costly, so it is made again only when the question changes. */
 function outcomes() {
-  /** @type {{question: string, answer: Promise<WhatIf>} | undefined} */
+  /** @type {{question: string, answer: Promise<Api.WhatIf>} | undefined} */
   let last;
   return async (/** @type {View} */ view) => {
     const [drop, name, nominal] = [records(param("drop")), param("queue"), param("nominal")];
@@ -162,9 +162,9 @@ function outcomes() {
   };
 }
 
-/** @param {WhatIf} answer */
+/** @param {Api.WhatIf} answer */
 function report({ summary, at, until, changes, workloads, total, queues, notes }) {
-  const difference = (/** @type {WorkloadDifference} */ { workload, difference, message, baseline, whatIf }) => [
+  const difference = (/** @type {Api.WorkloadDifference} */ { workload, difference, message, baseline, whatIf }) => [
     [workloadLink(workload), " ", badge(difference), h("div", "muted", `It ${message}.`)],
     course(baseline),
     course(whatIf),
@@ -205,7 +205,7 @@ function report({ summary, at, until, changes, workloads, total, queues, notes }
   );
 }
 
-/** @param {Course | null | undefined} course */
+/** @param {Api.Course | null | undefined} course */
 function course(course) {
   if (!course) return h("span", "muted", "Never submitted");
   /** @type {[string, string | undefined][]} */
@@ -227,9 +227,9 @@ function course(course) {
   ];
 }
 
-/** @param {QueueOutcomes} queue */
+/** @param {Api.QueueOutcomes} queue */
 function queueRow({ clusterQueue, baseline, whatIf }) {
-  /** @type {((run: QueueSummary) => string)[]} */
+  /** @type {((run: Api.QueueSummary) => string)[]} */
   const measures = [
     (run) => number(run.admissions),
     (run) => number(run.evictions),

@@ -7,7 +7,7 @@ import { badge, card, cycleLink, facts, more, prose, table, workloadLink, worklo
 
 /** @import { Child } from "../dom.js" */
 
-/** @param {Why} why */
+/** @param {Api.Why} why */
 export function explanation({ current, recorded }) {
   const decisions = [
     recorded?.admission && admission(recorded.admission),
@@ -21,9 +21,9 @@ export function explanation({ current, recorded }) {
   );
 }
 
-/** @param {Why} why */
+/** @param {Api.Why} why */
 export function fixes({ current: { fixes, fixesNote, estimate } }) {
-  const item = (/** @type {Fix} */ fix) =>
+  const item = (/** @type {Api.Fix} */ fix) =>
     h(
       "li",
       "row",
@@ -53,14 +53,14 @@ export function fixes({ current: { fixes, fixesNote, estimate } }) {
   );
 }
 
-/** @param {FlavorVerdict[]} verdicts */
+/** @param {Api.FlavorVerdict[]} verdicts */
 export function flavors(verdicts) {
-  const line = (/** @type {FlavorVerdict} */ { flavor, chosen, message }) =>
+  const line = (/** @type {Api.FlavorVerdict} */ { flavor, chosen, message }) =>
     h("div", chosen ? "" : "muted", h("strong", "", flavor), " ", message);
   return verdicts.length > 0 && verdicts.map(line);
 }
 
-/** @param {QuotaRaise[]} raises */
+/** @param {Api.QuotaRaise[]} raises */
 function tryOut(raises) {
   if (raises.length !== 1 || raises[0].field !== "nominalQuota") return undefined;
   const [{ queue, flavor, resource, to }] = raises;
@@ -71,7 +71,7 @@ function tryOut(raises) {
   );
 }
 
-/** @param {WhyCurrent} current */
+/** @param {Api.WhyCurrent} current */
 function standing({ blockers, notes, ahead, holders, victims, spared }) {
   const holding = (/** @type {Holder} */ holder) => [
     workloadLink(holder.workload),
@@ -99,7 +99,7 @@ function standing({ blockers, notes, ahead, holders, victims, spared }) {
   ]);
 }
 
-/** @param {Blocker} blocker */
+/** @param {Api.Blocker} blocker */
 function blocker({ reason, message, nodes = [] }) {
   const ruledOut = nodes
     .flatMap((room) => room.ruledOut)
@@ -109,7 +109,7 @@ function blocker({ reason, message, nodes = [] }) {
   return h("li", "", badge(reason), " ", sentence(message), ruledOut);
 }
 
-/** @param {WhyAdmitted} why */
+/** @param {Api.WhyAdmitted} why */
 function admission({
   cycle,
   time,
@@ -123,7 +123,7 @@ function admission({
   preempted,
   quota,
 }) {
-  const move = (/** @type {QuotaMove} */ move) => [
+  const move = (/** @type {Api.QuotaMove} */ move) => [
     move.name,
     move.flavor,
     move.resource,
@@ -147,7 +147,7 @@ function admission({
   return card("Why it was admitted", body, decided(cycle, time));
 }
 
-/** @param {WhyEvicted} why */
+/** @param {Api.WhyEvicted} why */
 function eviction({ cycle, time, reason, cause, message, preemptor, victims, spared, lost, unexplained }) {
   const body = facts([
     [words(reason), [sentence(message), cause && h("span", "muted", ` (${cause})`)]],
@@ -166,7 +166,7 @@ const decided = (cycle, time) => h("span", "muted", `${dateTime(time)}, in `, cy
 /** @param {{message: string}[]} parts */
 const messages = (parts) => parts.length > 0 && parts.map(({ message }) => h("div", "", sentence(message)));
 
-/** @param {Listed<Victim>} victims */
+/** @param {Api.Listed_Victim} victims */
 const victimLinks = ({ items, total }) =>
   total > 0 &&
   workloadLinks(
@@ -174,7 +174,7 @@ const victimLinks = ({ items, total }) =>
     total,
   );
 
-/** @param {SparedGroup[]} groups @returns {Child} */
+/** @param {Api.SparedGroup[]} groups @returns {Child} */
 function sparedGroups(groups) {
   return (
     groups.length > 0 &&

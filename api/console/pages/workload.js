@@ -16,9 +16,9 @@ const EVENTS = 50;
 /** @param {Panels} panels @param {string} name `namespace/name` */
 export function workloadPage(panels, name) {
   const path = `/v1${workloadPath(name)}`;
-  /** @type {(view: View) => Promise<WorkloadView>} */
+  /** @type {(view: View) => Promise<Api.WorkloadView>} */
   const read = (view) => view.state(path);
-  /** If it cannot be read, the top panel alone says so. @param {(view: View, workload: WorkloadView) => Promise<Child>} draw */
+  /** If it cannot be read, the top panel alone says so. @param {(view: View, workload: Api.WorkloadView) => Promise<Child>} draw */
   const panel = (draw) =>
     panels.add((view) =>
       read(view).then(
@@ -49,7 +49,7 @@ export function workloadPage(panels, name) {
   ];
 }
 
-/** @param {string} name @param {WorkloadView} workload */
+/** @param {string} name @param {Api.WorkloadView} workload */
 function title(name, { state, finished, waiting, admission }) {
   const isPlaced = admission?.podSetAssignments.some((assignment) => assignment.topologyAssignment);
   return heading(
@@ -59,13 +59,13 @@ function title(name, { state, finished, waiting, admission }) {
   );
 }
 
-/** @param {Why} why */
+/** @param {Api.Why} why */
 function lead({ summary, recorded }) {
   const preemptor = recorded?.eviction?.preemptor?.workload;
   return h("p", "lead", prose(summary, preemptor && summary.includes(preemptor) ? [preemptor] : []));
 }
 
-/** @param {WorkloadView} workload */
+/** @param {Api.WorkloadView} workload */
 function details(workload) {
   const lines = (/** @type {Child[]} */ items) => items.length > 0 && items.map((item) => h("div", "", item));
   const assignments = (workload.admission ?? workload.finished?.admission)?.podSetAssignments ?? [];
@@ -88,9 +88,9 @@ function details(workload) {
   ]);
 }
 
-/** @param {View} view @param {ObjectHistory} history */
+/** @param {View} view @param {Api.ObjectHistory} history */
 function story(view, { events, earlier }) {
-  const row = (/** @type {LogEvent} */ event) => [
+  const row = (/** @type {Api.Event} */ event) => [
     timeLink(event, view),
     [
       prose(sentence(event.message), event.related),

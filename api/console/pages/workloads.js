@@ -26,7 +26,7 @@ export function workloadsPage(panels) {
   return [h("h1", "unseen", "Workloads"), card("Workloads", panels.add(list), tools)];
 }
 
-/** @param {PodSetView} podSet */
+/** @param {Api.PodSetView} podSet */
 export function requests({ count, requests }) {
   const each = Object.entries(requests).map(([resource, quantity]) => `${quantity} ${short(resource)}`);
   return each.length ? `${number(count)} × ${each.join(", ")}` : counted(count, "pod");
@@ -35,13 +35,13 @@ export function requests({ count, requests }) {
 /** @param {View} view */
 async function list(view) {
   const filters = Object.fromEntries(["search", "namespace", "queue", "cursor"].map((name) => [name, param(name)]));
-  /** @type {Page<WorkloadView>} */
+  /** @type {Api.Page_WorkloadView} */
   const { items, next } = await view.state("/v1/workloads", {
     ...filters,
     state: param("state") ?? UNFINISHED,
     limit: PAGE,
   });
-  const row = (/** @type {WorkloadView} */ workload) => [
+  const row = (/** @type {Api.WorkloadView} */ workload) => [
     workloadLink(`${workload.namespace}/${workload.name}`),
     badge(workload.finished?.outcome ?? workload.state),
     workload.clusterQueue ?? workload.queue,
@@ -56,7 +56,7 @@ async function list(view) {
   return [items.length ? table(columns, items.map(row)) : empty(none), pager(next, `${items.length} on this page`)];
 }
 
-/** @param {WorkloadView} workload */
+/** @param {Api.WorkloadView} workload */
 function standing({ eviction, waiting, inactive, admission }) {
   const why = eviction ?? waiting ?? inactive;
   return why ? sentence(why.message) : admission?.cycle && ["Given quota in ", cycleLink(admission.cycle)];
