@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::output::printable;
+use crate::escape::printable;
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
@@ -19,7 +19,7 @@ pub(crate) enum Error {
         hint: Option<String>,
     },
     /// A check failed, and the output has already said so.
-    Told,
+    AlreadyPrinted,
     /// The reader of the output has gone, as after `| head`.
     OutputClosed,
 }
@@ -41,7 +41,7 @@ impl Error {
         let (status, message, hint) = match self {
             Error::Failed { message, hint } => (1, message, hint),
             Error::Usage { message, hint } => (2, message, hint),
-            Error::Told => return ExitCode::FAILURE,
+            Error::AlreadyPrinted => return ExitCode::FAILURE,
             Error::OutputClosed => return ExitCode::SUCCESS,
         };
         eprintln!("error: {}", printable(message));

@@ -1,5 +1,6 @@
 //! Lays out the answers of `why`. The words are the server's; `-o json` has the lists at greater length.
 
+use usher_replay::codes::ReasonCode;
 use usher_replay::why::{
     Blocker, CompetingHead, FlavorVerdict, Listed, SparedGroup, Victim, Why, WhyAdmitted, WhyCurrent, WhyEvicted,
 };
@@ -18,8 +19,9 @@ pub(crate) fn why(screen: &mut Screen, why: &Why) -> Result {
     let recorded = why.recorded.as_ref();
     let (admission, eviction) =
         (recorded.and_then(|r| r.admission.as_ref()), recorded.and_then(|r| r.eviction.as_ref()));
-    let is_told_below =
-        |code: &str| (code == "Running" && admission.is_some()) || (code == "Evicted" && eviction.is_some());
+    let is_told_below = |code: &ReasonCode| {
+        (*code == ReasonCode::Running && admission.is_some()) || (*code == ReasonCode::Evicted && eviction.is_some())
+    };
     let notes =
         why.current.notes.iter().filter(|note| !why.summary.contains(&note.message) && !is_told_below(&note.reason));
     points(screen, "Now", notes.map(|note| note.message.clone()))?;
@@ -39,12 +41,13 @@ pub(crate) fn heads(screen: &mut Screen, title: &str, heads: &Listed<CompetingHe
     }
     screen.section(title)?;
     let rows = heads.items.iter().map(|head| {
-        let rule = head.order.as_ref().map(|order| order.reason.clone()).unwrap_or_default();
+        let rule = head.order.as_ref().map(|order| order.reason.to_string()).unwrap_or_default();
         // The sentences of other outcomes are too long for a table.
-        let told = matches!(head.reason.as_str(), "Admitted" | "InsufficientQuota" | "WaitingForVictims")
-            && head.message.len() < 36;
-        let outcome = if told { &head.message } else { &head.reason };
-        [head.workload.clone(), head.cluster_queue.clone(), head.priority.to_string(), rule, outcome.clone()]
+        let shows_message =
+            matches!(head.reason, ReasonCode::Admitted | ReasonCode::InsufficientQuota | ReasonCode::WaitingForVictims)
+                && head.message.len() < 36;
+        let outcome = if shows_message { &head.message } else { head.reason.as_str() };
+        [head.workload.clone(), head.cluster_queue.clone(), head.priority.to_string(), rule, outcome.to_owned()]
     });
     screen.indented_table(INDENT, ["WORKLOAD", "QUEUE", "PRIORITY", "AHEAD BY", "OUTCOME"], rows)?;
     more(screen, heads.total, heads.items.len())
@@ -52,7 +55,8 @@ pub(crate) fn heads(screen: &mut Screen, title: &str, heads: &Listed<CompetingHe
 
 fn waiting(screen: &mut Screen, current: &WhyCurrent) -> Result {
     points(screen, "What blocks it", current.blockers.iter().map(|blocker| blocker.message.clone()))?;
-    let note = current.fixes_note.iter().filter(|note| note.reason != "NotAsked").map(|note| note.message.clone());
+    let note =
+        current.fixes_note.iter().filter(|note| note.reason != ReasonCode::NotAsked).map(|note| note.message.clone());
     let title = if current.fixes.is_empty() { "Fixes" } else { "Fixes (any one admits it; each was tried on a fork)" };
     points(screen, title, current.fixes.iter().map(|fix| fix.message.clone()).chain(note))?;
     if let Some(estimate) = &current.estimate {
@@ -201,7 +205,7 @@ fn point(screen: &mut Screen, text: &str) -> Result {
 /// Names have hyphens, and stay whole so that they can be copied.
 fn wrapped(screen: &mut Screen, (first, later): (&str, &str), text: &str) -> Result {
     let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(later).break_words(false);
-    let text = crate::output::printable(text);
+    let text = crate::escape::printable(text);
     textwrap::wrap(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
         .iter()
         .try_for_each(|line| screen.line(line))

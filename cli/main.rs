@@ -2,6 +2,7 @@
 
 mod commands;
 mod error;
+mod escape;
 mod explanation;
 mod input;
 mod narrative;

@@ -1,12 +1,15 @@
 //! Sentences and events, wrapped to be read at 100 columns.
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
-use usher_manifests::{parse_kind, plural};
+use usher_engine::model::Kind;
+use usher_manifests::plural;
+use usher_replay::codes::EventKind;
 use usher_replay::history::Event;
 use usher_replay::whatif::Preview;
 
 use crate::error::Result;
-use crate::output::{Screen, printable};
+use crate::escape::printable;
+use crate::output::Screen;
 
 const WIDTH: u16 = 100;
 const GAP: u16 = 2;
@@ -87,24 +90,26 @@ pub(crate) fn clock(time: &str) -> &str {
 }
 
 fn sentence(event: &Event, subject: Option<&str>) -> String {
-    let (kind, message) = (event.kind.as_deref().unwrap_or_default(), &event.message);
-    let told = match (event.object.as_deref(), event.count) {
+    let (kind, message) = (event.kind.map_or("", Kind::name), &event.message);
+    let text = match (event.object.as_deref(), event.count) {
         (None, Some(count)) => {
-            return format!("{count} {} {message}", parse_kind(kind).map_or(kind, |kind| plural(kind)));
+            return format!("{count} {} {message}", event.kind.map_or("", plural));
         }
         (None, None) => message.clone(),
         (object, _) if object == subject => message.clone(),
         (Some(object), _) => {
-            let colon = if event.fields.is_empty() || event.event == "Fail" { "" } else { ":" };
-            format!("{} {object}{colon} {message}", if kind == "Workload" { "" } else { kind }).trim_start().to_owned()
+            let colon = if event.fields.is_empty() || event.event == EventKind::Fail { "" } else { ":" };
+            format!("{} {object}{colon} {message}", if event.kind == Some(Kind::Workload) { "" } else { kind })
+                .trim_start()
+                .to_owned()
         }
     };
     match event.count.zip(event.until.as_deref()) {
         Some((count, until)) if day(until) == day(&event.time) => {
-            format!("{told} ({count} times, until {})", clock(until))
+            format!("{text} ({count} times, until {})", clock(until))
         }
-        Some((count, until)) => format!("{told} ({count} times, until {until})"),
-        None => told,
+        Some((count, until)) => format!("{text} ({count} times, until {until})"),
+        None => text,
     }
 }
 

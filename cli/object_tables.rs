@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use usher_engine::model::Kind;
+use usher_replay::resources::is_accelerator;
 use usher_replay::view::QuotaView;
 
 use crate::error::Result;
@@ -77,7 +78,7 @@ fn node(object: &Value) -> [String; 4] {
     let cordoned = if object["spec"]["unschedulable"] == true { ",Cordoned" } else { "" };
     let allocatable = status["allocatable"].as_object().into_iter().flatten();
     let shown = allocatable.filter(|(resource, amount)| {
-        *amount != "0" && (*resource == "cpu" || *resource == "memory" || resource.contains("gpu"))
+        *amount != "0" && (*resource == "cpu" || *resource == "memory" || is_accelerator(resource))
     });
     let used = shown.map(|(resource, amount)| {
         let [placed, outside] = ["placed", "outside"].map(|whose| status["usage"][whose][resource].as_str());
@@ -90,4 +91,19 @@ fn node(object: &Value) -> [String; 4] {
         cell(&object["spec"]["taints"]),
         used.collect::<Vec<_>>().join(", "),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_node_shows_every_accelerator_and_no_other_device() {
+        let allocatable = json!({
+            "aws.amazon.com/neuron": "16", "cpu": "8", "google.com/tpu": "4", "habana.ai/gaudi": "8", "pods": "110",
+            "vpc.amazonaws.com/efa": "1",
+        });
+        let [.., used] = super::node(&json!({"status": {"allocatable": allocatable}}));
+        assert_eq!(used, "aws.amazon.com/neuron 0/16, cpu 0/8, google.com/tpu 0/4, habana.ai/gaudi 0/8");
+    }
 }

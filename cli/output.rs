@@ -1,6 +1,5 @@
 //! Writes answers to the terminal. Users' text is data here: no control character in it reaches the screen.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
@@ -11,6 +10,7 @@ use usher_engine::model::Span;
 use usher_manifests::parse_time;
 
 use crate::error::{Error, Result};
+use crate::escape::printable;
 
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Output {
@@ -112,15 +112,6 @@ impl Screen {
     }
 }
 
-/// Escapes control characters, and those that reorder text.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
 /// To standard error, so that it never mixes with JSON.
 pub(crate) fn note(label: &str, text: impl Display) {
     eprintln!("{label}: {}", printable(&text.to_string()));
@@ -162,11 +153,6 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_escape_sequence_in_a_name_is_shown_and_not_obeyed() {
-        assert_eq!(printable("a\u{1b}[2Jb\n\u{202e}é"), "a\\u{1b}[2Jb\\n\\u{202e}é");
-    }
 
     #[test]
     fn a_span_is_cut_to_two_units() {

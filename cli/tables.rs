@@ -1,5 +1,7 @@
 //! The tables that several commands print.
 
+use usher_replay::codes::QueueKind;
+use usher_replay::resources::scarcity;
 use usher_replay::view::{EffectView, PodSetView, QuotaView, ResourceQuota, WorkloadView};
 
 use crate::error::Result;
@@ -32,7 +34,8 @@ pub(crate) fn quotas(screen: &mut Screen, indent: &str, quotas: &[QuotaView], as
         let none = quota.resources.is_empty().then(ResourceQuota::default);
         quota.resources.iter().cloned().chain(none).enumerate().map(move |(index, slot)| {
             let first = |text: String| if index == 0 { text } else { " ".to_owned() };
-            let count = |count: u64| first(if quota.kind == "Cohort" { String::new() } else { count.to_string() });
+            let count =
+                |count: u64| first(if quota.kind == QueueKind::Cohort { String::new() } else { count.to_string() });
             let name = format!("{}{}", "  ".repeat(if as_tree { quota.depth as usize } else { 0 }), quota.name);
             let ResourceQuota { flavor, resource, nominal, used, borrowed, free, overdraft, .. } = slot;
             let used = overdraft.map_or(used.clone(), |over| format!("{used} ({over} over)"));
@@ -52,13 +55,13 @@ pub(crate) fn quotas(screen: &mut Screen, indent: &str, quotas: &[QuotaView], as
 
 pub(crate) fn effects(screen: &mut Screen, effects: &[EffectView]) -> Result {
     let row = |effect: &EffectView| {
-        [effect.effect.clone(), effect.workload.clone().unwrap_or_default(), effect.message.clone()]
+        [effect.effect.to_string(), effect.workload.clone().unwrap_or_default(), effect.message.clone()]
     };
     screen.indented_table("  ", ["EFFECT", "WORKLOAD", "DETAIL"], effects.iter().map(row))
 }
 
 /// One line on where a workload stands after a write.
-pub(crate) fn standing(workload: &WorkloadView) -> String {
+pub(crate) fn status_line(workload: &WorkloadView) -> String {
     let detail = match (&workload.eviction, &workload.waiting, &workload.admission) {
         (Some(eviction), ..) => format!(": {}", eviction.message),
         (None, Some(waiting), None) => format!(": {}", waiting.message),
@@ -84,8 +87,7 @@ fn pods(workload: &WorkloadView) -> String {
 fn main_request(pod_sets: &[PodSetView]) -> String {
     let requests =
         pod_sets.iter().max_by_key(|pod_set| pod_set.count).into_iter().flat_map(|pod_set| &pod_set.requests);
-    let main =
-        requests.min_by_key(|(resource, amount)| (*amount == "0", !resource.contains("gpu"), !resource.contains('/')));
+    let main = requests.min_by_key(|(resource, amount)| (*amount == "0", scarcity(resource)));
     main.map_or_else(String::new, |(resource, amount)| {
         format!("{amount} {}", resource.rsplit('/').next().unwrap_or(resource))
     })
@@ -94,13 +96,13 @@ fn main_request(pod_sets: &[PodSetView]) -> String {
 fn reason(workload: &WorkloadView) -> String {
     let eviction = workload.eviction.as_ref().map(|eviction| match &eviction.by {
         Some(by) => format!("{} by {by}", eviction.reason),
-        None => eviction.reason.clone(),
+        None => eviction.reason.to_string(),
     });
-    let waiting = workload.waiting.as_ref().map(|waiting| waiting.reason.clone());
-    let inactive = workload.inactive.as_ref().map(|why| why.reason.clone());
+    let waiting = workload.waiting.as_ref().map(|waiting| waiting.reason.to_string());
+    let inactive = workload.inactive.as_ref().map(|why| why.reason.to_string());
     eviction
         .or(waiting)
         .or(inactive)
-        .or(workload.finished.as_ref().map(|end| end.reason.as_ref().unwrap_or(&end.outcome).clone()))
+        .or(workload.finished.as_ref().map(|end| end.reason.as_ref().map_or(end.outcome.clone(), ToString::to_string)))
         .unwrap_or_default()
 }

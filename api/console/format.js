@@ -64,9 +64,3 @@ export const words = (code) => code.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${
 
 /** @param {string} text */
 export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[:;,]?(\s|$))/, (letter) => letter.toUpperCase());
-
-/** Accelerators first, and then cpu. @param {string[]} resources */
-export function byScarcity(resources) {
-  const rank = (/** @type {string} */ name) => (/\/[gt]pu$/.test(name) ? 0 : name === "cpu" ? 1 : 2);
-  return [...new Set(resources)].sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
-}

@@ -14,6 +14,8 @@ export const SHORT_LOG = 5000;
 
 /** @type {Promise<Api.Page_RecordView> | undefined} */
 let opening;
+/** @type {Promise<Api.OccupancyView> | undefined} */
+let occupancy;
 /** @type {{seq: number, answers: Map<string, Promise<any>>}} */
 let kept = { seq: -1, answers: new Map() };
 
@@ -75,4 +77,18 @@ export class View {
     answer.catch(() => answers.delete(key));
     return answer;
   }
+}
+
+/**
+ * The resources of these quotas: extended ones first, and then cpu. Among several extended ones, the server knows
+ * which is the cluster's accelerator.
+ * @param {Api.QuotaView[]} holders
+ */
+export async function resourcesOf(holders) {
+  const names = [...new Set(holders.flatMap((holder) => holder.resources.map(({ resource }) => resource)))];
+  const extended = names.filter((name) => name.includes("/"));
+  const main = extended.length > 1 && (await (occupancy ??= get("/v1/occupancy")).catch(() => undefined))?.resource;
+  const rank = (/** @type {string} */ name) =>
+    extended.includes(name) ? (name === main ? 0 : 1) : name === "cpu" ? 2 : 3;
+  return names.sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
 }

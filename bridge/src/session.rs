@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use usher_api::Client;
-use usher_engine::model::Key;
+use usher_engine::model::{Key, Kind};
 use usher_manifests::parse_key;
 use usher_replay::view::RecordView;
 
@@ -168,7 +168,7 @@ fn may_pass(error: &usher_api::ClientError) -> bool {
 
 pub(crate) fn workloads_in(record: RecordView) -> Vec<Key> {
     let effects = record.cycle.into_iter().flat_map(|cycle| cycle.effects);
-    let is_workload = matches!(record.kind.as_deref(), Some("Workload" | "PodGroup"));
+    let is_workload = matches!(record.kind, Some(Kind::Workload | Kind::PodGroup));
     let subject =
         record.namespace.zip(record.name).filter(|_| is_workload).map(|(namespace, name)| Key::new(namespace, name));
     effects.filter_map(|effect| parse_key(&effect.workload?).ok()).chain(subject).collect()

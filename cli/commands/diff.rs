@@ -1,5 +1,6 @@
 use clap::Args;
 use usher_replay::At;
+use usher_replay::codes::QueueKind;
 use usher_replay::history::{self, DiffQuery, QueueChange, UsageChange};
 
 use crate::error::Result;
@@ -53,7 +54,7 @@ fn show(
     }
     if !admissions.is_empty() {
         screen.section("Admissions")?;
-        let rows = admissions.iter().map(|it| [it.change.clone(), it.workload.clone(), it.message.clone()]);
+        let rows = admissions.iter().map(|it| [it.change.to_string(), it.workload.clone(), it.message.clone()]);
         narrative::table(screen, ["CHANGE", "WORKLOAD", "DETAIL"], rows)?;
         narrative::more(screen, totals.gained + totals.lost + totals.moved, admissions.len(), ADVICE)?;
     }
@@ -68,7 +69,7 @@ fn usage(queue: &QueueChange) -> Vec<[String; 7]> {
     };
     let mut rows: Vec<_> = queue.resources.iter().map(row).collect();
     rows.resize(rows.len().max(1), Default::default());
-    let count = |pair| if queue.kind == "Cohort" { "-".to_owned() } else { shift(pair) };
+    let count = |pair| if queue.kind == QueueKind::Cohort { "-".to_owned() } else { shift(pair) };
     rows[0][..3].clone_from_slice(&[queue.name.clone(), count(queue.running), count(queue.pending)]);
     rows
 }

@@ -4,6 +4,7 @@ use usher_api::Client;
 use usher_engine::model::{Kind, Span};
 use usher_manifests::{format_time, near_miss, parse_time, plural};
 use usher_replay::At;
+use usher_replay::codes::QueueKind;
 use usher_replay::query::{ListQuery, PAGE_LIMIT, WorkloadQuery};
 use usher_replay::view::{QuotaView, RanksView, WorkloadState, WorkloadView};
 
@@ -103,7 +104,8 @@ impl Get {
         let shared = all_pages(self.moment.at, |cursor, at| Ok(client.quotas(&self.query(cursor), at)?))?;
         let local =
             all_pages(self.moment.at, |cursor, at| Ok(client.objects(Kind::LocalQueue, &self.query(cursor), at)?))?;
-        let shared = shared.items.iter().filter(|quota| quota.kind != "Cohort").map(|quota| quota.name.as_str());
+        let shared =
+            shared.items.iter().filter(|quota| quota.kind != QueueKind::Cohort).map(|quota| quota.name.as_str());
         let known: Vec<&str> =
             shared.chain(local.items.iter().filter_map(|object| object["metadata"]["name"].as_str())).collect();
         if !known.contains(&queue) {
@@ -193,7 +195,7 @@ fn unplaced(workload: &WorkloadView) -> String {
         WorkloadState::QuotaReserved => ", and waits for its admission checks",
         _ => "",
     };
-    format!("{}{why}.", tables::standing(workload))
+    format!("{}{why}.", tables::status_line(workload))
 }
 
 fn rank_table(screen: &mut Screen, ranks: &RanksView) -> Result {

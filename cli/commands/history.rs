@@ -2,6 +2,7 @@ use clap::Args;
 use usher_engine::model::Kind;
 use usher_manifests::format_amount;
 use usher_replay::At;
+use usher_replay::codes::QueueKind;
 use usher_replay::history::{HistoryQuery, Moment as Point, ObjectHistory, QueueSeries, ResourceSeries, Usage};
 
 use crate::error::{Error, Result};
@@ -98,7 +99,7 @@ fn usage(screen: &mut Screen, points: &[Point], queue: &QueueSeries, series: &Re
     rows.dedup_by(|row, before| row[2..] == before[2..]);
     let header = ["TIME", "RECORD", "NOMINAL", "USED", "BORROWED", "SHARE", "RUNNING", "PENDING"];
     // A cohort has no workloads of its own.
-    let columns = if queue.kind == "Cohort" { header.len() - 2 } else { header.len() };
+    let columns = if queue.kind == QueueKind::Cohort { header.len() - 2 } else { header.len() };
     screen.section(format!("{} on {}", series.resource, series.flavor))?;
     screen.indented_table(
         "  ",

@@ -25,7 +25,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub(super) fn tell(self, client: &Client, output: Output) -> Result {
+    pub(super) fn print(self, client: &Client, output: Output) -> Result {
         let [from, to] = [self.from, self.to].map(|at| at.map(|at| at.to_string()));
         let incident = client.incident(&IncidentQuery { from, to, limit: self.limit, cursor: None })?;
         output.print(&incident, |screen, incident| {
@@ -33,6 +33,6 @@ impl Window {
             narrative::events(screen, &incident.events, None)?;
             narrative::more(screen, incident.total, incident.events.len(), "; raise --limit, or narrow the window")
         })?;
-        if incident.identical { Ok(()) } else { Err(Error::Told) }
+        if incident.identical { Ok(()) } else { Err(Error::AlreadyPrinted) }
     }
 }

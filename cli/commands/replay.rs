@@ -31,10 +31,10 @@ struct Explained {
 impl Replay {
     pub(crate) fn run(self) -> Result {
         let client = self.source.client()?;
-        let Some(number) = self.cycle else { return self.window.tell(&client, self.output) };
-        let told = Explained { replay: client.replay_cycle(number)?, heads: client.why_cycle(number)?.heads };
-        self.output.print(&told, cycle)?;
-        if told.replay.identical { Ok(()) } else { Err(Error::Told) }
+        let Some(number) = self.cycle else { return self.window.print(&client, self.output) };
+        let explained = Explained { replay: client.replay_cycle(number)?, heads: client.why_cycle(number)?.heads };
+        self.output.print(&explained, cycle)?;
+        if explained.replay.identical { Ok(()) } else { Err(Error::AlreadyPrinted) }
     }
 }
 

@@ -9,7 +9,7 @@ use usher_replay::view::WorkloadView;
 use crate::error::Result;
 use crate::output::Output;
 use crate::source::{Connection, Namespace};
-use crate::tables::standing;
+use crate::tables::status_line;
 
 #[derive(Args)]
 pub(crate) struct Target {
@@ -75,7 +75,10 @@ enum Answer {
 }
 
 impl Target {
-    pub(super) fn tell(&self, send: impl FnOnce(&Client, &Key, &Guard) -> Result<WorkloadView, ClientError>) -> Result {
+    pub(super) fn send_signal(
+        &self,
+        send: impl FnOnce(&Client, &Key, &Guard) -> Result<WorkloadView, ClientError>,
+    ) -> Result {
         let guard = Guard { uid: self.uid.clone(), attempt: self.attempt };
         let (client, key) = (self.connection.client()?, self.namespace.workload(&self.workload)?);
         let is_unknown = |error: &ClientError| error.problem().is_some_and(|problem| problem.status == 404);
@@ -84,11 +87,11 @@ impl Target {
             let read = is_unknown(&error).then(|| client.workload(&key, None).err()).flatten();
             read.filter(|read| is_unknown(read) && read.hint().is_some()).unwrap_or(error)
         })?;
-        self.output.print(&workload, |screen, workload| screen.line(standing(workload)))
+        self.output.print(&workload, |screen, workload| screen.line(status_line(workload)))
     }
 
     fn tell_ready(&self, ready: bool) -> Result {
-        self.tell(|client, key, guard| {
+        self.send_signal(|client, key, guard| {
             client.ready(key, &wire::Ready { uid: guard.uid.clone(), attempt: guard.attempt, ready: Some(ready) })
         })
     }
@@ -97,7 +100,7 @@ impl Target {
 impl Finish {
     pub(crate) fn run(self) -> Result {
         let outcome = self.failed.then_some(wire::Outcome::Failed);
-        self.target.tell(|client, key, guard| {
+        self.target.send_signal(|client, key, guard| {
             client.finish(key, &wire::Finish { uid: guard.uid.clone(), attempt: guard.attempt, outcome })
         })
     }
@@ -108,7 +111,7 @@ impl Report {
         match self.what {
             What::Ready(target) => target.tell_ready(true),
             What::Unready(target) => target.tell_ready(false),
-            What::Stopped(target) => target.tell(Client::stopped),
+            What::Stopped(target) => target.send_signal(Client::stopped),
             What::Check { target, check, state, retry_after } => {
                 let state = Some(match state {
                     Answer::Ready => wire::CheckState::Ready,
@@ -117,7 +120,7 @@ impl Report {
                 });
                 let answer =
                     |guard: &Guard| wire::Check { uid: guard.uid.clone(), attempt: guard.attempt, state, retry_after };
-                target.tell(|client, key, guard| client.check(key, &check, &answer(guard)))
+                target.send_signal(|client, key, guard| client.check(key, &check, &answer(guard)))
             }
         }
     }

@@ -4,7 +4,7 @@ use usher_manifests::{Submission, SubmittedPodSet, SubmittedTopologyRequest};
 use crate::error::Result;
 use crate::output::Output;
 use crate::source::{Connection, Namespace};
-use crate::tables::standing;
+use crate::tables::status_line;
 
 #[derive(Args)]
 #[command(after_help = "Example: usher submit vision/train -q gpu -c 4 -r cpu=8,nvidia.com/gpu=8 --require rack\n\
@@ -86,8 +86,9 @@ impl Submit {
             pod_sets: vec![pod_set],
             ..Submission::default()
         };
-        self.output
-            .print(&self.connection.client()?.submit(&submission)?, |screen, workload| screen.line(standing(workload)))
+        self.output.print(&self.connection.client()?.submit(&submission)?, |screen, workload| {
+            screen.line(status_line(workload))
+        })
     }
 }
 

@@ -42,7 +42,7 @@ impl Verify {
         let verification = verify(history, self.expect, threads, &|records| bar.inc(records))?;
         drop(bar);
         self.output.print(&verification, |screen, verification| self.show(screen, verification))?;
-        if verification.verified { Ok(()) } else { Err(Error::Told) }
+        if verification.verified { Ok(()) } else { Err(Error::AlreadyPrinted) }
     }
 
     fn show(
@@ -81,8 +81,8 @@ impl Verify {
 }
 
 fn effect(effect: Option<&EffectView>) -> String {
-    let told = |effect: &EffectView| {
+    let describe = |effect: &EffectView| {
         format!("{} {}: {}", effect.effect, effect.workload.as_deref().unwrap_or_default(), effect.message)
     };
-    effect.map_or_else(|| "nothing".to_owned(), told)
+    effect.map_or_else(|| "nothing".to_owned(), describe)
 }

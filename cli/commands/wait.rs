@@ -8,7 +8,7 @@ use usher_replay::view::WorkloadState;
 use crate::error::{Error, Result};
 use crate::output::Output;
 use crate::source::{Connection, Namespace};
-use crate::tables::standing;
+use crate::tables::status_line;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -46,16 +46,16 @@ impl Wait {
                 .and_then(|end| end.admission.as_ref())
                 .is_some_and(|held| held.admitted_at.is_some());
             if self.states.contains(&workload.state) || (ran && self.states.contains(&WorkloadState::Admitted)) {
-                return self.output.print(&workload, |screen, workload| screen.line(standing(workload)));
+                return self.output.print(&workload, |screen, workload| screen.line(status_line(workload)));
             }
             if workload.state == WorkloadState::Finished {
                 return Err(Error::failed(
-                    standing(&workload),
+                    status_line(&workload),
                     format!("`usher history {key}` shows what became of it"),
                 ));
             }
             if let Some(timeout) = self.timeout.filter(|timeout| start.elapsed() >= Duration::from_millis(timeout.0)) {
-                let message = format!("after {}, {}", format_span(timeout), standing(&workload));
+                let message = format!("after {}, {}", format_span(timeout), status_line(&workload));
                 return Err(Error::failed(message, format!("`usher why {key}` tells more")));
             }
             std::thread::sleep(pause);

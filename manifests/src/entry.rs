@@ -23,13 +23,13 @@ pub(crate) enum Reading {
     /// A Workload, which stands for its owners.
     Workload(Vec<Change>),
     /// A job, which stands for all that it owns.
-    Job(Claim),
+    Job(OwnedChanges),
     /// A Pod or a PodGroup that makes no workload alone.
-    Part(Claim),
+    Part(OwnedChanges),
     Skipped(String),
 }
 
-pub(crate) struct Claim {
+pub(crate) struct OwnedChanges {
     pub(crate) changes: Vec<Change>,
     /// The room that a Pod takes on its node, which a Workload without a placement does not account for.
     pub(crate) outside: Option<Box<Change>>,
@@ -49,8 +49,8 @@ pub(crate) fn settle(entries: &mut Vec<Entry>, batch: &mut Batch) {
         match reading {
             Reading::Plain(changes)
             | Reading::Workload(changes)
-            | Reading::Job(Claim { changes, .. })
-            | Reading::Part(Claim { changes, .. }) => {
+            | Reading::Job(OwnedChanges { changes, .. })
+            | Reading::Part(OwnedChanges { changes, .. }) => {
                 batch.items.extend(changes.into_iter().map(|change| Item { change, location: location.clone() }));
             }
             Reading::Skipped(why) => {
@@ -81,8 +81,8 @@ fn set_aside_claimed(entries: &mut [Entry]) {
         entries.iter().enumerate().filter_map(|(at, entry)| Some((at, family.claim_on(entry)?))).collect();
     for (at, (why, keeps_room)) in verdicts {
         let entry = &mut entries[at];
-        if let Reading::Job(claim) | Reading::Part(claim) = &mut entry.reading {
-            let outside = claim.outside.take().filter(|_| keeps_room);
+        if let Reading::Job(owned) | Reading::Part(owned) = &mut entry.reading {
+            let outside = owned.outside.take().filter(|_| keeps_room);
             entry.reading = outside.map_or(Reading::Skipped(why), |change| Reading::Plain(vec![*change]));
             entry.notices.clear();
         }

@@ -3,9 +3,9 @@ use std::str::FromStr;
 
 use usher_engine::model::{Seq, Span, Timestamp};
 use usher_manifests::{format_span, format_time, parse_span, parse_time};
-use usher_store::{Point, Target};
+use usher_store::Target;
 
-use crate::{Error, Past};
+use crate::Error;
 
 /// A position in a log, as people write it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,18 +26,6 @@ impl At {
             At::Time(time) => Target::Time(time),
             At::Ago(span) => Target::Time(Timestamp(now.0.saturating_sub_unsigned(span.0))),
         }
-    }
-}
-
-impl Past {
-    /// As [`Past::locate`], for a position to read at: a time before the first record is refused.
-    pub fn resolve(&self, at: Option<At>, now: Timestamp) -> Result<Point, Error> {
-        let point = self.locate(at, now)?;
-        let (Some(Target::Time(time)), 0) = (at.map(|at| at.target(now)), point.seq()) else { return Ok(point) };
-        let (first, last) = (self.history().record(1)?.record.time, self.history().last()?.position.time);
-        let [time, first, last] = [time, first, last].map(format_time);
-        let problem = format!("{time} is before the log, which runs from {first} to {last}");
-        Err(Error::invalid("position", problem, "ask for a later position"))
     }
 }
 

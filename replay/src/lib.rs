@@ -2,9 +2,11 @@
 //!
 //! Everything here only reads a log, or writes a new one. It knows nothing of HTTP or terminals.
 
+pub mod codes;
 pub mod export;
 pub mod history;
 pub mod query;
+pub mod resources;
 pub mod shadow;
 pub mod simulate;
 pub mod view;
@@ -17,6 +19,7 @@ mod changes;
 mod error;
 mod lookup;
 mod past;
+mod restore;
 mod scope;
 mod verify;
 mod words;
@@ -25,6 +28,7 @@ pub use at::At;
 pub use changes::{Rejection, changes};
 pub use error::{Error, Result};
 pub use lookup::{Lookup, mentioned};
-pub use past::{Past, check_rules, restore};
+pub use past::Past;
+pub use restore::{check_rules, restore};
 pub use scope::Scope;
 pub use verify::{Verification, verify};

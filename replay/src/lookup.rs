@@ -9,7 +9,7 @@ use usher_engine::model::{Body, Effect, EvictionReason, Finished, Input, Key, Ki
 use usher_store::History;
 
 use crate::Result;
-use crate::past::{check_rules, restore};
+use crate::restore::{check_rules, restore};
 
 /// A server answers from its index, and an offline reader by reading the log.
 pub trait Lookup: Send + Sync {
@@ -29,8 +29,9 @@ pub fn mentioned(record: &Record) -> Vec<(Kind, &Key)> {
         Body::Genesis { .. } => Vec::new(),
         Body::Input { input, .. } => subject(input).into_iter().collect(),
         Body::Cycle(cycle) => {
-            let told = cycle.effects.iter().filter(|effect| !matches!(effect, Effect::Scan { .. }));
-            told.flat_map(|effect| effect.workload().into_iter().chain(preemptor(effect)))
+            let effects = cycle.effects.iter().filter(|effect| !matches!(effect, Effect::Scan { .. }));
+            effects
+                .flat_map(|effect| effect.workload().into_iter().chain(preemptor(effect)))
                 .map(|key| (Kind::Workload, key))
                 .collect()
         }

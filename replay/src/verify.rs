@@ -9,11 +9,11 @@ use usher_engine::model::{Body, Digest, Input, Record, Seq};
 use usher_engine::{Divergence, Driver, State};
 use usher_store::{Head, History, Target};
 
-use crate::past::{check_rules, restore};
+use crate::restore::{check_rules, restore};
 use crate::view::{EffectView, HeadView};
 use crate::{Result, Scope};
 
-/// How often progress is told, in records.
+/// How often progress is reported, in records.
 const PROGRESS_STEP: u64 = 4096;
 
 /// Enough to even out the threads' work, and no more: loading a snapshot costs as much as replaying up to the next.

@@ -2,48 +2,50 @@
 
 use usher_engine::explain::{Inactivity, NotQueued};
 use usher_engine::model::{
-    Deactivation, EvictionReason, Finished, GangGap, Name, PreemptionCause, PriorityRef, QueueRef, StopPolicy,
-    WaitReason,
+    Deactivation, EvictionReason, Finished, GangGap, PreemptionCause, PriorityRef, QueueRef, StopPolicy, WaitReason,
 };
 use usher_engine::rules::PREEMPTION_LOOP_LIMIT;
 use usher_manifests::format_time;
 
 use crate::Scope;
+use crate::codes::ReasonCode;
 
 /// The code is part of the API and never changes. The sentence may.
-pub(crate) type Words = (&'static str, String);
+pub(crate) type Words = (ReasonCode, String);
 
 pub(crate) fn wait_reason(reason: WaitReason) -> Words {
     let (code, sentence) = match reason {
         WaitReason::NamespaceNotSelected => {
-            ("NamespaceNotSelected", "its ClusterQueue's namespaceSelector does not match its namespace")
+            (ReasonCode::NamespaceNotSelected, "its ClusterQueue's namespaceSelector does not match its namespace")
         }
-        WaitReason::InvalidRequests => ("InvalidRequests", "a request is above its limit or outside a LimitRange"),
-        WaitReason::TooLarge => ("TooLarge", "its total request is too large to count"),
+        WaitReason::InvalidRequests => {
+            (ReasonCode::InvalidRequests, "a request is above its limit or outside a LimitRange")
+        }
+        WaitReason::TooLarge => (ReasonCode::TooLarge, "its total request is too large to count"),
         WaitReason::ResourceNotCovered => {
-            ("ResourceNotCovered", "its ClusterQueue has no quota for a resource that it requests")
+            (ReasonCode::ResourceNotCovered, "its ClusterQueue has no quota for a resource that it requests")
         }
         WaitReason::NoMatchingFlavor => {
-            ("NoMatchingFlavor", "no flavor matches its selectors, tolerations or topology request")
+            (ReasonCode::NoMatchingFlavor, "no flavor matches its selectors, tolerations or topology request")
         }
         WaitReason::ExceedsMaximumQuota => {
-            ("ExceedsMaximumQuota", "it asks for more than its ClusterQueue could ever have")
+            (ReasonCode::ExceedsMaximumQuota, "it asks for more than its ClusterQueue could ever have")
         }
-        WaitReason::InsufficientQuota => ("InsufficientQuota", "there is not enough unused quota"),
-        WaitReason::NoPlacement => ("NoPlacement", "its pods do not fit the nodes"),
+        WaitReason::InsufficientQuota => (ReasonCode::InsufficientQuota, "there is not enough unused quota"),
+        WaitReason::NoPlacement => (ReasonCode::NoPlacement, "its pods do not fit the nodes"),
         WaitReason::PlacementBudgetSpent => {
-            ("PlacementBudgetSpent", "the search for a placement ran out of steps, though one may exist")
+            (ReasonCode::PlacementBudgetSpent, "the search for a placement ran out of steps, though one may exist")
         }
         WaitReason::LostToEarlierHead => {
-            ("LostToEarlierHead", "a workload ahead of it in the cycle took or reserved the room")
+            (ReasonCode::LostToEarlierHead, "a workload ahead of it in the cycle took or reserved the room")
         }
-        WaitReason::WaitingForVictims => ("WaitingForVictims", "it waits for preempted workloads to stop"),
+        WaitReason::WaitingForVictims => (ReasonCode::WaitingForVictims, "it waits for preempted workloads to stop"),
         WaitReason::WaitingForPodsReady => {
-            ("WaitingForPodsReady", "admissions are blocked until every admitted workload is ready")
+            (ReasonCode::WaitingForPodsReady, "admissions are blocked until every admitted workload is ready")
         }
         WaitReason::PreemptionLoop => {
             return (
-                "PreemptionLoop",
+                ReasonCode::PreemptionLoop,
                 format!("it has preempted {PREEMPTION_LOOP_LIMIT} times in a loop, and waits for an outside change"),
             );
         }
@@ -54,48 +56,55 @@ pub(crate) fn wait_reason(reason: WaitReason) -> Words {
 pub(crate) fn not_queued(why: &NotQueued) -> Words {
     match why {
         NotQueued::MissingQueue(QueueRef::Local(name)) if name.is_empty() => {
-            ("MissingQueue", "it names no queue".to_owned())
+            (ReasonCode::MissingQueue, "it names no queue".to_owned())
         }
         NotQueued::MissingQueue(QueueRef::Local(name)) => {
-            ("MissingQueue", format!("its namespace has no LocalQueue {name}"))
+            (ReasonCode::MissingQueue, format!("its namespace has no LocalQueue {name}"))
         }
         NotQueued::MissingQueue(QueueRef::Volcano(name)) => {
-            ("MissingQueue", format!("there is no leaf Volcano Queue {name}"))
+            (ReasonCode::MissingQueue, format!("there is no leaf Volcano Queue {name}"))
         }
-        NotQueued::LocalQueueStopped(name) => ("LocalQueueStopped", format!("LocalQueue {name} is stopped")),
-        NotQueued::MissingClusterQueue(name) => ("MissingClusterQueue", format!("there is no ClusterQueue {name}")),
+        NotQueued::LocalQueueStopped(name) => (ReasonCode::LocalQueueStopped, format!("LocalQueue {name} is stopped")),
+        NotQueued::MissingClusterQueue(name) => {
+            (ReasonCode::MissingClusterQueue, format!("there is no ClusterQueue {name}"))
+        }
         NotQueued::MissingPriorityClass(class) => {
             let named = match class {
                 PriorityRef::WorkloadPriorityClass(name) => format!("WorkloadPriorityClass {name}"),
                 PriorityRef::PriorityClass(name) => format!("PriorityClass {name}"),
                 PriorityRef::GlobalDefault => "default PriorityClass".to_owned(),
             };
-            ("MissingPriorityClass", format!("there is no {named}"))
+            (ReasonCode::MissingPriorityClass, format!("there is no {named}"))
         }
-        NotQueued::MissingRuntimeClass(name) => ("MissingRuntimeClass", format!("there is no RuntimeClass {name}")),
+        NotQueued::MissingRuntimeClass(name) => {
+            (ReasonCode::MissingRuntimeClass, format!("there is no RuntimeClass {name}"))
+        }
         NotQueued::IncompleteGang(gap) => gang_gap(gap),
-        NotQueued::BackingOff(until) => ("BackingOff", format!("it backs off until {}", format_time(*until))),
+        NotQueued::BackingOff(until) => (ReasonCode::BackingOff, format!("it backs off until {}", format_time(*until))),
     }
 }
 
 /// The two codes for too few Pods are Volcano's.
 fn gang_gap(gap: &GangGap) -> Words {
     match gap {
-        GangGap::MissingPodGroup => ("MissingPodGroup", "its Pods name a PodGroup that does not exist".to_owned()),
+        GangGap::MissingPodGroup => {
+            (ReasonCode::MissingPodGroup, "its Pods name a PodGroup that does not exist".to_owned())
+        }
         GangGap::NotEnoughPodsOfRole { role, has, needs } => {
-            ("NotEnoughPodsOfTask", format!("role {role} has {has} of the {needs} Pods that it needs"))
+            (ReasonCode::NotEnoughPodsOfTask, format!("role {role} has {has} of the {needs} Pods that it needs"))
         }
-        GangGap::NotEnoughSubGroups { policy, has, needs } => {
-            ("NotEnoughPodsOfTask", format!("policy {policy} has {has} of the {needs} full subgroups that it needs"))
-        }
+        GangGap::NotEnoughSubGroups { policy, has, needs } => (
+            ReasonCode::NotEnoughPodsOfTask,
+            format!("policy {policy} has {has} of the {needs} full subgroups that it needs"),
+        ),
         GangGap::NotEnoughPods { has, needs } => {
-            ("NotEnoughTasks", format!("the gang has {has} of the {needs} Pods that it needs"))
+            (ReasonCode::NotEnoughTasks, format!("the gang has {has} of the {needs} Pods that it needs"))
         }
         GangGap::PodsDisagree { one, other } => {
-            ("PodsDisagree", format!("Pods {one} and {other} name different queues or totals"))
+            (ReasonCode::PodsDisagree, format!("Pods {one} and {other} name different queues or totals"))
         }
         GangGap::TooManyPodSets { has, limit } => {
-            ("TooManyPodSets", format!("its Pods have {has} roles and shapes; the limit is {limit}"))
+            (ReasonCode::TooManyPodSets, format!("its Pods have {has} roles and shapes; the limit is {limit}"))
         }
     }
 }
@@ -112,59 +121,65 @@ pub(crate) fn inactivity(queue: &str, why: &Inactivity) -> Words {
         Inactivity::MissingCheck(check) => format!("names AdmissionCheck {check}, which does not exist"),
         Inactivity::InactiveCheck(check) => format!("names AdmissionCheck {check}, which is not active"),
     };
-    ("ClusterQueueInactive", format!("ClusterQueue {queue} {because}"))
+    (ReasonCode::ClusterQueueInactive, format!("ClusterQueue {queue} {because}"))
 }
 
 pub(crate) fn deactivation(why: &Deactivation) -> Words {
     match why {
-        Deactivation::Requested => ("Requested", "it was deactivated".to_owned()),
-        Deactivation::CheckRejected { check } => ("CheckRejected", format!("admission check {check} rejected it")),
+        Deactivation::Requested => (ReasonCode::Requested, "it was deactivated".to_owned()),
+        Deactivation::CheckRejected { check } => {
+            (ReasonCode::CheckRejected, format!("admission check {check} rejected it"))
+        }
         Deactivation::MaximumExecutionTimeExceeded => {
-            ("MaximumExecutionTimeExceeded", "it ran for its maximum execution time".to_owned())
+            (ReasonCode::MaximumExecutionTimeExceeded, "it ran for its maximum execution time".to_owned())
         }
         Deactivation::RequeuingLimitExceeded => {
-            ("RequeuingLimitExceeded", "its pods were not ready in time too often".to_owned())
+            (ReasonCode::RequeuingLimitExceeded, "its pods were not ready in time too often".to_owned())
         }
     }
 }
 
 /// The codes are Kueue's, or for an adopted eviction whatever the other scheduler said.
-pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> (Name, String) {
+pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> Words {
     let (code, sentence) = match reason {
         EvictionReason::Preempted { cause, by } => {
-            ("Preempted", format!("{} preempted it {}", scope.name(by), preemption_cause(*cause).1))
+            (ReasonCode::Preempted, format!("{} preempted it {}", scope.name(by), preemption_cause(*cause).1))
         }
-        EvictionReason::PodsReadyTimeout => ("PodsReadyTimeout", "its pods were not ready in time".to_owned()),
+        EvictionReason::PodsReadyTimeout => {
+            (ReasonCode::PodsReadyTimeout, "its pods were not ready in time".to_owned())
+        }
         EvictionReason::AdmissionCheck { check } => {
-            ("AdmissionCheck", format!("admission check {check} asked for a retry"))
+            (ReasonCode::AdmissionCheck, format!("admission check {check} asked for a retry"))
         }
-        EvictionReason::ClusterQueueStopped => ("ClusterQueueStopped", "its ClusterQueue was stopped".to_owned()),
-        EvictionReason::LocalQueueStopped => ("LocalQueueStopped", "its LocalQueue was stopped".to_owned()),
-        EvictionReason::Deactivated(why) => ("Deactivated", deactivation(why).1),
-        EvictionReason::TimeLimitExceeded => ("TimeLimitExceeded", "it ran past its time limit".to_owned()),
+        EvictionReason::ClusterQueueStopped => {
+            (ReasonCode::ClusterQueueStopped, "its ClusterQueue was stopped".to_owned())
+        }
+        EvictionReason::LocalQueueStopped => (ReasonCode::LocalQueueStopped, "its LocalQueue was stopped".to_owned()),
+        EvictionReason::Deactivated(why) => (ReasonCode::Deactivated, deactivation(why).1),
+        EvictionReason::TimeLimitExceeded => (ReasonCode::TimeLimitExceeded, "it ran past its time limit".to_owned()),
         EvictionReason::NodeFailures { nodes } => {
-            ("NodeFailures", format!("it lost {}, and no other node could take its pods", nodes.join(", ")))
+            (ReasonCode::NodeFailures, format!("it lost {}, and no other node could take its pods", nodes.join(", ")))
         }
         EvictionReason::Adopted { reason, cause } => {
             let why = cause.map_or_else(|| format!("({reason})"), |cause| preemption_cause(cause).1);
-            return (reason.clone(), format!("another scheduler evicted it {why}"));
+            return (reason.to_string().into(), format!("another scheduler evicted it {why}"));
         }
     };
-    (Name::new_static(code), sentence)
+    (code, sentence)
 }
 
 /// Why usher itself ended a workload, if it did.
-pub(crate) fn failure(end: &Finished, scope: &Scope) -> Option<(Name, String)> {
+pub(crate) fn failure(end: &Finished, scope: &Scope) -> Option<Words> {
     end.status.eviction().filter(|_| end.status.is_failing()).map(|last| eviction(&last.reason, scope))
 }
 
 pub(crate) fn preemption_cause(cause: PreemptionCause) -> Words {
     let (code, clause) = match cause {
-        PreemptionCause::InClusterQueue => ("InClusterQueue", "within their ClusterQueue"),
-        PreemptionCause::InCohortReclamation => ("InCohortReclamation", "to take back borrowed quota"),
-        PreemptionCause::InCohortFairSharing => ("InCohortFairSharing", "to even out the cohort's shares"),
+        PreemptionCause::InClusterQueue => (ReasonCode::InClusterQueue, "within their ClusterQueue"),
+        PreemptionCause::InCohortReclamation => (ReasonCode::InCohortReclamation, "to take back borrowed quota"),
+        PreemptionCause::InCohortFairSharing => (ReasonCode::InCohortFairSharing, "to even out the cohort's shares"),
         PreemptionCause::InCohortReclaimWhileBorrowing => {
-            ("InCohortReclaimWhileBorrowing", "to borrow at a higher priority")
+            (ReasonCode::InCohortReclaimWhileBorrowing, "to borrow at a higher priority")
         }
     };
     (code, clause.to_owned())

@@ -132,7 +132,10 @@ fn a_timeline_of_a_window_repeats_its_evictions() {
     let evictions = |data: &str| {
         let incident = morning.ok(&format!("replay --from {BEFORE_THE_CUT} --data {data} -o json"));
         let events = serde_json::from_str::<usher_replay::history::Incident>(&incident).unwrap().events.into_iter();
-        events.filter(|event| event.event == "Evict").map(|event| (event.time, event.object)).collect::<Vec<_>>()
+        events
+            .filter(|event| event.event.as_str() == "Evict")
+            .map(|event| (event.time, event.object))
+            .collect::<Vec<_>>()
     };
     assert!(!evictions("log").is_empty());
     assert_eq!(evictions("again"), evictions("log"));

@@ -77,7 +77,7 @@ function title({ number, seq, time }, last) {
 
 /** @param {Api.CycleHeads} account */
 function heads({ summary, unexplained, heads: { items, total } }) {
-  const row = (/** @type {Api.CompetingHead} */ head, /** @type {number} */ at) => [
+  const row = (/** @type {Api.Listed_CompetingHead["items"][number]} */ head, /** @type {number} */ at) => [
     at + 1,
     workloadLink(head.workload),
     head.clusterQueue,

@@ -2,8 +2,9 @@
 
 import { usageChart } from "../charts.js";
 import { h } from "../dom.js";
-import { byScarcity, magnitude, number, sentence, words } from "../format.js";
+import { magnitude, number, sentence, words } from "../format.js";
 import { href, param } from "../place.js";
+import { resourcesOf } from "../session.js";
 import { badge, card, chooser, empty, legend, meter, more, offer, pager, searchBox } from "../widgets.js";
 import { table, timeLink, workloadLink, workloadLinks } from "../widgets.js";
 
@@ -75,7 +76,7 @@ export function overviewPage(panels) {
 async function quotas(view) {
   /** @type {Api.Page_QuotaView} */
   const page = await view.state("/v1/quotas", { search: param("search"), cursor: param("cursor"), limit: QUEUES });
-  const resources = byScarcity(page.items.flatMap((holder) => holder.resources.map(({ resource }) => resource)));
+  const resources = await resourcesOf(page.items);
   return {
     page,
     resources,

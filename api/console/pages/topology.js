@@ -20,6 +20,13 @@ import {
   workloadLink,
 } from "../widgets.js";
 
+/**
+ * The OpenAPI document leaves manifests to Kubernetes' own schemas.
+ * @typedef {object} NodeManifest
+ * @property {{labels?: Record<string, string>}} metadata
+ * @property {{allocatable?: Record<string, string>, usage?: Record<"placed" | "outside", Record<string, string>>}} status
+ */
+
 /** @import { Child } from "../dom.js" */
 /** @import { View } from "../session.js" */
 /** @import { Panels } from "../widgets.js" */
@@ -35,7 +42,7 @@ export function topologyPage(panels) {
   const [topologies, resources] = [chooser("topology", "Topology", ["within"]), chooser("resource", "Resource")];
   const map = panels.add(async (view) => {
     const [cluster, ranks] = await Promise.all([occupancy(view), chosenRanks(view).catch(() => undefined)]);
-    offer(topologies, cluster.topologies, cluster.topology);
+    offer(topologies, cluster.topologies, cluster.topology ?? undefined);
     offer(resources, cluster.resources, cluster.resource);
     return cluster.domains[0].nodeCount
       ? new NodeMap(cluster, ranks).draw()
@@ -279,15 +286,15 @@ async function nodeCard(view) {
         ? h("a", { href: here({ workload }), title: "Show its ranks" }, counted(pods, "rank"))
         : counted(pods, "rank"),
     );
-  const told = (/** @type {Api.Event} */ { kind, object = "", message, related }) =>
-    kind === "Workload" ? [workloadLink(object), " ", message] : prose(sentence(message), related);
+  const describe = (/** @type {Api.Event} */ { kind, object, message, related }) =>
+    kind === "Workload" ? [workloadLink(object ?? ""), " ", message] : prose(sentence(message), related);
   const body = [
     h("ul", "list", tenants.items.map(tenant), !tenants.items.length && h("li", "muted", "No workload runs here.")),
     table(["Resource", "#Placed", "#Outside", "#Capacity"], usage),
     h(
       "ul",
       "list",
-      events.toReversed().map((event) => h("li", "event", timeLink(event, view), h("span", "", told(event)))),
+      events.toReversed().map((event) => h("li", "event", timeLink(event, view), h("span", "", describe(event)))),
     ),
     facts([
       [

@@ -2,8 +2,9 @@
 
 import { post } from "../api.js";
 import { h } from "../dom.js";
-import { byScarcity, clock, dateTime, duration, number, sentence } from "../format.js";
+import { clock, dateTime, duration, number, sentence } from "../format.js";
 import { filter, param } from "../place.js";
+import { resourcesOf } from "../session.js";
 import { badge, card, empty, more, offer, table, workloadLink } from "../widgets.js";
 
 /** @import { View } from "../session.js" */
@@ -26,17 +27,24 @@ export function whatIfPage(panels) {
   const [flavor, resource] = ["flavor", "resource"].map((name) => h("select", { name }));
   /** @type {Api.QuotaView[]} */
   let holders = [];
+  /** @type {string[]} */
+  let resources = [];
   const offerSlots = (wanted = { flavor: flavor.value, resource: resource.value }) => {
     const slots = holders.find(({ name }) => name === queue.value.trim())?.resources ?? [];
     choose(flavor, [...new Set(slots.map((slot) => slot.flavor))], wanted.flavor);
     const ofFlavor = slots.filter((slot) => slot.flavor === flavor.value);
-    choose(resource, byScarcity(ofFlavor.map((slot) => slot.resource)), wanted.resource);
+    choose(
+      resource,
+      resources.filter((name) => ofFlavor.some((slot) => slot.resource === name)),
+      wanted.resource,
+    );
     const current = ofFlavor.find((slot) => slot.resource === resource.value)?.nominal;
     nominal.placeholder = current ? `Now ${current}` : "";
     queue.required = nominal.value !== "";
   };
   const queues = panels.add(async (view) => {
     holders = await holdersNamed(view, queue.value.trim());
+    resources = await resourcesOf(holders);
     offerSlots({
       flavor: flavor.value || (param("flavor") ?? ""),
       resource: resource.value || (param("resource") ?? ""),
@@ -208,7 +216,7 @@ function report({ summary, at, until, changes, workloads, total, queues, notes }
 /** @param {Api.Course | null | undefined} course */
 function course(course) {
   if (!course) return h("span", "muted", "Never submitted");
-  /** @type {[string, string | undefined][]} */
+  /** @type {[string, string | null | undefined][]} */
   const steps = [
     [course.runningAtFork ? "starts again" : "starts", course.started],
     ["evicted", course.eviction?.time],

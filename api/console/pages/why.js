@@ -73,7 +73,7 @@ function tryOut(raises) {
 
 /** @param {Api.WhyCurrent} current */
 function standing({ blockers, notes, ahead, holders, victims, spared }) {
-  const holding = (/** @type {Holder} */ holder) => [
+  const holding = (/** @type {Api.Listed_Holder["items"][number]} */ holder) => [
     workloadLink(holder.workload),
     holder.clusterQueue,
     holder.priority,

@@ -56,7 +56,7 @@ fn running(name: &str, cpus: u32, nodes: &[&str]) -> Value {
 }
 
 fn findings(shadow: &Shadow) -> Vec<(&str, &str)> {
-    shadow.differences.iter().map(|found| (&*found.workload, &*found.reason)).collect()
+    shadow.differences.iter().map(|found| (&*found.workload, found.reason.as_str())).collect()
 }
 
 #[test]

@@ -28,8 +28,8 @@ impl Status {
         let queue = view.cluster_queue.as_deref().unwrap_or_default();
         match (&view.finished, &view.eviction, &view.inactive, view.state) {
             (Some(ending), ..) => said(&ending.outcome, "its quota is free again"),
-            (_, Some(eviction), ..) => said(&eviction.reason, &eviction.message),
-            (_, _, Some(why), _) => said(&why.reason, &why.message),
+            (_, Some(eviction), ..) => said(eviction.reason.as_str(), &eviction.message),
+            (_, _, Some(why), _) => said(why.reason.as_str(), &why.message),
             (.., WorkloadState::Admitted) => {
                 said("Admitted", &format!("it holds quota in ClusterQueue {queue}, on attempt {}", view.attempt))
             }
@@ -47,7 +47,7 @@ impl Status {
     /// Of a workload, or of one of its pods, that has no place yet.
     pub(super) fn waiting(view: &WorkloadView) -> Status {
         match &view.waiting {
-            Some(waiting) => Status::new(WorkloadState::Pending, &waiting.reason, &waiting.message),
+            Some(waiting) => Status::new(WorkloadState::Pending, waiting.reason.as_str(), &waiting.message),
             None => Status::new(WorkloadState::Pending, "NoPlace", "the gang's admission has no place left for it"),
         }
     }

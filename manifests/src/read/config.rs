@@ -5,7 +5,7 @@ use usher_engine::model::{
     WaitForPodsReady,
 };
 
-use super::kinds::KUEUE_CONFIG;
+use super::api_version::KUEUE_CONFIG;
 use super::{Context, Source, singleton};
 use crate::entry::Reading;
 use crate::text::{parse_span, quoted, suggest, syntax};

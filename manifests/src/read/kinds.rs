@@ -2,7 +2,9 @@
 
 use usher_engine::model::{Kind, Spec};
 
+use super::api_version::{KUEUE_CONFIG, own_name, split};
 use super::jobs::{self, JobKind};
+use super::source::Layout;
 use super::{Context, Source, cluster, config, queue, volcano};
 use crate::Result;
 use crate::text::{near_miss, quoted};
@@ -32,7 +34,6 @@ pub(super) enum Form {
 const CORE: &[&str] = &["v1"];
 const KUEUE: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"];
 const KUEUE_SINCE_ALPHA: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
-pub(super) const KUEUE_CONFIG: &[&str] = &["config.kueue.x-k8s.io/v1beta2", "config.kueue.x-k8s.io/v1beta1"];
 const VOLCANO: &[&str] = &["scheduling.volcano.sh/v1beta1"];
 
 const TYPES: &[Type] = &[
@@ -103,22 +104,13 @@ pub(super) fn find<'v>(root: Field<'_>, api_version: &'v str, kind: &str) -> Res
     same_kind().find(|of_type| is_slip(of_type.group())).map_or(Ok(None), |of_type| Err(wrong_version(of_type)))
 }
 
-/// Tells Volcano's kinds from others of the same name.
-pub(super) fn own_name<'k>(api_version: &str, kind: &'k str) -> &'k str {
-    match (split(api_version).0, kind) {
-        ("batch.volcano.sh", "Job") => VOLCANO_JOB,
-        ("scheduling.volcano.sh", "Queue") => Kind::VolcanoQueue.name(),
-        _ => kind,
-    }
-}
-
 impl Type {
     pub(super) fn own_name(self) -> &'static str {
         own_name(self.versions[0], self.kind)
     }
 
-    pub(super) fn is_namespaced(self) -> bool {
-        !matches!(self.form, Form::Object(kind, _) if !kind.is_namespaced())
+    pub(super) fn layout(self) -> Layout {
+        Layout { fields: self.fields, kind: if let Form::Object(kind, _) = self.form { Some(kind) } else { None } }
     }
 
     fn group(self) -> &'static str {
@@ -143,10 +135,6 @@ fn all() -> impl Iterator<Item = Type> + Clone {
     let job =
         |job: &'static JobKind| Type { versions: job.versions, kind: job.kind, fields: "spec", form: Form::Job(job) };
     TYPES.iter().copied().chain(jobs::KINDS.iter().map(job))
-}
-
-fn split(api_version: &str) -> (&str, &str) {
-    api_version.split_once('/').unwrap_or(("", api_version))
 }
 
 fn untyped(root: Field<'_>, key: &'static str) -> crate::Error {

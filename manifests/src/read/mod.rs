@@ -1,5 +1,6 @@
 //! Turns one document into entries.
 
+mod api_version;
 mod cluster;
 mod config;
 mod jobs;
@@ -24,7 +25,7 @@ use source::Source;
 pub(crate) use source::name_or_minted;
 use usher_engine::model::{Change, Configuration, Key, Kind, Name, Owner, PodTemplate};
 
-use crate::entry::{Claim, Entry, Reading};
+use crate::entry::{Entry, OwnedChanges, Reading};
 use crate::text::{parse_kind, printable, syntax};
 use crate::tree::{self, Field, Implied};
 use crate::vocabulary::{DEFAULT, QUEUE_NAME, VOLCANO_JOB};
@@ -111,7 +112,7 @@ pub(crate) fn document(
         entries.push(foreign(root, kind));
         return Ok(());
     };
-    let namespace = if of_type.is_namespaced() { context.namespace.clone() } else { Name::default() };
+    let namespace = if of_type.layout().is_namespaced() { context.namespace.clone() } else { Name::default() };
     context.notices.clear();
     let mut entry = object(root, of_type, version, names, context).map_err(|error| named(error, &namespace))?;
     for notice in &mut entry.notices {
@@ -128,7 +129,7 @@ pub(crate) fn deletion(field: Field<'_>) -> Result<Vec<Change>> {
     let namespace = field.get("namespace").parse(syntax::short_name)?.unwrap_or(DEFAULT.into());
     let key = Key { namespace, name };
     let group = field.get("apiVersion").text()?;
-    let kind_name = kinds::own_name(group, kind.text()?);
+    let kind_name = api_version::own_name(group, kind.text()?);
     let mut job_kinds = jobs::KINDS.iter().map(|job| job.kind).chain([VOLCANO_JOB]);
     if let Some(job) = job_kinds.find(|job| job.eq_ignore_ascii_case(kind_name)) {
         return Ok(vec![delete_owned(job, &key, 0)]);
@@ -169,13 +170,13 @@ fn items_of<'a>(root: Field<'a>, kind: &str) -> Result<Option<Field<'a>>> {
 }
 
 fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, context: &mut Context) -> Result<Entry> {
-    let mut source = Source::new(root, of_type, version, names, context)?;
+    let mut source = Source::new(root, of_type.layout(), version, names, context)?;
     let mut kind = of_type.own_name();
     let reading = match of_type.form {
         Form::ConfigMap => config::config_map(&mut source, &mut kind, context)?,
         _ if context.deleting => Reading::Plain(vec![removal(&source, of_type)?]),
         Form::Object(Kind::PodGroup, read) => {
-            Reading::Part(Claim { changes: vec![source.apply(read(&source, context)?)?], outside: None })
+            Reading::Part(OwnedChanges { changes: vec![source.apply(read(&source, context)?)?], outside: None })
         }
         Form::Object(_, read) => Reading::Plain(vec![source.apply(read(&source, context)?)?]),
         Form::Workload => Reading::Workload(vec![workload::read(&source, context)?]),
@@ -185,7 +186,7 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
     };
     let changes = match &reading {
         Reading::Plain(changes) | Reading::Workload(changes) => &changes[..],
-        Reading::Job(claim) | Reading::Part(claim) => &claim.changes,
+        Reading::Job(owned) | Reading::Part(owned) => &owned.changes,
         Reading::Skipped(_) => &[],
     };
     changes.first().map_or(Ok(()), |change| check_size(root, change))?;

@@ -9,13 +9,13 @@ use usher_engine::model::{
 
 use super::{Context, Source, jobs, owner, template, topology, volcano};
 use crate::Result;
-use crate::entry::{Claim, Reading};
+use crate::entry::{OwnedChanges, Reading};
 use crate::text::syntax;
 use crate::tree::Field;
 use crate::vocabulary::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum Management {
     KueueMember,
     KueueAlone,
     VolcanoMember,
@@ -24,9 +24,9 @@ enum Standing {
 }
 
 pub(super) fn read(source: &Source<'_>, context: &mut Context) -> Result<Reading> {
-    let standing = standing(source)?;
+    let management = management(source)?;
     let node = outside_node(source)?;
-    if standing == Standing::Unmanaged && node.is_none() {
+    if management == Management::Unmanaged && node.is_none() {
         let is_bound = source.root.get("spec").get("nodeName").has_content();
         let why = match is_bound {
             true => "it was placed by topology, so its Workload holds its room".to_owned(),
@@ -42,35 +42,35 @@ pub(super) fn read(source: &Source<'_>, context: &mut Context) -> Result<Reading
     };
     let outside = node.map(|node| as_pod(PodPurpose::Outside { node }).map(Box::new)).transpose()?;
     let class = source.root.get("spec").get("priorityClassName");
-    let (change, reading): (_, fn(Claim) -> Reading) = match standing {
-        Standing::KueueMember => (Some(as_pod(kueue_member(source, jobs::terms(source, class)?)?)?), Reading::Part),
-        Standing::VolcanoMember => (Some(as_pod(volcano_member(source)?)?), Reading::Part),
-        Standing::KueueAlone => (Some(alone(source, jobs::terms(source, class)?, &template)?), Reading::Job),
-        Standing::VolcanoAlone => {
+    let (change, reading): (_, fn(OwnedChanges) -> Reading) = match management {
+        Management::KueueMember => (Some(as_pod(kueue_member(source, jobs::terms(source, class)?)?)?), Reading::Part),
+        Management::VolcanoMember => (Some(as_pod(volcano_member(source)?)?), Reading::Part),
+        Management::KueueAlone => (Some(alone(source, jobs::terms(source, class)?, &template)?), Reading::Job),
+        Management::VolcanoAlone => {
             let terms = volcano::terms(source, source.annotation(VOLCANO_QUEUE_NAME), class)?;
             (Some(alone(source, terms, &template)?), Reading::Job)
         }
-        Standing::Unmanaged => {
+        Management::Unmanaged => {
             // It has its node already, so nothing that it asks for is passed over.
             context.notices.clear();
             (outside.as_deref().cloned(), Reading::Part)
         }
     };
-    Ok(reading(Claim { changes: change.into_iter().collect(), outside }))
+    Ok(reading(OwnedChanges { changes: change.into_iter().collect(), outside }))
 }
 
 pub(super) fn is_workload(source: &Source<'_>) -> Result<bool> {
-    Ok(matches!(standing(source)?, Standing::KueueAlone | Standing::VolcanoAlone))
+    Ok(matches!(management(source)?, Management::KueueAlone | Management::VolcanoAlone))
 }
 
-fn standing(source: &Source<'_>) -> Result<Standing> {
+fn management(source: &Source<'_>) -> Result<Management> {
     Ok(match jobs::names_queue(source.root) {
-        _ if source.annotation(OUTSIDE).is_true()? => Standing::Unmanaged,
-        true if kueue_group(source).has_content() => Standing::KueueMember,
-        _ if source.annotation(VOLCANO_GROUP_NAME).has_content() => Standing::VolcanoMember,
-        true => Standing::KueueAlone,
-        false if source.root.get("spec").get("schedulerName").text()? == "volcano" => Standing::VolcanoAlone,
-        false => Standing::Unmanaged,
+        _ if source.annotation(OUTSIDE).is_true()? => Management::Unmanaged,
+        true if kueue_group(source).has_content() => Management::KueueMember,
+        _ if source.annotation(VOLCANO_GROUP_NAME).has_content() => Management::VolcanoMember,
+        true => Management::KueueAlone,
+        false if source.root.get("spec").get("schedulerName").text()? == "volcano" => Management::VolcanoAlone,
+        false => Management::Unmanaged,
     })
 }
 

@@ -3,7 +3,7 @@
 use usher_engine::model::{Change, Key, Kind, Labels, Name, Object, Origin, Spec, Workload, WorkloadSpec};
 
 use super::Context;
-use super::kinds::{self, Form, Type};
+use super::api_version::own_name;
 use crate::entry::Identity;
 use crate::text::{near_miss, parse_time, suggest, syntax};
 use crate::tree::Field;
@@ -67,27 +67,41 @@ pub(super) struct Source<'a> {
     pub(super) key: Key,
 }
 
+/// What reading metadata needs to know of an object's type.
+pub(super) struct Layout {
+    /// Its own top-level fields.
+    pub(super) fields: &'static str,
+    /// `None` for a workload, a job, a Pod or a ConfigMap.
+    pub(super) kind: Option<Kind>,
+}
+
+impl Layout {
+    pub(super) fn is_namespaced(&self) -> bool {
+        self.kind.is_none_or(Kind::is_namespaced)
+    }
+}
+
 impl<'a> Source<'a> {
     pub(super) fn new(
         root: Field<'a>,
-        of_type: Type,
+        layout: Layout,
         version: &'a str,
         names: &mut Names,
         context: &mut Context,
     ) -> Result<Self> {
         // The REST API adds `at` to an object that it gives out.
-        let metadata = root.known_in(&["apiVersion kind metadata", of_type.fields, "status at"])?.get("metadata");
+        let metadata = root.known_in(&["apiVersion kind metadata", layout.fields, "status at"])?.get("metadata");
         check_metadata(metadata, context)?;
         let is_named = metadata.get("name").has_content();
-        let name = match (of_type.form, &context.name) {
-            (Form::Object(Kind::Configuration, _), _) => super::singleton().name,
+        let name = match (layout.kind, &context.name) {
+            (Some(Kind::Configuration), _) => super::singleton().name,
             (_, Some(name)) if !is_named => syntax::name(name).map_err(|cause| metadata.get("name").invalid(cause))?,
-            (Form::Object(Kind::Namespace, _), _) if is_named => metadata.get("name").require(syntax::short_name)?,
+            (Some(Kind::Namespace), _) if is_named => metadata.get("name").require(syntax::short_name)?,
             _ if context.deleting => metadata.get("name").require(syntax::name)?,
             _ => name_or_minted(metadata, names)?,
         };
         // As with kubectl, a namespace on a kind that has none is passed over.
-        let namespace = match of_type.is_namespaced() {
+        let namespace = match layout.is_namespaced() {
             true => metadata.get("namespace").parse(syntax::short_name)?.unwrap_or_else(|| context.namespace.clone()),
             false => Name::default(),
         };
@@ -153,7 +167,7 @@ impl<'a> Source<'a> {
     pub(super) fn owners(&self) -> Vec<Identity> {
         let owner = |reference: Field<'_>| {
             let text = |key| reference.get(key).lenient();
-            let (kind, name) = match (kinds::own_name(text("apiVersion"), text("kind")), text("name")) {
+            let (kind, name) = match (own_name(text("apiVersion"), text("kind")), text("name")) {
                 // A Deployment names its ReplicaSets after itself and a hash.
                 ("ReplicaSet", name) => ("Deployment", name.rsplit_once('-').map_or(name, |(stem, _)| stem)),
                 other => other,

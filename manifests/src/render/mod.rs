@@ -3,6 +3,7 @@
 mod cluster;
 mod pod;
 mod queue;
+mod terms;
 mod volcano;
 mod workload;
 

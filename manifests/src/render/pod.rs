@@ -6,7 +6,7 @@ use usher_engine::model::{
     Requirements, Selector, Taint, Toleration,
 };
 
-use super::{Manifest, annotate, labels, list, resources, seconds, text, workload};
+use super::{Manifest, annotate, labels, list, resources, seconds, terms, text};
 use crate::vocabulary::*;
 
 pub(super) fn pod(pod: &Pod, manifest: &mut Manifest) -> Value {
@@ -75,7 +75,7 @@ fn membership(member: &Membership, metadata: &mut Value, spec: &mut Value) {
     annotate(metadata, role, text(&member.role));
     annotate(metadata, POD_INDEX, member.index.as_ref());
     if let Some(request) = &member.topology {
-        workload::annotate_request(metadata, request);
+        terms::annotate_request(metadata, request);
     }
     if let Some(DeclaredGroup { terms, total }) = &member.declared {
         annotate(metadata, POD_GROUP_TOTAL, Some(total));
@@ -85,7 +85,7 @@ fn membership(member: &Membership, metadata: &mut Value, spec: &mut Value) {
             Some(PriorityRef::PriorityClass(name)) => spec["priorityClassName"] = json!(name),
             Some(PriorityRef::GlobalDefault) | None => {}
         }
-        workload::annotate_times(metadata, terms);
+        terms::annotate_times(metadata, terms);
     }
 }
 

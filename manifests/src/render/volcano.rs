@@ -5,7 +5,7 @@ use usher_engine::model::{
     Compactness, HyperNode, HyperNodeMember, Level, PodGroup, PriorityRef, SubGroupPolicy, VolcanoActions, VolcanoQueue,
 };
 
-use super::{Manifest, amounts, annotate, list, map, pod, workload};
+use super::{Manifest, amounts, annotate, list, map, pod, terms};
 use crate::vocabulary::{HIERARCHY, HIERARCHY_WEIGHTS, VOLCANO_CONFIG_KEY};
 
 pub(super) fn queue(queue: &VolcanoQueue, manifest: &mut Manifest) -> Value {
@@ -29,9 +29,9 @@ pub(super) fn queue(queue: &VolcanoQueue, manifest: &mut Manifest) -> Value {
 }
 
 pub(super) fn pod_group(group: &PodGroup, manifest: &mut Manifest) -> Value {
-    workload::annotate_times(manifest.metadata(), &group.terms);
+    terms::annotate_times(manifest.metadata(), &group.terms);
     let topology = group.topology.as_ref().and_then(network_topology);
-    workload::annotate_whole(manifest.metadata(), group.topology.as_ref().filter(|_| topology.is_none()));
+    terms::annotate_whole(manifest.metadata(), group.topology.as_ref().filter(|_| topology.is_none()));
     let class = match &group.terms.priority_class {
         Some(PriorityRef::PriorityClass(name)) => Some(name),
         _ => None,

@@ -52,11 +52,11 @@ impl Writer<'_> {
         });
         let mut workloads: Vec<Live> = state.workloads(Bound::Unbounded).collect();
         workloads.sort_by_key(|live| live.status().submitted);
-        objects.chain(workloads.into_iter().filter_map(move |live| self.standing(at, live)))
+        objects.chain(workloads.into_iter().filter_map(move |live| self.workload_line(at, live)))
     }
 
     /// A workload with its place in the queue, and its status for `simulate` to adopt.
-    fn standing(&self, at: Timestamp, live: Live) -> Option<Value> {
+    fn workload_line(&self, at: Timestamp, live: Live) -> Option<Value> {
         let status = live.status();
         let mut workload =
             Workload { created: Some(status.created), ..self.workload(live.workload(), Some(status.created)) };
@@ -76,7 +76,8 @@ impl Writer<'_> {
         let input = match &line.input {
             // `simulate` has a workload ready at once if it has a runtime, and otherwise waits for this line.
             Input::Signal { workload, signal: Signal::Ready(_) } => {
-                let has_runtime = line.created.and_then(|created| self.script.habits.runtime(workload, created, None));
+                let has_runtime =
+                    line.created.and_then(|created| self.script.timings_by_workload.runtime(workload, created, None));
                 (self.waits_for_pods && has_runtime.is_none()).then(|| line.input.clone())?
             }
             _ if line.is_answer => return None,
@@ -110,7 +111,7 @@ impl Writer<'_> {
 
     fn set_runtime(&self, terms: &mut Terms, key: &Key, created: Option<Timestamp>) {
         if let Some(created) = created {
-            terms.runtime = self.script.habits.runtime(key, created, terms.runtime);
+            terms.runtime = self.script.timings_by_workload.runtime(key, created, terms.runtime);
         }
     }
 }
@@ -134,9 +135,9 @@ fn describe_reservation(out: &mut Value, status: &Status, held: &Reservation) {
         Some(condition("QuotaReserved", "QuotaReserved", held.at)),
         held.admitted_at.map(|at| condition("Admitted", "Admitted", at)),
         held.admitted_at.filter(|_| held.readiness == Readiness::Ready).map(|at| condition("PodsReady", "Started", at)),
-        held.eviction
-            .as_ref()
-            .map(|eviction| condition("Evicted", &words::eviction(&eviction.reason, &Scope::default()).0, eviction.at)),
+        held.eviction.as_ref().map(|eviction| {
+            condition("Evicted", words::eviction(&eviction.reason, &Scope::default()).0.as_str(), eviction.at)
+        }),
     ];
     out["conditions"] = conditions.into_iter().flatten().collect();
     let checks = status.checks.iter().map(|(name, &state)| json!({ "name": name, "state": check_state(state) }));

@@ -11,6 +11,7 @@ use utoipa::IntoParams;
 
 use super::fields::{FieldChange, object_changes, workload_changes};
 use super::{Moment, bounded, edit, listed, position, tallied};
+use crate::codes::{AdmissionChangeKind, ObjectChangeKind, QueueKind, ReasonCode};
 use crate::query::PAGE_LIMIT;
 use crate::view::{grant, view};
 use crate::{Past, Result, Scope, words};
@@ -62,7 +63,7 @@ view! {
 view! {
     pub struct ObjectChange {
         /// `Added`, `Removed` or `Changed`.
-        pub change: String,
+        pub change: ObjectChangeKind as String,
         pub kind: String,
         pub object: String,
         pub message: String,
@@ -75,7 +76,7 @@ view! {
     /// Each pair is the value at `from` and the value at `to`.
     pub struct QueueChange {
         /// `ClusterQueue` or `Cohort`.
-        pub kind: String,
+        pub kind: QueueKind as String,
         pub name: String,
         pub running: [u64; 2],
         pub pending: [u64; 2],
@@ -97,12 +98,12 @@ view! {
 view! {
     pub struct AdmissionChange {
         /// `Gained`, `Lost` or `Moved`.
-        pub change: String,
+        pub change: AdmissionChangeKind as String,
         pub workload: String,
         pub cluster_queue: String,
         /// Why it was lost: `Finished`, `Deleted`, or the code of an eviction.
         #[omit]
-        pub reason: Option<String>,
+        pub reason: Option<ReasonCode> as Option<String>,
         pub message: String,
     }
 }
@@ -122,8 +123,10 @@ pub fn diff(past: &Past, query: &DiffQuery, now: Timestamp, scope: &Scope) -> Re
     sides.workloads(&mut diff)?;
     diff.queues = sides.queues();
     diff.totals.queues = diff.queues.len() as u64;
-    diff.objects.sort_by_key(|object| (object.fields.is_empty(), object.change == "Added"));
-    diff.admissions.sort_by_key(|change| (change.reason.as_deref() == Some("Finished"), change.change == "Gained"));
+    diff.objects.sort_by_key(|object| (object.fields.is_empty(), object.change == ObjectChangeKind::Added));
+    diff.admissions.sort_by_key(|change| {
+        (change.reason == Some(ReasonCode::Finished), change.change == AdmissionChangeKind::Gained)
+    });
     diff.objects.truncate(limit);
     diff.queues.truncate(limit);
     diff.admissions.truncate(limit);
@@ -143,9 +146,11 @@ impl Sides<'_> {
             for key in all.filter(|key| self.scope.sees(kind, key)).collect::<BTreeSet<_>>() {
                 match self.states.map(|state| state.object(kind, key)) {
                     [Some(old), Some(new)] if old == new => {}
-                    [Some(old), Some(new)] => diff.add_object("Changed", kind, key, object_changes(old, new)),
-                    [Some(_), None] => diff.add_object("Removed", kind, key, Vec::new()),
-                    [None, _] => diff.add_object("Added", kind, key, Vec::new()),
+                    [Some(old), Some(new)] => {
+                        diff.add_object(ObjectChangeKind::Changed, kind, key, object_changes(old, new))
+                    }
+                    [Some(_), None] => diff.add_object(ObjectChangeKind::Removed, kind, key, Vec::new()),
+                    [None, _] => diff.add_object(ObjectChangeKind::Added, kind, key, Vec::new()),
                 }
             }
         }
@@ -158,43 +163,44 @@ impl Sides<'_> {
             match (old, new) {
                 (Some(old), Some(new)) if old.workload() == new.workload() => {}
                 (Some(old), Some(new)) => {
-                    diff.add_object("Changed", Kind::Workload, key, workload_changes(old.workload(), new.workload()));
+                    diff.add_object(
+                        ObjectChangeKind::Changed,
+                        Kind::Workload,
+                        key,
+                        workload_changes(old.workload(), new.workload()),
+                    );
                 }
                 (Some(_), None) => diff.totals.left += 1,
                 (None, _) => diff.totals.arrived += 1,
             }
             let (change, count, admission, reason, message) = match (held(old), held(new)) {
-                (None, Some(new)) => ("Gained", &mut diff.totals.gained, new, None, grant(new)),
-                (Some(old), Some(new)) if old != new => ("Moved", &mut diff.totals.moved, new, None, moved(old, new)),
+                (None, Some(new)) => (AdmissionChangeKind::Gained, &mut diff.totals.gained, new, None, grant(new)),
+                (Some(old), Some(new)) if old != new => {
+                    (AdmissionChangeKind::Moved, &mut diff.totals.moved, new, None, moved(old, new))
+                }
                 (Some(old), None) => {
                     let (reason, why) = self.loss(key, new)?;
-                    ("Lost", &mut diff.totals.lost, old, reason, why)
+                    (AdmissionChangeKind::Lost, &mut diff.totals.lost, old, reason, why)
                 }
                 _ => continue,
             };
             *count += 1;
             let (workload, cluster_queue) = (key.to_string(), admission.cluster_queue.to_string());
-            diff.admissions.push(AdmissionChange {
-                change: change.to_owned(),
-                workload,
-                cluster_queue,
-                reason,
-                message,
-            });
+            diff.admissions.push(AdmissionChange { change, workload, cluster_queue, reason, message });
         }
         Ok(())
     }
 
-    fn loss(&self, key: &Key, now: Option<Live>) -> Result<(Option<String>, String)> {
+    fn loss(&self, key: &Key, now: Option<Live>) -> Result<(Option<ReasonCode>, String)> {
         let [from, to] = self.states.map(|state| state.position().seq);
         let (code, message) = match now.map(|live| live.status().last_eviction.as_deref()) {
             _ if to < from => return Ok((None, "it had not been admitted yet".to_owned())),
             Some(None) => return Ok((None, "it gave its quota back".to_owned())),
             Some(Some(eviction)) => words::eviction(&eviction.reason, self.scope),
-            None if self.past.lookup().finished(key, to)?.is_some() => ("Finished".into(), "it finished".to_owned()),
-            None => ("Deleted".into(), "it was deleted".to_owned()),
+            None if self.past.lookup().finished(key, to)?.is_some() => (ReasonCode::Finished, "it finished".to_owned()),
+            None => (ReasonCode::Deleted, "it was deleted".to_owned()),
         };
-        Ok((Some(code.to_string()), message))
+        Ok((Some(code), message))
     }
 
     fn queues(&self) -> Vec<QueueChange> {
@@ -206,7 +212,7 @@ impl Sides<'_> {
             }
         }
         let changes = pairs.iter().map(|((is_cohort, name), pair)| QueueChange {
-            kind: if *is_cohort { Kind::Cohort } else { Kind::ClusterQueue }.to_string(),
+            kind: QueueKind::of(*is_cohort),
             name: name.to_string(),
             running: pair.each_ref().map(|holder| holder.as_ref().map_or(0, |holder| holder.holding as u64)),
             pending: pair.each_ref().map(|holder| holder.as_ref().map_or(0, |holder| holder.waiting as u64)),
@@ -261,14 +267,14 @@ fn usage_changes(pair: &[Option<QuotaHolder>; 2]) -> Vec<UsageChange> {
 }
 
 impl Diff {
-    fn add_object(&mut self, change: &str, kind: Kind, key: &Key, fields: Vec<FieldChange>) {
+    fn add_object(&mut self, change: ObjectChangeKind, kind: Kind, key: &Key, fields: Vec<FieldChange>) {
         *match change {
-            "Added" => &mut self.totals.added,
-            "Removed" => &mut self.totals.removed,
+            ObjectChangeKind::Added => &mut self.totals.added,
+            ObjectChangeKind::Removed => &mut self.totals.removed,
             _ => &mut self.totals.changed,
         } += 1;
-        let message = if fields.is_empty() { change.to_lowercase() } else { edit(&fields) };
-        let (change, kind, object) = (change.to_owned(), kind.to_string(), key.to_string());
+        let message = if fields.is_empty() { change.as_str().to_lowercase() } else { edit(&fields) };
+        let (kind, object) = (kind.to_string(), key.to_string());
         self.objects.push(ObjectChange { change, kind, object, message, fields });
     }
 

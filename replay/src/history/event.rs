@@ -10,12 +10,13 @@ use usher_manifests::format_time;
 
 use super::fields::{FieldChange, object_changes, workload_changes};
 use crate::Scope;
+use crate::codes::{EventKind, ReasonCode};
 use crate::lookup::{preemptor, subject};
 use crate::view::{EffectView, describe, view};
 
 /// The most fields that an event lists, and that its message names.
 const FIELDS_LISTED: usize = 50;
-const FIELDS_TOLD: usize = 3;
+const FIELDS_NAMED: usize = 3;
 
 view! {
     pub struct Event {
@@ -28,15 +29,15 @@ view! {
         pub sender: Option<String>,
         /// The action of an input (`Create`, `Update`, `Finish`, ...), the effect of a cycle (`Admit`, `Wait`, `Evict`,
         /// ...), `Preempt` for a preemptor, or `Fail` for a node.
-        pub event: String,
+        pub event: EventKind as String,
         #[omit]
-        pub kind: Option<String>,
+        pub kind: Option<Kind> as Option<String>,
         /// `name` or `namespace/name`.
         #[omit]
         pub object: Option<String>,
         /// The code of a wait or an eviction.
         #[omit]
-        pub reason: Option<String>,
+        pub reason: Option<ReasonCode> as Option<String>,
         /// Reads on from the object's name.
         pub message: String,
         /// A victim's preemptor, a preemptor's victims, or the workloads on a node that failed.
@@ -77,7 +78,7 @@ impl Version {
 }
 
 impl Event {
-    pub(super) fn new(record: &Record, event: &str, about: Option<(Kind, &Key)>, message: String) -> Event {
+    pub(super) fn new(record: &Record, event: EventKind, about: Option<(Kind, &Key)>, message: String) -> Event {
         let (cycle, sender) = match &record.body {
             Body::Cycle(cycle) => (Some(cycle.number), None),
             Body::Input { envelope, .. } => (None, Some(&envelope.sender).filter(|sender| !sender.is_empty())),
@@ -88,8 +89,8 @@ impl Event {
             time: format_time(record.time),
             cycle,
             sender: sender.map(ToString::to_string),
-            event: event.to_owned(),
-            kind: about.map(|(kind, _)| kind.to_string()),
+            event,
+            kind: about.map(|(kind, _)| kind),
             object: about.map(|(_, key)| key.to_string()),
             message,
             ..Event::default()
@@ -111,7 +112,7 @@ impl Event {
             _ => edit(&fields),
         };
         if matches!(old, Some(Version::Object(old)) if fails(old, input)) && !fields.is_empty() {
-            (action, message) = ("Fail", format!("failed ({message})"));
+            (action, message) = (EventKind::Fail, format!("failed ({message})"));
         }
         fields.truncate(FIELDS_LISTED);
         Some(Event { fields, ..Event::new(record, action, subject(input), message) })
@@ -122,16 +123,16 @@ impl Event {
         let EffectView { effect: code, reason, message, .. } = EffectView::of(effect, scope);
         let (code, message) = match effect {
             Effect::Scan { .. } | Effect::Sample => return None,
-            Effect::Admit { checks, .. } if checks.is_empty() => (&*code, format!("admitted: {message}")),
-            Effect::Admit { .. } => (&*code, format!("reserved quota: {message}")),
-            Effect::Evict { .. } => (&*code, format!("evicted: {message}")),
+            Effect::Admit { checks, .. } if checks.is_empty() => (code, format!("admitted: {message}")),
+            Effect::Admit { .. } => (code, format!("reserved quota: {message}")),
+            Effect::Evict { .. } => (code, format!("evicted: {message}")),
             Effect::Wait { .. } => (
-                "Wait",
+                EventKind::Wait,
                 message.strip_prefix("it waits ").map_or(format!("waits: {message}"), |rest| format!("waits {rest}")),
             ),
-            Effect::Release { .. } => (&*code, "gave its quota back at the end of its grace period".to_owned()),
-            Effect::Requeue { .. } => (&*code, "was queued again after its back-off".to_owned()),
-            Effect::Amend { .. } => (&*code, message),
+            Effect::Release { .. } => (code, "gave its quota back at the end of its grace period".to_owned()),
+            Effect::Requeue { .. } => (code, "was queued again after its back-off".to_owned()),
+            Effect::Amend { .. } => (code, message),
         };
         let related = preemptor(effect).map(|by| scope.name(by)).into_iter().collect();
         let about = effect.workload().map(|key| (Kind::Workload, key));
@@ -140,22 +141,24 @@ impl Event {
 
     /// A search through flavors takes several cycles of one instant, and only its last word stands.
     pub(super) fn overrules(&self, earlier: &Event) -> bool {
-        earlier.event == "Wait" && matches!(&*self.event, "Wait" | "Admit") && self.time == earlier.time
+        earlier.event == EventKind::Wait
+            && matches!(self.event, EventKind::Wait | EventKind::Admit)
+            && self.time == earlier.time
     }
 }
 
 /// What an input did to `state`, in a clause that names its subject.
-pub(crate) fn told(record: &Record, state: &State) -> Option<String> {
+pub(crate) fn describe_input(record: &Record, state: &State) -> Option<String> {
     let Body::Input { input, .. } = &record.body else { return None };
     let about = subject(input);
     let event = Event::of_input(record, about.and_then(|(kind, key)| Version::held(state, kind, key)).as_ref())?;
-    let comma = if event.event == "Update" && !event.fields.is_empty() { "," } else { "" };
+    let comma = if event.event == EventKind::Update && !event.fields.is_empty() { "," } else { "" };
     Some(about.map_or(event.message.clone(), |(kind, key)| format!("{kind} {key}{comma} {}", event.message)))
 }
 
 pub(crate) fn edit(fields: &[FieldChange]) -> String {
-    let mut parts: Vec<String> = fields.iter().take(FIELDS_TOLD).map(|field| field.message.clone()).collect();
-    parts.extend((fields.len() > FIELDS_TOLD).then(|| format!("{} more", fields.len() - FIELDS_TOLD)));
+    let mut parts: Vec<String> = fields.iter().take(FIELDS_NAMED).map(|field| field.message.clone()).collect();
+    parts.extend((fields.len() > FIELDS_NAMED).then(|| format!("{} more", fields.len() - FIELDS_NAMED)));
     parts.join("; ")
 }
 

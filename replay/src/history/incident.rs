@@ -8,14 +8,15 @@ use utoipa::IntoParams;
 
 use super::event::{Event, Version};
 use super::{Moment, Pager, Window, ends_request, listed, some_of, tallied};
+use crate::codes::{EventKind, ReasonCode};
 use crate::lookup::subject;
 use crate::view::view;
 use crate::words::counted;
 use crate::{Past, Result, Scope};
 
 const DEFAULT_EVENTS: usize = 500;
-/// A request that does the same to more objects of a kind than this is told in one event.
-const TOLD_SINGLY: usize = 5;
+/// A request that does the same to more objects of a kind than this is shown as one event.
+const LISTED_SINGLY: usize = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -68,23 +69,23 @@ pub fn incident(past: &Past, query: &IncidentQuery, now: Timestamp, scope: &Scop
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
     let (from, to) = window.moments();
     let incident = Incident { cycles: to.cycle - from.cycle, from, to, ..Incident::default() };
-    let mut narrator =
-        Narrator { incident, pager, scope, request: Vec::new(), instant: Vec::new(), waits: HashMap::default() };
+    let mut builder =
+        IncidentBuilder { incident, pager, scope, request: Vec::new(), instant: Vec::new(), waits: HashMap::default() };
     let mut driver = Driver::resume(window.state(past)?);
     for record in window.records(past)? {
         let record = record?;
-        narrator.tell(&record, driver.state());
+        builder.add_record(&record, driver.state());
         if driver.replay(&record).is_err() {
-            narrator.incident.diverged_at.get_or_insert(driver.state().position().cycle);
+            builder.incident.diverged_at.get_or_insert(driver.state().position().cycle);
         }
     }
-    narrator.end_instant();
-    let Narrator { incident, pager, .. } = narrator;
+    builder.end_instant();
+    let IncidentBuilder { incident, pager, .. } = builder;
     let (identical, next) = (incident.diverged_at.is_none(), pager.next(incident.total as usize));
     Ok(Incident { summary: incident.summary(), identical, next, ..incident })
 }
 
-struct Narrator<'a> {
+struct IncidentBuilder<'a> {
     incident: Incident,
     pager: Pager,
     scope: &'a Scope,
@@ -93,11 +94,11 @@ struct Narrator<'a> {
     /// The events of the present instant.
     instant: Vec<Event>,
     /// The reasons already told of each workload's present wait.
-    waits: HashMap<Option<String>, Vec<Option<String>>>,
+    waits: HashMap<Option<String>, Vec<Option<ReasonCode>>>,
 }
 
-impl Narrator<'_> {
-    fn tell(&mut self, record: &Record, before: &State) {
+impl IncidentBuilder<'_> {
+    fn add_record(&mut self, record: &Record, before: &State) {
         if record.time > before.position().time {
             self.end_instant();
         }
@@ -119,12 +120,12 @@ impl Narrator<'_> {
         let old = about.and_then(|(kind, key)| Version::held(before, kind, key));
         let Some(event) = Event::of_input(record, old.as_ref()) else { return };
         let counts = &mut self.incident.counts;
-        match (event.event.as_str(), about.map(|(kind, _)| kind)) {
-            ("Create", Some(Kind::Workload | Kind::PodGroup)) => counts.submissions += 1,
-            ("Finish", _) => counts.finishes += 1,
-            ("Fail", _) => counts.node_failures += 1,
+        match (&event.event, about.map(|(kind, _)| kind)) {
+            (EventKind::Create, Some(Kind::Workload | Kind::PodGroup)) => counts.submissions += 1,
+            (EventKind::Finish, _) => counts.finishes += 1,
+            (EventKind::Fail, _) => counts.node_failures += 1,
             (_, Some(Kind::Workload | Kind::Pod | Kind::NodeUsage)) => {}
-            ("Update" | "Delete", _) => counts.edits += 1,
+            (EventKind::Update | EventKind::Delete, _) => counts.edits += 1,
             _ => {}
         }
         self.request.push(event);
@@ -165,20 +166,20 @@ impl Narrator<'_> {
             }
         }
         for (event, _) in events.into_iter().zip(stands).filter(|(_, stands)| *stands) {
-            if self.is_news(&event) {
+            if self.is_new_event(&event) {
                 self.add(event);
             }
         }
     }
 
-    fn is_news(&mut self, event: &Event) -> bool {
-        if event.event != "Wait" {
+    fn is_new_event(&mut self, event: &Event) -> bool {
+        if event.event != EventKind::Wait {
             self.waits.remove(&event.object);
             return true;
         }
-        let told = self.waits.entry(event.object.clone()).or_default();
-        let is_new = !told.contains(&event.reason);
-        told.extend(is_new.then(|| event.reason.clone()));
+        let described = self.waits.entry(event.object.clone()).or_default();
+        let is_new = !described.contains(&event.reason);
+        described.extend(is_new.then(|| event.reason.clone()));
         is_new
     }
 
@@ -193,18 +194,18 @@ impl Narrator<'_> {
 /// Edits of queues are what an incident is usually about, so they are never folded.
 fn fold(group: Vec<Event>) -> Vec<Event> {
     let first = &group[0];
-    let is_bulk = matches!(first.kind.as_deref(), Some("Workload" | "Pod" | "Node" | "NodeUsage"));
-    if group.len() <= TOLD_SINGLY || (first.event == "Update" && !is_bulk) {
+    let is_bulk = matches!(first.kind, Some(Kind::Workload | Kind::Pod | Kind::Node | Kind::NodeUsage));
+    if group.len() <= LISTED_SINGLY || (first.event == EventKind::Update && !is_bulk) {
         return group;
     }
-    let verb = match (first.event.as_str(), first.kind.as_deref()) {
-        ("Create", Some("Workload")) => "submitted",
-        ("Create", _) => "created",
-        ("Delete", _) => "deleted",
-        ("Fail", _) => "failed",
-        ("Finish", _) => "finished",
-        ("Stopped", _) => "stopped",
-        ("Adopt", _) => "adopted",
+    let verb = match (&first.event, first.kind) {
+        (EventKind::Create, Some(Kind::Workload)) => "submitted",
+        (EventKind::Create, _) => "created",
+        (EventKind::Delete, _) => "deleted",
+        (EventKind::Fail, _) => "failed",
+        (EventKind::Finish, _) => "finished",
+        (EventKind::Stopped, _) => "stopped",
+        (EventKind::Adopt, _) => "adopted",
         _ => "updated",
     };
     let names: Vec<String> = group.iter().filter_map(|event| event.object.clone()).collect();

@@ -9,6 +9,7 @@ use utoipa::IntoParams;
 
 use super::event::{Event, Version, fails};
 use super::{Moment, Window, bounded, some_of};
+use crate::codes::EventKind;
 use crate::lookup::{preemptor, subject};
 use crate::view::view;
 use crate::{Past, Result, Scope};
@@ -96,7 +97,7 @@ pub fn marks(past: &Past, query: &MarksQuery, now: Timestamp, scope: &Scope) -> 
 impl Mark {
     fn of(sort: &str, event: Event) -> Mark {
         let Event { seq, time, cycle, message, .. } = event;
-        let (kind, object) = (event.kind.unwrap_or_default(), event.object.unwrap_or_default());
+        let (kind, object) = (event.kind.map_or("", Kind::name).to_owned(), event.object.unwrap_or_default());
         Mark { mark: sort.to_owned(), seq, time, cycle, message: format!("{object} {message}"), kind, object, count: 1 }
     }
 }
@@ -134,8 +135,12 @@ fn preemptions(record: &Record, effects: &[Effect], scope: &Scope) -> Vec<(&'sta
         }
     }
     let mark = |(by, victims): (&Key, Vec<String>)| {
-        let event =
-            Event::new(record, "Preempt", Some((Kind::Workload, by)), format!("preempted {}", some_of(&victims)));
+        let event = Event::new(
+            record,
+            EventKind::Preempt,
+            Some((Kind::Workload, by)),
+            format!("preempted {}", some_of(&victims)),
+        );
         ("Preemption", Event { object: Some(scope.name(by)), ..event })
     };
     victims.into_iter().map(mark).collect()

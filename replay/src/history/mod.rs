@@ -4,7 +4,7 @@ mod diff;
 mod event;
 mod fields;
 mod incident;
-mod lives;
+mod lifecycles;
 mod marks;
 mod node;
 mod object;
@@ -23,9 +23,9 @@ pub use usage::{QueueSeries, ResourceSeries, Usage, UsageQuery, usage};
 pub use window::{Moment, WINDOW_LIMIT};
 
 pub(crate) use diff::moved;
-pub(crate) use event::{edit, gang_of, told};
+pub(crate) use event::{describe_input, edit, gang_of};
 pub(crate) use fields::object_changes;
-pub(crate) use lives::{Life, Lives, Stage};
+pub(crate) use lifecycles::{Lifecycle, Lifecycles, Stage};
 pub(crate) use window::{Window, ends_request, position, request_start};
 
 use crate::{Error, Result};

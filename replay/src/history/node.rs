@@ -34,7 +34,7 @@ pub(super) fn add_consequences(
     Ok(())
 }
 
-pub(super) fn standing(object: &Object) -> Option<String> {
+pub(super) fn current_status(object: &Object) -> Option<String> {
     let Spec::Node(node) = &object.spec else { return None };
     let cordon = if node.cordoned { " and cordoned" } else { "" };
     Some(format!("is {}{cordon}", if node.ready { "ready" } else { "not ready" }))

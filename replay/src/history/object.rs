@@ -11,6 +11,7 @@ use utoipa::IntoParams;
 
 use super::event::{Event, Version};
 use super::{Moment, Usage, UsageQuery, bounded, listed, node, position, some_of, tallied, usage};
+use crate::codes::EventKind;
 use crate::lookup::{preemptor, subject};
 use crate::query::{self, Found, PAGE_LIMIT};
 use crate::view::{WorkloadState, WorkloadView, outcome, view};
@@ -69,11 +70,12 @@ pub fn history(
     let until = at.seq().to_string();
     let after = super::Window::of(past, query.from.as_deref(), Some(&until), now)?.start.seq();
     let state = past.state_at(at.seq())?;
-    let mut story = Story { past, state: &state, kind, key, scope, events: Vec::new(), versions: BTreeMap::new() };
-    let unread = story.read()?;
-    story.fold_waits();
-    let summary = story.summary()?;
-    let mut events = story.events;
+    let mut builder =
+        HistoryBuilder { past, state: &state, kind, key, scope, events: Vec::new(), versions: BTreeMap::new() };
+    let unread = builder.read()?;
+    builder.fold_waits();
+    let summary = builder.summary()?;
+    let mut events = builder.events;
     events.retain(|event| event.seq > after);
     let total = events.len();
     // A record's events stay together, so that `earlier` loses none.
@@ -96,7 +98,7 @@ pub fn history(
     })
 }
 
-struct Story<'a> {
+struct HistoryBuilder<'a> {
     past: &'a Past,
     state: &'a State,
     kind: Kind,
@@ -107,12 +109,12 @@ struct Story<'a> {
     versions: BTreeMap<Kind, Option<Version>>,
 }
 
-impl Story<'_> {
+impl HistoryBuilder<'_> {
     /// Returns the last mention that was left unread, if there were too many.
     fn read(&mut self) -> Result<Option<Seq>> {
         let seqs = self.mentions()?;
         let (unread, read) = seqs.split_at(seqs.len().saturating_sub(MENTION_LIMIT));
-        let mut reader = Seeker { history: self.past.history(), open: None };
+        let mut reader = RecordCursor { history: self.past.history(), open: None };
         let mut failures = Vec::new();
         for &seq in read {
             let record = reader.record(seq)?;
@@ -180,7 +182,7 @@ impl Story<'_> {
     fn input(&mut self, record: &Record, input: &Input, old: Option<Version>) {
         let Some(mut event) = Event::of_input(record, old.as_ref()) else { return };
         if let Some((kind, key)) = subject(input).filter(|(kind, _)| *kind != self.kind) {
-            let joins = event.event == "Create";
+            let joins = event.event == EventKind::Create;
             event.message = match kind {
                 Kind::Pod if joins => format!("submitted, with Pod {} as its first", key.name),
                 Kind::Pod => format!("its Pod {} was updated", key.name),
@@ -197,7 +199,7 @@ impl Story<'_> {
         if !victims.is_empty() {
             let message = format!("preempted {}", some_of(&victims));
             victims.truncate(RELATED_LISTED);
-            let event = Event::new(record, "Preempt", Some((self.kind, self.key)), message);
+            let event = Event::new(record, EventKind::Preempt, Some((self.kind, self.key)), message);
             self.events.push(Event { related: victims, ..event });
         }
         let own = effects.iter().filter(|effect| effect.workload() == Some(self.key));
@@ -209,7 +211,7 @@ impl Story<'_> {
 
     fn fold_waits(&mut self) {
         self.events.dedup_by(|next, run| {
-            let repeats = next.event == "Wait" && (&next.event, &next.reason) == (&run.event, &run.reason);
+            let repeats = next.event == EventKind::Wait && (&next.event, &next.reason) == (&run.event, &run.reason);
             if repeats {
                 (run.count, run.until) = (Some(run.count.unwrap_or(1) + 1), Some(next.time.clone()));
             }
@@ -219,16 +221,18 @@ impl Story<'_> {
 
     /// Fails if nothing ever bore the name.
     fn summary(&mut self) -> Result<String> {
-        let Story { state, kind, key, scope, .. } = *self;
-        let standing = if kind == Kind::Workload {
+        let HistoryBuilder { state, kind, key, scope, .. } = *self;
+        let current_status = if kind == Kind::Workload {
             match query::find(state, self.past.lookup(), key, scope) {
                 Ok(found) => self.workload_standing(&found),
                 Err(Error::NotFound { .. }) if !self.events.is_empty() => "has been deleted".to_owned(),
                 Err(error) => return Err(error),
             }
         } else if let Some(object) = state.object(kind, key).filter(|_| scope.sees(kind, key)) {
-            node::standing(object).or_else(|| usage::standing(state, kind, &key.name)).unwrap_or("exists".to_owned())
-        } else if let Some(implied) = usage::standing(state, kind, &key.name) {
+            node::current_status(object)
+                .or_else(|| usage::current_status(state, kind, &key.name))
+                .unwrap_or("exists".to_owned())
+        } else if let Some(implied) = usage::current_status(state, kind, &key.name) {
             implied
         } else if self.events.is_empty() {
             let known = state.objects(kind, Bound::Unbounded).map(|object| object.key.clone());
@@ -236,25 +240,26 @@ impl Story<'_> {
         } else {
             "has been deleted".to_owned()
         };
-        let count = |code: &str| self.events.iter().filter(|event| event.event == code).count() as u64;
+        let count = |code: EventKind| self.events.iter().filter(|event| event.event == code).count() as u64;
         let counts = tallied(&[
-            (count("Update"), "edit", "edits"),
-            (count("Fail"), "failure", "failures"),
-            (count("Admit"), "admission", "admissions"),
-            (count("ReplaceNodes"), "move off a failed node", "moves off failed nodes"),
-            (count("Evict"), "eviction", "evictions"),
-            (count("Preempt"), "preemption of others", "preemptions of others"),
+            (count(EventKind::Update), "edit", "edits"),
+            (count(EventKind::Fail), "failure", "failures"),
+            (count(EventKind::Admit), "admission", "admissions"),
+            (count(EventKind::ReplaceNodes), "move off a failed node", "moves off failed nodes"),
+            (count(EventKind::Evict), "eviction", "evictions"),
+            (count(EventKind::Preempt), "preemption of others", "preemptions of others"),
         ]);
         let so_far = if counts.is_empty() { String::new() } else { format!("; its history has {}", listed(&counts)) };
-        Ok(format!("{kind} {key} {standing}{so_far}."))
+        Ok(format!("{kind} {key} {current_status}{so_far}."))
     }
 
     fn workload_standing(&mut self, found: &Found) -> String {
         if let Found::Finished(ended) = found {
             let how = outcome(ended.outcome);
-            let by_its_pods = self.events.iter_mut().find(|event| event.seq == ended.seq && event.event == "Update");
+            let by_its_pods =
+                self.events.iter_mut().find(|event| event.seq == ended.seq && event.event == EventKind::Update);
             if let Some(event) = by_its_pods {
-                (event.event, event.message) = ("Finish".to_owned(), format!("finished with its last Pod: {how}"));
+                (event.event, event.message) = (EventKind::Finish, format!("finished with its last Pod: {how}"));
             }
             let cause = crate::words::failure(ended, self.scope).map(|(_, why)| format!(": {why}")).unwrap_or_default();
             return format!("has finished ({how}{cause})");
@@ -273,13 +278,13 @@ impl Story<'_> {
 }
 
 /// Reads records in rising order.
-struct Seeker<'a> {
+struct RecordCursor<'a> {
     history: &'a dyn History,
     /// The last record read, and those after it.
     open: Option<(Seq, Records)>,
 }
 
-impl Seeker<'_> {
+impl RecordCursor<'_> {
     fn record(&mut self, seq: Seq) -> Result<Record> {
         let (last, mut records) = match self.open.take().filter(|(last, _)| seq - last <= READ_ON) {
             Some(open) => open,

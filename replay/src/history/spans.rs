@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use usher_engine::model::{EvictionReason, Key, Kind, Position, Timestamp};
 use utoipa::IntoParams;
 
-use super::{Life, Lives, Moment, Pager, Stage, Window};
+use super::{Lifecycle, Lifecycles, Moment, Pager, Stage, Window};
 use crate::view::{EvictionView, WorkloadState, grant, outcome, view};
 use crate::{Past, Result, Scope};
 
@@ -88,22 +88,26 @@ view! {
 pub fn spans(past: &Past, query: &SpansQuery, now: Timestamp, scope: &Scope) -> Result<Spans> {
     let pager = Pager::new(query.cursor.as_deref(), query.limit, DEFAULT_WORKLOADS)?;
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
-    let mut lives = Lives::new(window.state(past)?);
+    let mut lifecycles = Lifecycles::new(window.state(past)?);
     for record in window.records(past)? {
-        lives.apply(&record?);
+        lifecycles.apply(&record?);
     }
-    let seen = lives.all.iter().filter(|life| scope.sees(Kind::Workload, &life.key));
+    let seen = lifecycles.all.iter().filter(|lifecycle| scope.sees(Kind::Workload, &lifecycle.key));
     let mut victims: BTreeMap<&Key, Vec<(Timestamp, &Key)>> = BTreeMap::new();
-    for (life, eviction) in seen.clone().flat_map(|life| life.evictions().map(move |eviction| (life, eviction))) {
+    for (lifecycle, eviction) in
+        seen.clone().flat_map(|lifecycle| lifecycle.evictions().map(move |eviction| (lifecycle, eviction)))
+    {
         if let EvictionReason::Preempted { by, .. } = &eviction.reason {
-            victims.entry(by).or_default().push((eviction.at, &life.key));
+            victims.entry(by).or_default().push((eviction.at, &lifecycle.key));
         }
     }
     let circle = query.around.as_deref().map(|name| circle(name, &victims));
-    let is_near = |life: &Life| circle.as_ref().is_none_or(|names| names.contains(&life.key.to_string()));
-    let matching: Vec<&Life> = seen.filter(|life| query.matches(life) && is_near(life)).collect();
+    let is_near =
+        |lifecycle: &Lifecycle| circle.as_ref().is_none_or(|names| names.contains(&lifecycle.key.to_string()));
+    let matching: Vec<&Lifecycle> = seen.filter(|lifecycle| query.matches(lifecycle) && is_near(lifecycle)).collect();
     let page = matching.iter().skip(pager.skipped).take(pager.size);
-    let items = page.map(|life| WorkloadSpans::of(life, victims.get(&life.key).map_or(&[], Vec::as_slice), scope));
+    let items = page
+        .map(|lifecycle| WorkloadSpans::of(lifecycle, victims.get(&lifecycle.key).map_or(&[], Vec::as_slice), scope));
     let (from, to) = window.moments();
     Ok(Spans { from, to, items: items.collect(), total: matching.len() as u64, next: pager.next(matching.len()) })
 }
@@ -117,35 +121,37 @@ fn circle(name: &str, victims: &BTreeMap<&Key, Vec<(Timestamp, &Key)>>) -> BTree
 }
 
 impl SpansQuery {
-    fn matches(&self, life: &Life) -> bool {
-        let in_queue = |queue: &String| life.queue == queue || life.cluster_queue.as_deref() == Some(queue);
-        self.namespace.as_ref().is_none_or(|namespace| life.key.namespace == namespace)
+    fn matches(&self, lifecycle: &Lifecycle) -> bool {
+        let in_queue = |queue: &String| lifecycle.queue == queue || lifecycle.cluster_queue.as_deref() == Some(queue);
+        self.namespace.as_ref().is_none_or(|namespace| lifecycle.key.namespace == namespace)
             && self.queue.as_ref().is_none_or(in_queue)
-            && self.search.as_ref().is_none_or(|text| life.key.to_string().contains(text.as_str()))
+            && self.search.as_ref().is_none_or(|text| lifecycle.key.to_string().contains(text.as_str()))
     }
 }
 
 impl WorkloadSpans {
     /// `victims` are those of every workload that bore its name.
-    fn of(life: &Life, victims: &[(Timestamp, &Key)], scope: &Scope) -> WorkloadSpans {
-        let end = life.end.map(|(at, _)| at);
-        let ends = life.stages.iter().skip(1).map(|next| Some(next.from)).chain([end]);
-        let omitted = life.stages.len().saturating_sub(INTERVALS_LISTED);
-        let intervals = life.stages.iter().zip(ends).skip(omitted).map(|(stage, to)| Interval::of(stage, to, scope));
-        let own =
-            victims.iter().filter(|(at, _)| life.stages[0].from.time <= *at && end.is_none_or(|end| *at <= end.time));
+    fn of(lifecycle: &Lifecycle, victims: &[(Timestamp, &Key)], scope: &Scope) -> WorkloadSpans {
+        let end = lifecycle.end.map(|(at, _)| at);
+        let ends = lifecycle.stages.iter().skip(1).map(|next| Some(next.from)).chain([end]);
+        let omitted = lifecycle.stages.len().saturating_sub(INTERVALS_LISTED);
+        let intervals =
+            lifecycle.stages.iter().zip(ends).skip(omitted).map(|(stage, to)| Interval::of(stage, to, scope));
+        let own = victims
+            .iter()
+            .filter(|(at, _)| lifecycle.stages[0].from.time <= *at && end.is_none_or(|end| *at <= end.time));
         let mut victims: Vec<String> = own.map(|(_, victim)| victim.to_string()).collect();
         victims.dedup();
         victims.truncate(VICTIMS_LISTED);
         WorkloadSpans {
-            namespace: life.key.namespace.to_string(),
-            name: life.key.name.to_string(),
-            queue: life.queue.to_string(),
-            cluster_queue: life.cluster_queue.as_ref().map(ToString::to_string),
-            priority: life.priority,
+            namespace: lifecycle.key.namespace.to_string(),
+            name: lifecycle.key.name.to_string(),
+            queue: lifecycle.queue.to_string(),
+            cluster_queue: lifecycle.cluster_queue.as_ref().map(ToString::to_string),
+            priority: lifecycle.priority,
             intervals: intervals.collect(),
             omitted: omitted as u64,
-            ended: life.end.map(|(_, how)| how.map_or("Deleted", outcome).to_owned()),
+            ended: lifecycle.end.map(|(_, how)| how.map_or("Deleted", outcome).to_owned()),
             victims,
         }
     }

@@ -8,6 +8,7 @@ use usher_engine::{QuotaHolder, State};
 use utoipa::IntoParams;
 
 use super::{Moment, Pager, Window, bounded};
+use crate::codes::QueueKind;
 use crate::view::view;
 use crate::words::counted;
 use crate::{Error, Past, Result};
@@ -47,7 +48,7 @@ view! {
 view! {
     pub struct QueueSeries {
         /// `ClusterQueue` or `Cohort`.
-        pub kind: String,
+        pub kind: QueueKind as String,
         pub name: String,
         /// The fair-sharing share in thousandths. `null` for a borrower of weight 0.
         pub share: Vec<Option<u64>>,
@@ -108,7 +109,7 @@ pub(super) fn series(past: &Past, query: &UsageQuery, now: Timestamp, wanted: im
 }
 
 /// `None` unless it holds quota.
-pub(super) fn standing(state: &State, kind: Kind, name: &str) -> Option<String> {
+pub(super) fn current_status(state: &State, kind: Kind, name: &str) -> Option<String> {
     match kind {
         Kind::ClusterQueue | Kind::VolcanoQueue => {
             let queue = state.quota_path(name).into_iter().next()?;
@@ -131,9 +132,8 @@ struct Chart {
 impl Chart {
     fn add(&mut self, holder: &QuotaHolder) {
         self.rows.insert((holder.is_cohort, holder.name.clone()), self.usage.queues.len());
-        let kind = if holder.is_cohort { Kind::Cohort } else { Kind::ClusterQueue };
         self.usage.queues.push(QueueSeries {
-            kind: kind.to_string(),
+            kind: QueueKind::of(holder.is_cohort),
             name: holder.name.to_string(),
             ..Default::default()
         });

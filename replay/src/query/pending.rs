@@ -6,13 +6,14 @@ use usher_engine::model::Kind;
 use usher_engine::{Phase, State};
 
 use crate::Scope;
+use crate::codes::ReasonCode;
 use crate::view::{PendingReason, PendingView, Waiting};
 
 const EXAMPLES: usize = 3;
 
 /// Looks at every workload that has not finished.
 pub fn pending(state: &State, scope: &Scope) -> PendingView {
-    let mut groups: BTreeMap<String, PendingReason> = BTreeMap::new();
+    let mut groups: BTreeMap<ReasonCode, PendingReason> = BTreeMap::new();
     for live in state.workloads(Bound::Unbounded) {
         let key = &live.workload().key;
         if live.status().phase() != Phase::Pending || !scope.sees(Kind::Workload, key) {

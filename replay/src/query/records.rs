@@ -59,7 +59,7 @@ pub fn records(past: &Past, query: &LogQuery, now: Timestamp, scope: &Scope) -> 
     };
     let view = |entry: &Entry| {
         let view = matches(&entry.record).then(|| RecordView::of(entry, scope))??;
-        query.action.as_ref().is_none_or(|action| action.eq_ignore_ascii_case(&view.action)).then_some(view)
+        query.action.as_ref().is_none_or(|action| action.eq_ignore_ascii_case(view.action.as_str())).then_some(view)
     };
     let entries = (after..until).zip(past.history().records_after(after)?).map(|(_, entry)| Ok(entry?));
     fill(entries, (page_size(query.limit)?, until), |entry| entry.record.seq.to_string(), view)

@@ -8,6 +8,7 @@ use usher_engine::model::{Amounts, HOSTNAME_LABEL, Key, Kind, Name, Node, Quanti
 use usher_engine::nodes::HYPERNODE_TOPOLOGY;
 use usher_engine::{Live, State};
 
+use crate::resources::{is_accelerator, scarcity};
 use crate::view::{DomainOccupancy, NodeOccupancy, OccupancyView, Tenant, TenantsView};
 use crate::{Error, Result, Scope};
 
@@ -145,7 +146,7 @@ fn resources(state: &State) -> Vec<String> {
 }
 
 fn scarcest(resources: &[String]) -> Option<&String> {
-    resources.iter().min_by_key(|name| (!name.ends_with("/gpu"), !name.ends_with("/tpu"), *name != "cpu"))
+    resources.iter().min_by_key(|name| (!is_accelerator(name), *name != "cpu", scarcity(name)))
 }
 
 fn choose(

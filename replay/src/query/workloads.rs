@@ -5,6 +5,7 @@ use usher_engine::model::{Finished, Key, Kind, Name, Workload};
 use usher_engine::{Live, State};
 
 use super::{cursor_key, fill, page_size};
+use crate::codes::ReasonCode;
 use crate::view::{Page, RanksView, Waiting, WorkloadState, WorkloadView};
 use crate::{Error, Lookup, Result, Scope, causes, words};
 
@@ -145,10 +146,10 @@ fn detail(state: &State, live: Live, waiting: &mut Waiting) {
     let Some(never) = state.never_fits(&workload.key) else { return };
     waiting.never_fits = true;
     // A queue that is not yet complete, such as one that lacks its flavor, is the better thing to hear of.
-    if waiting.reason != "ClusterQueueInactive" && waiting.reason != "NamespaceNotSelected" {
+    if waiting.reason != ReasonCode::ClusterQueueInactive && waiting.reason != ReasonCode::NamespaceNotSelected {
         let (code, message) = words::wait_reason(never.reason);
         let cause = live.cluster_queue().and_then(|queue| causes::never_fits(state, workload, queue, never.reason));
-        waiting.reason = code.to_owned();
+        waiting.reason = code;
         waiting.message = format!("it can never fit as things are configured: {}", cause.unwrap_or(message));
     }
 }

@@ -12,21 +12,22 @@ use usher_manifests::format_time;
 
 use super::Disagreement;
 use super::fork::{Fork, visible};
+use crate::codes::DisagreementKind;
 use crate::view::{AdmissionView, Waiting};
 use crate::why::{domain, grant, joined};
-use crate::words::{Words, counted};
+use crate::words::counted;
 use crate::{Past, Result, Scope};
 
 /// An admission that reached the log later than this was made in a state that the log may not hold.
 const LONGEST_LAG: Span = Span::seconds(60);
 
-pub(super) struct SecondLook {
+pub(super) struct AdmissionReview {
     pub(super) running: u64,
     pub(super) compared: u64,
     pub(super) differences: Vec<Disagreement>,
 }
 
-pub(super) fn decide_again(past: &Past, state: &State, most: usize, scope: &Scope) -> Result<SecondLook> {
+pub(super) fn decide_again(past: &Past, state: &State, most: usize, scope: &Scope) -> Result<AdmissionReview> {
     let mut running: Vec<(Live, &Reservation)> = visible(state, scope)
         .filter_map(|live| Some((live, live.status().reservation.as_deref()?)))
         .filter(|(_, held)| held.cycle.is_none())
@@ -43,7 +44,7 @@ pub(super) fn decide_again(past: &Past, state: &State, most: usize, scope: &Scop
         differences.extend(compare(&*past.state_at(seq)?, key));
     }
     differences.reverse();
-    Ok(SecondLook { running: running.len() as u64, compared: moments.len() as u64, differences })
+    Ok(AdmissionReview { running: running.len() as u64, compared: moments.len() as u64, differences })
 }
 
 /// The last record of the request that brought its present admission, if that came as it was made.
@@ -75,11 +76,15 @@ fn compare(state: &State, key: &Key) -> Option<Disagreement> {
     let again = fork.state().workload(key)?;
     let proposed = again.status().reservation.as_ref().map(|held| &*held.admission);
     let words = match (proposed, fork.victims_of(key).count() as u64) {
-        (None, _) => ("WouldNotAdmit", format!("usher would have left it waiting: {}", Waiting::of(again)?.message)),
+        (None, _) => (
+            DisagreementKind::WouldNotAdmit,
+            format!("usher would have left it waiting: {}", Waiting::of(again)?.message),
+        ),
         (Some(ours), 0) => difference(state, workload, &held.admission, ours)?,
-        (Some(_), victims) => {
-            ("WouldNotAdmit", format!("usher would first have preempted {}", counted(victims, "workload")))
-        }
+        (Some(_), victims) => (
+            DisagreementKind::WouldNotAdmit,
+            format!("usher would first have preempted {}", counted(victims, "workload")),
+        ),
     };
     Some(Disagreement {
         since: format_time(held.at),
@@ -91,20 +96,26 @@ fn compare(state: &State, key: &Key) -> Option<Disagreement> {
 }
 
 /// Other nodes of the same spread are no difference.
-fn difference(state: &State, workload: &Workload, theirs: &Admission, ours: &Admission) -> Option<Words> {
+fn difference(
+    state: &State,
+    workload: &Workload,
+    theirs: &Admission,
+    ours: &Admission,
+) -> Option<(DisagreementKind, String)> {
     let instead = || format!("it got {}, and usher would have given it {}", grant(theirs), grant(ours));
     if flavors(theirs) != flavors(ours) {
-        return Some(("OtherFlavor", instead()));
+        return Some((DisagreementKind::OtherFlavor, instead()));
     }
     if theirs.pod_sets.iter().zip(&ours.pod_sets).any(|(theirs, ours)| theirs.count != ours.count) {
-        return Some(("OtherSize", instead()));
+        return Some((DisagreementKind::OtherSize, instead()));
     }
     let requests = workload.spec.pod_sets.iter().filter_map(|pod_set| pod_set.topology.as_ref()?.compactness.as_ref());
     requests.chain(&workload.spec.topology).find_map(Compactness::level)?;
     let (theirs, ours) = (spread(state, theirs)?, spread(state, ours)?);
-    let told = |spread: &[(Name, u64)]| joined(spread.iter().map(|(level, count)| counted(*count, &domain(level))));
-    let message = format!("it got {}, and usher would have used {}", told(&theirs), told(&ours));
-    (ours != theirs).then_some((if ours < theirs { "Tighter" } else { "Looser" }, message))
+    let describe = |spread: &[(Name, u64)]| joined(spread.iter().map(|(level, count)| counted(*count, &domain(level))));
+    let message = format!("it got {}, and usher would have used {}", describe(&theirs), describe(&ours));
+    (ours != theirs)
+        .then_some((if ours < theirs { DisagreementKind::Tighter } else { DisagreementKind::Looser }, message))
 }
 
 fn flavors(admission: &Admission) -> BTreeSet<(&Name, &Name)> {

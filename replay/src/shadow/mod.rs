@@ -10,6 +10,7 @@ use usher_engine::model::Workload;
 use usher_engine::{Phase, State};
 use usher_manifests::format_time;
 
+use crate::codes::DisagreementKind;
 use crate::view::{AdmissionView, view};
 use crate::why::joined;
 use crate::words::counted;
@@ -43,7 +44,7 @@ view! {
         /// As `namespace/name`.
         pub workload: String,
         /// `WouldAdmit`, `WouldEvict`, `WouldMove`, `WouldNotAdmit`, `OtherFlavor`, `OtherSize`, `Tighter` or `Looser`.
-        pub reason: String,
+        pub reason: DisagreementKind as String,
         pub message: String,
         pub pods: u64,
         /// When it began to wait, or was admitted.
@@ -91,13 +92,15 @@ fn summary(shadow: &Shadow, observes: bool) -> String {
     if !observes && shadow.running == 0 && shadow.differences.is_empty() {
         return "This log observes no other scheduler, so there is nothing to compare.".to_owned();
     }
-    let of = |reasons: &'static [&str]| shadow.differences.iter().filter(|found| reasons.contains(&&*found.reason));
-    let admitted = of(&["WouldAdmit"]).count() as u64;
-    let gangs = match of(&["WouldAdmit"]).filter(|found| found.pods > 1).count() as u64 {
+    let of = |reasons: &'static [DisagreementKind]| {
+        shadow.differences.iter().filter(|found| reasons.contains(&found.reason))
+    };
+    let admitted = of(&[DisagreementKind::WouldAdmit]).count() as u64;
+    let gangs = match of(&[DisagreementKind::WouldAdmit]).filter(|found| found.pods > 1).count() as u64 {
         0 => String::new(),
         gangs => format!(" ({})", counted(gangs, "gang")),
     };
-    let disturbed = of(&["WouldEvict", "WouldMove"]).count() as u64;
+    let disturbed = of(&[DisagreementKind::WouldEvict, DisagreementKind::WouldMove]).count() as u64;
     let otherwise = shadow.differences.len() as u64 - admitted - disturbed;
     let parts = [
         Some(format!("admit {admitted}{gangs} of {}", counted(shadow.waiting, "waiting workload"))),
@@ -108,10 +111,10 @@ fn summary(shadow: &Shadow, observes: bool) -> String {
 }
 
 impl Disagreement {
-    fn about(workload: &Workload, (reason, message): (&str, String)) -> Disagreement {
+    fn about(workload: &Workload, (reason, message): (DisagreementKind, String)) -> Disagreement {
         Disagreement {
             workload: workload.key.to_string(),
-            reason: reason.to_owned(),
+            reason,
             message,
             pods: workload.spec.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum(),
             ..Disagreement::default()

@@ -8,6 +8,7 @@ use usher_manifests::format_time;
 
 use super::Disagreement;
 use super::fork::{Fork, visible};
+use crate::codes::DisagreementKind;
 use crate::view::AdmissionView;
 use crate::why::grant;
 use crate::{Scope, words};
@@ -22,7 +23,7 @@ pub(super) fn differences(state: &State, scope: &Scope) -> (Vec<Disagreement>, b
     };
     let at = state.position().seq;
     let mut found: Vec<_> = visible(state, scope).filter_map(compare).map(|one| Disagreement { at, ..one }).collect();
-    found.sort_by_key(|one| (one.reason != "WouldAdmit", Reverse(one.pods)));
+    found.sort_by_key(|one| (one.reason != DisagreementKind::WouldAdmit, Reverse(one.pods)));
     (found, fork.cut_short)
 }
 
@@ -40,7 +41,7 @@ fn admitted(live: Live, fork: &Fork, scope: &Scope) -> Option<Disagreement> {
         since: format_time(status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at)),
         proposed: Some(AdmissionView::of(admission)),
         evicts,
-        ..Disagreement::about(workload, ("WouldAdmit", message))
+        ..Disagreement::about(workload, (DisagreementKind::WouldAdmit, message))
     })
 }
 
@@ -50,9 +51,11 @@ fn disturbed(live: Live, fork: &Fork, scope: &Scope) -> Option<Disagreement> {
     let words = match fork.evictions.iter().find(|(key, _)| *key == workload.key) {
         // Its preemptor's entry names it.
         Some((_, EvictionReason::Preempted { .. })) => return None,
-        Some((_, reason)) => ("WouldEvict", format!("usher would evict it: {}", words::eviction(reason, scope).1)),
+        Some((_, reason)) => {
+            (DisagreementKind::WouldEvict, format!("usher would evict it: {}", words::eviction(reason, scope).1))
+        }
         None if !held.failed_nodes.is_empty() && after != Some(&held.admission) => {
-            ("WouldMove", "usher would move its pods off the nodes that failed".to_owned())
+            (DisagreementKind::WouldMove, "usher would move its pods off the nodes that failed".to_owned())
         }
         None => return None,
     };

@@ -82,7 +82,7 @@ pub fn simulate(
     let newest = || manifests.items.iter().filter_map(|item| newest_timestamp(&item.change)).max();
     let started = options.now.or(first.as_ref().map(|(at, _)| *at)).or_else(newest).unwrap_or_default();
     let id = log_id(started, manifests.items.iter().chain(first.iter().flat_map(|(_, batch)| &batch.items)));
-    let runners = Stated { evictions: options.evictions };
+    let runners = AnnotatedRunners { evictions: options.evictions };
     let mut simulator = Simulator::start(id, started, log, &runners, options.data.clone());
     simulator.limit_cycles(options.cycles);
     if options.evictions == Evictions::Hold {
@@ -111,11 +111,11 @@ pub fn simulate(
 }
 
 /// Workloads behave as their annotations say.
-struct Stated {
+struct AnnotatedRunners {
     evictions: Evictions,
 }
 
-impl Runners for Stated {
+impl Runners for AnnotatedRunners {
     fn runtime(&self, workload: &Workload, _: &Status) -> Option<Span> {
         workload.spec.terms.runtime
     }

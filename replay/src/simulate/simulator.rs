@@ -30,7 +30,7 @@ pub(crate) trait Runners {
 
 pub(crate) struct Simulator<'a> {
     driver: Driver,
-    journal: Book<'a>,
+    journal: LogJournal<'a>,
     runners: &'a dyn Runners,
     now: Timestamp,
     /// When a runner may have something to say, in order of submission. An entry is checked when it comes up.
@@ -49,7 +49,7 @@ pub(crate) struct End {
 }
 
 /// The simulator's journal.
-struct Book<'a> {
+struct LogJournal<'a> {
     log: &'a mut dyn Append,
     failure: Option<usher_store::Error>,
     finished: HashMap<Key, Arc<Finished>>,
@@ -72,7 +72,7 @@ impl<'a> Simulator<'a> {
         runners: &'a dyn Runners,
         data: Option<DataDir>,
     ) -> Self {
-        let mut journal = Book::new(log);
+        let mut journal = LogJournal::new(log);
         let driver = Driver::start(id, RULES, now, &mut journal);
         Simulator {
             snapshots: data.map(|dir| Snapshots { dir, last: (0, 0, 0) }),
@@ -82,7 +82,7 @@ impl<'a> Simulator<'a> {
 
     /// Goes on from a state. `log` must end where the state does.
     pub(crate) fn resume(state: State, log: &'a mut dyn Append, runners: &'a dyn Runners) -> Self {
-        let mut journal = Book::new(log);
+        let mut journal = LogJournal::new(log);
         journal.touched = state.workloads(std::ops::Bound::Unbounded).map(|live| live.workload().key.clone()).collect();
         journal.queues_changed = true;
         let mut simulator = Simulator::over(Driver::resume(state), journal, runners);
@@ -165,11 +165,11 @@ impl<'a> Simulator<'a> {
         self.commit()?;
         self.journal.log.sync()?;
         self.tally.close(self.now);
-        let Book { log, finished, .. } = self.journal;
+        let LogJournal { log, finished, .. } = self.journal;
         Ok(End { state: self.driver.into_state(), time: self.now, head: log.end(), finished, tally: self.tally })
     }
 
-    fn over(driver: Driver, journal: Book<'a>, runners: &'a dyn Runners) -> Self {
+    fn over(driver: Driver, journal: LogJournal<'a>, runners: &'a dyn Runners) -> Self {
         let (now, agenda, tally) = (driver.state().position().time, BinaryHeap::new(), Tally::default());
         Simulator { driver, journal, runners, now, agenda, cycles_left: u64::MAX, tally, snapshots: None }
     }
@@ -304,19 +304,19 @@ impl<'a> Simulator<'a> {
     }
 }
 
-impl<'a> Book<'a> {
+impl<'a> LogJournal<'a> {
     fn new(log: &'a mut dyn Append) -> Self {
-        Book { log, failure: None, finished: HashMap::default(), touched: Vec::new(), queues_changed: false }
+        LogJournal { log, failure: None, finished: HashMap::default(), touched: Vec::new(), queues_changed: false }
     }
 }
 
-impl Archive for Book<'_> {
+impl Archive for LogJournal<'_> {
     fn finished(&self, key: &Key) -> Option<Arc<Finished>> {
         self.finished.get(key).cloned()
     }
 }
 
-impl Journal for Book<'_> {
+impl Journal for LogJournal<'_> {
     fn append(&mut self, record: Record, finished: Vec<Finished>) {
         if self.failure.is_none() {
             self.failure = self.log.append(&record).err();

@@ -4,6 +4,7 @@ use usher_engine::model::{Admission, Assignment, Eviction, EvictionReason, Name,
 use usher_manifests::{format_amount, format_time};
 
 use super::Quantities;
+use crate::codes::ReasonCode;
 use crate::{Scope, words};
 
 view! {
@@ -54,9 +55,9 @@ view! {
 
 view! {
     pub struct EvictionView {
-        pub reason: String,
+        pub reason: ReasonCode as String,
         #[omit]
-        pub cause: Option<String>,
+        pub cause: Option<ReasonCode> as Option<String>,
         /// The preemptor, as `namespace/name`.
         #[omit]
         pub by: Option<String>,
@@ -129,7 +130,7 @@ impl EvictionView {
             _ => (None, None),
         };
         let (time, deadline) = (format_time(eviction.at), eviction.deadline.map(format_time));
-        EvictionView { reason: reason.to_string(), cause, by, message, time, deadline }
+        EvictionView { reason, cause, by, message, time, deadline }
     }
 }
 

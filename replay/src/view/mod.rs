@@ -1,22 +1,23 @@
 //! The JSON that the REST API and `-o json` give. These types are a contract, and the stored types are not.
 
 /// Declares a view: camel-case JSON with a schema. `#[omit]` leaves a field out when it has its default value.
+/// `as String` keeps a code open in the schema, so that a new one breaks no generated client.
 macro_rules! view {
-    ($(#[doc = $doc:literal])* pub struct $name:ident { $($fields:tt)* }) => {
-        $crate::view::view!(@fields [$(#[doc = $doc])*] $name [] $($fields)*);
+    ($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* }) => {
+        $crate::view::view!(@fields [$(#[$attribute])*] $name [] $($fields)*);
     };
-    (@fields $docs:tt $name:ident [$($done:tt)*] $(#[doc = $doc:literal])* #[omit] pub $field:ident: $type:ty, $($rest:tt)*) => {
+    (@fields $docs:tt $name:ident [$($done:tt)*] $(#[doc = $doc:literal])* #[omit] pub $field:ident: $type:ty $(as $schema:ty)?, $($rest:tt)*) => {
         $crate::view::view!(@fields $docs $name [
-            $($done)* $(#[doc = $doc])* #[serde(default, skip_serializing_if = "crate::view::is_default")] pub $field: $type,
+            $($done)* $(#[doc = $doc])* #[serde(default, skip_serializing_if = "crate::view::is_default")] $(#[schema(value_type = $schema)])? pub $field: $type,
         ] $($rest)*);
     };
-    (@fields $docs:tt $name:ident [$($done:tt)*] $(#[doc = $doc:literal])* pub $field:ident: $type:ty, $($rest:tt)*) => {
-        $crate::view::view!(@fields $docs $name [$($done)* $(#[doc = $doc])* pub $field: $type,] $($rest)*);
+    (@fields $docs:tt $name:ident [$($done:tt)*] $(#[doc = $doc:literal])* pub $field:ident: $type:ty $(as $schema:ty)?, $($rest:tt)*) => {
+        $crate::view::view!(@fields $docs $name [$($done)* $(#[doc = $doc])* $(#[schema(value_type = $schema)])? pub $field: $type,] $($rest)*);
     };
     (@fields [$($docs:tt)*] $name:ident [$($done:tt)*]) => {
-        $($docs)*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         #[serde(rename_all = "camelCase")]
+        $($docs)*
         pub struct $name { $($done)* }
     };
 }
@@ -34,6 +35,8 @@ use usher_engine::model::{Amounts, Seq};
 use usher_manifests::{format_amount, format_time};
 use usher_store::Point;
 use utoipa::ToSchema;
+
+use crate::codes::ReasonCode;
 
 pub use admission::*;
 pub use occupancy::*;
@@ -69,7 +72,7 @@ view! {
 view! {
     pub struct Reason {
         /// A code for programs.
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
     }
 }
@@ -83,7 +86,7 @@ impl HeadView {
 
 impl From<crate::words::Words> for Reason {
     fn from((reason, message): crate::words::Words) -> Reason {
-        Reason { reason: reason.to_owned(), message }
+        Reason { reason, message }
     }
 }
 

@@ -1,3 +1,5 @@
+use crate::codes::ReasonCode;
+
 view! {
     /// How full the nodes are of one resource, rolled up by the levels of one topology.
     pub struct OccupancyView {
@@ -87,7 +89,7 @@ view! {
 
 view! {
     pub struct PendingReason {
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub count: u64,
         /// The first few in name order, as `namespace/name`.
         pub examples: Vec<String>,

@@ -2,13 +2,14 @@ use usher_engine::{QuotaHolder, SlotUsage};
 use usher_manifests::format_amount;
 
 use super::Reason;
+use crate::codes::QueueKind;
 use crate::words;
 
 view! {
     /// A ClusterQueue or a cohort with its quota as it stands.
     pub struct QuotaView {
         /// `ClusterQueue` or `Cohort`.
-        pub kind: String,
+        pub kind: QueueKind as String,
         pub name: String,
         #[omit]
         pub parent: Option<String>,
@@ -55,7 +56,7 @@ view! {
 impl QuotaView {
     pub fn of(holder: &QuotaHolder) -> QuotaView {
         QuotaView {
-            kind: if holder.is_cohort { "Cohort" } else { "ClusterQueue" }.to_owned(),
+            kind: QueueKind::of(holder.is_cohort),
             name: holder.name.to_string(),
             parent: holder.parent.as_ref().map(ToString::to_string),
             depth: holder.depth,

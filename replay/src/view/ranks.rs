@@ -5,6 +5,7 @@ use usher_engine::model::Name;
 use usher_engine::nodes::{Rank, RankFallback, Ranks};
 
 use super::{Reason, strings};
+use crate::codes::ReasonCode;
 
 view! {
     /// Which pod goes to which node.
@@ -76,19 +77,19 @@ impl RankView {
 
 fn fallback_reason(fallback: &RankFallback) -> Reason {
     let (code, fault) = match fallback {
-        RankFallback::MissingIndex { pod } => ("MissingIndex", format!("Pod {pod} has no index")),
+        RankFallback::MissingIndex { pod } => (ReasonCode::MissingIndex, format!("Pod {pod} has no index")),
         RankFallback::NotANumber { pod, text } => {
-            ("InvalidIndex", format!("the index {text:?} of Pod {pod} is no number"))
+            (ReasonCode::InvalidIndex, format!("the index {text:?} of Pod {pod} is no number"))
         }
         RankFallback::OutOfRange { pod, index, first, end } => (
-            "IndexOutOfRange",
+            ReasonCode::IndexOutOfRange,
             format!("the index {index} of Pod {pod} is outside {first} to {}", end.saturating_sub(1)),
         ),
         RankFallback::RepeatedIndex { pod, other } => {
-            ("RepeatedIndex", format!("Pods {other} and {pod} have the same index"))
+            (ReasonCode::RepeatedIndex, format!("Pods {other} and {pod} have the same index"))
         }
         RankFallback::UnevenSubGroups { count, sub_groups } => {
-            ("UnevenSubGroups", format!("{count} pods do not divide into {sub_groups} sub-groups"))
+            (ReasonCode::UnevenSubGroups, format!("{count} pods do not divide into {sub_groups} sub-groups"))
         }
     };
     (code, format!("{fault}, so pods fill the ranks in name order")).into()

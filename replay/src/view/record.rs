@@ -6,6 +6,7 @@ use usher_manifests::{format_time, render_object, render_workload};
 use usher_store::Entry;
 
 use super::{AdmissionView, EvictionView, QuotaView, check_state, outcome};
+use crate::codes::{EventKind, ReasonCode};
 use crate::lookup::subject;
 use crate::{Scope, words};
 
@@ -20,11 +21,11 @@ view! {
         pub hash: String,
         /// `Genesis`, `Create`, `Update`, `Delete`, `Adopt`, `Finish`, `Stopped`, `Ready`, `Unready`, `Activate`,
         /// `Deactivate`, `Check`, `Tick`, `Settings`, `Rules` or `Cycle`.
-        pub action: String,
+        pub action: EventKind as String,
         #[omit]
         pub sender: Option<String>,
         #[omit]
-        pub kind: Option<String>,
+        pub kind: Option<Kind> as Option<String>,
         #[omit]
         pub namespace: Option<String>,
         #[omit]
@@ -56,13 +57,13 @@ view! {
 view! {
     pub struct EffectView {
         /// `Admit`, `ScaleUp`, `Place`, `ReplaceNodes`, `Evict`, `Release`, `Requeue`, `Wait`, `Park`, `Scan` or `Sample`.
-        pub effect: String,
+        pub effect: EventKind as String,
         /// As `namespace/name`.
         #[omit]
         pub workload: Option<String>,
         /// The code of a wait or an eviction.
         #[omit]
-        pub reason: Option<String>,
+        pub reason: Option<ReasonCode> as Option<String>,
         pub message: String,
         #[omit]
         pub admission: Option<AdmissionView>,
@@ -112,15 +113,18 @@ impl RecordView {
             hash: hex::encode(entry.hash),
             ..RecordView::default()
         };
-        let told = |action: &str, summary: String| RecordView { action: action.to_owned(), summary, ..base };
+        let view_of = |action: EventKind, summary: String| RecordView { action, summary, ..base };
         let (input, envelope) = match &record.body {
             Body::Genesis { log, rules } => {
-                return Some(told("Genesis", format!("log {} begins, under rules {rules}", hex::encode(log))));
+                return Some(view_of(
+                    EventKind::Genesis,
+                    format!("log {} begins, under rules {rules}", hex::encode(log)),
+                ));
             }
             Body::Cycle(cycle) => {
                 let view = CycleView::of(record, cycle, scope);
                 return (!view.effects.is_empty())
-                    .then(|| RecordView { cycle: Some(view.clone()), ..told("Cycle", view.summary()) });
+                    .then(|| RecordView { cycle: Some(view.clone()), ..view_of(EventKind::Cycle, view.summary()) });
             }
             Body::Input { input, envelope } => (input, envelope),
         };
@@ -131,7 +135,7 @@ impl RecordView {
         let (action, verb) = describe(input, envelope.creates);
         Some(RecordView {
             sender: Some(envelope.sender.to_string()).filter(|sender| !sender.is_empty()),
-            kind: about.map(|(kind, _)| kind.to_string()),
+            kind: about.map(|(kind, _)| kind),
             namespace: about.map(|(_, key)| key.namespace.to_string()).filter(|namespace| !namespace.is_empty()),
             name: about.map(|(_, key)| key.name.to_string()),
             object: match input {
@@ -144,7 +148,7 @@ impl RecordView {
             } else {
                 None
             },
-            ..told(action, about.map_or_else(|| verb.clone(), |(kind, key)| format!("{kind} {key} {verb}")))
+            ..view_of(action, about.map_or_else(|| verb.clone(), |(kind, key)| format!("{kind} {key} {verb}")))
         })
     }
 }
@@ -165,11 +169,12 @@ impl CycleView {
 
     fn summary(&self) -> String {
         let mut notable: Vec<&EffectView> = self.effects.iter().collect();
-        notable
-            .sort_by_key(|effect| (effect.effect == "Scan", effect.admission.is_none() && effect.eviction.is_none()));
+        notable.sort_by_key(|effect| {
+            (effect.effect == EventKind::Scan, effect.admission.is_none() && effect.eviction.is_none())
+        });
         let brief = |effect: &&EffectView| {
             let parts = [
-                Some(effect.effect.to_lowercase()),
+                Some(effect.effect.as_str().to_lowercase()),
                 effect.workload.clone(),
                 effect.reason.as_ref().map(|code| format!("({code})")),
             ];
@@ -184,12 +189,8 @@ impl CycleView {
 impl EffectView {
     pub(crate) fn of(effect: &Effect, scope: &Scope) -> EffectView {
         let workload = effect.workload().map(|key| scope.name(key));
-        let plain = |effect: &str, message: String| EffectView {
-            effect: effect.to_owned(),
-            workload,
-            message,
-            ..EffectView::default()
-        };
+        let plain =
+            |effect: EventKind, message: String| EffectView { effect, workload, message, ..EffectView::default() };
         let granting = |view: EffectView, admission: &Admission| EffectView {
             admission: Some(AdmissionView::of(admission)),
             ..view
@@ -198,13 +199,13 @@ impl EffectView {
             Effect::Admit { admission, checks, .. } => {
                 let pending =
                     if checks.is_empty() { String::new() } else { format!(", once {} is ready", checks.join(" and ")) };
-                granting(plain("Admit", format!("{}{pending}", grant(admission))), admission)
+                granting(plain(EventKind::Admit, format!("{}{pending}", grant(admission))), admission)
             }
             Effect::Amend { admission, why, .. } => {
                 let (effect, what) = match why {
-                    Amendment::ScaledUp => ("ScaleUp", "grows to"),
-                    Amendment::PlacedAfterChecks => ("Place", "is placed:"),
-                    Amendment::NodesReplaced => ("ReplaceNodes", "moves the pods of failed nodes, and keeps"),
+                    Amendment::ScaledUp => (EventKind::ScaleUp, "grows to"),
+                    Amendment::PlacedAfterChecks => (EventKind::Place, "is placed:"),
+                    Amendment::NodesReplaced => (EventKind::ReplaceNodes, "moves the pods of failed nodes, and keeps"),
                 };
                 granting(plain(effect, format!("{what} {}", grant(admission))), admission)
             }
@@ -213,25 +214,25 @@ impl EffectView {
                 EffectView {
                     reason: Some(view.reason.clone()),
                     eviction: Some(view.clone()),
-                    ..plain("Evict", view.message)
+                    ..plain(EventKind::Evict, view.message)
                 }
             }
             Effect::Release { .. } => {
-                plain("Release", "its grace period is over, and it gives its quota back".to_owned())
+                plain(EventKind::Release, "its grace period is over, and it gives its quota back".to_owned())
             }
-            Effect::Requeue { .. } => plain("Requeue", "its back-off is over".to_owned()),
+            Effect::Requeue { .. } => plain(EventKind::Requeue, "its back-off is over".to_owned()),
             Effect::Wait { reason, wait_mode, .. } => {
                 let (code, message) = words::wait_reason(*reason);
                 EffectView {
-                    reason: Some(code.to_owned()),
-                    ..plain(if *wait_mode == WaitMode::Parked { "Park" } else { "Wait" }, message)
+                    reason: Some(code),
+                    ..plain(if *wait_mode == WaitMode::Parked { EventKind::Park } else { EventKind::Wait }, message)
                 }
             }
             Effect::Scan { positions, .. } => {
                 let next = positions.first().map_or(0, |position| position.flavor) + 1;
-                plain("Scan", format!("its next search starts at flavor {next}"))
+                plain(EventKind::Scan, format!("its next search starts at flavor {next}"))
             }
-            Effect::Sample => plain("Sample", "the usage of LocalQueues is sampled".to_owned()),
+            Effect::Sample => plain(EventKind::Sample, "the usage of LocalQueues is sampled".to_owned()),
         }
     }
 }
@@ -270,33 +271,33 @@ pub(crate) fn grant(admission: &Admission) -> String {
 }
 
 /// The action's code, and the words that follow the object's name.
-pub(crate) fn describe(input: &Input, creates: bool) -> (&'static str, String) {
+pub(crate) fn describe(input: &Input, creates: bool) -> (EventKind, String) {
     let (action, verb) = match input {
         Input::Submit(workload) if creates => {
-            return ("Create", format!("submitted to {}", workload.spec.terms.queue.name()));
+            return (EventKind::Create, format!("submitted to {}", workload.spec.terms.queue.name()));
         }
-        Input::Apply(_) if creates => ("Create", "created"),
-        Input::Apply(_) | Input::Submit(_) => ("Update", "updated"),
-        Input::Delete { .. } => ("Delete", "deleted"),
-        Input::Adopt { observed, .. } => return ("Adopt", adopted(observed)),
+        Input::Apply(_) if creates => (EventKind::Create, "created"),
+        Input::Apply(_) | Input::Submit(_) => (EventKind::Update, "updated"),
+        Input::Delete { .. } => (EventKind::Delete, "deleted"),
+        Input::Adopt { observed, .. } => return (EventKind::Adopt, adopted(observed)),
         Input::Signal { signal, .. } => match signal {
-            Signal::Finish(how) => return ("Finish", format!("finished: {}", outcome(*how))),
-            Signal::Stopped => ("Stopped", "stopped"),
-            Signal::Ready(true) => ("Ready", "is ready"),
-            Signal::Ready(false) => ("Unready", "is no longer ready"),
-            Signal::Activate => ("Activate", "activated"),
-            Signal::Deactivate => ("Deactivate", "deactivated"),
+            Signal::Finish(how) => return (EventKind::Finish, format!("finished: {}", outcome(*how))),
+            Signal::Stopped => (EventKind::Stopped, "stopped"),
+            Signal::Ready(true) => (EventKind::Ready, "is ready"),
+            Signal::Ready(false) => (EventKind::Unready, "is no longer ready"),
+            Signal::Activate => (EventKind::Activate, "activated"),
+            Signal::Deactivate => (EventKind::Deactivate, "deactivated"),
             Signal::Check { check, state, .. } => {
-                return ("Check", format!("has check {check} {}", check_state(*state)));
+                return (EventKind::Check, format!("has check {check} {}", check_state(*state)));
             }
         },
-        Input::Tick => ("Tick", "a deadline passed"),
-        Input::Settings(Settings { observe: true, .. }) => ("Settings", "observing another scheduler"),
+        Input::Tick => (EventKind::Tick, "a deadline passed"),
+        Input::Settings(Settings { observe: true, .. }) => (EventKind::Settings, "observing another scheduler"),
         Input::Settings(Settings { wait_for_stop: true, .. }) => {
-            ("Settings", "scheduling; evictions last until reported stopped")
+            (EventKind::Settings, "scheduling; evictions last until reported stopped")
         }
-        Input::Settings(_) => ("Settings", "scheduling; evictions last at most their grace period"),
-        Input::Rules(rules) => return ("Rules", format!("rules {rules} from here on")),
+        Input::Settings(_) => (EventKind::Settings, "scheduling; evictions last at most their grace period"),
+        Input::Rules(rules) => return (EventKind::Rules, format!("rules {rules} from here on")),
     };
     (action, verb.to_owned())
 }

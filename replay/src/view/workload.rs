@@ -8,6 +8,7 @@ use usher_manifests::{format_span, format_time};
 use utoipa::ToSchema;
 
 use super::{AdmissionView, EvictionView, Quantities, Reason, quantities};
+use crate::codes::ReasonCode;
 use crate::{Error, Scope, words};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -90,7 +91,7 @@ view! {
 
 view! {
     pub struct Waiting {
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         /// The cycle that found this, of it or of an equivalent workload.
         #[omit]
@@ -107,7 +108,7 @@ view! {
         pub outcome: String,
         /// Set if usher ended it: `TimeLimitExceeded`.
         #[omit]
-        pub reason: Option<String>,
+        pub reason: Option<ReasonCode> as Option<String>,
         pub time: String,
         pub seq: u64,
         /// What it held at the end.
@@ -146,7 +147,7 @@ impl WorkloadView {
             cluster_queue: admission.as_ref().map(|admission| admission.cluster_queue.clone()),
             finished: Some(Ending {
                 outcome: outcome(finished.outcome).to_owned(),
-                reason: words::failure(finished, scope).map(|(code, _)| code.to_string()),
+                reason: words::failure(finished, scope).map(|(code, _)| code),
                 time: format_time(finished.time),
                 seq: finished.seq,
                 admission,
@@ -194,7 +195,7 @@ impl Waiting {
         let (words, cycle) = match (live.not_queued().map(words::not_queued).or_else(inactive), live.verdict()) {
             (Some(words), _) => (words, None),
             (None, Some(verdict)) => (words::wait_reason(verdict.reason), Some(verdict.cycle)),
-            (None, None) if live.is_queued() => (("Queued", "its turn has not come".to_owned()), None),
+            (None, None) if live.is_queued() => ((ReasonCode::Queued, "its turn has not come".to_owned()), None),
             (None, None) => return None,
         };
         Some(Waiting { reason: words.0.to_owned(), message: words.1, cycle, never_fits: false })

@@ -6,13 +6,10 @@ use usher_engine::model::{Eviction, Key, Kind, Span, Timestamp};
 use usher_manifests::{format_span, format_time};
 
 use super::run::Run;
-use crate::history::{Life, Stage, moved};
+use crate::codes::Difference;
+use crate::history::{Lifecycle, Stage, moved};
 use crate::view::{EvictionView, WorkloadState, view};
 use crate::{Scope, words};
-
-/// The codes, in the order in which workloads are listed.
-const ORDER: [&str; 9] =
-    ["Evicted", "Spared", "NeverStarts", "Starts", "Later", "Earlier", "Added", "Removed", "Moved"];
 
 view! {
     pub struct WorkloadDifference {
@@ -21,19 +18,20 @@ view! {
         pub cluster_queue: Option<String>,
         /// `Evicted` or `Spared`; `Starts` or `NeverStarts`, for a start that only one outcome has; `Earlier` or `Later`;
         /// `Added` or `Removed`, if only one outcome has the workload; or `Moved`, to other flavors or nodes.
-        pub difference: String,
+        pub difference: Difference as String,
         pub message: String,
         /// How much later the first start that differs comes; negative if it comes earlier.
         #[omit]
         pub shift_ms: Option<i64>,
-        pub baseline: Option<Course>,
-        pub what_if: Option<Course>,
+        pub baseline: Option<RunOutcome>,
+        pub what_if: Option<RunOutcome>,
     }
 }
 
 view! {
     /// What became of a workload in one run.
-    pub struct Course {
+    #[schema(as = Course)]
+    pub struct RunOutcome {
         /// At the end. A deleted workload counts as finished.
         pub state: WorkloadState,
         /// It held quota at the fork.
@@ -72,9 +70,18 @@ view! {
 
 impl DifferenceCounts {
     pub(super) fn of(differences: &[WorkloadDifference]) -> DifferenceCounts {
-        let [evicted, spared, never_starts, starts, later, earlier, added, removed, moved] =
-            ORDER.map(|code| differences.iter().filter(|found| found.difference == code).count() as u64);
-        DifferenceCounts { evicted, spared, starts, never_starts, earlier, later, added, removed, moved }
+        let count = |code| differences.iter().filter(|found| found.difference == code).count() as u64;
+        DifferenceCounts {
+            evicted: count(Difference::Evicted),
+            spared: count(Difference::Spared),
+            starts: count(Difference::Starts),
+            never_starts: count(Difference::NeverStarts),
+            earlier: count(Difference::Earlier),
+            later: count(Difference::Later),
+            added: count(Difference::Added),
+            removed: count(Difference::Removed),
+            moved: count(Difference::Moved),
+        }
     }
 }
 
@@ -90,43 +97,41 @@ pub(super) fn differences(runs: &[Run; 2], scope: &Scope) -> Vec<WorkloadDiffere
     let known = if runs.iter().any(|run| run.out_of_cycles) { Timestamp(until.0.saturating_sub(1)) } else { until };
     let mut by_name: BTreeMap<&Key, [Vec<Seen>; 2]> = BTreeMap::new();
     for (side, run) in runs.iter().enumerate() {
-        for life in run.lives.iter().filter(|life| scope.sees(Kind::Workload, &life.key)) {
-            by_name.entry(&life.key).or_default()[side].extend(Seen::of(life, known));
+        for lifecycle in run.lifecycles.iter().filter(|lifecycle| scope.sees(Kind::Workload, &lifecycle.key)) {
+            by_name.entry(&lifecycle.key).or_default()[side].extend(Seen::of(lifecycle, known));
         }
     }
     let pairs =
         by_name.values().flat_map(|[old, new]| (0..old.len().max(new.len())).map(|at| (old.get(at), new.get(at))));
     let mut found: Vec<_> = pairs.filter_map(|(old, new)| difference(old, new, scope)).collect();
-    found.sort_by_key(|found| {
-        (ORDER.iter().position(|code| *code == found.difference), -found.shift_ms.unwrap_or(0).saturating_abs())
-    });
+    found.sort_by_key(|found| (found.difference.clone(), -found.shift_ms.unwrap_or(0).saturating_abs()));
     found
 }
 
 /// A life as far as it is compared.
 struct Seen<'a> {
-    life: &'a Life,
+    lifecycle: &'a Lifecycle,
     until: Timestamp,
     starts: Vec<&'a Stage>,
     evictions: Vec<&'a Eviction>,
 }
 
 impl<'a> Seen<'a> {
-    fn of(life: &'a Life, until: Timestamp) -> Option<Seen<'a>> {
+    fn of(lifecycle: &'a Lifecycle, until: Timestamp) -> Option<Seen<'a>> {
         let is_known = |stage: &&Stage| stage.inherited || stage.from.time <= until;
-        life.stages.first().filter(is_known)?;
-        let evictions = life.evictions().filter(|eviction| eviction.at <= until).collect();
-        Some(Seen { life, until, starts: life.starts().filter(is_known).collect(), evictions })
+        lifecycle.stages.first().filter(is_known)?;
+        let evictions = lifecycle.evictions().filter(|eviction| eviction.at <= until).collect();
+        Some(Seen { lifecycle, until, starts: lifecycle.starts().filter(is_known).collect(), evictions })
     }
 
-    fn course(&self, scope: &Scope) -> Course {
-        let end = self.life.end.map(|(at, _)| at.time).filter(|&time| time <= self.until);
+    fn run_outcome(&self, scope: &Scope) -> RunOutcome {
+        let end = self.lifecycle.end.map(|(at, _)| at.time).filter(|&time| time <= self.until);
         let stages: Vec<_> =
-            self.life.stages.iter().filter(|stage| stage.inherited || stage.from.time <= self.until).collect();
+            self.lifecycle.stages.iter().filter(|stage| stage.inherited || stage.from.time <= self.until).collect();
         let ends = stages.iter().skip(1).map(|next| next.from.time).chain([end.unwrap_or(self.until)]);
         let waits = stages.iter().zip(ends).filter(|(stage, _)| stage.phase == usher_engine::Phase::Pending);
         let mut starts = self.starts.iter().filter(|stage| !stage.inherited).map(|stage| format_time(stage.from.time));
-        Course {
+        RunOutcome {
             state: stages.last().filter(|_| end.is_none()).map_or(WorkloadState::Finished, |stage| stage.phase.into()),
             running_at_fork: self.starts.first().is_some_and(|stage| stage.inherited),
             started: starts.next(),
@@ -146,42 +151,42 @@ fn difference(old: Option<&Seen>, new: Option<&Seen>, scope: &Scope) -> Option<W
             (None, start) => start?,
         },
         (None, Some(new)) => {
-            let wait = new.starts.first().map(|start| start.from.time.since(new.life.stages[0].from.time));
+            let wait = new.starts.first().map(|start| start.from.time.since(new.lifecycle.stages[0].from.time));
             let fate = wait.map_or("never starts".to_owned(), |wait| format!("starts {}", after(wait)));
-            ("Added", format!("is submitted, and {fate}"), None)
+            (Difference::Added, format!("is submitted, and {fate}"), None)
         }
-        (_, None) => ("Removed", "is never submitted".to_owned(), None),
+        (_, None) => (Difference::Removed, "is never submitted".to_owned(), None),
     };
-    let life = new.or(old)?.life;
+    let lifecycle = new.or(old)?.lifecycle;
     Some(WorkloadDifference {
-        workload: life.key.to_string(),
-        cluster_queue: life.cluster_queue.as_ref().map(ToString::to_string),
-        difference: code.to_owned(),
+        workload: lifecycle.key.to_string(),
+        cluster_queue: lifecycle.cluster_queue.as_ref().map(ToString::to_string),
+        difference: code,
         message,
         shift_ms,
-        baseline: old.map(|seen| seen.course(scope)),
-        what_if: new.map(|seen| seen.course(scope)),
+        baseline: old.map(|seen| seen.run_outcome(scope)),
+        what_if: new.map(|seen| seen.run_outcome(scope)),
     })
 }
 
-fn in_evictions(old: &Seen, new: &Seen, scope: &Scope) -> Option<(&'static str, String)> {
+fn in_evictions(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, String)> {
     let (was, is) = (old.evictions.len(), new.evictions.len());
     let why = |eviction: &Eviction| words::eviction(&eviction.reason, scope).1;
     let times = format!("is evicted {}, not {was}", words::counted(is as u64, "time"));
     Some(match (was, is) {
         _ if was == is => return None,
-        (0, _) => ("Evicted", format!("is evicted: {}", why(new.evictions[0]))),
-        (_, 0) => ("Spared", format!("is spared; otherwise {}", why(old.evictions[0]))),
-        _ => (if is > was { "Evicted" } else { "Spared" }, times),
+        (0, _) => (Difference::Evicted, format!("is evicted: {}", why(new.evictions[0]))),
+        (_, 0) => (Difference::Spared, format!("is spared; otherwise {}", why(old.evictions[0]))),
+        _ => (if is > was { Difference::Evicted } else { Difference::Spared }, times),
     })
 }
 
-fn in_starts(old: &Seen, new: &Seen) -> Option<(&'static str, String, Option<i64>)> {
+fn in_starts(old: &Seen, new: &Seen) -> Option<(Difference, String, Option<i64>)> {
     let time = |seen: &Seen, nth: usize| seen.starts.get(nth).map(|stage| stage.from.time);
     let Some(nth) = (0..old.starts.len().max(new.starts.len())).find(|&nth| time(old, nth) != time(new, nth)) else {
         let (old, new) = old.starts.iter().zip(&new.starts).find(|(old, new)| old.admission != new.admission)?;
         return Some((
-            "Moved",
+            Difference::Moved,
             format!("runs elsewhere: {}", moved(old.admission.as_ref()?, new.admission.as_ref()?)),
             None,
         ));
@@ -189,11 +194,13 @@ fn in_starts(old: &Seen, new: &Seen) -> Option<(&'static str, String, Option<i64
     let starts = if nth == 0 { "starts" } else { "restarts" };
     Some(match (time(old, nth), time(new, nth)) {
         (Some(was), Some(is)) => {
-            let (code, shift) = if is < was { ("Earlier", was.since(is)) } else { ("Later", is.since(was)) };
-            (code, format!("{starts} {} {}", format_span(shift), code.to_lowercase()), Some(is.0.saturating_sub(was.0)))
+            let (code, shift) =
+                if is < was { (Difference::Earlier, was.since(is)) } else { (Difference::Later, is.since(was)) };
+            let message = format!("{starts} {} {}", format_span(shift), code.as_str().to_lowercase());
+            (code, message, Some(is.0.saturating_sub(was.0)))
         }
-        (None, _) => ("Starts", format!("{starts}, and otherwise does not"), None),
-        (_, None) => ("NeverStarts", format!("never {starts}"), None),
+        (None, _) => (Difference::Starts, format!("{starts}, and otherwise does not"), None),
+        (_, None) => (Difference::NeverStarts, format!("never {starts}"), None),
     })
 }
 

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use usher_engine::model::{Seq, Timestamp};
 use usher_manifests::format_time;
 
-pub use compare::{Course, DifferenceCounts, WorkloadDifference};
+pub use compare::{DifferenceCounts, RunOutcome, WorkloadDifference};
 pub use preview::{Overdraft, Preview, PreviewedWorkload, preview};
 pub use report::{QueueOutcomes, RunSummary, WhatIf};
 pub use request::{QuotaEdit, WhatIfRequest};
@@ -46,12 +46,10 @@ pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scop
     let overrides = Overrides::of(request, &fork, scope)?;
     let script = Script::read(past, window, &dropped, scope)?;
 
-    let mut told = overrides.told(&fork, &script, &dropped);
-    told.extend(
-        request
-            .rules
-            .map(|rules| format!("rules {rules} decide every cycle; the log has rules {} at the fork", fork.rules())),
-    );
+    let mut described = overrides.describe(&fork, &script, &dropped);
+    if let Some(rules) = request.rules {
+        described.push(format!("rules {rules} decide every cycle; the log has rules {} at the fork", fork.rules()));
+    }
     let changed = Variant { dropped, overrides: overrides.items, rules: request.rules };
     let runs = run::both(&fork, &script, &changed, cycles)?;
     let mut differences = compare::differences(&runs, scope);
@@ -62,7 +60,7 @@ pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scop
         at: Moment::of(window.start.position),
         to: Moment::of(window.end.position),
         until: format_time(compare::horizon(&runs)),
-        changes: script.dropped.iter().cloned().chain(told).collect(),
+        changes: script.dropped.iter().cloned().chain(described).collect(),
         counts,
         workloads: differences,
         total,

@@ -9,6 +9,7 @@ use usher_manifests::format_amount;
 use usher_store::{Chain, Point};
 
 use super::request::written;
+use crate::codes::{PreviewOutcome, ReasonCode};
 use crate::history::{gang_of, listed, tallied};
 use crate::simulate::{Runners, Simulator};
 use crate::view::{AdmissionView, Waiting, grant, view};
@@ -21,7 +22,6 @@ const NEVER_FITS_TRIED: usize = 1000;
 /// A victim takes a moment to stop, as real ones do, so that its preemptor gets the room.
 const WIND_DOWN: Span = Span(1);
 const HORIZON: Span = Span(100);
-const ORDER: [&str; 5] = ["Evicted", "NeverFits", "Admitted", "Waiting", "Spared"];
 
 view! {
     pub struct Preview {
@@ -43,10 +43,10 @@ view! {
     pub struct PreviewedWorkload {
         pub workload: String,
         /// `Admitted`, `Evicted`, `Spared`, `Waiting` or `NeverFits`.
-        pub outcome: String,
+        pub outcome: PreviewOutcome as String,
         /// The code of a wait or an eviction.
         #[omit]
-        pub reason: Option<String>,
+        pub reason: Option<ReasonCode> as Option<String>,
         pub message: String,
         #[omit]
         pub admission: Option<AdmissionView>,
@@ -73,15 +73,15 @@ pub fn preview(state: &State, lookup: &dyn Lookup, changes: Vec<Change>, scope: 
     let edits_objects = changes.iter().any(|change| workload_of(change).is_none());
     let (after, after_is_cut) = settled(state, changes)?;
     let (idle, idle_is_cut) = settled(state, Vec::new())?;
-    let mut judge = Judge { now: state, idle: &idle, after: &after, scope, tries: NEVER_FITS_TRIED };
+    let mut comparison = Comparison { now: state, idle: &idle, after: &after, scope, tries: NEVER_FITS_TRIED };
     let (own, others): (Vec<Live>, Vec<Live>) = after
         .workloads(Bound::Unbounded)
         .filter(|live| scope.sees(Kind::Workload, &live.workload().key))
         .partition(|live| named.contains(&live.workload().key));
-    let mut workloads: Vec<_> = own.into_iter().filter_map(|live| judge.fate(live, true)).collect();
-    judge.tries *= usize::from(edits_objects);
-    workloads.extend(others.into_iter().filter_map(|live| judge.fate(live, false)));
-    workloads.sort_by_key(|found| ORDER.iter().position(|code| *code == found.outcome));
+    let mut workloads: Vec<_> = own.into_iter().filter_map(|live| comparison.fate(live, true)).collect();
+    comparison.tries *= usize::from(edits_objects);
+    workloads.extend(others.into_iter().filter_map(|live| comparison.fate(live, false)));
+    workloads.sort_by_key(|found| found.outcome.clone());
 
     let overdrafts = overdrafts(&idle, &after);
     let (summary, total) = (summary(&workloads, &overdrafts), workloads.len() as u64);
@@ -96,9 +96,9 @@ pub fn preview(state: &State, lookup: &dyn Lookup, changes: Vec<Change>, scope: 
     })
 }
 
-struct Prompt;
+struct PromptRunners;
 
-impl Runners for Prompt {
+impl Runners for PromptRunners {
     fn runtime(&self, _: &Workload, _: &Status) -> Option<Span> {
         None
     }
@@ -114,7 +114,7 @@ impl Runners for Prompt {
 
 fn settled(state: &State, changes: Vec<Change>) -> Result<(State, bool)> {
     let mut log = Chain::after(state.log(), Point { position: state.position(), hash: Default::default() });
-    let mut simulator = Simulator::resume(state.clone(), &mut log, &Prompt);
+    let mut simulator = Simulator::resume(state.clone(), &mut log, &PromptRunners);
     simulator.limit_cycles(Some(CYCLE_LIMIT));
     simulator.request(changes)?;
     simulator.run_out(Some(state.position().time + HORIZON))?;
@@ -146,7 +146,7 @@ fn workload_of(change: &Change) -> Option<Key> {
     }
 }
 
-struct Judge<'a> {
+struct Comparison<'a> {
     now: &'a State,
     idle: &'a State,
     after: &'a State,
@@ -154,13 +154,13 @@ struct Judge<'a> {
     tries: usize,
 }
 
-impl<'a> Judge<'a> {
-    /// `None` if the request makes no difference to it. One that the request names is always told if it waits.
+impl<'a> Comparison<'a> {
+    /// `None` if the request makes no difference to it. One that the request names is always reported if it waits.
     fn fate(&mut self, live: Live<'a>, is_named: bool) -> Option<PreviewedWorkload> {
         let key = &live.workload().key;
-        let told = |outcome: &str, reason: Option<String>, message: String| PreviewedWorkload {
+        let view_of = |outcome: PreviewOutcome, reason: Option<ReasonCode>, message: String| PreviewedWorkload {
             workload: key.to_string(),
-            outcome: outcome.to_owned(),
+            outcome,
             reason,
             message,
             admission: None,
@@ -170,26 +170,30 @@ impl<'a> Judge<'a> {
         match (otherwise.and_then(|live| self.eviction(live)), self.eviction(live)) {
             (None, Some(eviction)) => {
                 let (code, why) = words::eviction(&eviction.reason, self.scope);
-                return Some(told("Evicted", Some(code.to_string()), format!("would be evicted: {why}")));
+                return Some(view_of(PreviewOutcome::Evicted, Some(code), format!("would be evicted: {why}")));
             }
-            (Some(_), None) => return Some(told("Spared", None, "would be spared an eviction".to_owned())),
+            (Some(_), None) => {
+                return Some(view_of(PreviewOutcome::Spared, None, "would be spared an eviction".to_owned()));
+            }
             _ => {}
         }
         if let Some(admission) = held(live) {
-            let view = told("Admitted", None, format!("would be admitted: {}", grant(admission)));
+            let view = view_of(PreviewOutcome::Admitted, None, format!("would be admitted: {}", grant(admission)));
             let is_new = otherwise.and_then(held).is_none_or(|other| is_named && other != admission);
             return is_new.then(|| PreviewedWorkload { admission: Some(AdmissionView::of(admission)), ..view });
         }
         let Waiting { reason, message, .. } = Waiting::of(live)?;
-        let is_told = is_named || otherwise.and_then(held).is_some();
+        let is_reported = is_named || otherwise.and_then(held).is_some();
         if self.tries > 0 && live.is_queued() && live.queue_inactivity().is_none() {
             self.tries -= 1;
-            if let Some(never) = self.after.never_fits(key).filter(|_| is_told || self.idle.never_fits(key).is_none()) {
+            if let Some(never) =
+                self.after.never_fits(key).filter(|_| is_reported || self.idle.never_fits(key).is_none())
+            {
                 let (code, why) = words::wait_reason(never.reason);
-                return Some(told("NeverFits", Some(code.to_owned()), format!("could never fit: {why}")));
+                return Some(view_of(PreviewOutcome::NeverFits, Some(code), format!("could never fit: {why}")));
             }
         }
-        is_told.then(|| told("Waiting", Some(reason), format!("would wait: {message}")))
+        is_reported.then(|| view_of(PreviewOutcome::Waiting, Some(reason), format!("would wait: {message}")))
     }
 
     /// One that was not yet under way.
@@ -216,7 +220,7 @@ fn overdrafts(idle: &State, after: &State) -> Vec<Overdraft> {
     let grown = overdrawn(after)
         .into_iter()
         .filter(|(slot, (used, most))| before.get(slot).is_none_or(|(was, had)| used - most > was - had));
-    let told = grown.map(|((kind, name, flavor, resource), (used, most))| {
+    let views = grown.map(|((kind, name, flavor, resource), (used, most))| {
         let [over, used, maximum] = [used - most, used, most].map(|amount| format_amount(&resource, amount));
         Overdraft {
             message: format!(
@@ -230,18 +234,17 @@ fn overdrafts(idle: &State, after: &State) -> Vec<Overdraft> {
             maximum,
         }
     });
-    told.collect()
+    views.collect()
 }
 
 fn summary(workloads: &[PreviewedWorkload], overdrafts: &[Overdraft]) -> String {
-    let [evicted, never, admitted, waiting, spared] =
-        ORDER.map(|code| workloads.iter().filter(|found| found.outcome == code).count() as u64);
+    let count = |code| workloads.iter().filter(|found| found.outcome == code).count() as u64;
     let counts = tallied(&[
-        (admitted, "workload would be admitted", "workloads would be admitted"),
-        (evicted, "workload would be evicted", "workloads would be evicted"),
-        (spared, "workload would be spared", "workloads would be spared"),
-        (waiting, "workload would wait", "workloads would wait"),
-        (never, "workload could never fit", "workloads could never fit"),
+        (count(PreviewOutcome::Admitted), "workload would be admitted", "workloads would be admitted"),
+        (count(PreviewOutcome::Evicted), "workload would be evicted", "workloads would be evicted"),
+        (count(PreviewOutcome::Spared), "workload would be spared", "workloads would be spared"),
+        (count(PreviewOutcome::Waiting), "workload would wait", "workloads would wait"),
+        (count(PreviewOutcome::NeverFits), "workload could never fit", "workloads could never fit"),
         (overdrafts.len() as u64, "quota would be overdrawn", "quotas would be overdrawn"),
     ]);
     match (workloads, overdrafts) {

@@ -75,8 +75,12 @@ view! {
 
 impl RunSummary {
     pub(super) fn of(run: &Run, scope: &Scope) -> RunSummary {
-        let open = run.lives.iter().filter(|life| life.end.is_none() && scope.sees(Kind::Workload, &life.key));
-        let waiting = open.filter(|life| life.stages.last().is_some_and(|stage| stage.phase == Phase::Pending));
+        let open = run
+            .lifecycles
+            .iter()
+            .filter(|lifecycle| lifecycle.end.is_none() && scope.sees(Kind::Workload, &lifecycle.key));
+        let waiting =
+            open.filter(|lifecycle| lifecycle.stages.last().is_some_and(|stage| stage.phase == Phase::Pending));
         let refused = run.refused.iter().filter(|(_, refused)| scope.sees(refused.kind, &refused.key));
         RunSummary {
             cycles: run.cycles,

@@ -95,7 +95,7 @@ impl Overrides {
     }
 
     /// What each does to the state at the fork, or else which later records it overrules.
-    pub(super) fn told(&self, fork: &State, script: &Script, dropped: &BTreeSet<Seq>) -> Vec<String> {
+    pub(super) fn describe(&self, fork: &State, script: &Script, dropped: &BTreeSet<Seq>) -> Vec<String> {
         let mut edits: BTreeMap<(Kind, &Key), Vec<Seq>> = BTreeMap::new();
         for line in script.requests.iter().flat_map(|request| &request.lines) {
             if let Input::Apply(object) = &line.input
@@ -105,7 +105,7 @@ impl Overrides {
             }
         }
         let later = |change| written(change).and_then(|object| edits.get(&object)).map_or(&[][..], Vec::as_slice);
-        self.items.iter().filter_map(|item| tell(&item.change, fork, later(&item.change))).collect()
+        self.items.iter().filter_map(|item| describe_change(&item.change, fork, later(&item.change))).collect()
     }
 
     fn read(&mut self, name: &str, text: &str, fork: &State) -> Result<()> {
@@ -129,7 +129,7 @@ pub(super) fn written(change: &Change) -> Option<(Kind, &Key)> {
     }
 }
 
-fn tell(change: &Change, fork: &State, later_edits: &[Seq]) -> Option<String> {
+fn describe_change(change: &Change, fork: &State, later_edits: &[Seq]) -> Option<String> {
     let (kind, key) = written(change)?;
     let what = match (change, fork.object(kind, key)) {
         (Change::Apply(new), Some(old)) if **old == *new => match later_edits {

@@ -15,7 +15,7 @@ use super::request::written;
 use super::runners::Recorded;
 use super::script::{Line, Script};
 use crate::Result;
-use crate::history::{Life, Lives};
+use crate::history::{Lifecycle, Lifecycles};
 use crate::simulate::{QueueSummary, Runners, Simulator};
 
 /// How a run departs from the log. The default does not.
@@ -28,7 +28,7 @@ pub(super) struct Variant {
 }
 
 pub(super) struct Run {
-    pub(super) lives: Vec<Life>,
+    pub(super) lifecycles: Vec<Lifecycle>,
     pub(super) queues: Vec<QueueSummary>,
     pub(super) ended: Timestamp,
     pub(super) cycles: u64,
@@ -44,25 +44,25 @@ pub(super) struct Run {
 pub(super) fn both(fork: &State, script: &Script, changed: &Variant, cycles: u64) -> Result<[Run; 2]> {
     let unchanged = Variant::default();
     let runners = [&unchanged, changed].map(|variant| Recorded {
-        habits: &script.habits,
+        timings: &script.timings,
         dropped: &variant.dropped,
         must_stop: script.waits_for_stop,
     });
     let mut logs = [ForkLog::after(fork), ForkLog::after(fork)];
     let [first_log, second_log] = &mut logs;
     // The changed one starts first, so that a refused override costs no run.
-    let mut second = Player::start(fork, changed, second_log, &runners[1], cycles)?;
-    let mut first = Player::start(fork, &unchanged, first_log, &runners[0], cycles)?;
+    let mut second = ScriptRunner::start(fork, changed, second_log, &runners[1], cycles)?;
+    let mut first = ScriptRunner::start(fork, &unchanged, first_log, &runners[0], cycles)?;
     let end = first.play(script)?.max(second.play(script)?);
     let mut runs = [first.close(end)?, second.close(end)?];
     for (run, log) in runs.iter_mut().zip(logs) {
         run.cycles = log.end().position.cycle - fork.position().cycle;
-        run.lives = log.lives.all;
+        run.lifecycles = log.lifecycles.all;
     }
     Ok(runs)
 }
 
-struct Player<'a> {
+struct ScriptRunner<'a> {
     simulator: Simulator<'a>,
     runners: &'a dyn Runners,
     dropped: &'a BTreeSet<Seq>,
@@ -72,14 +72,14 @@ struct Player<'a> {
     masked: Vec<Seq>,
 }
 
-impl<'a> Player<'a> {
+impl<'a> ScriptRunner<'a> {
     fn start(
         fork: &State,
         variant: &'a Variant,
         log: &'a mut ForkLog,
         runners: &'a dyn Runners,
         cycles: u64,
-    ) -> Result<Player<'a>> {
+    ) -> Result<ScriptRunner<'a>> {
         let mut simulator = Simulator::resume(fork.clone(), log, runners);
         simulator.limit_cycles(Some(cycles));
         simulator.request(vec![Change::Settings(Settings { observe: false, ..fork.settings() })])?;
@@ -87,7 +87,7 @@ impl<'a> Player<'a> {
         simulator.apply(variant.overrides.clone())?;
         let overridden = variant.overrides.iter().filter_map(|item| written(&item.change));
         let overridden = overridden.map(|(kind, key)| (kind, key.clone())).collect();
-        Ok(Player {
+        Ok(ScriptRunner {
             simulator,
             runners,
             dropped: &variant.dropped,
@@ -163,7 +163,7 @@ impl<'a> Player<'a> {
         let running = end.state.workloads(Bound::Unbounded).filter(|live| live.status().reservation.is_some());
         let endless = running.filter(|live| self.runners.runtime(live.workload(), live.status()).is_none());
         Ok(Run {
-            lives: Vec::new(),
+            lifecycles: Vec::new(),
             queues: end.tally.summaries(),
             ended: end.time,
             cycles: 0,
@@ -182,13 +182,13 @@ fn is_finish(line: &Line) -> bool {
 /// A fork's log, which stores nothing but what became of each workload.
 pub(super) struct ForkLog {
     chain: Chain,
-    pub(super) lives: Lives,
+    pub(super) lifecycles: Lifecycles,
 }
 
 impl ForkLog {
     pub(super) fn after(fork: &State) -> ForkLog {
         let end = Point { position: fork.position(), hash: Digest::default() };
-        ForkLog { chain: Chain::after(fork.log(), end), lives: Lives::new(fork.clone()) }
+        ForkLog { chain: Chain::after(fork.log(), end), lifecycles: Lifecycles::new(fork.clone()) }
     }
 }
 
@@ -198,7 +198,7 @@ impl Append for ForkLog {
     }
 
     fn append(&mut self, record: &Record) -> usher_store::Result<Digest> {
-        self.lives.apply(record);
+        self.lifecycles.apply(record);
         self.chain.append(record)
     }
 

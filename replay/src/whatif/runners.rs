@@ -14,15 +14,15 @@ const DEFAULT_GRACE: Span = Span::seconds(30);
 pub(super) type Delay = (Span, Seq);
 
 #[derive(Default)]
-pub(crate) struct Habits {
+pub(crate) struct RecordedTimings {
     /// For each workload that has borne the name.
-    by_name: HashMap<Key, Vec<Habit>>,
+    by_name: HashMap<Key, Vec<Timings>>,
     /// The median time from an eviction until the quota came back.
     pub(super) usual_wind_down: Option<Span>,
 }
 
 #[derive(Default)]
-pub(super) struct Habit {
+pub(super) struct Timings {
     created: Timestamp,
     pub(super) runtime: Option<Delay>,
     /// How long it had been running when the window ended.
@@ -33,41 +33,41 @@ pub(super) struct Habit {
     pub(super) wind_downs: Vec<(u32, Option<Delay>)>,
 }
 
-impl Habits {
+impl RecordedTimings {
     /// The observed runtime, or else the stated one.
     pub(crate) fn runtime(&self, key: &Key, created: Timestamp, stated: Option<Span>) -> Option<Span> {
-        let Some(habit) = self.of(key, created) else { return stated };
-        habit.runtime.map(|(span, _)| span).or(stated.map(|stated| stated.max(habit.ran_so_far)))
+        let Some(timings) = self.of(key, created) else { return stated };
+        timings.runtime.map(|(span, _)| span).or(stated.map(|stated| stated.max(timings.ran_so_far)))
     }
 
-    pub(super) fn entry(&mut self, key: &Key, status: &Status) -> &mut Habit {
-        let habits = self.by_name.entry(key.clone()).or_default();
-        let at = habits.iter().position(|habit| habit.created == status.created).unwrap_or_else(|| {
-            habits.push(Habit { created: status.created, ..Habit::default() });
-            habits.len() - 1
+    pub(super) fn entry(&mut self, key: &Key, status: &Status) -> &mut Timings {
+        let all = self.by_name.entry(key.clone()).or_default();
+        let at = all.iter().position(|timings| timings.created == status.created).unwrap_or_else(|| {
+            all.push(Timings { created: status.created, ..Timings::default() });
+            all.len() - 1
         });
-        &mut habits[at]
+        &mut all[at]
     }
 
     /// A workload that a fork submits at another time is taken for the next one of its name.
-    fn of(&self, key: &Key, created: Timestamp) -> Option<&Habit> {
-        let habits = self.by_name.get(key)?;
-        let same = habits.iter().find(|habit| habit.created == created);
-        same.or_else(|| habits.iter().find(|habit| habit.created > created))
+    fn of(&self, key: &Key, created: Timestamp) -> Option<&Timings> {
+        let all = self.by_name.get(key)?;
+        let same = all.iter().find(|timings| timings.created == created);
+        same.or_else(|| all.iter().find(|timings| timings.created > created))
     }
 }
 
 /// Runners that do as the real ones did, but never say what a dropped record said.
 pub(super) struct Recorded<'a> {
-    pub(super) habits: &'a Habits,
+    pub(super) timings: &'a RecordedTimings,
     pub(super) dropped: &'a BTreeSet<Seq>,
     /// The engine takes no quota back by itself, so each runner must stop when its grace period ends.
     pub(super) must_stop: bool,
 }
 
 impl Recorded<'_> {
-    fn habit(&self, workload: &Workload, status: &Status) -> Option<&Habit> {
-        self.habits.of(&workload.key, status.created)
+    fn timings(&self, workload: &Workload, status: &Status) -> Option<&Timings> {
+        self.timings.of(&workload.key, status.created)
     }
 
     /// As in the same attempt, or else as in the last. The outer `None` if it was never seen.
@@ -79,20 +79,20 @@ impl Recorded<'_> {
 
 impl Runners for Recorded<'_> {
     fn runtime(&self, workload: &Workload, status: &Status) -> Option<Span> {
-        let finish = self.habit(workload, status).and_then(|habit| habit.runtime);
-        let runtime = self.habits.runtime(&workload.key, status.created, workload.spec.terms.runtime);
+        let finish = self.timings(workload, status).and_then(|timings| timings.runtime);
+        let runtime = self.timings.runtime(&workload.key, status.created, workload.spec.terms.runtime);
         runtime.filter(|_| finish.is_none_or(|(_, seq)| !self.dropped.contains(&seq)))
     }
 
     fn start_up(&self, workload: &Workload, status: &Status) -> Option<Span> {
-        let seen = self.habit(workload, status).and_then(|habit| self.recall(&habit.start_ups, status.attempt));
+        let seen = self.timings(workload, status).and_then(|timings| self.recall(&timings.start_ups, status.attempt));
         seen.unwrap_or(Some(Span(0)))
     }
 
     fn wind_down(&self, workload: &Workload, status: &Status) -> Option<Span> {
-        let seen = self.habit(workload, status).and_then(|habit| self.recall(&habit.wind_downs, status.attempt));
+        let seen = self.timings(workload, status).and_then(|timings| self.recall(&timings.wind_downs, status.attempt));
         let grace =
             || workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE)).max();
-        seen.unwrap_or(self.habits.usual_wind_down).or_else(|| grace().filter(|_| self.must_stop))
+        seen.unwrap_or(self.timings.usual_wind_down).or_else(|| grace().filter(|_| self.must_stop))
     }
 }

@@ -9,8 +9,8 @@ use usher_engine::model::{
 };
 use usher_engine::{Phase, State};
 
-use super::runners::Habits;
-use crate::history::{Window, ends_request, gang_of, told};
+use super::runners::RecordedTimings;
+use crate::history::{Window, describe_input, ends_request, gang_of};
 use crate::lookup::subject;
 use crate::{Error, Past, Result, Scope};
 
@@ -18,7 +18,7 @@ use crate::{Error, Past, Result, Scope};
 pub(crate) struct Script {
     /// The inputs that keep their time.
     pub(crate) requests: Vec<Request>,
-    pub(crate) habits: Habits,
+    pub(crate) timings: RecordedTimings,
     pub(crate) adoptions: u64,
     /// The time of the window's last record.
     pub(super) end: Timestamp,
@@ -143,11 +143,11 @@ impl Reader {
             Signal::Stopped => {
                 let delay = record.time.since(held.eviction.as_ref()?.at);
                 self.wind_downs.push(delay);
-                self.script.habits.entry(key, status).wind_downs.push((status.attempt, Some((delay, record.seq))));
+                self.script.timings.entry(key, status).wind_downs.push((status.attempt, Some((delay, record.seq))));
             }
             Signal::Ready(true) if held.readiness == Readiness::Starting => {
                 let delay = record.time.since(held.admitted_at?);
-                self.script.habits.entry(key, status).start_ups.push((status.attempt, Some((delay, record.seq))));
+                self.script.timings.entry(key, status).start_ups.push((status.attempt, Some((delay, record.seq))));
             }
             // The runtime is noted when the workload has ended, which is the same for a gang.
             Signal::Finish(_) => return (held.admitted_at.is_some() && status.submitted <= self.start).then_some(()),
@@ -162,10 +162,10 @@ impl Reader {
         match effect {
             Effect::Release { .. } => {
                 self.wind_downs.push(time.since(status.reservation.as_ref()?.eviction.as_ref()?.at));
-                self.script.habits.entry(key, status).wind_downs.push((status.attempt, None));
+                self.script.timings.entry(key, status).wind_downs.push((status.attempt, None));
             }
             Effect::Evict { eviction, .. } if eviction.reason == EvictionReason::PodsReadyTimeout => {
-                self.script.habits.entry(key, status).start_ups.push((status.attempt, None));
+                self.script.timings.entry(key, status).start_ups.push((status.attempt, None));
             }
             _ => {}
         }
@@ -176,7 +176,7 @@ impl Reader {
         self.finished.insert(workload.key.clone());
         // A run that its time limit cut short says nothing of how long it would have taken.
         let since = status.reservation.as_ref().and_then(|held| held.admitted_at).filter(|_| !status.is_failing());
-        self.script.habits.entry(&workload.key, status).runtime = since.map(|since| (time.since(since), *seq));
+        self.script.timings.entry(&workload.key, status).runtime = since.map(|since| (time.since(since), *seq));
     }
 
     fn created(&self, input: &Input) -> Option<Timestamp> {
@@ -202,11 +202,11 @@ impl Reader {
     fn finish(mut self) -> Script {
         for live in self.state.workloads(Bound::Unbounded) {
             let since = live.status().reservation.as_ref().and_then(|held| held.admitted_at);
-            let habit = self.script.habits.entry(&live.workload().key, live.status());
-            habit.ran_so_far = since.map_or(Span(0), |since| self.script.end.since(since));
+            let timings = self.script.timings.entry(&live.workload().key, live.status());
+            timings.ran_so_far = since.map_or(Span(0), |since| self.script.end.since(since));
         }
         self.wind_downs.sort_unstable();
-        self.script.habits.usual_wind_down = self.wind_downs.get(self.wind_downs.len() / 2).copied();
+        self.script.timings.usual_wind_down = self.wind_downs.get(self.wind_downs.len() / 2).copied();
         self.script
     }
 }
@@ -220,7 +220,11 @@ fn tell_dropped(record: &Record, before: &State, scope: &Scope) -> Result<String
                 "is an adoption, and a what-if drops them all".to_owned()
             }
             Some(_) => {
-                return Ok(format!("record {} is dropped: {}", record.seq, told(record, before).unwrap_or_default()));
+                return Ok(format!(
+                    "record {} is dropped: {}",
+                    record.seq,
+                    describe_input(record, before).unwrap_or_default()
+                ));
             }
             None => "changes no object or workload".to_owned(),
         },

@@ -5,16 +5,18 @@ use usher_engine::explain::{FlavorTrial, HeadAccount, Trial};
 use usher_engine::model::{Admission, Body, Effect, Reservation, Seq};
 use usher_manifests::{format_amount, format_time};
 
-use super::cycle::{self, Retold};
-use super::trail::Trail;
+use super::cycle::{self, RedecidedCycle};
+use super::mentions::Mentions;
 use super::trigger::trigger;
 use super::{Listed, Loan, Precedence, QuotaMove, Victim, WhyAdmitted, evicted, nodes, phrases, trial};
+use crate::codes::{QueueKind, ReasonCode};
+use crate::resources::scarcity;
 use crate::view::AdmissionView;
 use crate::words::counted;
 use crate::{Result, Scope};
 
 /// `None` if the admission was adopted.
-pub(super) fn admitted(trail: &Trail, held: &Reservation, scope: &Scope) -> Result<Option<WhyAdmitted>> {
+pub(super) fn admitted(mentions: &Mentions, held: &Reservation, scope: &Scope) -> Result<Option<WhyAdmitted>> {
     let Some(number) = held.cycle else { return Ok(None) };
     let bare = WhyAdmitted {
         cycle: number,
@@ -23,23 +25,23 @@ pub(super) fn admitted(trail: &Trail, held: &Reservation, scope: &Scope) -> Resu
         admission: AdmissionView::held(held),
         ..WhyAdmitted::default()
     };
-    let retold = match Retold::numbered(trail.past, number)? {
-        Ok(retold) => retold,
+    let redecided = match RedecidedCycle::numbered(mentions.past, number)? {
+        Ok(redecided) => redecided,
         Err(why) => return Ok(Some(WhyAdmitted { unexplained: Some(why), ..bare })),
     };
-    let Some(own) = retold.head(trail.key) else { return Ok(Some(bare)) };
-    let after = trail.past.state_at(retold.seq)?;
-    let given = after.workload(trail.key).and_then(|live| live.status().reservation.as_deref()).unwrap_or(held);
+    let Some(own) = redecided.head(mentions.key) else { return Ok(Some(bare)) };
+    let after = mentions.past.state_at(redecided.seq)?;
+    let given = after.workload(mentions.key).and_then(|live| live.status().reservation.as_deref()).unwrap_or(held);
     Ok(Some(WhyAdmitted {
         message: format!("cycle {number} gave it {}", grant(&given.admission)),
-        trigger: trigger(trail, &retold.before, &own.cluster_queue, scope)?,
-        order: order(&retold.before, own, scope),
-        heads: Listed::of(retold.heads.iter().filter(|head| head.tree == own.tree), |head| cycle::head(head, scope)),
+        trigger: trigger(mentions, &redecided.before, &own.cluster_queue, scope)?,
+        order: order(&redecided.before, own, scope),
+        heads: Listed::of(redecided.heads.iter().filter(|head| head.tree == own.tree), |head| cycle::head(head, scope)),
         flavors: trial::flavors(&own.trial),
-        quota: quota_moves(&retold.before, &after, &given.admission),
+        quota: quota_moves(&redecided.before, &after, &given.admission),
         borrowed: loans(&own.trial),
         placement: nodes::choices(&own.trial),
-        preempted: preempted(trail, retold.seq, scope)?,
+        preempted: preempted(mentions, redecided.seq, scope)?,
         ..bare
     }))
 }
@@ -67,12 +69,12 @@ fn order(before: &State, own: &HeadAccount, scope: &Scope) -> Vec<Precedence> {
             let ahead = Listed { total: queued.ahead as u64, ..Listed::of(&queued.first_ahead, |key| scope.name(key)) };
             let has_claim = before.workload(&own.workload).is_some_and(|live| live.status().claim);
             let (reason, why) = if has_claim {
-                ("RoomHeldForIt", "since its victims had stopped for it")
+                (ReasonCode::RoomHeldForIt, "since its victims had stopped for it")
             } else {
-                ("OthersSetAside", "which had been set aside")
+                (ReasonCode::OthersSetAside, "which had been set aside")
             };
             let message = format!("in its queue it passed {}, {why}", phrases::some_of(&ahead));
-            order.push(Precedence { reason: reason.to_owned(), message, before: scope.name(first) });
+            order.push(Precedence { reason, message, before: scope.name(first) });
         }
         order.extend(queued.behind.as_ref().map(|behind| cycle::precedence(behind, "its queue", scope)));
     }
@@ -92,7 +94,7 @@ fn quota_moves(before: &State, after: &State, admission: &Admission) -> Vec<Quot
             }
             let old = was.slots.iter().find(|old| (&old.flavor, &old.resource) == (&slot.flavor, &slot.resource));
             moves.push(QuotaMove {
-                kind: if is.is_cohort { "Cohort" } else { "ClusterQueue" }.to_owned(),
+                kind: QueueKind::of(is.is_cohort),
                 name: is.name.to_string(),
                 flavor: slot.flavor.to_string(),
                 resource: slot.resource.to_string(),
@@ -102,7 +104,7 @@ fn quota_moves(before: &State, after: &State, admission: &Admission) -> Vec<Quot
             });
         }
     }
-    moves.sort_by_key(|moved| phrases::scarcity(&moved.resource));
+    moves.sort_by_key(|moved| scarcity(&moved.resource));
     moves
 }
 
@@ -118,7 +120,7 @@ fn loans(tried: &Trial) -> Vec<Loan> {
             borrowed.push((&flavor.flavor, cohort, &resource.resource, amount));
         }
     }
-    borrowed.sort_by_key(|&(flavor, cohort, resource, _)| (flavor, cohort, phrases::scarcity(resource)));
+    borrowed.sort_by_key(|&(flavor, cohort, resource, _)| (flavor, cohort, scarcity(resource)));
     let loans = borrowed.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|parts| {
         let (flavor, cohort) = (parts[0].0, parts[0].1);
         let what = phrases::joined(parts.iter().map(|&(.., resource, amount)| phrases::amount(resource, amount)));
@@ -136,23 +138,26 @@ fn loans(tried: &Trial) -> Vec<Loan> {
 }
 
 /// Its victims since it last held quota.
-fn preempted(trail: &Trail, admitted_at: Seq, scope: &Scope) -> Result<Listed<Victim>> {
+fn preempted(mentions: &Mentions, admitted_at: Seq, scope: &Scope) -> Result<Listed<Victim>> {
     /// Each takes a state to be rebuilt, so the victims of earlier cycles are only counted.
     const CYCLES_DETAILED: usize = 3;
     let (mut all, mut detailed) = (Listed::default(), 0);
-    for record in trail.back_from(admitted_at - 1)? {
+    for record in mentions.back_from(admitted_at - 1)? {
         let record = record?;
         let Body::Cycle(cycle) = &record.body else { continue };
-        if cycle.effects.iter().any(|effect| matches!(effect, Effect::Admit { workload, .. } if workload == trail.key))
+        if cycle
+            .effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Admit { workload, .. } if workload == mentions.key))
         {
             break;
         }
-        let count = evicted::victims_of(cycle, trail.key).count() as u64;
+        let count = evicted::victims_of(cycle, mentions.key).count() as u64;
         all.total += count;
         if count > 0 && detailed < CYCLES_DETAILED {
             detailed += 1;
-            let Some(before) = cycle::unless_gone(trail.past.state_at(record.seq - 1))? else { continue };
-            all.items.extend(evicted::victims(&before, cycle, trail.key, scope).items);
+            let Some(before) = cycle::unless_gone(mentions.past.state_at(record.seq - 1))? else { continue };
+            all.items.extend(evicted::victims(&before, cycle, mentions.key, scope).items);
         }
     }
     Ok(all)

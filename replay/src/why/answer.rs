@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::codes::{QueueKind, ReasonCode};
 use crate::view::{AdmissionView, Quantities, Reason, WorkloadState, view};
 
 /// How many entries of a list are given.
@@ -42,7 +43,7 @@ view! {
 view! {
     pub struct RecordedWait {
         pub cycle: u64,
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
     }
 }
@@ -76,7 +77,7 @@ view! {
     /// The record that made an admission possible.
     pub struct Trigger {
         /// `Submitted`, `Changed` (the workload itself), `Released` (another's quota) or `ClusterChanged`.
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         pub seq: u64,
         pub time: String,
@@ -88,7 +89,7 @@ view! {
 view! {
     pub struct Precedence {
         /// The rule.
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         /// The workload that it went before.
         pub before: String,
@@ -120,7 +121,7 @@ view! {
         #[omit]
         pub share: Option<u64>,
         /// `Admitted`, or the code of its wait.
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         #[omit]
         pub order: Option<Precedence>,
@@ -135,7 +136,7 @@ view! {
         pub pod_sets: Vec<String>,
         pub chosen: bool,
         /// `Fits`, `Borrows`, `Preempts`, `InsufficientQuota`, `ExceedsMaximumQuota`, `TriedBefore`, or a mismatch.
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         /// Accelerators first. Empty if its quota was not looked at.
         pub resources: Vec<QuotaNeed>,
@@ -161,7 +162,7 @@ view! {
 view! {
     pub struct QuotaMove {
         /// `ClusterQueue` or `Cohort`.
-        pub kind: String,
+        pub kind: QueueKind as String,
         pub name: String,
         pub flavor: String,
         pub resource: String,
@@ -186,7 +187,7 @@ view! {
     pub struct DomainChoice {
         pub pod_set: String,
         /// `OnlyFit`, `FewerDomains`, `TightestFit`, `Tie`, `Spread`, `Together` or `NoLevel`.
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         #[omit]
         pub level: Option<String>,
@@ -210,9 +211,9 @@ view! {
     pub struct WhyEvicted {
         pub cycle: u64,
         pub time: String,
-        pub reason: String,
+        pub reason: ReasonCode as String,
         #[omit]
-        pub cause: Option<String>,
+        pub cause: Option<ReasonCode> as Option<String>,
         pub message: String,
         #[omit]
         pub preemptor: Option<Preemptor>,
@@ -242,7 +243,7 @@ view! {
         pub workload: String,
         pub cluster_queue: String,
         pub priority: i32,
-        pub cause: String,
+        pub cause: ReasonCode as String,
         pub held: Quantities,
         /// What it held, in words.
         pub message: String,
@@ -255,7 +256,7 @@ view! {
 view! {
     /// Workloads that hold what a preemptor is short of, and stay for one reason.
     pub struct SparedGroup {
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         pub workloads: Listed<String>,
     }
@@ -300,7 +301,7 @@ view! {
 
 view! {
     pub struct Blocker {
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         #[omit]
         pub flavor: Option<String>,
@@ -331,7 +332,7 @@ view! {
 
 view! {
     pub struct RuledOutNodes {
-        pub reason: String,
+        pub reason: ReasonCode as String,
         pub message: String,
         pub nodes: Listed<String>,
     }

@@ -8,6 +8,7 @@ use usher_engine::model::{Cycle, Key, Record, WaitReason};
 use usher_manifests::format_time;
 
 use super::{CompetingHead, CycleHeads, Listed, Precedence, phrases, trial};
+use crate::codes::ReasonCode;
 use crate::query::logged_cycle;
 use crate::view::Reason;
 use crate::words::{self, counted};
@@ -18,8 +19,8 @@ const HEADS_LISTED: usize = 200;
 /// A cycle's competing heads in the order in which they were handled, with what each got and why.
 pub fn cycle_account(past: &Past, number: u64, scope: &Scope) -> Result<CycleHeads> {
     let (record, cycle) = logged_cycle(past, number)?;
-    let (heads, unexplained) = match Retold::of(past, &record, &cycle)? {
-        Ok(retold) => (retold.heads, None),
+    let (heads, unexplained) = match RedecidedCycle::of(past, &record, &cycle)? {
+        Ok(redecided) => (redecided.heads, None),
         Err(why) => (Vec::new(), Some(why)),
     };
     let admitted = heads.iter().filter(|head| head.outcome == HeadOutcome::Admitted).count();
@@ -32,28 +33,28 @@ pub fn cycle_account(past: &Past, number: u64, scope: &Scope) -> Result<CycleHea
     Ok(CycleHeads { cycle: number, seq: record.seq, time: format_time(record.time), summary, unexplained, heads })
 }
 
-pub(super) struct Retold {
+pub(super) struct RedecidedCycle {
     pub(super) seq: u64,
     pub(super) before: Arc<State>,
     pub(super) heads: Vec<HeadAccount>,
 }
 
-impl Retold {
+impl RedecidedCycle {
     /// The inner error says why there is no account to give.
-    pub(super) fn numbered(past: &Past, number: u64) -> Result<Result<Retold, Reason>> {
+    pub(super) fn numbered(past: &Past, number: u64) -> Result<Result<RedecidedCycle, Reason>> {
         match unless_gone(logged_cycle(past, number))? {
-            Some((record, cycle)) => Retold::of(past, &record, &cycle),
+            Some((record, cycle)) => RedecidedCycle::of(past, &record, &cycle),
             None => Ok(Err(pruned())),
         }
     }
 
-    pub(super) fn of(past: &Past, record: &Record, cycle: &Cycle) -> Result<Result<Retold, Reason>> {
+    pub(super) fn of(past: &Past, record: &Record, cycle: &Cycle) -> Result<Result<RedecidedCycle, Reason>> {
         let Some(before) = unless_gone(past.state_at(record.seq - 1))? else { return Ok(Err(pruned())) };
         let account = before.decide_with_account();
         Ok(if account.effects == cycle.effects {
-            Ok(Retold { seq: record.seq, before, heads: account.heads })
+            Ok(RedecidedCycle { seq: record.seq, before, heads: account.heads })
         } else {
-            Err(("Diverged", "deciding it again gives another result; run `usher verify`".to_owned()).into())
+            Err((ReasonCode::Diverged, "deciding it again gives another result; run `usher verify`".to_owned()).into())
         })
     }
 
@@ -78,7 +79,7 @@ pub(super) fn head(account: &HeadAccount, scope: &Scope) -> CompetingHead {
             chosen.sort();
             chosen.dedup();
             let on = if chosen.is_empty() { String::new() } else { format!(" on {}", phrases::joined(chosen)) };
-            ("Admitted", format!("admitted{on}{}", if tried.borrow_level > 0 { ", borrowing" } else { "" }))
+            (ReasonCode::Admitted, format!("admitted{on}{}", if tried.borrow_level > 0 { ", borrowing" } else { "" }))
         }
         HeadOutcome::Waiting(reason) => {
             let (code, sentence) = words::wait_reason(reason);
@@ -98,7 +99,7 @@ pub(super) fn head(account: &HeadAccount, scope: &Scope) -> CompetingHead {
         priority: account.priority,
         queued: format_time(account.queue_time),
         share: account.share.and_then(|share| share.thousandths()),
-        reason: reason.to_owned(),
+        reason,
         message,
         order: account.ahead_of.as_ref().map(|ahead_of| precedence(ahead_of, "the cycle", scope)),
         // They would tell of its PodSets and selectors.
@@ -113,9 +114,9 @@ pub(super) fn head(account: &HeadAccount, scope: &Scope) -> CompetingHead {
 
 pub(super) fn precedence((other, rule): &(Key, OrderRule), within: &str, scope: &Scope) -> Precedence {
     let ((reason, because), before) = (phrases::order_rule(*rule), scope.name(other));
-    Precedence { reason: reason.to_owned(), message: format!("in {within} it went before {before}: {because}"), before }
+    Precedence { reason, message: format!("in {within} it went before {before}: {because}"), before }
 }
 
 fn pruned() -> Reason {
-    ("Pruned", "that cycle is older than the start of this log".to_owned()).into()
+    (ReasonCode::Pruned, "that cycle is older than the start of this log".to_owned()).into()
 }

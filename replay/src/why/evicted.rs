@@ -8,8 +8,8 @@ use usher_engine::model::{
 };
 use usher_store::Target;
 
-use super::cycle::{Retold, unless_gone};
-use super::trail::Trail;
+use super::cycle::{RedecidedCycle, unless_gone};
+use super::mentions::Mentions;
 use super::{Listed, LostWork, Preemptor, Victim, WhyEvicted, phrases, trial};
 use crate::view::EvictionView;
 use crate::{Result, Scope};
@@ -17,17 +17,17 @@ use crate::{Result, Scope};
 const VICTIMS_LISTED: usize = 100;
 
 /// `None` if no cycle in the log decided it.
-pub(super) fn evicted(trail: &Trail, eviction: &Eviction, at: Seq, scope: &Scope) -> Result<Option<WhyEvicted>> {
-    let then = trail.past.history().locate(Target::Time(eviction.at)).map_err(Into::into);
+pub(super) fn evicted(mentions: &Mentions, eviction: &Eviction, at: Seq, scope: &Scope) -> Result<Option<WhyEvicted>> {
+    let then = mentions.past.history().locate(Target::Time(eviction.at)).map_err(Into::into);
     let Some(then) = unless_gone(then)? else { return Ok(None) };
-    let is_it = |effect: &Effect| matches!(effect, Effect::Evict { workload, eviction: logged } if workload == trail.key && **logged == *eviction);
-    for record in trail.back_from(then.seq().min(at))? {
+    let is_it = |effect: &Effect| matches!(effect, Effect::Evict { workload, eviction: logged } if workload == mentions.key && **logged == *eviction);
+    for record in mentions.back_from(then.seq().min(at))? {
         let record = record?;
         if let Body::Cycle(cycle) = &record.body
             && cycle.effects.iter().any(is_it)
         {
-            let retold = Retold::of(trail.past, &record, cycle)?;
-            return Ok(Some(explain(trail.key, eviction, cycle, retold, scope)));
+            let redecided = RedecidedCycle::of(mentions.past, &record, cycle)?;
+            return Ok(Some(explain(mentions.key, eviction, cycle, redecided, scope)));
         }
     }
     Ok(None)
@@ -49,21 +49,21 @@ fn explain(
     key: &Key,
     eviction: &Eviction,
     cycle: &Cycle,
-    retold: Result<Retold, crate::view::Reason>,
+    redecided: Result<RedecidedCycle, crate::view::Reason>,
     scope: &Scope,
 ) -> WhyEvicted {
     let EvictionView { reason, cause, message, time, .. } = EvictionView::of(eviction, scope);
     let mut why = WhyEvicted { cycle: cycle.number, time, reason, cause, message, ..WhyEvicted::default() };
-    let retold = match retold {
-        Ok(retold) => retold,
+    let redecided = match redecided {
+        Ok(redecided) => redecided,
         Err(unexplained) => return WhyEvicted { unexplained: Some(unexplained), ..why },
     };
-    let held = retold.before.workload(key).and_then(|live| live.status().reservation.as_deref());
+    let held = redecided.before.workload(key).and_then(|live| live.status().reservation.as_deref());
     why.lost = held.and_then(|held| lost(held, eviction.at));
     if let EvictionReason::Preempted { by, .. } = &eviction.reason {
-        why.victims = victims(&retold.before, cycle, by, scope);
-        why.preemptor = retold.head(by).map(|head| preemptor(head, scope));
-        why.spared = retold.head(by).map(|head| trial::spared(&head.trial, scope)).unwrap_or_default();
+        why.victims = victims(&redecided.before, cycle, by, scope);
+        why.preemptor = redecided.head(by).map(|head| preemptor(head, scope));
+        why.spared = redecided.head(by).map(|head| trial::spared(&head.trial, scope)).unwrap_or_default();
     }
     why
 }

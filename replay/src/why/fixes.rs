@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use usher_engine::State;
 use usher_engine::explain::Queued;
 use usher_engine::model::{Change, Compactness, Key, Kind, Level, Spec, Timestamp, Workload};
-use usher_engine::{Live, State};
 
-use super::fork::{Forks, Spent, boundary};
+use super::fork::{BudgetSpent, Forks, boundary};
+use super::proposal::{Proposal, WaitingWorkload, fix};
 use super::{Fix, LevelChange, Listed, PodCount, phrases, quota_fix, waiting};
 use crate::Scope;
+use crate::codes::ReasonCode;
 use crate::view::Reason;
 use crate::words::counted;
 
@@ -19,18 +21,10 @@ use crate::words::counted;
 const WAITED_FOR: usize = 32;
 const POD_SETS_TRIED: usize = 2;
 
-/// A fix, and the changes that it stands for.
-pub(super) type Proposal = (Fix, Vec<Change>);
-type Search = fn(&mut Forks, &Case) -> Result<Vec<Proposal>, Spent>;
-
-pub(super) struct Case<'a> {
-    pub(super) live: Live<'a>,
-    pub(super) queued: &'a Queued,
-    pub(super) scope: &'a Scope,
-}
+type Search = fn(&mut Forks, &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent>;
 
 /// The fixes, and why there are none or may be more.
-pub(super) fn fixes(forks: &mut Forks, case: &Case) -> (Vec<Fix>, Option<Reason>) {
+pub(super) fn fixes(forks: &mut Forks, case: &WaitingWorkload) -> (Vec<Fix>, Option<Reason>) {
     const SEARCHES: [(&str, Search); 5] = [
         ("a wider topology level", relax_level),
         ("a higher priority", raise_priority),
@@ -44,10 +38,13 @@ pub(super) fn fixes(forks: &mut Forks, case: &Case) -> (Vec<Fix>, Option<Reason>
         Ok(true) => {
             let when =
                 if forks.state.settings().observe { "if usher were deciding" } else { "once any victims have stopped" };
-            return (Vec::new(), note("NoneNeeded", format!("it would be admitted with no change, {when}")));
+            return (Vec::new(), note(ReasonCode::NoneNeeded, format!("it would be admitted with no change, {when}")));
         }
-        Err(Spent) => {
-            return (Vec::new(), note("Skipped", "the cluster is too large or too busy to try fixes on".to_owned()));
+        Err(BudgetSpent) => {
+            return (
+                Vec::new(),
+                note(ReasonCode::Skipped, "the cluster is too large or too busy to try fixes on".to_owned()),
+            );
         }
     }
     let (mut fixes, mut skipped) = (Vec::new(), Vec::new());
@@ -55,27 +52,23 @@ pub(super) fn fixes(forks: &mut Forks, case: &Case) -> (Vec<Fix>, Option<Reason>
         let parts = ((SEARCHES.len() - done) as u64).min(2);
         match forks.with_share(parts, |forks| search(forks, case)) {
             Ok(found) => fixes.extend(found.into_iter().map(|proposal| with_victims(forks, proposal, case.scope))),
-            Err(Spent) => skipped.push(what.to_owned()),
+            Err(BudgetSpent) => skipped.push(what.to_owned()),
         }
     }
     // The gentlest first.
     fixes.sort_by_key(|fix: &Fix| fix.evicts.total);
     let note = if !skipped.is_empty() {
-        note("Skipped", format!("the search ran out of steps for {}", phrases::joined(skipped)))
+        note(ReasonCode::Skipped, format!("the search ran out of steps for {}", phrases::joined(skipped)))
     } else if fixes.is_empty() {
-        note("NoneFound", none_found(forks, case))
+        note(ReasonCode::NoneFound, none_found(forks, case))
     } else {
         None
     };
     (fixes, note)
 }
 
-pub(super) fn fix(action: &str, message: String) -> Fix {
-    Fix { action: action.to_owned(), message, ..Fix::default() }
-}
-
 /// One that can never fit is at least told what would give it a chance.
-fn none_found(forks: &mut Forks, case: &Case) -> String {
+fn none_found(forks: &mut Forks, case: &WaitingWorkload) -> String {
     let none = "no single change was found that admits it now";
     if case.queued.never_fits.is_none() {
         return none.to_owned();
@@ -100,7 +93,7 @@ fn edited(workload: &Workload, edit: impl FnOnce(&mut Workload)) -> Vec<Change> 
     vec![Change::Submit { workload, observed: None }]
 }
 
-fn fewer_pods(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
+fn fewer_pods(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {
     let workload = case.live.workload();
     let mut largest: Vec<_> = workload.spec.pod_sets.iter().enumerate().collect();
     largest.sort_by_key(|(_, pod_set)| Reverse(pod_set.count));
@@ -134,7 +127,7 @@ fn resize(workload: &mut Workload, pod_set: usize, count: u32) {
     spec.min_total = spec.min_total.map(|least| least.min(total));
 }
 
-fn relax_level(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
+fn relax_level(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {
     let workload = case.live.workload();
     let of_pod_sets =
         workload.spec.pod_sets.iter().filter_map(|pod_set| pod_set.topology.as_ref()?.compactness.as_ref());
@@ -192,7 +185,7 @@ fn wider_levels(state: &State, queued: &Queued, level: &Level) -> Vec<Level> {
     wider.into_iter().map(Level::Tier).collect()
 }
 
-fn raise_priority(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
+fn raise_priority(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {
     let own = case.live.status().priority;
     let others = forks.state.workloads(Bound::Unbounded).filter(|live| live.workload().key != *forks.key);
     // Priorities are only ever compared, so nothing changes between these.
@@ -219,7 +212,7 @@ fn raise_priority(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent
     Ok(vec![(Fix { priority: Some(priority), ..fix("RaisePriority", message) }, with(priority))])
 }
 
-fn wait_for(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
+fn wait_for(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {
     let candidates = if case.queued.never_fits.is_some() { Vec::new() } else { in_the_way(forks.state, case) };
     let finishing = |keys: &[Key]| keys.iter().cloned().map(Change::finish).collect::<Vec<_>>();
     let mut size = 0;
@@ -251,7 +244,7 @@ fn wait_for(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
         run = run.div_ceil(2);
     }
     if needed.len() > WAITED_FOR {
-        return Err(Spent);
+        return Err(BudgetSpent);
     }
     let names = Listed::up_to(WAITED_FOR, &needed, |key| case.scope.name(key));
     let message = format!("wait for {} to finish", phrases::joined(names.items.iter().cloned()));
@@ -259,7 +252,7 @@ fn wait_for(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
 }
 
 /// Those that hold what it, or the first of its queue, lacks: the soonest to end first, and then the largest.
-fn in_the_way(state: &State, case: &Case) -> Vec<Key> {
+fn in_the_way(state: &State, case: &WaitingWorkload) -> Vec<Key> {
     let of_first = case
         .queued
         .first_ahead

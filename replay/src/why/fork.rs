@@ -12,7 +12,7 @@ const STEPS_PER_EFFECT: u64 = 40;
 const STEPS_PER_NODE: u64 = 2;
 
 /// The budget ran out before there was an answer.
-pub(super) struct Spent;
+pub(super) struct BudgetSpent;
 
 pub(super) struct Forks<'a> {
     pub(super) state: &'a State,
@@ -35,7 +35,7 @@ pub(super) struct Outcome {
 
 /// Keeps nothing but what a fork must answer and pay for.
 #[derive(Default)]
-struct Watcher {
+struct ForkJournal {
     evicted: Vec<Key>,
     effects: u64,
 }
@@ -45,7 +45,7 @@ impl<'a> Forks<'a> {
         let mut base = Driver::resume(state.clone());
         if state.settings().observe {
             let deciding = Settings { observe: false, ..state.settings() };
-            request(&mut base, vec![Change::Settings(deciding)], &mut Watcher::default());
+            request(&mut base, vec![Change::Settings(deciding)], &mut ForkJournal::default());
         }
         // Once here, and not again in each fork.
         base.digest();
@@ -72,11 +72,11 @@ impl<'a> Forks<'a> {
         self.lenient = true;
     }
 
-    pub(super) fn admits(&mut self, changes: Vec<Change>) -> Result<bool, Spent> {
+    pub(super) fn admits(&mut self, changes: Vec<Change>) -> Result<bool, BudgetSpent> {
         Ok(self.outcome(changes)?.admitted)
     }
 
-    pub(super) fn outcome(&mut self, changes: Vec<Change>) -> Result<Outcome, Spent> {
+    pub(super) fn outcome(&mut self, changes: Vec<Change>) -> Result<Outcome, BudgetSpent> {
         match self.known.iter().find(|(known, _)| *known == changes) {
             Some((_, outcome)) => Ok(outcome.clone()),
             None => Ok(self.run(changes)?.0),
@@ -84,9 +84,9 @@ impl<'a> Forks<'a> {
     }
 
     /// Applies the changes and runs cycles until there are none, with victims stopping at once.
-    pub(super) fn run(&mut self, changes: Vec<Change>) -> Result<(Outcome, State), Spent> {
+    pub(super) fn run(&mut self, changes: Vec<Change>) -> Result<(Outcome, State), BudgetSpent> {
         self.spend(self.state.workload_count() as u64 + self.nodes * STEPS_PER_NODE + STEPS_PER_EFFECT)?;
-        let (mut driver, mut watcher) = (self.base.clone(), Watcher::default());
+        let (mut driver, mut watcher) = (self.base.clone(), ForkJournal::default());
         let accepted = request(&mut driver, changes.clone(), &mut watcher);
         let (mut stopping, mut evicted) = (self.stopping.clone(), Vec::new());
         while accepted && !self.lenient && (driver.cycle(&mut watcher) || !stopping.is_empty()) {
@@ -121,8 +121,8 @@ impl<'a> Forks<'a> {
         result
     }
 
-    fn spend(&mut self, steps: u64) -> Result<(), Spent> {
-        self.steps_left = self.steps_left.checked_sub(steps).ok_or(Spent)?;
+    fn spend(&mut self, steps: u64) -> Result<(), BudgetSpent> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or(BudgetSpent)?;
         Ok(())
     }
 }
@@ -138,14 +138,14 @@ pub(super) fn has_its_quota(state: &State, key: &Key) -> bool {
 /// The state just after a request, before any cycle. `None` if the engine refuses it.
 pub(super) fn after(state: &State, changes: Vec<Change>) -> Option<State> {
     let mut driver = Driver::resume(state.clone());
-    request(&mut driver, changes, &mut Watcher::default()).then(|| driver.into_state())
+    request(&mut driver, changes, &mut ForkJournal::default()).then(|| driver.into_state())
 }
 
 /// Given that `fails` does not pass and `passes` does, a value that passes next to one that does not.
 pub(super) fn boundary(
     (mut fails, mut passes): (i64, i64),
-    mut probe: impl FnMut(i64) -> Result<bool, Spent>,
-) -> Result<i64, Spent> {
+    mut probe: impl FnMut(i64) -> Result<bool, BudgetSpent>,
+) -> Result<i64, BudgetSpent> {
     while fails.abs_diff(passes) > 1 {
         let middle = fails.midpoint(passes);
         if probe(middle)? { passes = middle } else { fails = middle }
@@ -154,18 +154,18 @@ pub(super) fn boundary(
 }
 
 /// Returns whether the engine took it.
-fn request(driver: &mut Driver, changes: Vec<Change>, watcher: &mut Watcher) -> bool {
+fn request(driver: &mut Driver, changes: Vec<Change>, watcher: &mut ForkJournal) -> bool {
     let time = driver.state().position().time;
     driver.submit(Request { time, changes, ..Request::default() }, watcher).is_ok()
 }
 
-impl Archive for Watcher {
+impl Archive for ForkJournal {
     fn finished(&self, _: &Key) -> Option<Arc<Finished>> {
         None
     }
 }
 
-impl Journal for Watcher {
+impl Journal for ForkJournal {
     fn append(&mut self, record: Record, _: Vec<Finished>) {
         let Body::Cycle(cycle) = record.body else { return };
         self.effects += cycle.effects.len() as u64;

@@ -10,11 +10,12 @@ mod estimate;
 mod evicted;
 mod fixes;
 mod fork;
+mod mentions;
 mod nodes;
 mod phrases;
+mod proposal;
 mod quota_fix;
-mod standing;
-mod trail;
+mod status;
 mod trial;
 mod trigger;
 mod waiting;
@@ -27,11 +28,12 @@ pub use answer::*;
 pub use cycle::cycle_account;
 pub(crate) use phrases::{domain, joined};
 
+use crate::codes::ReasonCode;
 use crate::query::{Found, find};
 use crate::view::WorkloadState;
 use crate::{Error, Past, Result, Scope, words};
 use fork::Forks;
-use trail::Trail;
+use mentions::Mentions;
 
 /// Whether to look for fixes and a start time, which takes most of the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,10 +57,10 @@ pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -
         state: live.map_or(WorkloadState::Finished, |live| live.status().phase().into()),
         at,
         summary: String::new(),
-        recorded: recorded(&Trail::new(past, key, status.submitted), live, status, at, scope)?,
-        current: WhyCurrent { notes: standing::notes(state, &found, status, scope), ..waiting.unwrap_or_default() },
+        recorded: recorded(&Mentions::new(past, key, status.submitted), live, status, at, scope)?,
+        current: WhyCurrent { notes: status::notes(state, &found, status, scope), ..waiting.unwrap_or_default() },
     };
-    why.summary = standing::summary(&why, status, scope);
+    why.summary = status::summary(&why, status, scope);
     Ok(why)
 }
 
@@ -73,15 +75,21 @@ fn with_its_past(mut error: Error, past: &Past, scope: &Scope) -> Error {
     error
 }
 
-fn recorded(trail: &Trail, live: Option<Live>, status: &Status, at: u64, scope: &Scope) -> Result<Option<WhyRecorded>> {
+fn recorded(
+    mentions: &Mentions,
+    live: Option<Live>,
+    status: &Status,
+    at: u64,
+    scope: &Scope,
+) -> Result<Option<WhyRecorded>> {
     // Oldest first, so that each state is rebuilt from the one before.
-    let eviction = standing::last_eviction(status).map(|eviction| evicted::evicted(trail, eviction, at, scope));
+    let eviction = status::last_eviction(status).map(|eviction| evicted::evicted(mentions, eviction, at, scope));
     let eviction = eviction.transpose()?.flatten();
-    let admission = status.reservation.as_ref().map(|held| admitted::admitted(trail, held, scope));
+    let admission = status.reservation.as_ref().map(|held| admitted::admitted(mentions, held, scope));
     let admission = admission.transpose()?.flatten();
     let wait = live.and_then(|live| live.verdict()).map(|verdict| {
         let (reason, message) = words::wait_reason(verdict.reason);
-        RecordedWait { cycle: verdict.cycle, reason: reason.to_owned(), message }
+        RecordedWait { cycle: verdict.cycle, reason, message }
     });
     let cycles =
         [admission.as_ref().map(|a| a.cycle), eviction.as_ref().map(|e| e.cycle), wait.as_ref().map(|w| w.cycle)];
@@ -94,11 +102,11 @@ fn current(state: &State, live: Live, fixes: Fixes, scope: &Scope) -> Result<Why
     let mut current = waiting::current(state, live, &diagnosis, scope);
     let Some(queued) = diagnosis.queued.as_ref().filter(|_| diagnosis.not_queued.is_none()) else { return Ok(current) };
     if fixes == Fixes::Skip {
-        current.fixes_note = Some(("NotAsked", "fixes were not asked for".to_owned()).into());
+        current.fixes_note = Some((ReasonCode::NotAsked, "fixes were not asked for".to_owned()).into());
         return Ok(current);
     }
     let mut forks = Forks::new(state, key);
-    (current.fixes, current.fixes_note) = fixes::fixes(&mut forks, &fixes::Case { live, queued, scope });
+    (current.fixes, current.fixes_note) = fixes::fixes(&mut forks, &proposal::WaitingWorkload { live, queued, scope });
     if !current.never_fits {
         current.estimate = estimate::estimate(forks.base(), key)?;
     }

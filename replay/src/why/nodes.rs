@@ -6,6 +6,7 @@ use usher_engine::model::{Key, Kind, Name, Spec};
 
 use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, phrases};
 use crate::causes;
+use crate::codes::ReasonCode;
 use crate::view::strings;
 use crate::words::{Words, counted};
 
@@ -18,22 +19,23 @@ pub(super) fn blocker(state: &State, PlacementTrial { members, account }: &Place
     let now = each().find(|((.., pods), member)| member.largest.pods < u64::from(*pods));
     let named = |pod_set: &Name| if members.len() > 1 { format!("PodSet {pod_set}") } else { "it".to_owned() };
     let (reason, message) = match (&account.unplaceable, refusal, never.or(now)) {
-        (Some(why), ..) => ("Unplaceable", phrases::unplaceable(why)),
+        (Some(why), ..) => (ReasonCode::Unplaceable, phrases::unplaceable(why)),
         (None, Refusal::BudgetSpent, _) => (
-            "PlacementBudgetSpent",
+            ReasonCode::PlacementBudgetSpent,
             format!("the search for {flavor} nodes ran out of steps, though a placement may exist"),
         ),
         (None, Refusal::DoesNotFit, Some(((pod_set, flavor, pods), member))) => {
-            let reason = if never.is_some() { "ExceedsNodes" } else { "NoPlacement" };
+            let reason = if never.is_some() { ReasonCode::ExceedsNodes } else { ReasonCode::NoPlacement };
             let lack = absent(state, flavor, member).unwrap_or_else(|| lack(flavor, *pods, member) + &unusable(member));
             (reason, format!("{} {lack}", named(pod_set)))
         }
-        (None, Refusal::DoesNotFit, None) => {
-            ("NoPlacement", format!("each of its PodSets fits the free {flavor} nodes, but not all of them together"))
-        }
+        (None, Refusal::DoesNotFit, None) => (
+            ReasonCode::NoPlacement,
+            format!("each of its PodSets fits the free {flavor} nodes, but not all of them together"),
+        ),
     };
     let nodes = each().map(|((pod_set, flavor, pods), member)| room(pod_set, flavor, *pods, member)).collect();
-    Some(Blocker { reason: reason.to_owned(), message, flavor: Some(flavor.to_string()), nodes, quota: Vec::new() })
+    Some(Blocker { reason, message, flavor: Some(flavor.to_string()), nodes, quota: Vec::new() })
 }
 
 pub(super) fn choices(trial: &Trial) -> Vec<DomainChoice> {
@@ -42,7 +44,7 @@ pub(super) fn choices(trial: &Trial) -> Vec<DomainChoice> {
         let (reason, message) = choice(member, members.len() > 1);
         DomainChoice {
             pod_set: pod_set.to_string(),
-            reason: reason.to_owned(),
+            reason,
             message,
             level: member.level.as_ref().map(Name::to_string),
             candidates: member.candidates.iter().map(domain_room).collect(),
@@ -99,7 +101,7 @@ fn unusable(member: &MemberAccount) -> String {
 fn choice(member: &MemberAccount, with_others: bool) -> Words {
     let (chosen, others): (Vec<_>, Vec<_>) = member.candidates.iter().partition(|room| room.chosen);
     let (Some(domain), Some(best)) = (member.level.as_deref().map(phrases::domain), chosen.first()) else {
-        return ("NoLevel", "it asked for no level, so it took any nodes with room".to_owned());
+        return (ReasonCode::NoLevel, "it asked for no level, so it took any nodes with room".to_owned());
     };
     let name = phrases::path(&best.path);
     if chosen.len() > 1 {
@@ -108,32 +110,37 @@ fn choice(member: &MemberAccount, with_others: bool) -> Words {
         } else {
             format!("since no one {domain} had room for all its pods")
         };
-        return ("Spread", format!("it spans several {domain}s, {why}"));
+        return (ReasonCode::Spread, format!("it spans several {domain}s, {why}"));
     }
-    let Some(next) = others.first() else { return ("OnlyFit", format!("{domain} {name} was the only one with room")) };
+    let Some(next) = others.first() else {
+        return (ReasonCode::OnlyFit, format!("{domain} {name} was the only one with room"));
+    };
     let (other, has) = (phrases::path(&next.path), counted(next.pods, "pod"));
     if next.spread.is_empty() {
         (
-            "OnlyFit",
+            ReasonCode::OnlyFit,
             format!("{domain} {name} was the only one that held it; the runner-up, {other}, had room for {has}"),
         )
     } else if best.spread < next.spread {
-        ("FewerDomains", format!("{domain} {name} held it more compactly than the runner-up, {other}"))
+        (ReasonCode::FewerDomains, format!("{domain} {name} held it more compactly than the runner-up, {other}"))
     } else if best.pods < next.pods {
         let own = counted(best.pods, "pod");
         (
-            "TightestFit",
+            ReasonCode::TightestFit,
             format!(
                 "{domain} {name} was the tightest fit, with room for {own}; the runner-up, {other}, had room for {}",
                 next.pods
             ),
         )
     } else if best.pods == next.pods {
-        ("Tie", format!("{domain} {name} had the same room as the runner-up, {other}, and won the tie"))
+        (ReasonCode::Tie, format!("{domain} {name} had the same room as the runner-up, {other}, and won the tie"))
     } else if with_others {
-        ("Together", format!("{domain} {name} suited its other PodSets too; the runner-up was {other}"))
+        (ReasonCode::Together, format!("{domain} {name} suited its other PodSets too; the runner-up was {other}"))
     } else {
-        ("TightestFit", format!("{domain} {name} had the nodes that it filled best; the runner-up was {other}"))
+        (
+            ReasonCode::TightestFit,
+            format!("{domain} {name} had the nodes that it filled best; the runner-up was {other}"),
+        )
     }
 }
 
@@ -141,7 +148,7 @@ fn room(pod_set: &str, flavor: &str, pods: u32, member: &MemberAccount) -> NodeR
     let ruled_out = member.ruled_out.iter().map(|out| {
         let (reason, message) = phrases::exclusion(out.cause);
         let nodes = Listed { items: strings(&out.examples), total: out.nodes.into() };
-        RuledOutNodes { reason: reason.to_owned(), message: message.to_owned(), nodes }
+        RuledOutNodes { reason, message: message.to_owned(), nodes }
     });
     NodeRoom {
         pod_set: pod_set.to_owned(),

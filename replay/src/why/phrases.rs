@@ -1,29 +1,20 @@
 //! Amounts, levels and lists as people say them, and words for the reasons that only accounts have.
 
 use usher_engine::explain::{Exclusion, Mismatch, OrderRule, Spared, Unplaceable, ViolatedRule, Violation};
-use usher_engine::model::{CPU, HOSTNAME_LABEL, Level, MEMORY, Name, PODS, Span, TaintEffect};
+use usher_engine::model::{CPU, HOSTNAME_LABEL, Level, Name, PODS, Span, TaintEffect};
 use usher_manifests::{format_amount, format_quantity, format_span};
 
 use super::Listed;
+use crate::codes::ReasonCode;
+use crate::resources;
 use crate::words::Words;
 
 /// How many names a sentence holds.
 const NAMED: usize = 3;
 
-/// Sorts what is scarce first: accelerators, other devices, cpu, memory, and then the rest.
-pub(super) fn scarcity(resource: &str) -> u8 {
-    match resource {
-        _ if accelerator(resource).is_some() => 0,
-        _ if resource.contains('/') => 1,
-        CPU => 2,
-        MEMORY => 3,
-        _ => 4,
-    }
-}
-
 /// What one unit is called, if it has a name.
 pub(super) fn unit(resource: &str) -> Option<&'static str> {
-    accelerator(resource).or((resource == CPU).then_some("CPU")).or((resource == PODS).then_some("pod"))
+    resources::unit(resource).or((resource == CPU).then_some("CPU")).or((resource == PODS).then_some("pod"))
 }
 
 /// "95 GPUs", "500m CPU", "96Gi of memory".
@@ -78,42 +69,42 @@ pub(super) fn some_of(names: &Listed<String>) -> String {
     joined(names.items[..shown].iter().cloned().chain((more > 0).then(|| format!("{more} more"))))
 }
 
-pub(super) fn order_rule(rule: OrderRule) -> (&'static str, &'static str) {
+pub(super) fn order_rule(rule: OrderRule) -> (ReasonCode, &'static str) {
     match rule {
-        OrderRule::RoomHeldForIt => ("RoomHeldForIt", "its victims had stopped to make room for it"),
-        OrderRule::BorrowsLess => ("BorrowsLess", "it had less need to borrow"),
-        OrderRule::WithinQuota => ("WithinQuota", "it stayed within its quota"),
-        OrderRule::LowerShare => ("LowerShare", "its queue had the lower fair share"),
-        OrderRule::LessRecentUsage => ("LessRecentUsage", "its LocalQueue had used less of late"),
-        OrderRule::HigherPriority => ("HigherPriority", "it had the higher priority"),
-        OrderRule::QueuedEarlier => ("QueuedEarlier", "it had waited longer"),
-        OrderRule::SmallerUid => ("SmallerUid", "they tied, and it had the smaller UID"),
-        OrderRule::SubmittedEarlier => ("SubmittedEarlier", "it was submitted first"),
+        OrderRule::RoomHeldForIt => (ReasonCode::RoomHeldForIt, "its victims had stopped to make room for it"),
+        OrderRule::BorrowsLess => (ReasonCode::BorrowsLess, "it had less need to borrow"),
+        OrderRule::WithinQuota => (ReasonCode::WithinQuota, "it stayed within its quota"),
+        OrderRule::LowerShare => (ReasonCode::LowerShare, "its queue had the lower fair share"),
+        OrderRule::LessRecentUsage => (ReasonCode::LessRecentUsage, "its LocalQueue had used less of late"),
+        OrderRule::HigherPriority => (ReasonCode::HigherPriority, "it had the higher priority"),
+        OrderRule::QueuedEarlier => (ReasonCode::QueuedEarlier, "it had waited longer"),
+        OrderRule::SmallerUid => (ReasonCode::SmallerUid, "they tied, and it had the smaller UID"),
+        OrderRule::SubmittedEarlier => (ReasonCode::SubmittedEarlier, "it was submitted first"),
     }
 }
 
-pub(super) fn spared(why: Spared) -> (&'static str, &'static str) {
+pub(super) fn spared(why: Spared) -> (ReasonCode, &'static str) {
     match why {
-        Spared::PolicyIsNever => ("PolicyIsNever", "the preemption policy towards their queue is Never"),
-        Spared::PriorityNotLower => ("PriorityNotLower", "their priority is not lower"),
-        Spared::NotBorrowing => ("NotBorrowing", "their queue is within its own quota"),
-        Spared::QueueInactive => ("QueueInactive", "their queue is inactive"),
-        Spared::PreemptorWouldBorrow => ("PreemptorWouldBorrow", "the preemptor would itself have to borrow"),
-        Spared::ShareTooLow => ("ShareTooLow", "taking them would not make the shares fairer"),
-        Spared::NotNeeded => ("NotNeeded", "the victims free enough without them"),
-        Spared::WouldNotSuffice => ("WouldNotSuffice", "they could go, but that would not free enough"),
-        Spared::AlreadyTaken => ("AlreadyTaken", "an earlier head of the cycle had them as victims"),
+        Spared::PolicyIsNever => (ReasonCode::PolicyIsNever, "the preemption policy towards their queue is Never"),
+        Spared::PriorityNotLower => (ReasonCode::PriorityNotLower, "their priority is not lower"),
+        Spared::NotBorrowing => (ReasonCode::NotBorrowing, "their queue is within its own quota"),
+        Spared::QueueInactive => (ReasonCode::QueueInactive, "their queue is inactive"),
+        Spared::PreemptorWouldBorrow => (ReasonCode::PreemptorWouldBorrow, "the preemptor would itself have to borrow"),
+        Spared::ShareTooLow => (ReasonCode::ShareTooLow, "taking them would not make the shares fairer"),
+        Spared::NotNeeded => (ReasonCode::NotNeeded, "the victims free enough without them"),
+        Spared::WouldNotSuffice => (ReasonCode::WouldNotSuffice, "they could go, but that would not free enough"),
+        Spared::AlreadyTaken => (ReasonCode::AlreadyTaken, "an earlier head of the cycle had them as victims"),
     }
 }
 
-pub(super) fn exclusion(cause: Exclusion) -> (&'static str, &'static str) {
+pub(super) fn exclusion(cause: Exclusion) -> (ReasonCode, &'static str) {
     match cause {
-        Exclusion::FlavorLabels => ("FlavorLabels", "not of this flavor"),
-        Exclusion::MissingLevel => ("MissingLevel", "outside the topology"),
-        Exclusion::NotReady => ("NotReady", "not ready"),
-        Exclusion::Cordoned => ("Cordoned", "cordoned"),
-        Exclusion::Selector => ("Selector", "ruled out by its node selector or affinity"),
-        Exclusion::Taint => ("Taint", "tainted against it"),
+        Exclusion::FlavorLabels => (ReasonCode::FlavorLabels, "not of this flavor"),
+        Exclusion::MissingLevel => (ReasonCode::MissingLevel, "outside the topology"),
+        Exclusion::NotReady => (ReasonCode::NotReady, "not ready"),
+        Exclusion::Cordoned => (ReasonCode::Cordoned, "cordoned"),
+        Exclusion::Selector => (ReasonCode::Selector, "ruled out by its node selector or affinity"),
+        Exclusion::Taint => (ReasonCode::Taint, "tainted against it"),
     }
 }
 
@@ -126,20 +117,24 @@ pub(super) fn mismatch(mismatch: &Mismatch) -> Words {
                 TaintEffect::PreferNoSchedule => "PreferNoSchedule",
                 TaintEffect::NoExecute => "NoExecute",
             };
-            ("UntoleratedTaint", format!("it does not tolerate the taint {}{value}:{effect}", taint.key))
+            (ReasonCode::UntoleratedTaint, format!("it does not tolerate the taint {}{value}:{effect}", taint.key))
         }
         Mismatch::NodeSelector { key, wanted, has } => {
-            ("NodeSelector", format!("it selects {key}={wanted}, and the flavor has {has}"))
+            (ReasonCode::NodeSelector, format!("it selects {key}={wanted}, and the flavor has {has}"))
         }
-        Mismatch::NodeAffinity => ("NodeAffinity", "its node affinity rules out the flavor's labels".to_owned()),
-        Mismatch::NoTopology => ("NoTopology", "it asks for a topology, and the flavor has none".to_owned()),
+        Mismatch::NodeAffinity => {
+            (ReasonCode::NodeAffinity, "its node affinity rules out the flavor's labels".to_owned())
+        }
+        Mismatch::NoTopology => (ReasonCode::NoTopology, "it asks for a topology, and the flavor has none".to_owned()),
         Mismatch::OnlyWithTopology => {
-            ("OnlyWithTopology", "the flavor is only for workloads that ask for a topology".to_owned())
+            (ReasonCode::OnlyWithTopology, "the flavor is only for workloads that ask for a topology".to_owned())
         }
         Mismatch::MissingLevel(missing) => {
-            ("MissingLevel", format!("the flavor's topology has no level {}", level(missing)))
+            (ReasonCode::MissingLevel, format!("the flavor's topology has no level {}", level(missing)))
         }
-        Mismatch::RunsElsewhere(flavor) => ("RunsElsewhere", format!("it can only grow where it runs, in {flavor}")),
+        Mismatch::RunsElsewhere(flavor) => {
+            (ReasonCode::RunsElsewhere, format!("it can only grow where it runs, in {flavor}"))
+        }
     }
 }
 
@@ -163,12 +158,4 @@ pub(super) fn violation(pod_set: &str, Violation { container, resource, value, b
     };
     let (value, bound) = (format_quantity(resource, *value), format_quantity(resource, *bound));
     format!("{who} of PodSet {pod_set} asks for {value} of {resource}, {broken} of {bound}")
-}
-
-fn accelerator(resource: &str) -> Option<&'static str> {
-    match resource.rsplit('/').next() {
-        Some("gpu") => Some("GPU"),
-        Some("tpu") => Some("TPU"),
-        _ => None,
-    }
 }

@@ -5,9 +5,10 @@ use usher_engine::explain::{FlavorTrial, Queued, ResourceTrial};
 use usher_engine::model::{Amount, Change, Key, Kind, Name, Object, Spec};
 use usher_manifests::format_amount;
 
-use super::fixes::{Case, Proposal, fix};
-use super::fork::{Forks, Spent, boundary};
+use super::fork::{BudgetSpent, Forks, boundary};
+use super::proposal::{Proposal, WaitingWorkload, fix};
 use super::{Fix, QuotaRaise, phrases, trial};
+use crate::resources::scarcity;
 
 const FLAVORS_TRIED: usize = 3;
 /// How often a raise is topped up because competitors took it.
@@ -31,7 +32,7 @@ struct Raise {
 }
 
 /// One fix for each flavor in which a raise helps.
-pub(super) fn raise_quota(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal>, Spent> {
+pub(super) fn raise_quota(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {
     let key = Key::global(case.queued.cluster_queue.clone());
     let queue = forks.state.object(Kind::ClusterQueue, &key).or_else(|| forks.state.object(Kind::VolcanoQueue, &key));
     let Some(queue) = queue else { return Ok(Vec::new()) };
@@ -57,7 +58,12 @@ pub(super) fn raise_quota(forks: &mut Forks, case: &Case) -> Result<Vec<Proposal
 }
 
 /// Raises by the shortfall, and then by what is still short once the competitors have had their turn.
-fn enough(forks: &mut Forks, queue: &Object, queued: &Queued, flavor: &Name) -> Result<Option<Vec<Raise>>, Spent> {
+fn enough(
+    forks: &mut Forks,
+    queue: &Object,
+    queued: &Queued,
+    flavor: &Name,
+) -> Result<Option<Vec<Raise>>, BudgetSpent> {
     let mut raises = Vec::new();
     let mut grew = top_up(&mut raises, (forks.state, queue), queued, (flavor, 1));
     for round in 0..TOP_UPS {
@@ -131,7 +137,7 @@ fn binding_field(state: &State, queue: &Object, tried: &FlavorTrial, short: &Res
 }
 
 /// Lowers each raise until none can lose a single unit.
-fn trim(forks: &mut Forks, queue: &Object, raises: &mut Vec<Raise>) -> Result<(), Spent> {
+fn trim(forks: &mut Forks, queue: &Object, raises: &mut Vec<Raise>) -> Result<(), BudgetSpent> {
     let (mut at, mut settled) = (0, 0);
     while settled < raises.len() {
         let Raise { by, grain, .. } = raises[at];
@@ -157,7 +163,7 @@ fn trim(forks: &mut Forks, queue: &Object, raises: &mut Vec<Raise>) -> Result<()
         at = (at + 1) % raises.len();
     }
     raises.retain(|raise| raise.by > 0);
-    raises.sort_by_key(|raise| phrases::scarcity(&raise.resource));
+    raises.sort_by_key(|raise| scarcity(&raise.resource));
     Ok(())
 }
 

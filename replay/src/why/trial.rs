@@ -9,6 +9,8 @@ use usher_manifests::format_amount;
 
 use super::{FlavorVerdict, Listed, QuotaNeed, SparedGroup, Victim, phrases};
 use crate::Scope;
+use crate::codes::ReasonCode;
+use crate::resources::scarcity;
 use crate::view::strings;
 use crate::words::{self, Words};
 
@@ -28,7 +30,7 @@ pub(super) fn flavors(trial: &Trial) -> Vec<FlavorVerdict> {
             flavor: tried.flavor.to_string(),
             pod_sets: strings(&tried.pod_sets),
             chosen: tried.chosen,
-            reason: reason.to_owned(),
+            reason,
             message,
             resources: by_scarcity(tried).into_iter().map(need).collect(),
         }
@@ -82,7 +84,7 @@ pub(super) fn shortfalls(tried: &FlavorTrial) -> Vec<&ResourceTrial> {
 /// "95 GPUs short in flavor h100", of the flavor that it chose or else the first that it could use.
 pub(super) fn main_shortfall(trial: &Trial) -> Option<String> {
     let short = trial.flavors.iter().filter_map(|tried| Some((tried, *shortfalls(tried).first()?)));
-    let (tried, lead) = short.min_by_key(|(tried, lead)| (!tried.chosen, phrases::scarcity(&lead.resource)))?;
+    let (tried, lead) = short.min_by_key(|(tried, lead)| (!tried.chosen, scarcity(&lead.resource)))?;
     Some(format!("{} short in flavor {}", phrases::amount(&lead.resource, lead.needs - lead.free), tried.flavor))
 }
 
@@ -124,7 +126,7 @@ pub(super) fn spared(trial: &Trial, scope: &Scope) -> Vec<SparedGroup> {
     let view = |(why, keys)| {
         let (reason, message) = phrases::spared(why);
         let workloads = Listed::of(keys, |key| scope.name(key));
-        SparedGroup { reason: reason.to_owned(), message: message.to_owned(), workloads }
+        SparedGroup { reason, message: message.to_owned(), workloads }
     };
     groups.into_iter().map(view).collect()
 }
@@ -133,38 +135,40 @@ pub(super) fn spared(trial: &Trial, scope: &Scope) -> Vec<SparedGroup> {
 pub(super) fn totals(admission: &Admission) -> Vec<(&Name, i128)> {
     let mut sums: BTreeMap<(u8, &Name), i128> = BTreeMap::new();
     for charge in admission.pod_sets.iter().flat_map(|held| &held.charges).filter(|charge| charge.amount > 0) {
-        *sums.entry((phrases::scarcity(&charge.resource), &charge.resource)).or_default() += i128::from(charge.amount);
+        *sums.entry((scarcity(&charge.resource), &charge.resource)).or_default() += i128::from(charge.amount);
     }
     sums.into_iter().map(|((_, resource), sum)| (resource, sum)).collect()
 }
 
 pub(super) fn by_scarcity(tried: &FlavorTrial) -> Vec<&ResourceTrial> {
     let mut resources: Vec<_> = tried.resources.iter().collect();
-    resources.sort_by_key(|resource| phrases::scarcity(&resource.resource));
+    resources.sort_by_key(|resource| scarcity(&resource.resource));
     resources
 }
 
 fn verdict(tried: &FlavorTrial) -> Words {
     match &tried.passed_over {
         Some(PassedOver::Mismatch(mismatch)) => return phrases::mismatch(mismatch),
-        Some(PassedOver::TriedBefore) => return ("TriedBefore", "an earlier try had passed over it".to_owned()),
+        Some(PassedOver::TriedBefore) => {
+            return (ReasonCode::TriedBefore, "an earlier try had passed over it".to_owned());
+        }
         None => {}
     }
     let short = shortfalls(tried);
     let lender = by_scarcity(tried).into_iter().find_map(|resource| resource.borrows_from.as_ref());
     if let Some(over) = short.iter().find(|resource| resource.needs > resource.ceiling) {
         let (needs, most) = (phrases::amount(&over.resource, over.needs), format_amount(&over.resource, over.ceiling));
-        ("ExceedsMaximumQuota", format!("needs {needs}, and the queue can have at most {most}"))
+        (ReasonCode::ExceedsMaximumQuota, format!("needs {needs}, and the queue can have at most {most}"))
     } else if let Some(lead) = short.first() {
         let lacks = phrases::amount(&lead.resource, lead.needs - lead.free);
         if short.iter().all(|resource| resource.grade >= Grade::Preempt) {
-            ("Preempts", format!("{lacks} short, which preemption can free"))
+            (ReasonCode::Preempts, format!("{lacks} short, which preemption can free"))
         } else {
-            ("InsufficientQuota", format!("{lacks} short"))
+            (ReasonCode::InsufficientQuota, format!("{lacks} short"))
         }
     } else if let Some(cohort) = lender {
-        ("Borrows", format!("fits by borrowing from cohort {cohort}"))
+        (ReasonCode::Borrows, format!("fits by borrowing from cohort {cohort}"))
     } else {
-        ("Fits", "fits within the queue's own quota".to_owned())
+        (ReasonCode::Fits, "fits within the queue's own quota".to_owned())
     }
 }

@@ -6,7 +6,8 @@ use usher_manifests::format_time;
 
 use super::Trigger;
 use super::cycle::unless_gone;
-use super::trail::Trail;
+use super::mentions::Mentions;
+use crate::codes::ReasonCode;
 use crate::lookup::subject;
 use crate::words::Words;
 use crate::{Result, Scope};
@@ -15,32 +16,33 @@ use crate::{Result, Scope};
 const LOOK_BACK: u64 = 256;
 
 /// The later of the workload's own last change and the last record that woke its tree.
-pub(super) fn trigger(trail: &Trail, before: &State, queue: &str, scope: &Scope) -> Result<Option<Trigger>> {
+pub(super) fn trigger(mentions: &Mentions, before: &State, queue: &str, scope: &Scope) -> Result<Option<Trigger>> {
     let end = before.position().seq;
-    let own = trail.back_from(end)?.find(|record| record.as_ref().map_or(true, |record| moves(record, trail.key)));
+    let own =
+        mentions.back_from(end)?.find(|record| record.as_ref().map_or(true, |record| moves(record, mentions.key)));
     // A gang's records are those of its Pods.
-    let own = own.transpose()?.map_or(trail.submitted, |record| record.seq);
+    let own = own.transpose()?.map_or(mentions.submitted, |record| record.seq);
     let woken = before.woken_at(queue).unwrap_or(0);
-    let mut cause = if woken > own { request_ending_at(trail, woken)? } else { Vec::new() };
+    let mut cause = if woken > own { request_ending_at(mentions, woken)? } else { Vec::new() };
     if cause.first().is_none_or(|first| first.seq <= own) {
-        cause = trail.record(own)?.into_iter().collect();
+        cause = mentions.record(own)?.into_iter().collect();
     }
     // Not all that helps wakes a tree: the head of a strict queue may be deleted, or a gang get its last Pod.
-    let last = last_request(trail, end)?;
+    let last = last_request(mentions, end)?;
     if let Some(first) = last.first().filter(|first| first.seq > own.max(woken))
-        && unless_gone(trail.past.state_at(first.seq - 1))?.is_some_and(|state| state.decide().is_empty())
+        && unless_gone(mentions.past.state_at(first.seq - 1))?.is_some_and(|state| state.decide().is_empty())
     {
         cause = last;
     }
-    let Some(record) = most_telling(trail, before, queue, &cause)? else { return Ok(None) };
-    let (reason, message) = describe(record, trail, scope);
+    let Some(record) = most_telling(mentions, before, queue, &cause)? else { return Ok(None) };
+    let (reason, message) = describe(record, mentions, scope);
     let sender = match &record.body {
         Body::Input { input, envelope } if subject(input).is_none_or(|(kind, key)| scope.sees(kind, key)) => {
             Some(envelope.sender.to_string()).filter(|sender| !sender.is_empty())
         }
         _ => None,
     };
-    Ok(Some(Trigger { reason: reason.to_owned(), message, seq: record.seq, time: format_time(record.time), sender }))
+    Ok(Some(Trigger { reason, message, seq: record.seq, time: format_time(record.time), sender }))
 }
 
 /// Whether a record that mentions the workload could have put it in its queue.
@@ -54,26 +56,31 @@ fn requeued(effect: &Effect) -> Option<&Key> {
 }
 
 /// Its last records, in order. A cycle is a request of its own.
-fn request_ending_at(trail: &Trail, seq: Seq) -> Result<Vec<Record>> {
-    let mut records = recent(trail, seq)?;
+fn request_ending_at(mentions: &Mentions, seq: Seq) -> Result<Vec<Record>> {
+    let mut records = recent(mentions, seq)?;
     let ends = |record: &Record| !matches!(&record.body, Body::Input { envelope, .. } if envelope.remaining > 0);
     let start = records.iter().rposition(|record| record.seq < seq && ends(record)).map_or(0, |end| end + 1);
     Ok(records.split_off(start))
 }
 
-fn last_request(trail: &Trail, until: Seq) -> Result<Vec<Record>> {
-    let last = recent(trail, until)?.into_iter().rfind(|record| matches!(record.body, Body::Input { .. }));
-    last.map_or(Ok(Vec::new()), |record| request_ending_at(trail, record.seq))
+fn last_request(mentions: &Mentions, until: Seq) -> Result<Vec<Record>> {
+    let last = recent(mentions, until)?.into_iter().rfind(|record| matches!(record.body, Body::Input { .. }));
+    last.map_or(Ok(Vec::new()), |record| request_ending_at(mentions, record.seq))
 }
 
-fn recent(trail: &Trail, until: Seq) -> Result<Vec<Record>> {
-    let history = trail.past.history();
+fn recent(mentions: &Mentions, until: Seq) -> Result<Vec<Record>> {
+    let history = mentions.past.history();
     let after = until.saturating_sub(LOOK_BACK).max(history.first()?.seq());
     (after..until).zip(history.records_after(after)?).map(|(_, entry)| Ok(entry?.record)).collect()
 }
 
 /// Of one request: a release in the workload's own tree, or else a changed object, or else the last record.
-fn most_telling<'r>(trail: &Trail, state: &State, queue: &str, request: &'r [Record]) -> Result<Option<&'r Record>> {
+fn most_telling<'r>(
+    mentions: &Mentions,
+    state: &State,
+    queue: &str,
+    request: &'r [Record],
+) -> Result<Option<&'r Record>> {
     if request.len() < 2 {
         return Ok(request.first());
     }
@@ -85,7 +92,8 @@ fn most_telling<'r>(trail: &Trail, state: &State, queue: &str, request: &'r [Rec
         let Body::Input { input, .. } = &record.body else { continue };
         let weight = match input {
             Input::Signal { workload, signal: Signal::Finish(_) } => {
-                let held = trail.past.lookup().finished(workload, record.seq)?.and_then(|end| end.status.reservation);
+                let held =
+                    mentions.past.lookup().finished(workload, record.seq)?.and_then(|end| end.status.reservation);
                 if in_tree(held.as_ref().map(|held| &held.admission.cluster_queue)) { 4 } else { 1 }
             }
             Input::Signal { workload, signal: Signal::Stopped } => {
@@ -100,16 +108,16 @@ fn most_telling<'r>(trail: &Trail, state: &State, queue: &str, request: &'r [Rec
     Ok(best.map(|(_, record)| record))
 }
 
-fn describe(record: &Record, trail: &Trail, scope: &Scope) -> Words {
+fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
     let (input, creates) = match &record.body {
         Body::Input { input, envelope } => (input, envelope.creates),
-        Body::Genesis { .. } => return ("ClusterChanged", "the log began".to_owned()),
+        Body::Genesis { .. } => return (ReasonCode::ClusterChanged, "the log began".to_owned()),
         Body::Cycle(cycle) => {
             let released = cycle.effects.iter().find(|effect| matches!(effect, Effect::Release { .. }));
             return match released.and_then(Effect::workload) {
-                _ if moves(record, trail.key) => ("Changed", "it was queued again".to_owned()),
-                Some(other) => ("Released", format!("the grace period of {} ended", scope.name(other))),
-                None => ("ClusterChanged", format!("cycle {} moved running pods", cycle.number)),
+                _ if moves(record, mentions.key) => (ReasonCode::Changed, "it was queued again".to_owned()),
+                Some(other) => (ReasonCode::Released, format!("the grace period of {} ended", scope.name(other))),
+                None => (ReasonCode::ClusterChanged, format!("cycle {} moved running pods", cycle.number)),
             };
         }
     };
@@ -131,13 +139,14 @@ fn describe(record: &Record, trail: &Trail, scope: &Scope) -> Words {
     let releases =
         matches!(input, Input::Delete { .. } | Input::Signal { signal: Signal::Finish(_) | Signal::Stopped, .. });
     match subject(input) {
-        _ if record.seq == trail.submitted => ("Submitted", "it was submitted".to_owned()),
-        Some((Kind::Workload, key)) if key == trail.key => ("Changed", format!("it {verb}")),
-        Some((Kind::Workload, key)) => {
-            (if releases { "Released" } else { "ClusterChanged" }, format!("{} {verb}", scope.name(key)))
-        }
-        Some((kind, key)) if scope.sees(kind, key) => ("ClusterChanged", format!("{kind} {key} {verb}")),
-        Some((kind, _)) => ("ClusterChanged", format!("a {kind} {} {verb}", Scope::HIDDEN)),
-        None => ("ClusterChanged", verb.to_owned()),
+        _ if record.seq == mentions.submitted => (ReasonCode::Submitted, "it was submitted".to_owned()),
+        Some((Kind::Workload, key)) if key == mentions.key => (ReasonCode::Changed, format!("it {verb}")),
+        Some((Kind::Workload, key)) => (
+            if releases { ReasonCode::Released } else { ReasonCode::ClusterChanged },
+            format!("{} {verb}", scope.name(key)),
+        ),
+        Some((kind, key)) if scope.sees(kind, key) => (ReasonCode::ClusterChanged, format!("{kind} {key} {verb}")),
+        Some((kind, _)) => (ReasonCode::ClusterChanged, format!("a {kind} {} {verb}", Scope::HIDDEN)),
+        None => (ReasonCode::ClusterChanged, verb.to_owned()),
     }
 }

@@ -10,18 +10,20 @@ use usher_engine::{Live, State};
 use usher_manifests::{format_amount, format_time};
 
 use super::{Blocker, Holder, Listed, WhyCurrent, elastic, nodes, phrases, trial};
+use crate::codes::ReasonCode;
+use crate::resources::scarcity;
 use crate::words::{self, Words, counted};
 use crate::{Scope, causes};
 
 /// Blockers that no other workload's end would lift.
-const PERMANENT: [&str; 7] = [
-    "NoNodes",
-    "TooLarge",
-    "ResourceNotCovered",
-    "NoMatchingFlavor",
-    "ExceedsMaximumQuota",
-    "ExceedsNodes",
-    "Unplaceable",
+const PERMANENT: [ReasonCode; 7] = [
+    ReasonCode::NoNodes,
+    ReasonCode::TooLarge,
+    ReasonCode::ResourceNotCovered,
+    ReasonCode::NoMatchingFlavor,
+    ReasonCode::ExceedsMaximumQuota,
+    ReasonCode::ExceedsNodes,
+    ReasonCode::Unplaceable,
 ];
 
 /// All but the notes, the fixes and the estimate.
@@ -32,7 +34,7 @@ pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &
     let ahead = Listed { total: queued.ahead as u64, ..Listed::of(&queued.first_ahead, |key| scope.name(key)) };
     blockers.extend(at_the_door(live, queued).into_iter().map(plain));
     let no_nodes = queued.never_fits.and_then(|_| causes::volcano_without_nodes(state, live.workload()));
-    blockers.extend(no_nodes.map(|message| plain(("NoNodes", message))));
+    blockers.extend(no_nodes.map(|message| plain((ReasonCode::NoNodes, message))));
     let smallest = elastic::at_its_minimum(state, live, queued);
     let sized = smallest.as_ref().unwrap_or(queued);
     let mut room = for_room(state, sized, scope);
@@ -58,7 +60,7 @@ pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &
 }
 
 pub(super) fn is_permanent(blocker: &Blocker) -> bool {
-    PERMANENT.contains(&blocker.reason.as_str())
+    PERMANENT.contains(&blocker.reason)
 }
 
 /// Each workload that holds quota or nodes that this one lacks, with the scarcest thing that it holds.
@@ -71,7 +73,7 @@ pub(super) fn holders(state: &State, waiting: Live, queued: &Queued) -> Vec<Room
         let pod_sets = &live.status().reservation.as_ref()?.admission.pod_sets;
         let charges = pod_sets.iter().flat_map(|held| &held.charges).filter(|charge| full.contains(&&charge.flavor));
         let charges = charges.filter(|charge| charge.amount > 0);
-        let lead = charges.clone().min_by_key(|charge| phrases::scarcity(&charge.resource))?;
+        let lead = charges.clone().min_by_key(|charge| scarcity(&charge.resource))?;
         let same = charges.filter(|charge| (&charge.flavor, &charge.resource) == (&lead.flavor, &lead.resource));
         Some(RoomHolder {
             workload: live.workload().key.clone(),
@@ -80,7 +82,7 @@ pub(super) fn holders(state: &State, waiting: Live, queued: &Queued) -> Vec<Room
             amount: same.fold(0, |sum, charge| charge.amount.saturating_add(sum)),
         })
     });
-    let order = |held: &RoomHolder| (phrases::scarcity(&held.resource), Reverse(held.amount));
+    let order = |held: &RoomHolder| (scarcity(&held.resource), Reverse(held.amount));
     let mut scarcest: BTreeMap<Key, RoomHolder> = BTreeMap::new();
     for held in queued.holders.iter().cloned().chain(on_nodes) {
         if scarcest.get(&held.workload).is_none_or(|known| order(&held) < order(known)) {
@@ -101,9 +103,13 @@ fn at_the_door(live: Live, queued: &Queued) -> Vec<Words> {
     let (queue, namespace) = (&queued.cluster_queue, &live.workload().key.namespace);
     let inactive = queued.inactive.as_ref().map(|why| words::inactivity(queue, why));
     let unselected = (!queued.namespace_selected).then(|| {
-        ("NamespaceNotSelected", format!("the namespaceSelector of ClusterQueue {queue} does not match {namespace}"))
+        (
+            ReasonCode::NamespaceNotSelected,
+            format!("the namespaceSelector of ClusterQueue {queue} does not match {namespace}"),
+        )
     });
-    let invalid = queued.violation.as_ref().map(|(pod_set, how)| ("InvalidRequests", phrases::violation(pod_set, how)));
+    let invalid =
+        queued.violation.as_ref().map(|(pod_set, how)| (ReasonCode::InvalidRequests, phrases::violation(pod_set, how)));
     let too_large = queued.overflow.as_ref().map(|_| words::wait_reason(WaitReason::TooLarge));
     [inactive, unselected, invalid, too_large].into_iter().flatten().collect()
 }
@@ -115,19 +121,19 @@ fn for_room(state: &State, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
     let mut blockers = Vec::new();
     if reason == WaitReason::WaitingForVictims {
         let victims = phrases::some_of(&Listed::of(&trial.victims, |(key, _)| scope.name(key)));
-        blockers.push(plain(("WaitingForVictims", format!("it preempts {victims}, which must stop first"))));
+        blockers.push(plain((ReasonCode::WaitingForVictims, format!("it preempts {victims}, which must stop first"))));
     }
     blockers.extend(trial.uncovered.iter().map(|(pod_set, resource)| {
         let covers = causes::coverage(state, queue);
         let message =
             format!("PodSet {pod_set} requests {resource}, for which ClusterQueue {queue} has no quota{covers}");
-        plain(("ResourceNotCovered", message))
+        plain((ReasonCode::ResourceNotCovered, message))
     }));
     let has_quota = |tried: &FlavorTrial| tried.chosen && trial::shortfalls(tried).is_empty();
     let open = || trial::searches(trial).filter(|search| trial.unplaced.is_some() || !search.iter().any(has_quota));
     let short = trial::in_all(trial, open().flatten());
     let mut short: Vec<_> = short.iter().filter_map(|tried| for_quota(state, queue, tried)).collect();
-    short.sort_by_key(|blocker| phrases::scarcity(&blocker.quota[0].resource));
+    short.sort_by_key(|blocker| scarcity(&blocker.quota[0].resource));
     blockers.extend(short);
     blockers.extend(queued.placements.iter().filter_map(|tried| nodes::blocker(state, tried)));
     blockers.extend(open().flat_map(mismatches));
@@ -136,7 +142,7 @@ fn for_room(state: &State, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
     if let Some(never) = queued.never_fits {
         if !blockers.iter().any(is_permanent) {
             let (code, message) = words::wait_reason(never.reason);
-            let code = if never.reason == WaitReason::NoPlacement { "ExceedsNodes" } else { code };
+            let code = if never.reason == WaitReason::NoPlacement { ReasonCode::ExceedsNodes } else { code };
             blockers.push(plain((code, format!("{message}, even with nothing else running"))));
         }
         // If some flavor has the quota, it is the nodes that rule it out for good.
@@ -170,12 +176,12 @@ fn for_quota(state: &State, queue: &str, tried: &FlavorTrial) -> Option<Blocker>
         limit.filter_map(|slot| slot.borrowing_limit).find(|limit| lead.used + lead.needs > lead.nominal + limit);
     let reason = if let Some(over) = short.iter().find(|resource| resource.needs > resource.ceiling) {
         message += &format!(", and {queue} can have at most {}", phrases::amount(&over.resource, over.ceiling));
-        "ExceedsMaximumQuota"
+        ReasonCode::ExceedsMaximumQuota
     } else if let Some(limit) = limit {
         message += &format!(", and {queue} may borrow at most {}", text(limit));
-        "BorrowingLimit"
+        ReasonCode::BorrowingLimit
     } else {
-        "InsufficientQuota"
+        ReasonCode::InsufficientQuota
     };
     let quota = short.into_iter().map(trial::need).collect();
     Some(Blocker { flavor: Some(flavor.to_string()), quota, ..plain((reason, message)) })
@@ -186,7 +192,7 @@ fn mismatches(search: &[FlavorTrial]) -> impl Iterator<Item = Blocker> {
     search.iter().filter_map(move |tried| {
         let Some(PassedOver::Mismatch(mismatch)) = &tried.passed_over else { return None };
         let message = format!("flavor {} is ruled out: {}", tried.flavor, phrases::mismatch(mismatch).1);
-        let reason = if none_matches { "NoMatchingFlavor" } else { "FlavorRuledOut" };
+        let reason = if none_matches { ReasonCode::NoMatchingFlavor } else { ReasonCode::FlavorRuledOut };
         Some(Blocker { flavor: Some(tried.flavor.to_string()), ..plain((reason, message)) })
     })
 }
@@ -201,31 +207,38 @@ fn no_preemption(queued: &Queued) -> Option<Words> {
         .map(|(why, count)| format!("{} ({})", phrases::spared(why).1, counted(count, "workload")))
         .collect();
     if !parts.is_empty() {
-        return Some(("NoVictims", format!("preempting those that hold the room cannot help: {}", parts.join("; "))));
+        return Some((
+            ReasonCode::NoVictims,
+            format!("preempting those that hold the room cannot help: {}", parts.join("; ")),
+        ));
     }
     // The search for victims never started.
     let tried = queued.trial.flavors.iter().flat_map(trial::shortfalls);
     let over = tried.filter(|short| short.needs > short.nominal && short.needs <= short.ceiling);
-    let over = over.min_by_key(|short| phrases::scarcity(&short.resource))?;
+    let over = over.min_by_key(|short| scarcity(&short.resource))?;
     let (queue, nominal) = (&queued.cluster_queue, phrases::amount(&over.resource, over.nominal));
     let why = format!("it needs more than the {nominal} that {queue} owns, and {queue} does not preempt to borrow");
-    Some(("MayNotPreempt", format!("it may not preempt: {why}")))
+    Some((ReasonCode::MayNotPreempt, format!("it may not preempt: {why}")))
 }
 
 fn for_its_turn(live: Live, queued: &Queued, ahead: &Listed<String>, otherwise_clear: bool) -> Vec<Words> {
     let (queue, names) = (&queued.cluster_queue, phrases::some_of(ahead));
     let behind = if queued.strict && ahead.total > 0 {
-        Some(("StrictFIFO", format!("ClusterQueue {queue} is StrictFIFO, so {names} must start first")))
+        Some((ReasonCode::StrictFIFO, format!("ClusterQueue {queue} is StrictFIFO, so {names} must start first")))
     } else {
         (otherwise_clear && queued.head.is_some() && ahead.total > 0)
-            .then(|| ("Queued", format!("it fits, but {names} in ClusterQueue {queue} will be tried first")))
+            .then(|| (ReasonCode::Queued, format!("it fits, but {names} in ClusterQueue {queue} will be tried first")))
     };
     let unready = (queued.unready > 0).then(|| {
         let unready = counted(queued.unready as u64, "admitted workload");
-        ("WaitingForPodsReady", format!("waitForPodsReady blocks admissions until the pods of {unready} are ready"))
+        (
+            ReasonCode::WaitingForPodsReady,
+            format!("waitForPodsReady blocks admissions until the pods of {unready} are ready"),
+        )
     });
-    let told = live.verdict().map(|verdict| verdict.reason).filter(|_| queued.reason.is_none());
-    let lost = told.filter(|told| matches!(told, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims));
+    let recorded = live.verdict().map(|verdict| verdict.reason).filter(|_| queued.reason.is_none());
+    let lost =
+        recorded.filter(|recorded| matches!(recorded, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims));
     [behind, unready, lost.map(words::wait_reason)].into_iter().flatten().collect()
 }
 
@@ -243,5 +256,5 @@ fn holder(state: &State, held: &RoomHolder, scope: &Scope) -> Holder {
 }
 
 fn plain((reason, message): Words) -> Blocker {
-    Blocker { reason: reason.to_owned(), message, ..Blocker::default() }
+    Blocker { reason, message, ..Blocker::default() }
 }

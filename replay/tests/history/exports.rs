@@ -8,7 +8,7 @@ use usher_replay::simulate::Evictions;
 use usher_replay::{Past, query};
 use usher_store::{Bundle, History};
 
-use crate::scene::*;
+use crate::scenario::*;
 
 pub(crate) fn timeline(past: &Past, from: Option<String>) -> String {
     let dir = tempfile::tempdir().unwrap();
@@ -35,7 +35,7 @@ fn a_bundle_answers_for_what_finished_inside_it() {
 
 #[test]
 fn a_bundle_splits_no_request() {
-    let (past, dir) = (Scene::with_queues(&[("vision", 4)]).at(5).on_nodes(40).run(), tempfile::tempdir().unwrap());
+    let (past, dir) = (Scenario::with_queues(&[("vision", 4)]).at(5).on_nodes(40).run(), tempfile::tempdir().unwrap());
     let (path, middle) = (dir.path().join("nodes.usher"), Some(record(&past, "Create", "n20").to_string()));
     export(&past, &ExportQuery { from: middle.clone(), to: middle, timeline: None }, NOW, &path).unwrap();
     let bundle = Bundle::open(&path).unwrap();
@@ -45,10 +45,10 @@ fn a_bundle_splits_no_request() {
 
 #[test]
 fn in_a_timeline_finishes_follow_the_new_admissions() {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
-    scene.on_nodes(2).at(10).submit("vision/first", 4).at(20).submit("vision/second", 4);
-    scene.at(110).line("finish", "vision/first").at(160).line("finish", "vision/second");
-    let lines = timeline(&scene.run(), Some(time(20)));
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.on_nodes(2).at(10).submit("vision/first", 4).at(20).submit("vision/second", 4);
+    scenario.at(110).line("finish", "vision/first").at(160).line("finish", "vision/second");
+    let lines = timeline(&scenario.run(), Some(time(20)));
     let same = simulated(&lines, Evictions::Instant);
     assert_eq!([finish_time(&same, "vision/first"), finish_time(&same, "vision/second")], [time(110), time(160)]);
 
@@ -58,10 +58,10 @@ fn in_a_timeline_finishes_follow_the_new_admissions() {
 
 #[test]
 fn a_timeline_starts_with_a_running_gang() {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
-    scene.at(10).apply(member("a", "Pending")).apply(member("b", "Pending")).at(20).submit("vision/other", 1);
-    scene.at(30).apply(queue("vision", 5)).at(60).apply(member("a", "Succeeded")).apply(member("b", "Succeeded"));
-    let again = simulated(&timeline(&scene.run(), Some(time(30))), Evictions::Instant);
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.at(10).apply(member("a", "Pending")).apply(member("b", "Pending")).at(20).submit("vision/other", 1);
+    scenario.at(30).apply(queue("vision", 5)).at(60).apply(member("a", "Succeeded")).apply(member("b", "Succeeded"));
+    let again = simulated(&timeline(&scenario.run(), Some(time(30))), Evictions::Instant);
     assert_eq!(finish_time(&again, "vision/gang"), time(60));
 }
 
@@ -71,9 +71,14 @@ fn a_timeline_starts_with_a_running_volcano_gang() {
     let queue = |gpus: u32| object(VOLCANO, "Queue", "ml", json!({ "deserved": { GPU: gpus } }));
     let mut pod = object("v1", "Pod", "vision/a", pod_spec());
     pod["metadata"]["annotations"] = json!({ "scheduling.k8s.io/group-name": "gang" });
-    let mut scene = Scene::default();
-    scene.apply(queue(4)).apply(object(VOLCANO, "PodGroup", "vision/gang", json!({ "queue": "ml", "minMember": 1 })));
-    scene.apply(pod).at(30).apply(queue(5)).at(60).line("finish", "vision/gang");
-    let again = simulated(&timeline(&scene.run(), Some(time(30))), Evictions::Instant);
+    let mut scenario = Scenario::default();
+    scenario.apply(queue(4)).apply(object(
+        VOLCANO,
+        "PodGroup",
+        "vision/gang",
+        json!({ "queue": "ml", "minMember": 1 }),
+    ));
+    scenario.apply(pod).at(30).apply(queue(5)).at(60).line("finish", "vision/gang");
+    let again = simulated(&timeline(&scenario.run(), Some(time(30))), Evictions::Instant);
     assert_eq!(finish_time(&again, "vision/gang"), time(60));
 }

@@ -3,6 +3,6 @@
 mod exports;
 mod past;
 mod properties;
-mod scene;
+mod scenario;
 mod verification;
 mod whatifs;

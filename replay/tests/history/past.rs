@@ -7,7 +7,7 @@ use usher_replay::view::WorkloadState::{Admitted, Evicting, Pending};
 use usher_replay::{Past, Scope};
 use usher_store::{Append, MemoryLog};
 
-use crate::scene::*;
+use crate::scenario::*;
 
 fn story(past: &Past, kind: Kind, name: &str) -> ObjectHistory {
     history(past, (kind, &key(name)), &HistoryQuery::default(), NOW, &all()).unwrap()
@@ -22,20 +22,20 @@ fn a_victim_and_its_preemptor_name_each_other() {
     let past = quota_cut();
     let victim = story(&past, Kind::Workload, "vision/big");
     assert_eq!(codes(&victim.events), ["Create", "Admit", "Evict", "Stopped", "Wait", "Admit", "Finish"]);
-    assert_eq!(victim.events[4].reason.as_deref(), Some("InsufficientQuota"));
+    assert_eq!(victim.events[4].reason.as_ref().map(|code| code.as_str()), Some("InsufficientQuota"));
     assert_eq!(victim.events[2].related, ["speech/urgent"]);
 
     let preemptor = story(&past, Kind::Workload, "speech/urgent");
-    assert_eq!(preemptor.events[1].event, "Preempt");
+    assert_eq!(preemptor.events[1].event.as_str(), "Preempt");
     assert_eq!(preemptor.events[1].related, ["vision/big"]);
 }
 
 #[test]
 fn waits_for_one_reason_are_one_event() {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
-    scene.submit("vision/a", 1).submit("vision/b", 1).submit("vision/c", 1).submit("vision/whole", 4);
-    scene.at(10).line("finish", "vision/a").at(20).line("finish", "vision/b").at(30).line("finish", "vision/c");
-    let events = story(&scene.run(), Kind::Workload, "vision/whole").events;
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.submit("vision/a", 1).submit("vision/b", 1).submit("vision/c", 1).submit("vision/whole", 4);
+    scenario.at(10).line("finish", "vision/a").at(20).line("finish", "vision/b").at(30).line("finish", "vision/c");
+    let events = story(&scenario.run(), Kind::Workload, "vision/whole").events;
     assert_eq!(codes(&events), ["Create", "Wait", "Admit"]);
     assert_eq!((events[1].count, events[1].until.clone()), (Some(3), Some(time(20))));
 }
@@ -72,10 +72,10 @@ fn usage_has_no_more_points_than_asked_for() {
 
 #[test]
 fn a_node_tells_whom_its_failure_moved_and_evicted() {
-    let mut scene = Scene::with_queues(&[("vision", 12)]);
-    scene.on_nodes(2).submit("vision/train", 4);
-    scene.at(10).apply(node("n1", false)).at(100).apply(node("n2", false)).at(200).apply(node("n1", true));
-    let past = scene.run();
+    let mut scenario = Scenario::with_queues(&[("vision", 12)]);
+    scenario.on_nodes(2).submit("vision/train", 4);
+    scenario.at(10).apply(node("n1", false)).at(100).apply(node("n2", false)).at(200).apply(node("n1", true));
+    let past = scenario.run();
     let (first, second) = (story(&past, Kind::Node, "n1").events, story(&past, Kind::Node, "n2").events);
     assert_eq!(codes(&first), ["Create", "Fail", "ReplaceNodes", "Update"]);
     assert_eq!(first[1].message, "failed (Ready: True -> False) while running vision/train");
@@ -86,17 +86,18 @@ fn a_node_tells_whom_its_failure_moved_and_evicted() {
 fn a_gang_has_the_edits_of_its_pod_group() {
     let group =
         |least| object("scheduling.volcano.sh/v1beta1", "PodGroup", "vision/gang", json!({ "minMember": least }));
-    let mut scene = Scene::default();
-    scene.apply(group(4)).at(10).apply(group(2));
-    let events = story(&scene.run(), Kind::Workload, "vision/gang").events;
+    let mut scenario = Scenario::default();
+    scenario.apply(group(4)).at(10).apply(group(2));
+    let events = story(&scenario.run(), Kind::Workload, "vision/gang").events;
     assert_eq!(events[1].message, "its PodGroup changed: minMember: 4 -> 2");
 }
 
 #[test]
 fn a_deleted_workload_keeps_its_history_and_a_misspelt_one_gets_a_hint() {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
-    scene.submit("vision/gone", 1).submit("vision/train", 1);
-    let past = scene.at(5).line("delete", json!({ "kind": "Workload", "namespace": "vision", "name": "gone" })).run();
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.submit("vision/gone", 1).submit("vision/train", 1);
+    let past =
+        scenario.at(5).line("delete", json!({ "kind": "Workload", "namespace": "vision", "name": "gone" })).run();
     assert_eq!(codes(&story(&past, Kind::Workload, "vision/gone").events), ["Create", "Admit", "Delete"]);
     let error = history(&past, (Kind::Workload, &key("vision/trian")), &HistoryQuery::default(), NOW, &all());
     assert_eq!(error.unwrap_err().hint().unwrap(), "did you mean vision/train?");
@@ -107,7 +108,11 @@ fn a_diff_gives_edits_usage_and_admissions() {
     let query = DiffQuery { from: Some(time(20)), to: Some(time(70)), limit: None };
     let diff = diff(&quota_cut(), &query, NOW, &all()).unwrap();
     assert_eq!(diff.objects[0].fields[0].to.as_deref(), Some("5"));
-    let admissions: Vec<_> = diff.admissions.iter().map(|a| (&*a.change, &*a.workload, a.reason.as_deref())).collect();
+    let admissions: Vec<_> = diff
+        .admissions
+        .iter()
+        .map(|a| (a.change.as_str(), &*a.workload, a.reason.as_ref().map(|code| code.as_str())))
+        .collect();
     assert_eq!(admissions, [("Lost", "vision/big", Some("Preempted")), ("Gained", "speech/urgent", None)]);
     assert_eq!(diff.queues.iter().find(|queue| queue.name == "vision").unwrap().resources[0].used, ["8", "0"]);
 }
@@ -138,7 +143,7 @@ fn an_incident_names_the_first_cycle_that_comes_out_differently() {
 
 #[test]
 fn a_request_of_many_nodes_is_one_event() {
-    let past = Scene::with_queues(&[]).on_nodes(40).run();
+    let past = Scenario::with_queues(&[]).on_nodes(40).run();
     let events = incident(&past, &IncidentQuery::default(), NOW, &all()).unwrap().events;
     assert_eq!(events.last().unwrap().message, "created: n1, n2, n3 and 37 more");
 }
@@ -157,11 +162,11 @@ fn marks_and_spans_show_the_preemption() {
 
 #[test]
 fn too_many_marks_are_merged_and_still_counted() {
-    let mut scene = Scene::with_queues(&[("vision", 100)]);
+    let mut scenario = Scenario::with_queues(&[("vision", 100)]);
     for step in 1..=50 {
-        scene.at(step.into()).apply(queue("vision", step));
+        scenario.at(step.into()).apply(queue("vision", step));
     }
-    let marks = marks(&scene.run(), &MarksQuery { limit: Some(5), ..MarksQuery::default() }, NOW, &all()).unwrap();
+    let marks = marks(&scenario.run(), &MarksQuery { limit: Some(5), ..MarksQuery::default() }, NOW, &all()).unwrap();
     assert_eq!((marks.items.len(), marks.total), (5, 50));
 }
 

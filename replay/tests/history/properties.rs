@@ -11,29 +11,29 @@ use usher_replay::{Past, verify};
 use usher_store::Bundle;
 
 use crate::exports::timeline;
-use crate::scene::*;
+use crate::scenario::*;
 
 const SEEDS: u64 = 16;
 const QUEUES: [&str; 3] = ["a", "b", "c"];
 
 /// Submissions with priorities and runtimes, quota edits, and nodes that fail and return.
-fn busy_cluster(rng: &mut Rng) -> Scene {
-    let mut scene = Scene::with_queues(&QUEUES.map(|name| (name, rng.u32(2..8))));
-    scene.evictions = if rng.bool() { Evictions::Instant } else { Evictions::Grace };
-    scene.on_nodes(4);
+fn busy_cluster(rng: &mut Rng) -> Scenario {
+    let mut scenario = Scenario::with_queues(&QUEUES.map(|name| (name, rng.u32(2..8))));
+    scenario.evictions = if rng.bool() { Evictions::Instant } else { Evictions::Grace };
+    scenario.on_nodes(4);
     let mut second = 0;
     for step in 0..40 {
         second += rng.i64(0..20);
         let name = QUEUES[rng.usize(..QUEUES.len())];
         let mut submission = lasting(workload(&format!("{name}/w{step}"), rng.u32(1..7)), rng.u32(5..120));
         submission["spec"]["priority"] = json!(rng.u32(0..3));
-        scene.at(second).apply(match rng.u32(0..10) {
+        scenario.at(second).apply(match rng.u32(0..10) {
             0 => queue(name, rng.u32(2..8)),
             1 => node(&format!("n{}", rng.u32(1..=4)), rng.bool()),
             _ => submission,
         });
     }
-    scene
+    scenario
 }
 
 fn head(past: &Past) -> u64 {
@@ -97,8 +97,8 @@ fn a_bundles_states_equal_the_sources() {
 #[test]
 fn a_whole_log_as_a_timeline_simulates_to_the_same_courses() {
     for seed in 0..SEEDS {
-        let scene = busy_cluster(&mut Rng::with_seed(seed));
-        let past = scene.run();
-        assert_eq!(courses(&simulated(&timeline(&past, None), scene.evictions)), courses(&past), "seed {seed}");
+        let scenario = busy_cluster(&mut Rng::with_seed(seed));
+        let past = scenario.run();
+        assert_eq!(courses(&simulated(&timeline(&past, None), scenario.evictions)), courses(&past), "seed {seed}");
     }
 }

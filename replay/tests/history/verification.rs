@@ -2,19 +2,19 @@ use usher_engine::State;
 use usher_replay::verify;
 use usher_store::{Append, History, MemoryHistory, MemoryLog, SaveSnapshot, StateAt, Target};
 
-use crate::scene::*;
+use crate::scenario::*;
 
 const THREADS: [usize; 3] = [1, 2, 16];
 
 /// A log with a snapshot after each of the first 12 submissions, and their positions. `forge` picks the two states
 /// whose digest and facts a snapshot gets.
 fn with_snapshots(forge: impl Fn(usize, u64) -> [u64; 2]) -> (MemoryHistory, Vec<u64>) {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
     // A short log would not be allowed to keep so many snapshots.
     for index in 0..120 {
-        scene.at(index).submit(&format!("vision/w{index}"), 1);
+        scenario.at(index).submit(&format!("vision/w{index}"), 1);
     }
-    let (past, mut log) = (scene.run(), MemoryLog::default());
+    let (past, mut log) = (scenario.run(), MemoryLog::default());
     for entry in past.history().records_after(0).unwrap() {
         log.append(&entry.unwrap().record).unwrap();
     }

@@ -2,14 +2,14 @@ use serde_json::{Value, json};
 use usher_replay::whatif::{Preview, WhatIf, WhatIfRequest, preview, whatif};
 use usher_replay::{Past, Result};
 
-use crate::scene::*;
+use crate::scenario::*;
 
 fn ask(past: &Past, request: Value) -> Result<WhatIf> {
     whatif(past, &serde_json::from_value(request).unwrap(), NOW, &all())
 }
 
 fn fates(report: &WhatIf) -> Vec<(&str, &str, Option<i64>)> {
-    report.workloads.iter().map(|found| (&*found.workload, &*found.difference, found.shift_ms)).collect()
+    report.workloads.iter().map(|found| (&*found.workload, found.difference.as_str(), found.shift_ms)).collect()
 }
 
 fn dry_run(past: &Past, manifest: Value) -> Preview {
@@ -18,11 +18,11 @@ fn dry_run(past: &Past, manifest: Value) -> Preview {
 }
 
 /// `first` runs from 10 s to 110 s, and `second` waits for it and runs for 50 s.
-fn one_after_another() -> Scene {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
-    scene.at(10).submit("vision/first", 4).at(20).submit("vision/second", 4);
-    scene.at(110).line("finish", "vision/first").at(160).line("finish", "vision/second");
-    scene
+fn one_after_another() -> Scenario {
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.at(10).submit("vision/first", 4).at(20).submit("vision/second", 4);
+    scenario.at(110).line("finish", "vision/first").at(160).line("finish", "vision/second");
+    scenario
 }
 
 #[test]
@@ -46,15 +46,15 @@ fn a_finish_follows_the_new_admission() {
 
 #[test]
 fn a_gang_that_ends_with_its_pods_finishes_after_its_new_admission() {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
-    scene.at(10).submit("vision/first", 4).at(20).apply(member("a", "Pending")).apply(member("b", "Pending"));
-    scene
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.at(10).submit("vision/first", 4).at(20).apply(member("a", "Pending")).apply(member("b", "Pending"));
+    scenario
         .at(110)
         .line("finish", "vision/first")
         .at(160)
         .apply(member("a", "Succeeded"))
         .apply(member("b", "Succeeded"));
-    let report = ask(&scene.run(), json!({ "at": time(0), "apply": queue("vision", 8).to_string() })).unwrap();
+    let report = ask(&scenario.run(), json!({ "at": time(0), "apply": queue("vision", 8).to_string() })).unwrap();
     assert_eq!(report.workloads[0].what_if.as_ref().unwrap().finished, Some(time(70)));
 }
 
@@ -74,8 +74,8 @@ fn an_override_masks_later_edits() {
 
 #[test]
 fn inputs_about_a_dropped_submission_are_skipped_and_counted() {
-    let mut scene = Scene::with_queues(&[("vision", 4)]);
-    let past = scene.at(10).submit("vision/train", 4).at(20).line("deactivate", "vision/train").run();
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    let past = scenario.at(10).submit("vision/train", 4).at(20).line("deactivate", "vision/train").run();
     let report = ask(&past, json!({ "drop": [record(&past, "Create", "train")] })).unwrap();
     assert_eq!(fates(&report), [("vision/train", "Removed", None)]);
     assert_eq!((report.baseline.skipped_inputs, report.what_if.skipped_inputs), (0, 1));
@@ -87,7 +87,7 @@ fn a_later_adoption_is_dropped() {
     let assignments = json!([{ "name": "main", "flavors": { GPU: "h100" } }]);
     adopted["status"] = json!({ "admission": { "clusterQueue": "vision", "podSetAssignments": assignments } });
     let report =
-        ask(&Scene::with_queues(&[("vision", 4)]).at(10).apply(adopted).run(), json!({ "at": time(0) })).unwrap();
+        ask(&Scenario::with_queues(&[("vision", 4)]).at(10).apply(adopted).run(), json!({ "at": time(0) })).unwrap();
     assert_eq!((report.baseline.still_waiting, &*report.notes[0]), (1, "Both runs leave out 1 adoption."));
 }
 
@@ -118,20 +118,20 @@ fn a_senseless_question_is_refused_with_the_cause() {
 
 #[test]
 fn a_dry_run_tells_who_is_admitted_and_who_is_evicted() {
-    let past = Scene::with_queues(&[("vision", 4), ("speech", 4)]).submit("vision/big", 8).run();
+    let past = Scenario::with_queues(&[("vision", 4), ("speech", 4)]).submit("vision/big", 8).run();
     let preview = dry_run(&past, workload("speech/urgent", 4));
-    let outcomes: Vec<_> = preview.workloads.iter().map(|found| (&*found.workload, &*found.outcome)).collect();
+    let outcomes: Vec<_> = preview.workloads.iter().map(|found| (&*found.workload, found.outcome.as_str())).collect();
     assert_eq!(outcomes, [("vision/big", "Evicted"), ("speech/urgent", "Admitted")]);
-    assert_eq!(dry_run(&past, workload("vision/next", 2)).workloads[0].outcome, "Waiting");
-    assert_eq!(dry_run(&past, workload("vision/huge", 9)).workloads[0].outcome, "NeverFits");
+    assert_eq!(dry_run(&past, workload("vision/next", 2)).workloads[0].outcome.as_str(), "Waiting");
+    assert_eq!(dry_run(&past, workload("vision/huge", 9)).workloads[0].outcome.as_str(), "NeverFits");
 }
 
 #[test]
 fn a_dry_run_of_a_cut_tells_the_overdraft_and_who_could_no_longer_fit() {
-    let past = Scene::with_queues(&[("vision", 8)]).submit("vision/big", 8).submit("vision/next", 6).run();
+    let past = Scenario::with_queues(&[("vision", 8)]).submit("vision/big", 8).submit("vision/next", 6).run();
     let preview = dry_run(&past, queue("vision", 5));
     assert_eq!((&*preview.overdrafts[0].used, &*preview.overdrafts[0].maximum), ("8", "5"));
-    assert_eq!((&*preview.workloads[0].workload, &*preview.workloads[0].outcome), ("vision/next", "NeverFits"));
+    assert_eq!((&*preview.workloads[0].workload, preview.workloads[0].outcome.as_str()), ("vision/next", "NeverFits"));
 }
 
 #[test]

@@ -7,11 +7,11 @@ use usher_replay::why::cycle_account;
 use usher_replay::{Past, Scope};
 use usher_store::{MemoryLog, StateAt};
 
-use crate::story::{GPU, Manifest, Played, Story, blockers, job, queue};
+use crate::scenario::{GPU, Manifest, Scenario, Simulated, blockers, job, queue};
 
 /// `b/owner` takes its quota back from two of three borrowers.
-fn reclaim() -> Story {
-    Story::new()
+fn reclaim() -> Scenario {
+    Scenario::new()
         .queue(queue("a", &[("h100", 2)]))
         .queue(queue("b", &[("h100", 4)]).preempting())
         .then(job("a/precious", 2, 1).priority(5))
@@ -48,29 +48,29 @@ fn a_preemptor_lists_its_victims() {
 
 #[test]
 fn both_sides_are_explained_while_the_victims_stop() {
-    let mut story = reclaim();
-    story.evictions = Evictions::Hold;
+    let mut scenario = reclaim();
+    scenario.evictions = Evictions::Hold;
 
-    assert_eq!(story.why("a/one").state, WorkloadState::Evicting);
-    let preemptor = story.why("b/owner");
+    assert_eq!(scenario.why("a/one").state, WorkloadState::Evicting);
+    let preemptor = scenario.why("b/owner");
     assert_eq!(blockers(&preemptor)[0], "WaitingForVictims");
-    assert_eq!(preemptor.current.fixes_note.unwrap().reason, "NoneNeeded");
+    assert_eq!(preemptor.current.fixes_note.unwrap().reason.as_str(), "NoneNeeded");
 }
 
 #[test]
 fn a_workload_that_runs_again_explains_both_decisions() {
     let recorded = reclaim().after(60).finish("b/owner").why("a/one").recorded.unwrap();
     assert_eq!(recorded.admission.unwrap().trigger.unwrap().message, "b/owner finished");
-    assert_eq!(recorded.eviction.unwrap().cause.unwrap(), "InCohortReclamation");
+    assert_eq!(recorded.eviction.unwrap().cause.unwrap().as_str(), "InCohortReclamation");
 }
 
 #[test]
 fn a_drained_queue_is_a_reason_too() {
     let stopped = queue("a", &[("h100", 2)]).with("/spec/stopPolicy", "HoldAndDrain");
-    let why = Story::new().queue(queue("a", &[("h100", 2)])).then(job("a/one", 2, 1)).then(stopped).why("a/one");
+    let why = Scenario::new().queue(queue("a", &[("h100", 2)])).then(job("a/one", 2, 1)).then(stopped).why("a/one");
 
     assert_eq!(blockers(&why), ["ClusterQueueInactive"]);
-    assert_eq!(why.recorded.unwrap().eviction.unwrap().reason, "ClusterQueueStopped");
+    assert_eq!(why.recorded.unwrap().eviction.unwrap().reason.as_str(), "ClusterQueueStopped");
 }
 
 #[test]
@@ -85,12 +85,12 @@ fn a_reader_of_one_namespace_learns_no_name_from_another() {
 
 #[test]
 fn decisions_before_the_start_of_the_log_are_named_but_not_explained() {
-    let Played { past, state } = reclaim().play();
+    let Simulated { past, state } = reclaim().play();
     let (head, digest) = (past.history().last().unwrap(), State::clone(&state).digest());
     let log = MemoryLog::from_checkpoint(state.log(), StateAt::new(head, digest, state.facts())).unwrap();
-    let pruned = Played { past: Past::offline(Arc::new(log.history())), state };
+    let pruned = Simulated { past: Past::offline(Arc::new(log.history())), state };
 
     let admission = pruned.why("b/owner", &Scope::default()).recorded.unwrap().admission.unwrap();
-    assert_eq!(admission.unexplained.unwrap().reason, "Pruned");
-    assert_eq!(pruned.why("a/one", &Scope::default()).current.notes[0].reason, "Evicted");
+    assert_eq!(admission.unexplained.unwrap().reason.as_str(), "Pruned");
+    assert_eq!(pruned.why("a/one", &Scope::default()).current.notes[0].reason.as_str(), "Evicted");
 }

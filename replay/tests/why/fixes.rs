@@ -2,14 +2,14 @@ use serde_json::json;
 use usher_replay::Scope;
 use usher_replay::why::{Fixes, Why, why};
 
-use crate::story::{GPU, Manifest, Story, job, key, queue};
+use crate::scenario::{GPU, Manifest, Scenario, job, key, queue};
 
 fn fixes(why: &Why) -> Vec<&str> {
     why.current.fixes.iter().map(|fix| fix.message.as_str()).collect()
 }
 
-fn crowded() -> Story {
-    Story::new()
+fn crowded() -> Scenario {
+    Scenario::new()
         .queue(queue("a", &[("h100", 8)]).preempting())
         .then(job("a/long", 2, 1).priority(10).runtime("2h"))
         .then(job("a/short", 4, 1).priority(20).runtime("1h"))
@@ -38,7 +38,7 @@ fn a_raise_allows_for_the_competitor_that_would_take_it_first() {
 #[test]
 fn the_borrowing_limit_is_raised_where_that_binds() {
     let limited = queue("a", &[("h100", 2)]).with("/spec/resourceGroups/0/flavors/0/resources/0/borrowingLimit", 1);
-    let why = Story::new().queue(limited).queue(queue("b", &[("h100", 8)])).then(job("a/mine", 1, 5)).why("a/mine");
+    let why = Scenario::new().queue(limited).queue(queue("b", &[("h100", 8)])).then(job("a/mine", 1, 5)).why("a/mine");
     assert_eq!(fixes(&why), ["raise the borrowingLimit of a in flavor h100 by 2 GPUs (to 3)"]);
 }
 
@@ -48,8 +48,8 @@ fn every_short_resource_is_raised_together() {
     let groups = json!([{"coveredResources": ["memory", GPU], "flavors": [{"name": "h100", "resources": quotas}]}]);
     let large =
         |name| job(name, 1, 2).with("/spec/podSets/0/template/spec/containers/0/resources/requests/memory", "6Gi");
-    let story = Story::new().queue(queue("a", &[]).with("/spec/resourceGroups", groups));
-    let why = story.then(large("a/running")).then(large("a/rival")).then(large("a/mine")).why("a/mine");
+    let scenario = Scenario::new().queue(queue("a", &[]).with("/spec/resourceGroups", groups));
+    let why = scenario.then(large("a/running")).then(large("a/rival")).then(large("a/mine")).why("a/mine");
 
     let raise = "raise the nominalQuota of a in flavor h100 by 4 GPUs (to 6) and by 10Gi of memory (to 18Gi)";
     assert_eq!(fixes(&why)[0], raise);
@@ -57,8 +57,12 @@ fn every_short_resource_is_raised_together() {
 
 #[test]
 fn a_gang_too_wide_for_a_rack_is_offered_the_block_and_no_quota() {
-    let story = Story::new().racks(&[4, 4]).queue(queue("a", &[("h100", 64)])).then(job("a/wide", 5, 8).within("rack"));
-    assert_eq!(fixes(&story.why("a/wide")), ["require one block instead of one rack", "ask for 4 pods instead of 5"]);
+    let scenario =
+        Scenario::new().racks(&[4, 4]).queue(queue("a", &[("h100", 64)])).then(job("a/wide", 5, 8).within("rack"));
+    assert_eq!(
+        fixes(&scenario.why("a/wide")),
+        ["require one block instead of one rack", "ask for 4 pods instead of 5"]
+    );
 }
 
 #[test]
@@ -71,13 +75,13 @@ fn stated_runtimes_give_a_start_time() {
 fn fixes_can_be_left_out() {
     let played = crowded().play();
     let current = why(&played.past, &played.state, &key("a/mine"), Fixes::Skip, &Scope::default()).unwrap().current;
-    assert_eq!((current.fixes.len(), &*current.fixes_note.unwrap().reason), (0, "NotAsked"));
+    assert_eq!((current.fixes.len(), current.fixes_note.unwrap().reason.as_str()), (0, "NotAsked"));
 }
 
 #[test]
 fn a_gang_that_no_change_admits_now_is_told_what_would_give_it_a_chance() {
-    let story = Story::new().racks(&[4, 4]).queue(queue("a", &[("h100", 64)])).then(job("a/running", 8, 8));
-    let note = story.then(job("a/wide", 5, 8).within("rack")).why("a/wide").current.fixes_note.unwrap();
+    let scenario = Scenario::new().racks(&[4, 4]).queue(queue("a", &[("h100", 64)])).then(job("a/running", 8, 8));
+    let note = scenario.then(job("a/wide", 5, 8).within("rack")).why("a/wide").current.fixes_note.unwrap();
     assert!(
         note.message.ends_with("require one block instead of one rack, or ask for 4 pods instead of 5"),
         "{note:?}"

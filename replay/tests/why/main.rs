@@ -4,5 +4,5 @@ mod admitted;
 mod evicted;
 mod fixes;
 mod properties;
-mod story;
+mod scenario;
 mod waiting;

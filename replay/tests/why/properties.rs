@@ -10,17 +10,18 @@ use usher_engine::{Phase, State};
 use usher_replay::Scope;
 use usher_replay::why::Fix;
 
-use crate::story::{Manifest, Story, job, key, queue};
+use crate::scenario::{Manifest, Scenario, job, key, queue};
 
 const LEVELS: [&str; 3] = ["block", "rack", "kubernetes.io/hostname"];
 
-fn random_story(seed: u64) -> Story {
+fn random_story(seed: u64) -> Scenario {
     let mut rng = Rng::with_seed(seed);
     let placed = rng.bool();
-    let mut story = if placed { Story::new().racks(&[2, 2, rng.u32(1..4), rng.u32(..4)]) } else { Story::new() };
+    let mut scenario =
+        if placed { Scenario::new().racks(&[2, 2, rng.u32(1..4), rng.u32(..4)]) } else { Scenario::new() };
     if rng.u8(..4) == 0 {
         let fair = json!({"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]});
-        story = story
+        scenario = scenario
             .now(json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "fairSharing": fair}));
     }
     let names = &["a", "b", "c"][..rng.usize(1..=3)];
@@ -38,7 +39,7 @@ fn random_story(seed: u64) -> Story {
         if rng.u8(..3) == 0 {
             made = made.with("/spec/resourceGroups/0/flavors/0/resources/0/borrowingLimit", rng.u32(..4));
         }
-        story = story.queue(made);
+        scenario = scenario.queue(made);
     }
     for index in 0..rng.usize(6..12) {
         let name = format!("{}/secret-{index}", names[rng.usize(..names.len())]);
@@ -46,9 +47,9 @@ fn random_story(seed: u64) -> Story {
         if placed && rng.bool() {
             made = made.within(LEVELS[rng.usize(1..3)]);
         }
-        story = story.after(rng.u64(..2)).now(made);
+        scenario = scenario.after(rng.u64(..2)).now(made);
     }
-    story
+    scenario
 }
 
 #[test]
@@ -72,16 +73,17 @@ fn the_recorder_never_changes_a_decision() {
 fn each_fix_admits_the_workload_and_one_unit_less_does_not() {
     let mut tried = BTreeMap::<String, u32>::new();
     for seed in 0..60 {
-        let story = random_story(seed);
-        let played = story.play();
+        let scenario = random_story(seed);
+        let played = scenario.play();
         let pending = played.state.workloads(Bound::Unbounded).filter(|live| live.status().phase() == Phase::Pending);
         for name in pending.take(3).map(|live| live.workload().key.to_string()) {
-            let admits =
-                |story: Story| story.play().state.workload(&key(&name)).unwrap().status().phase() == Phase::Admitted;
+            let admits = |scenario: Scenario| {
+                scenario.play().state.workload(&key(&name)).unwrap().status().phase() == Phase::Admitted
+            };
             for fix in played.why(&name, &Scope::default()).current.fixes {
-                assert!(admits(applied(&story, &name, &fix)), "seed {seed}, {name}: {fix:?}");
+                assert!(admits(applied(&scenario, &name, &fix)), "seed {seed}, {name}: {fix:?}");
                 for less in one_unit_less(&fix) {
-                    assert!(!admits(applied(&story, &name, &less)), "seed {seed}, {name}: {less:?} would do");
+                    assert!(!admits(applied(&scenario, &name, &less)), "seed {seed}, {name}: {less:?} would do");
                 }
                 *tried.entry(fix.action).or_default() += 1;
             }
@@ -103,14 +105,14 @@ fn every_wait_has_a_blocker_and_no_answer_names_a_hidden_workload() {
     }
 }
 
-fn applied(story: &Story, workload: &str, fix: &Fix) -> Story {
-    let (mut story, mut manifest) = (story.clone().after(1), story.manifest("Workload", &key(workload).name));
+fn applied(scenario: &Scenario, workload: &str, fix: &Fix) -> Scenario {
+    let (mut scenario, mut manifest) = (scenario.clone().after(1), scenario.manifest("Workload", &key(workload).name));
     for raise in &fix.quotas {
-        let mut queue = story.manifest("ClusterQueue", &raise.queue);
+        let mut queue = scenario.manifest("ClusterQueue", &raise.queue);
         let flavors = queue["spec"]["resourceGroups"][0]["flavors"].as_array_mut().unwrap();
         let flavor = flavors.iter_mut().find(|flavor| flavor["name"] == *raise.flavor).unwrap();
         flavor["resources"][0][&raise.field] = Value::from(&*raise.to);
-        story = story.now(queue);
+        scenario = scenario.now(queue);
     }
     if let Some(pods) = &fix.pods {
         manifest = manifest.with("/spec/podSets/0/count", pods.to);
@@ -122,7 +124,7 @@ fn applied(story: &Story, workload: &str, fix: &Fix) -> Story {
     if let Some(priority) = fix.priority {
         manifest = manifest.priority(priority);
     }
-    fix.wait_for.iter().fold(story.now(manifest), |story, other| story.finish(other))
+    fix.wait_for.iter().fold(scenario.now(manifest), |scenario, other| scenario.finish(other))
 }
 
 fn one_unit_less(fix: &Fix) -> Vec<Fix> {

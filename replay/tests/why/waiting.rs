@@ -1,11 +1,11 @@
 use serde_json::json;
 use usher_replay::view::WorkloadState;
 
-use crate::story::{GPU, Manifest, Story, blockers, job, object, queue};
+use crate::scenario::{GPU, Manifest, Scenario, blockers, job, object, queue};
 
 #[test]
 fn a_gang_larger_than_any_rack_can_never_fit_and_hears_of_its_quota_too() {
-    let why = Story::new()
+    let why = Scenario::new()
         .racks(&[4, 4])
         .queue(queue("a", &[("h100", 64)]))
         .then(job("a/running", 4, 8))
@@ -26,7 +26,7 @@ fn gpus_lead_when_several_resources_are_short() {
     let groups = json!([{"coveredResources": ["cpu", GPU], "flavors": [{"name": "h100", "resources": quotas}]}]);
     let hungry =
         |name, pods| job(name, pods, 1).with("/spec/podSets/0/template/spec/containers/0/resources/requests/cpu", 1);
-    let why = Story::new()
+    let why = Scenario::new()
         .queue(queue("a", &[]).with("/spec/resourceGroups", groups))
         .then(hungry("a/first", 6))
         .then(hungry("a/second", 7))
@@ -37,7 +37,7 @@ fn gpus_lead_when_several_resources_are_short() {
         why.current.blockers[0].quota.iter().map(|need| (&*need.resource, need.short.as_deref())).collect();
     assert_eq!(short, [(GPU, Some("5")), ("cpu", Some("3"))]);
     assert_eq!(why.current.holders.items[0].workload, "a/first");
-    assert_eq!(why.current.spared[0].reason, "PolicyIsNever");
+    assert_eq!(why.current.spared[0].reason.as_str(), "PolicyIsNever");
 }
 
 #[test]
@@ -45,9 +45,9 @@ fn pod_sets_are_short_together() {
     let pod_set = |name, pods| job("a/any", pods, 1)["spec"]["podSets"][0].clone().with("/name", name);
     let pi = job("a/pi", 1, 1).with("/spec/podSets", json!([pod_set("launcher", 1), pod_set("worker", 2)]));
     for (quota, running, lacks) in [(4, 4, "3 GPUs short"), (4, 3, "2 GPUs short"), (0, 0, "3 GPUs short")] {
-        let story = Story::new().queue(queue("a", &[("h100", quota)])).queue(queue("b", &[("h100", 4 - quota)]));
+        let scenario = Scenario::new().queue(queue("a", &[("h100", quota)])).queue(queue("b", &[("h100", 4 - quota)]));
         let holder = if running > 0 { job("a/running", running, 1) } else { job("b/running", 4, 1) };
-        let why = story.then(holder).then(pi.clone()).why("a/pi");
+        let why = scenario.then(holder).then(pi.clone()).why("a/pi");
 
         assert!(why.summary.contains(&format!("{lacks} of quota in flavor h100 (needs 3,")), "{}", why.summary);
         assert_eq!(why.current.blockers.iter().flat_map(|blocker| &blocker.quota).count(), 1);
@@ -56,7 +56,7 @@ fn pod_sets_are_short_together() {
 
 #[test]
 fn an_elastic_workload_hears_what_its_minimum_lacks() {
-    let why = Story::new()
+    let why = Scenario::new()
         .queue(queue("a", &[("h100", 9)]))
         .then(job("a/running", 7, 1))
         .then(job("a/elastic", 20, 1).with("/spec/podSets/0/minCount", 5))
@@ -68,18 +68,19 @@ fn an_elastic_workload_hears_what_its_minimum_lacks() {
 
 #[test]
 fn a_flavor_without_nodes_says_whether_there_are_any() {
-    let story = Story::new().racks(&[]).queue(queue("a", &[("h100", 8)])).then(job("a/w", 1, 1).within("rack"));
-    assert!(story.why("a/w").summary.ends_with("it needs nodes of flavor h100, and there are no Nodes."));
+    let scenario = Scenario::new().racks(&[]).queue(queue("a", &[("h100", 8)])).then(job("a/w", 1, 1).within("rack"));
+    assert!(scenario.why("a/w").summary.ends_with("it needs nodes of flavor h100, and there are no Nodes."));
 
     let labels = json!({"block": "b1", "rack": "r1", "kubernetes.io/hostname": "n"});
-    let story = story.then(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}}));
-    let summary = story.why("a/w").summary;
+    let scenario =
+        scenario.then(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}}));
+    let summary = scenario.why("a/w").summary;
     assert!(summary.ends_with("no Node has its labels (model=h100)."), "{summary}");
 }
 
 #[test]
 fn fragmented_racks_name_the_largest_gang_that_would_fit() {
-    let why = Story::new()
+    let why = Scenario::new()
         .racks(&[3, 3])
         .queue(queue("a", &[("h100", 99)]))
         .then(job("a/one", 2, 8).within("rack"))
@@ -96,19 +97,22 @@ fn fragmented_racks_name_the_largest_gang_that_would_fit() {
 #[test]
 fn every_flavor_says_what_rules_it_out() {
     let taints = json!({"nodeTaints": [{"key": "spot", "value": "true", "effect": "NoSchedule"}]});
-    let why = Story::new()
+    let why = Scenario::new()
         .now(object("ResourceFlavor", "spot", taints))
         .queue(queue("a", &[("h100", 4), ("spot", 4)]))
         .then(job("a/picky", 1, 1).with("/spec/podSets/0/template/spec/nodeSelector", json!({"model": "b200"})))
         .why("a/picky");
 
     assert!(why.current.never_fits);
-    assert_eq!(why.current.flavors.iter().map(|f| &f.reason).collect::<Vec<_>>(), ["NodeSelector", "UntoleratedTaint"]);
+    assert_eq!(
+        why.current.flavors.iter().map(|f| f.reason.as_str()).collect::<Vec<_>>(),
+        ["NodeSelector", "UntoleratedTaint"]
+    );
 }
 
 #[test]
 fn a_strict_queue_names_who_is_ahead() {
-    let why = Story::new()
+    let why = Scenario::new()
         .queue(queue("a", &[("h100", 4)]).with("/spec/queueingStrategy", "StrictFIFO"))
         .then(job("a/running", 2, 1))
         .then(job("a/big", 4, 1))
@@ -120,7 +124,7 @@ fn a_strict_queue_names_who_is_ahead() {
 
 #[test]
 fn a_running_workload_says_why_it_cannot_grow() {
-    let why = Story::new()
+    let why = Scenario::new()
         .queue(queue("a", &[("h100", 4)]))
         .then(job("a/other", 1, 1))
         .then(job("a/elastic", 2, 1))
@@ -133,8 +137,8 @@ fn a_running_workload_says_why_it_cannot_grow() {
 
 #[test]
 fn a_workload_outside_any_queue_says_so() {
-    let story = Story::new().then(job("a/lost", 1, 1)).then(job("a/paused", 1, 1).with("/spec/active", false));
+    let scenario = Scenario::new().then(job("a/lost", 1, 1)).then(job("a/paused", 1, 1).with("/spec/active", false));
 
-    assert_eq!(story.why("a/lost").summary, "a/lost is waiting: its namespace has no LocalQueue a.");
-    assert_eq!(story.why("a/paused").current.notes[0].reason, "Inactive");
+    assert_eq!(scenario.why("a/lost").summary, "a/lost is waiting: its namespace has no LocalQueue a.");
+    assert_eq!(scenario.why("a/paused").current.notes[0].reason.as_str(), "Inactive");
 }

@@ -98,8 +98,7 @@ impl Harness {
     pub(super) fn settle(&mut self) {
         for _ in 0..200 {
             self.step(usize::MAX);
-            let is_current =
-                self.fake_cluster().watched.is_empty() && self.usher.head(None).unwrap().seq == self.seen;
+            let is_current = self.fake_cluster().watched.is_empty() && self.usher.head(None).unwrap().seq == self.seen;
             match self.controller.next_step().filter(|_| self.controller.is_busy()) {
                 None if is_current => return,
                 Some(time) if is_current => std::thread::sleep(time.saturating_duration_since(Instant::now())),

@@ -97,7 +97,7 @@ fn drain(harness: &mut Harness, seed: u64) {
     }
     let workloads = |harness: &Harness| harness.usher.workloads(&WorkloadQuery::default(), None).unwrap().items;
     for view in workloads(harness) {
-        let is_incomplete = view.waiting.as_ref().is_some_and(|waiting| waiting.reason == "NotEnoughTasks");
+        let is_incomplete = view.waiting.as_ref().is_some_and(|waiting| waiting.reason.as_str() == "NotEnoughTasks");
 
         assert!(view.finished.is_some() || is_incomplete, "seed {seed}: {view:?}");
     }

@@ -13,7 +13,7 @@ use usher_engine::model::{
 };
 
 use super::{Context, Source, delete_owned, owner, template, topology, workload};
-use crate::entry::{Claim, Reading};
+use crate::entry::{OwnedChanges, Reading};
 use crate::text::{near_miss, syntax};
 use crate::tree::Field;
 use crate::vocabulary::*;
@@ -98,7 +98,7 @@ pub(super) fn read(job: &JobKind, source: &Source<'_>, context: &mut Context) ->
             vec![Change::Submit { workload, observed }]
         }
     };
-    Ok(Reading::Job(Claim { changes, outside: None }))
+    Ok(Reading::Job(OwnedChanges { changes, outside: None }))
 }
 
 pub(super) fn names_queue(root: Field<'_>) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use usher_engine::model::{Change, Compactness, Level, Observed, Origin, Outcome, PodSet, Slice, WorkloadSpec};
 
 use super::{network_topology, terms, whole_topology};
-use crate::entry::{Claim, Reading};
+use crate::entry::{OwnedChanges, Reading};
 use crate::read::{Context, Source, jobs, owner, topology, workload};
 use crate::text::{parse_span, syntax};
 use crate::tree::Field;
@@ -46,7 +46,7 @@ pub(in crate::read) fn job(source: &Source<'_>, context: &mut Context) -> Result
     let spec = WorkloadSpec { terms, active: true, pod_sets, min_total, topology: whole_topology(source, spec)? };
     let workload = source.workload(Origin::Job(owner(VOLCANO_JOB, &source.key)), spec)?;
     let observed = outcome(source).map(|outcome| Box::new(Observed { finished: Some(outcome), ..Observed::default() }));
-    Ok(Reading::Job(Claim { changes: vec![Change::Submit { workload, observed }], outside: None }))
+    Ok(Reading::Job(OwnedChanges { changes: vec![Change::Submit { workload, observed }], outside: None }))
 }
 
 /// Volcano sets the tasks' floors aside when the job's own minimum is below their sum.

@@ -15,47 +15,47 @@ pub(crate) const GPU: &str = "nvidia.com/gpu";
 const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
 
 #[derive(Default)]
-pub(crate) struct Scene {
+pub(crate) struct Scenario {
     lines: Vec<String>,
     second: i64,
     pub(crate) evictions: Evictions,
 }
 
-impl Scene {
+impl Scenario {
     /// Queues of one cohort, each with a namespace of its name.
-    pub(crate) fn with_queues(queues: &[(&str, u32)]) -> Scene {
-        let mut scene = Scene::default();
-        scene.apply(object(KUEUE, "ResourceFlavor", "h100", json!({})));
+    pub(crate) fn with_queues(queues: &[(&str, u32)]) -> Scenario {
+        let mut scenario = Scenario::default();
+        scenario.apply(object(KUEUE, "ResourceFlavor", "h100", json!({})));
         for &(name, gpus) in queues {
             let local = object(KUEUE, "LocalQueue", &format!("{name}/main"), json!({ "clusterQueue": name }));
-            scene.apply(queue(name, gpus)).apply(local);
+            scenario.apply(queue(name, gpus)).apply(local);
         }
-        scene
+        scenario
     }
 
     /// Gives the flavor a topology of nodes with 4 GPUs each.
-    pub(crate) fn on_nodes(&mut self, count: u32) -> &mut Scene {
+    pub(crate) fn on_nodes(&mut self, count: u32) -> &mut Scenario {
         let flavor = json!({ "nodeLabels": { "gpu": "h100" }, "topologyName": "flat" });
         self.apply(object(KUEUE, "Topology", "flat", json!({ "levels": [{ "nodeLabel": "kubernetes.io/hostname" }] })));
         self.apply(object(KUEUE, "ResourceFlavor", "h100", flavor));
-        (1..=count).fold(self, |scene, index| scene.apply(node(&format!("n{index}"), true)))
+        (1..=count).fold(self, |scenario, index| scenario.apply(node(&format!("n{index}"), true)))
     }
 
-    pub(crate) fn at(&mut self, second: i64) -> &mut Scene {
+    pub(crate) fn at(&mut self, second: i64) -> &mut Scenario {
         self.second = second;
         self
     }
 
-    pub(crate) fn line(&mut self, action: &str, value: impl Into<Value>) -> &mut Scene {
+    pub(crate) fn line(&mut self, action: &str, value: impl Into<Value>) -> &mut Scenario {
         self.lines.push(json!({ "at": time(self.second), action: value.into() }).to_string());
         self
     }
 
-    pub(crate) fn apply(&mut self, manifest: Value) -> &mut Scene {
+    pub(crate) fn apply(&mut self, manifest: Value) -> &mut Scenario {
         self.line("apply", manifest)
     }
 
-    pub(crate) fn submit(&mut self, name: &str, gpus: u32) -> &mut Scene {
+    pub(crate) fn submit(&mut self, name: &str, gpus: u32) -> &mut Scenario {
         self.apply(workload(name, gpus))
     }
 
@@ -66,13 +66,13 @@ impl Scene {
 
 /// `speech/urgent` takes back, at 60 s, what `vision/big` borrowed after a cut of vision's quota at 30 s.
 pub(crate) fn quota_cut() -> Past {
-    let mut scene = Scene::with_queues(&[("vision", 8), ("speech", 4)]);
-    scene.at(10).submit("vision/big", 8);
-    scene.at(30).apply(queue("vision", 5));
-    scene.at(60).submit("speech/urgent", 4);
-    scene.at(100).line("finish", "speech/urgent");
-    scene.at(300).line("finish", "vision/big");
-    scene.run()
+    let mut scenario = Scenario::with_queues(&[("vision", 8), ("speech", 4)]);
+    scenario.at(10).submit("vision/big", 8);
+    scenario.at(30).apply(queue("vision", 5));
+    scenario.at(60).submit("speech/urgent", 4);
+    scenario.at(100).line("finish", "speech/urgent");
+    scenario.at(300).line("finish", "vision/big");
+    scenario.run()
 }
 
 pub(crate) fn simulated(lines: &str, evictions: Evictions) -> Past {

@@ -10,7 +10,7 @@ use crate::{Past, Result};
 /// How many records one search reads.
 const RECORDS_READ: usize = 1000;
 
-pub(super) struct Trail<'a> {
+pub(super) struct Mentions<'a> {
     pub(super) past: &'a Past,
     pub(super) key: &'a Key,
     /// Earlier records are about another workload of the same name.
@@ -18,9 +18,9 @@ pub(super) struct Trail<'a> {
     mentions: OnceCell<Vec<Seq>>,
 }
 
-impl<'a> Trail<'a> {
+impl<'a> Mentions<'a> {
     pub(super) fn new(past: &'a Past, key: &'a Key, submitted: Seq) -> Self {
-        Trail { past, key, submitted, mentions: OnceCell::new() }
+        Mentions { past, key, submitted, mentions: OnceCell::new() }
     }
 
     /// From record `seq` back to its submission, or to the start of the log.

@@ -10,16 +10,16 @@ use usher_engine::{Live, Phase, State};
 use super::{ends_request, gang_of};
 use crate::lookup::subject;
 
-pub(crate) struct Lives {
+pub(crate) struct Lifecycles {
     state: State,
     /// In order of submission.
-    pub(crate) all: Vec<Life>,
+    pub(crate) all: Vec<Lifecycle>,
     open: HashMap<Key, usize>,
     /// Those that the request under way may have changed.
     touched: Vec<Key>,
 }
 
-pub(crate) struct Life {
+pub(crate) struct Lifecycle {
     pub(crate) key: Key,
     pub(crate) queue: Name,
     pub(crate) cluster_queue: Option<Name>,
@@ -41,13 +41,13 @@ pub(crate) struct Stage {
     pub(crate) eviction: Option<Box<Eviction>>,
 }
 
-impl Lives {
-    pub(crate) fn new(state: State) -> Lives {
+impl Lifecycles {
+    pub(crate) fn new(state: State) -> Lifecycles {
         let mut live: Vec<Live> = state.workloads(Bound::Unbounded).collect();
         live.sort_by_key(|live| live.status().submitted);
-        let all: Vec<Life> = live.into_iter().map(|live| Life::begin(live, state.position(), true)).collect();
-        let open = all.iter().enumerate().map(|(index, life)| (life.key.clone(), index)).collect();
-        Lives { state, all, open, touched: Vec::new() }
+        let all: Vec<Lifecycle> = live.into_iter().map(|live| Lifecycle::begin(live, state.position(), true)).collect();
+        let open = all.iter().enumerate().map(|(index, lifecycle)| (lifecycle.key.clone(), index)).collect();
+        Lifecycles { state, all, open, touched: Vec::new() }
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
@@ -85,7 +85,7 @@ impl Lives {
             Some(&index) => self.all[index].follow(live, at),
             None => {
                 self.open.insert(key, self.all.len());
-                self.all.push(Life::begin(live, at, false));
+                self.all.push(Lifecycle::begin(live, at, false));
             }
         }
     }
@@ -97,7 +97,7 @@ impl Lives {
     }
 }
 
-impl Life {
+impl Lifecycle {
     /// The stages in which it was given quota, or held it from the start.
     pub(crate) fn starts(&self) -> impl Iterator<Item = &Stage> {
         let mut last = None;
@@ -111,9 +111,9 @@ impl Life {
         self.stages.iter().filter(|stage| !stage.inherited).filter_map(|stage| stage.eviction.as_deref())
     }
 
-    fn begin(live: Live, at: Position, inherited: bool) -> Life {
+    fn begin(live: Live, at: Position, inherited: bool) -> Lifecycle {
         let (workload, status) = (live.workload(), live.status());
-        Life {
+        Lifecycle {
             key: workload.key.clone(),
             queue: workload.spec.terms.queue.name().clone(),
             cluster_queue: live.cluster_queue().cloned(),

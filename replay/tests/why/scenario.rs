@@ -15,13 +15,13 @@ pub(crate) const GPU: &str = "nvidia.com/gpu";
 const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
 
 #[derive(Clone, Default)]
-pub(crate) struct Story {
+pub(crate) struct Scenario {
     lines: Vec<Value>,
     now: Timestamp,
     pub(crate) evictions: Evictions,
 }
 
-pub(crate) struct Played {
+pub(crate) struct Simulated {
     pub(crate) past: Past,
     pub(crate) state: Arc<State>,
 }
@@ -76,15 +76,15 @@ impl Manifest for Value {
     }
 }
 
-impl Story {
+impl Scenario {
     /// With the flavors `h100` and `a100`, which have no topology.
-    pub(crate) fn new() -> Story {
+    pub(crate) fn new() -> Scenario {
         let flavor = |name| object("ResourceFlavor", name, json!({"nodeLabels": {"model": name}}));
-        Story::default().now(flavor("h100")).now(flavor("a100"))
+        Scenario::default().now(flavor("h100")).now(flavor("a100"))
     }
 
     /// Gives `h100` a rack for each entry, with that many nodes of 8 GPUs, all in one block.
-    pub(crate) fn racks(mut self, racks: &[u32]) -> Story {
+    pub(crate) fn racks(mut self, racks: &[u32]) -> Scenario {
         let levels = ["block", "rack", "kubernetes.io/hostname"].map(|label| json!({"nodeLabel": label}));
         self = self.now(object("Topology", "hall", json!({"levels": levels})));
         self = self.now(object(
@@ -106,32 +106,32 @@ impl Story {
     }
 
     /// Adds a ClusterQueue, and a LocalQueue for it in the namespace of its name.
-    pub(crate) fn queue(self, queue: Value) -> Story {
+    pub(crate) fn queue(self, queue: Value) -> Scenario {
         let name = queue["metadata"]["name"].as_str().unwrap();
         let local = object("LocalQueue", name, json!({"clusterQueue": name})).with("/metadata/namespace", name);
         self.now(queue).now(local)
     }
 
     /// In the same request as the last line.
-    pub(crate) fn now(self, manifest: Value) -> Story {
+    pub(crate) fn now(self, manifest: Value) -> Scenario {
         self.line("apply", manifest)
     }
 
     /// A minute after the last line.
-    pub(crate) fn then(self, manifest: Value) -> Story {
+    pub(crate) fn then(self, manifest: Value) -> Scenario {
         self.after(60).now(manifest)
     }
 
-    pub(crate) fn after(mut self, seconds: u64) -> Story {
+    pub(crate) fn after(mut self, seconds: u64) -> Scenario {
         self.now = self.now + Span::seconds(seconds);
         self
     }
 
-    pub(crate) fn finish(self, workload: &str) -> Story {
+    pub(crate) fn finish(self, workload: &str) -> Scenario {
         self.line("finish", workload.into())
     }
 
-    pub(crate) fn line(mut self, verb: &str, what: Value) -> Story {
+    pub(crate) fn line(mut self, verb: &str, what: Value) -> Scenario {
         self.lines.push(json!({"at": format_time(self.now), verb: what}));
         self
     }
@@ -142,14 +142,14 @@ impl Story {
         manifests.rfind(|manifest| manifest["kind"] == kind && manifest["metadata"]["name"] == name).unwrap().clone()
     }
 
-    pub(crate) fn play(&self) -> Played {
+    pub(crate) fn play(&self) -> Simulated {
         let text: String = self.lines.iter().map(|line| format!("{line}\n")).collect();
         let timeline = Timeline::new("story.jsonl", text.as_bytes(), Names::new(0));
         let options = Options { until: Some(self.now), evictions: self.evictions, ..Options::default() };
         let mut log = MemoryLog::default();
         let head = simulate(&options, Batch::default(), vec![timeline], &mut log).unwrap().head;
         let past = Past::offline(Arc::new(log.history()));
-        Played { state: past.state_at(head.seq()).unwrap(), past }
+        Simulated { state: past.state_at(head.seq()).unwrap(), past }
     }
 
     pub(crate) fn why(&self, workload: &str) -> Why {
@@ -157,7 +157,7 @@ impl Story {
     }
 }
 
-impl Played {
+impl Simulated {
     pub(crate) fn why(&self, workload: &str, scope: &Scope) -> Why {
         why(&self.past, &self.state, &key(workload), Fixes::Prove, scope).unwrap()
     }

@@ -1,4 +1,4 @@
-//! How a workload stands now, and the one sentence that leads an answer.
+//! A workload's present status, and the one sentence that leads an answer.
 
 use usher_engine::model::{AfterEviction, CheckState, Eviction, EvictionReason, Outcome, Reservation, Status};
 use usher_engine::{Phase, State};
@@ -6,6 +6,7 @@ use usher_manifests::format_time;
 
 use super::{Why, admitted, phrases, waiting};
 use crate::Scope;
+use crate::codes::ReasonCode;
 use crate::query::Found;
 use crate::view::{Reason, WorkloadState};
 use crate::words::{self, Words, counted};
@@ -19,15 +20,15 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
             let how = if end.outcome == Outcome::Succeeded { "succeeded" } else { "failed" };
             let never_ran = if status.attempt == 0 && held.is_none() { ", without ever being admitted" } else { "" };
             let cause = words::failure(end, scope).map(|(_, why)| format!(": {why}")).unwrap_or_default();
-            notes.push(("Finished", format!("it {how} at {}{never_ran}{cause}", format_time(end.time))));
+            notes.push((ReasonCode::Finished, format!("it {how} at {}{never_ran}{cause}", format_time(end.time))));
         }
-        (_, Phase::QuotaReserved, _) => notes.push(("AdmissionChecks", checks(status))),
+        (_, Phase::QuotaReserved, _) => notes.push((ReasonCode::AdmissionChecks, checks(status))),
         (_, Phase::Evicting, Some(Reservation { eviction: Some(eviction), .. })) => {
-            notes.push(("Stopping", stopping(eviction)))
+            notes.push((ReasonCode::Stopping, stopping(eviction)))
         }
         (_, Phase::Admitted, Some(held)) => {
             notes.push((
-                "Running",
+                ReasonCode::Running,
                 format!("it has been admitted since {}", format_time(held.admitted_at.unwrap_or(held.at))),
             ));
         }
@@ -35,16 +36,19 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
     }
     if let Found::Live(_) = found {
         notes.extend(status.inactive.as_deref().map(|why| {
-            ("Inactive", format!("{}, and it is not queued until it is activated", words::deactivation(why).1))
+            (
+                ReasonCode::Inactive,
+                format!("{}, and it is not queued until it is activated", words::deactivation(why).1),
+            )
         }));
         notes.extend(held.filter(|held| !held.failed_nodes.is_empty() && held.eviction.is_none()).map(|held| {
             let nodes = phrases::joined(held.failed_nodes.names().map(ToString::to_string));
-            ("NodesFailed", format!("it has lost {nodes}, and is evicted unless its pods can move"))
+            (ReasonCode::NodesFailed, format!("it has lost {nodes}, and is evicted unless its pods can move"))
         }));
     }
     notes.extend(held.filter(|held| held.cycle.is_none()).map(|held| {
         (
-            "Adopted",
+            ReasonCode::Adopted,
             format!(
                 "another scheduler gave it {}; usher adopted that and did not decide it",
                 admitted::grant(&held.admission)
@@ -52,10 +56,16 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
         )
     }));
     notes.extend(last_eviction(status).map(|eviction| {
-        ("Evicted", format!("at {}, {}", format_time(eviction.at), words::eviction(&eviction.reason, scope).1))
+        (
+            ReasonCode::Evicted,
+            format!("at {}, {}", format_time(eviction.at), words::eviction(&eviction.reason, scope).1),
+        )
     }));
     if state.settings().observe {
-        notes.push(("Observing", "usher only observes this cluster, and another scheduler decides".to_owned()));
+        notes.push((
+            ReasonCode::Observing,
+            "usher only observes this cluster, and another scheduler decides".to_owned(),
+        ));
     }
     let is_adopted = |eviction: &Eviction| matches!(eviction.reason, EvictionReason::Adopted { .. });
     if state.settings().observe
@@ -64,7 +74,7 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
     {
         let message = "this is a reconstruction by usher's rules from what was recorded, \
             and not the other scheduler's own reasoning";
-        notes.push(("Reconstruction", message.to_owned()));
+        notes.push((ReasonCode::Reconstruction, message.to_owned()));
     }
     notes.into_iter().map(Reason::from).collect()
 }
@@ -75,12 +85,13 @@ pub(super) fn last_eviction(status: &Status) -> Option<&Eviction> {
 
 pub(super) fn summary(why: &Why, status: &Status, scope: &Scope) -> String {
     let name = format!("{}/{}", why.namespace, why.name);
-    let note = |code: &str| why.current.notes.iter().find(|note| note.reason == code).map_or("", |note| &note.message);
+    let note =
+        |code: ReasonCode| why.current.notes.iter().find(|note| note.reason == code).map_or("", |note| &note.message);
     let evicted = last_eviction(status).map(|eviction| words::eviction(&eviction.reason, scope).1);
     let earlier = evicted.as_ref().map(|how| format!("; earlier, {how}")).unwrap_or_default();
     let waits = !why.current.blockers.is_empty();
     let sentence = match why.state {
-        WorkloadState::Pending if !waits && !note("Observing").is_empty() => {
+        WorkloadState::Pending if !waits && !note(ReasonCode::Observing).is_empty() => {
             format!("{name} is waiting for the other scheduler, and usher finds nothing that blocks it{earlier}.")
         }
         WorkloadState::Pending => format!("{name} {}{earlier}.", blocked(why, "is waiting", "can never fit")),
@@ -88,14 +99,16 @@ pub(super) fn summary(why: &Why, status: &Status, scope: &Scope) -> String {
             format!("{name} is running, but {}.", blocked(why, "is waiting to grow", "its added pods can never fit"))
         }
         WorkloadState::Admitted => {
-            format!("{name} is running: {}{earlier}.", given(why).as_deref().unwrap_or(note("Adopted")))
+            format!("{name} is running: {}{earlier}.", given(why).as_deref().unwrap_or(note(ReasonCode::Adopted)))
         }
-        WorkloadState::QuotaReserved => format!("{name} has its quota, but {}{earlier}.", note("AdmissionChecks")),
+        WorkloadState::QuotaReserved => {
+            format!("{name} has its quota, but {}{earlier}.", note(ReasonCode::AdmissionChecks))
+        }
         WorkloadState::Evicting => format!("{name} is being evicted: {}.", evicted.unwrap_or_default()),
-        WorkloadState::Inactive => format!("{name} is inactive: {}.", note("Inactive")),
-        WorkloadState::Finished => format!("{name} has finished: {}.", note("Finished")),
+        WorkloadState::Inactive => format!("{name} is inactive: {}.", note(ReasonCode::Inactive)),
+        WorkloadState::Finished => format!("{name} has finished: {}.", note(ReasonCode::Finished)),
     };
-    if note("Reconstruction").is_empty() {
+    if note(ReasonCode::Reconstruction).is_empty() {
         return sentence;
     }
     format!("{} (a reconstruction).", sentence.trim_end_matches('.'))
@@ -119,7 +132,7 @@ fn given(why: &Why) -> Option<String> {
     let borrowing = admission.borrowed.first().map(|loan| format!(", borrowing from cohort {}", loan.cohort));
     let after = match (&admission.trigger, admission.preempted.total) {
         (_, victims @ 1..) => format!(", after it preempted {}", counted(victims, "workload")),
-        (Some(trigger), _) if trigger.reason == "Submitted" => ", as soon as it was submitted".to_owned(),
+        (Some(trigger), _) if trigger.reason == ReasonCode::Submitted => ", as soon as it was submitted".to_owned(),
         (Some(trigger), _) => format!(", after {}", trigger.message),
         (None, _) => String::new(),
     };
@@ -128,11 +141,11 @@ fn given(why: &Why) -> Option<String> {
 
 fn checks(status: &Status) -> String {
     let open: Vec<_> = status.checks.iter().filter(|(_, state)| **state != CheckState::Ready).collect();
-    let told = open.iter().map(|(check, state)| format!("{check} ({})", crate::view::check_state(**state)));
+    let described = open.iter().map(|(check, state)| format!("{check} ({})", crate::view::check_state(**state)));
     match open.len() {
         0 => "its pods have yet to be placed on nodes".to_owned(),
-        1 => format!("it waits for admission check {}", phrases::joined(told)),
-        _ => format!("it waits for admission checks {}", phrases::joined(told)),
+        1 => format!("it waits for admission check {}", phrases::joined(described)),
+        _ => format!("it waits for admission checks {}", phrases::joined(described)),
     }
 }
 

@@ -1,0 +1,150 @@
+//! The codes that answers carry for programs. In JSON each is the name of its variant, which therefore never changes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Declares an enum of codes, ordered as listed. The default exists only so that a view can have one.
+macro_rules! codes {
+    ($(#[doc = $doc:literal])* $name:ident { $($code:ident,)* }) => {
+        $(#[doc = $doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(from = "String", into = "String")]
+        pub enum $name {
+            $($code,)*
+            /// A code of another scheduler, or of a newer server.
+            Other(Box<str>),
+        }
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $($name::$code => stringify!($code),)*
+                    $name::Other(code) => code,
+                }
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(code: String) -> $name {
+                match code.as_str() {
+                    $(stringify!($code) => $name::$code,)*
+                    _ => $name::Other(code.into()),
+                }
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(code: $name) -> String {
+                code.as_str().to_owned()
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> $name {
+                $name::Other(Box::default())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+codes! {
+    /// The action of a record, the effect of a cycle, or what a history calls one of them.
+    EventKind {
+        Genesis, Create, Update, Delete, Adopt, Finish, Stopped, Ready, Unready, Activate, Deactivate, Check, Tick,
+        Settings, Rules, Cycle, Admit, ScaleUp, Place, ReplaceNodes, Evict, Release, Requeue, Wait, Park, Scan,
+        Sample, Preempt, Fail,
+    }
+}
+
+codes! {
+    /// What holds quota.
+    QueueKind {
+        ClusterQueue, Cohort,
+    }
+}
+
+codes! {
+    /// How an object differs between two positions.
+    ObjectChangeKind {
+        Added, Removed, Changed,
+    }
+}
+
+codes! {
+    /// How an admission differs between two positions.
+    AdmissionChangeKind {
+        Gained, Lost, Moved,
+    }
+}
+
+codes! {
+    /// How a workload fares otherwise in a what-if. The gravest comes first.
+    Difference {
+        Evicted, Spared, NeverStarts, Starts, Later, Earlier, Added, Removed, Moved,
+    }
+}
+
+codes! {
+    /// What a request would do to a workload. The gravest comes first.
+    PreviewOutcome {
+        Evicted, NeverFits, Admitted, Waiting, Spared,
+    }
+}
+
+codes! {
+    /// How usher would decide otherwise than the scheduler that it observes.
+    DisagreementKind {
+        WouldAdmit, WouldEvict, WouldMove, WouldNotAdmit, OtherFlavor, OtherSize, Tighter, Looser,
+    }
+}
+
+codes! {
+    /// Why a workload waits, was admitted or was evicted, or why a part of an explanation came out as it did.
+    ReasonCode {
+        AdmissionCheck, AdmissionChecks, Admitted, Adopted, AlreadyTaken, BackingOff, BorrowingLimit, Borrows,
+        BorrowsLess, Changed, CheckRejected, ClusterChanged, ClusterQueueInactive, ClusterQueueStopped, Cordoned,
+        Deactivated, Deleted, Diverged, Evicted, ExceedsMaximumQuota, ExceedsNodes, FewerDomains, Finished, Fits,
+        FlavorLabels, FlavorRuledOut, HigherPriority, InClusterQueue, InCohortFairSharing,
+        InCohortReclaimWhileBorrowing, InCohortReclamation, Inactive, IndexOutOfRange, InsufficientQuota,
+        InvalidIndex, InvalidRequests, LessRecentUsage, LocalQueueStopped, LostToEarlierHead, LowerShare,
+        MaximumExecutionTimeExceeded, MayNotPreempt, MissingClusterQueue, MissingIndex, MissingLevel,
+        MissingPodGroup, MissingPriorityClass, MissingQueue, MissingRuntimeClass, NamespaceNotSelected, NoLevel,
+        NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures, NodeSelector,
+        NodesFailed, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks, NotNeeded,
+        NotReady, Observing, OnlyFit, OnlyWithTopology, OthersSetAside, PlacementBudgetSpent, PodsDisagree,
+        PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop, PreemptorWouldBorrow, Preempts,
+        PriorityNotLower, Pruned, QueueInactive, Queued, QueuedEarlier, Reconstruction, Released, RepeatedIndex,
+        Requested, RequeuingLimitExceeded, ResourceNotCovered, RoomHeldForIt, Running, RunsElsewhere, Selector,
+        ShareTooLow, Skipped, SmallerUid, Spread, Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie,
+        TightestFit, TimeLimitExceeded, Together, TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups,
+        Unplaceable, UntoleratedTaint, WaitingForPodsReady, WaitingForVictims, WithinQuota, WouldNotSuffice,
+    }
+}
+
+impl QueueKind {
+    pub(crate) fn of(is_cohort: bool) -> QueueKind {
+        if is_cohort { QueueKind::Cohort } else { QueueKind::ClusterQueue }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_code_is_its_name_in_json_even_if_this_build_does_not_know_it() {
+        for (code, name) in [(ReasonCode::StrictFIFO, "StrictFIFO"), (ReasonCode::Other("Newer".into()), "Newer")] {
+            assert_eq!(json!(code), name);
+            assert_eq!(from_value::<ReasonCode>(json!(name)).unwrap(), code);
+        }
+    }
+}
