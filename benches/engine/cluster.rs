@@ -160,7 +160,7 @@ pub(crate) fn pods(name: &str, count: u32, requests: &[(&str, Amount)]) -> PodSe
         containers: vec![Container { name: "main".into(), resources, sidecar: false }],
         ..PodTemplate::default()
     };
-    PodSet { name: name.into(), count, min_count: None, reclaimable: 0, template: Arc::new(template), topology: None }
+    PodSet::new(name, count, Arc::new(template))
 }
 
 pub(crate) fn placed(pod_set: PodSet, compactness: Compactness, group: Option<&str>) -> PodSet {

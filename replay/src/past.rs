@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use usher_engine::State;
-use usher_engine::model::{Body, Input, Record, Seq, Timestamp};
-use usher_engine::rules::RULES;
+use usher_engine::model::{Seq, Timestamp};
 use usher_manifests::format_time;
 use usher_store::{History, Point, Target};
 

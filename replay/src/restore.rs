@@ -1,7 +1,8 @@
 //! Rebuilds a state from the nearest snapshot and the records after it.
 
 use usher_engine::State;
-use usher_engine::model::{Body, Input, RULES, Record, Seq};
+use usher_engine::model::{Body, Input, Record, Seq};
+use usher_engine::rules::RULES;
 use usher_store::{History, Snapshot};
 
 use crate::{Error, Result};

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_json::json;
 use usher_engine::model::{Body, Envelope, Input, Record, Timestamp};
+use usher_engine::rules::RULES;
 use usher_migrations::Format;
 use usher_store::{Append, DataDir, History, Options, Reader, Writer};
 
 use crate::binary::{SEGMENT, Site, assert_says, eventually, submission};
 use crate::golden::GOLDEN;
-use usher_engine::rules::RULES;
 
 pub(crate) const EARLIER_RULES: u32 = 1;
 

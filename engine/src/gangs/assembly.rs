@@ -196,13 +196,12 @@ fn pod_sets(batches: &[Batch], previous: Option<&WorkloadSpec>) -> Vec<PodSet> {
             kept.unwrap_or_else(|| if shapes_of_role(&batch.role()) == 1 { batch.role() } else { batch.hashed_name() });
         let done = batch.members.iter().filter(|member| member.pod.phase == PodPhase::Succeeded).count();
         let (template, topology) = (batch.members[0].pod.template.clone(), batch.topology());
+        let protected = batch.members.iter().any(|member| member.membership.protected);
         PodSet {
-            name,
-            count: count(batch.members.len()),
-            min_count: None,
             reclaimable: count(done),
-            template,
             topology,
+            protected,
+            ..PodSet::new(name, count(batch.members.len()), template)
         }
     };
     batches.iter().map(pod_set).collect()

@@ -94,6 +94,9 @@ impl Volcano {
             capability: Amounts::new(),
             hierarchy: Vec::new(),
             closed: false,
+            hierarchy_fractions: Vec::new(),
+            priority: 0,
+            unreclaimable: false,
         };
         let mut declared: BTreeMap<&str, &VolcanoQueue> = objects.queues;
         let in_use = self.workloads > 0 || !declared.is_empty();

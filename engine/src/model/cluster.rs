@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::format::Since;
 use super::{Amounts, Name, Resources, Selector, Span, Taint};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
@@ -44,6 +45,9 @@ pub enum HyperNodeMember {
 pub struct PriorityClass {
     pub value: i32,
     pub global_default: bool,
+    /// `preemptionPolicy: Never`, which only Volcano heeds.
+    #[serde(with = "Since::<2>")]
+    pub never_preempts: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

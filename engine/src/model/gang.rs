@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::format::Since;
 use super::{Compactness, Name, NameMap, PodTemplate, Selector, Terms, TopologyRequest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +43,9 @@ pub struct Membership {
     pub index: Option<Name>,
     /// Set for a Kueue Pod group, which has no object of its own. Otherwise the group is a [`PodGroup`].
     pub declared: Option<DeclaredGroup>,
+    /// As for a [`PodSet`](super::PodSet).
+    #[serde(with = "Since::<2>")]
+    pub protected: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

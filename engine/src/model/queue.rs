@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::format::Since;
 use super::{Amount, Amounts, Labels, Name, Quantity, Selector, Taint, Toleration};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,6 +149,15 @@ pub struct VolcanoQueue {
     /// The `volcano.sh/hierarchy` path with its weights, from below `root` down to the queue itself.
     pub hierarchy: Vec<(Name, u32)>,
     pub closed: bool,
+    /// The billionths to add to each weight of `hierarchy`. Empty if all are whole.
+    #[serde(with = "Since::<2>")]
+    pub hierarchy_fractions: Vec<u32>,
+    /// Queues of higher priority are served first.
+    #[serde(with = "Since::<2>")]
+    pub priority: i32,
+    /// `reclaimable: false`.
+    #[serde(with = "Since::<2>")]
+    pub unreclaimable: bool,
 }
 
 /// The actions of Volcano's scheduler configuration that choose a preemption policy.

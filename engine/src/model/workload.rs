@@ -1,5 +1,6 @@
 //! What a workload asks for.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -115,6 +116,20 @@ pub struct PodSet {
     pub reclaimable: u32,
     pub template: Arc<PodTemplate>,
     pub topology: Option<Arc<TopologyRequest>>,
+    /// Which of the `reclaimable` pods' ranks are known, ascending and apart. The others count as the highest.
+    #[serde(with = "Since::<2>")]
+    pub done_ranks: Box<[Range<u32>]>,
+    /// `volcano.sh/preemptable: "false"`: its pods are never victims.
+    #[serde(with = "Since::<2>")]
+    pub protected: bool,
+}
+
+impl PodSet {
+    /// All its pods are needed, and none is done.
+    pub fn new(name: impl Into<Name>, count: u32, template: Arc<PodTemplate>) -> PodSet {
+        let (name, done_ranks) = (name.into(), Box::default());
+        PodSet { name, count, min_count: None, reclaimable: 0, template, topology: None, done_ranks, protected: false }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -56,7 +56,11 @@ pub(super) fn priority_class(source: &Source<'_>, context: &mut Context) -> Resu
         context.notice(root.get("preemptionPolicy"), "the queue's policy alone decides whether a workload preempts");
     }
     let value = root.get("value").priority()?.unwrap_or(0);
-    Ok(Spec::PriorityClass(PriorityClass { value, global_default: root.get("globalDefault").is_true()? }))
+    Ok(Spec::PriorityClass(PriorityClass {
+        value,
+        global_default: root.get("globalDefault").is_true()?,
+        never_preempts: false,
+    }))
 }
 
 pub(super) fn runtime_class(source: &Source<'_>, context: &mut Context) -> Result<Spec> {

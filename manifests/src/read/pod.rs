@@ -99,7 +99,7 @@ fn alone(source: &Source<'_>, terms: Terms, template: &Arc<PodTemplate>) -> Resu
     let request = topology::annotated(source.root)?;
     topology::check_slices(request.as_ref(), 1, source.metadata.get("annotations"))?;
     let (template, topology) = (Arc::clone(template), request.map(Arc::new));
-    let pod_sets = vec![PodSet { name: MAIN.into(), count: 1, min_count: None, reclaimable: 0, template, topology }];
+    let pod_sets = vec![PodSet { topology, ..PodSet::new(MAIN, 1, template) }];
     let spec = WorkloadSpec { terms, active: true, pod_sets, min_total: None, topology: topology::of_whole(source)? };
     let finished: Option<Outcome> = source.status().get("phase").choice(OUTCOMES).ok().flatten();
     let observed = finished.map(|_| Box::new(Observed { finished, ..Observed::default() }));
@@ -139,5 +139,6 @@ fn member<'a>(
         topology: topology::annotated(source.root)?.map(Arc::new),
         index: source.annotation(POD_INDEX).or(index).parse(syntax::phrase)?,
         declared,
+        protected: false,
     })))
 }

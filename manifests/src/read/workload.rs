@@ -53,14 +53,9 @@ pub(crate) fn pod_set(
     topology: Option<TopologyRequest>,
 ) -> Result<PodSet> {
     let count = field.get("count").pods(0)?.unwrap_or(1);
-    Ok(PodSet {
-        name: field.get("name").parse(syntax::short_name)?.unwrap_or(MAIN.into()),
-        count,
-        min_count: floor(field.get("minCount"), count.into())?,
-        reclaimable: 0,
-        template,
-        topology: topology.map(Arc::new),
-    })
+    let name = field.get("name").parse(syntax::short_name)?.unwrap_or(MAIN.into());
+    let min_count = floor(field.get("minCount"), count.into())?;
+    Ok(PodSet { min_count, topology: topology.map(Arc::new), ..PodSet::new(name, count, template) })
 }
 
 /// Checks names and slices. `fields` are where the PodSets were written.

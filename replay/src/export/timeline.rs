@@ -76,8 +76,7 @@ impl Writer<'_> {
         let input = match &line.input {
             // `simulate` has a workload ready at once if it has a runtime, and otherwise waits for this line.
             Input::Signal { workload, signal: Signal::Ready(_) } => {
-                let has_runtime =
-                    line.created.and_then(|created| self.script.timings_by_workload.runtime(workload, created, None));
+                let has_runtime = line.created.and_then(|created| self.script.timings.runtime(workload, created, None));
                 (self.waits_for_pods && has_runtime.is_none()).then(|| line.input.clone())?
             }
             _ if line.is_answer => return None,
@@ -111,7 +110,7 @@ impl Writer<'_> {
 
     fn set_runtime(&self, terms: &mut Terms, key: &Key, created: Option<Timestamp>) {
         if let Some(created) = created {
-            terms.runtime = self.script.timings_by_workload.runtime(key, created, terms.runtime);
+            terms.runtime = self.script.timings.runtime(key, created, terms.runtime);
         }
     }
 }

@@ -146,7 +146,7 @@ fn other_rules_decide_from_the_start_of_the_log() {
     range["metadata"]["namespace"] = "vision".into();
     let mut large = workload("vision/large", 1);
     large["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"] = json!({ "limits": { GPU: 8 } });
-    let past = Scene::with_queues(&[("vision", 4)]).apply(range).at(10).apply(large).run();
+    let past = Scenario::with_queues(&[("vision", 4)]).apply(range).at(10).apply(large).run();
 
     assert_eq!(fates(&ask(&past, json!({ "rules": 1 })).unwrap()), [("vision/large", "Starts", None)]);
     assert_eq!(fates(&ask(&past, json!({ "rules": 2 })).unwrap()), []);

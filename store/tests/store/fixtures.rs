@@ -134,7 +134,7 @@ pub(crate) fn workload(key: Key) -> Arc<Workload> {
     let resources = Requirements { requests, ..Requirements::default() };
     let containers = vec![Container { name: "main".into(), resources, sidecar: false }];
     let template = Arc::new(PodTemplate { containers, ..PodTemplate::default() });
-    let pod_set = PodSet { name: "main".into(), count: 4, min_count: None, reclaimable: 0, template, topology: None };
+    let pod_set = PodSet::new("main", 4, template);
     let queue = QueueRef::Local("team-queue".into());
     let terms = Terms { priority: Some(100), ..Terms::of(queue) };
     let spec = WorkloadSpec { terms, active: true, pod_sets: vec![pod_set], min_total: None, topology: None };

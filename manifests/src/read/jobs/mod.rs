@@ -156,12 +156,10 @@ impl<'a> Role<'a> {
             *ranks = RankLabels { offset: ranks.offset.max(self.ranks.offset), ..self.ranks.clone() };
         }
         Ok(PodSet {
-            name: self.name.clone(),
-            count: self.count,
             min_count: self.min_count,
             reclaimable: self.reclaimable,
-            template: context.share(template),
             topology: request.map(Arc::new),
+            ..PodSet::new(self.name.clone(), self.count, context.share(template))
         })
     }
 }

@@ -74,14 +74,8 @@ fn task(field: Field<'_>, position: u32, context: &mut Context) -> Result<Task> 
     }
     request.slices.extend(partitions.slice);
     request.ranks.index.get_or_insert(VOLCANO_TASK_INDEX.into());
-    let pod_set = PodSet {
-        name: field.get("name").parse(syntax::short_name)?.unwrap_or_else(|| format!("default{position}").into()),
-        count,
-        min_count: None,
-        reclaimable: 0,
-        template: context.share(template),
-        topology: Some(Arc::new(request)),
-    };
+    let name = field.get("name").parse(syntax::short_name)?.unwrap_or_else(|| format!("default{position}").into());
+    let pod_set = PodSet { topology: Some(Arc::new(request)), ..PodSet::new(name, count, context.share(template)) };
     let floor = workload::floor(field.get("minAvailable"), count.into())?.unwrap_or(default_floor);
     Ok(Task { pod_set, floor, partition_floor: partitions.floor })
 }

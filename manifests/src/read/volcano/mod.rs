@@ -41,6 +41,9 @@ pub(super) fn queue(source: &Source<'_>, context: &mut Context) -> Result<Spec> 
         capability: bounds[2].amounts()?,
         hierarchy: hierarchy(source.annotation(HIERARCHY), source.annotation(HIERARCHY_WEIGHTS))?,
         closed: matches!(source.status().get("state").lenient(), "Closed" | "Closing"),
+        hierarchy_fractions: Vec::new(),
+        priority: 0,
+        unreclaimable: false,
     };
     [(0, 1), (1, 2), (0, 2)].into_iter().try_for_each(|(lower, upper)| check_within(bounds[lower], bounds[upper]))?;
     Ok(Spec::VolcanoQueue(queue))
