@@ -151,6 +151,7 @@ declare namespace Api {
   type Ending = {
     admission?: AdmissionView | null;
     outcome: string;
+    reason?: string | null;
     seq: number;
     time: string;
   };
@@ -747,6 +748,7 @@ declare namespace Api {
     priorityClass?: string | null;
     queue: string;
     runtime?: string | null;
+    timeLimit?: string | null;
   };
   type SubmittedPodSet = {
     count?: number | null;
@@ -848,6 +850,7 @@ declare namespace Api {
     drop?: Array<number>;
     limit?: number | null;
     quotas?: Array<QuotaEdit>;
+    rules?: number | null;
     to?: TextOrNumber | null;
   };
   type Why = {
