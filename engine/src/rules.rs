@@ -15,15 +15,55 @@ pub const PREEMPTION_LOOP_LIMIT: u32 = 16;
 /// How deep cohorts, Volcano Queues and HyperNodes may nest.
 pub const DEPTH_LIMIT: usize = 32;
 
-/// The engine asks this, and never compares revision numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Rules {
-    /// A container that states only a limit requests that much, whatever a LimitRange's `defaultRequest` says.
-    pub(crate) limits_come_before_default_requests: bool,
+macro_rules! rules {
+    ($($(#[$doc:meta])* $rule:ident since $revision:literal,)*) => {
+        /// The engine asks this, and never compares revision numbers.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub(crate) struct Rules {
+            $($(#[$doc])* pub(crate) $rule: bool,)*
+        }
+
+        impl Rules {
+            pub(crate) const fn of(revision: u32) -> Rules {
+                Rules { $($rule: revision >= $revision,)* }
+            }
+        }
+    };
 }
 
-impl Rules {
-    pub(crate) const fn of(revision: u32) -> Rules {
-        Rules { limits_come_before_default_requests: revision >= 2 }
-    }
+rules! {
+    /// A container that states only a limit requests that much, whatever a LimitRange's `defaultRequest` says.
+    limits_come_before_default_requests since 2,
+    /// Preemption takes the pods above a workload's minimum before any whole workload, and they come back with room.
+    elastic_workloads_shrink since 2,
+    /// A Volcano gang that started small gets its other pods as room appears.
+    volcano_gangs_grow since 2,
+    /// Added pods need their LocalQueue, namespace, LimitRanges and admission checks to allow them.
+    added_pods_pass_gates since 2,
+    /// A PodSet of no pods needs no flavor, and takes any when it grows.
+    empty_pod_sets_have_no_flavor since 2,
+    /// The pods of a PodSet that is renamed or given another template keep their room until they have stopped.
+    replaced_pods_stop_first since 2,
+    /// Once Nodes are known, Volcano's pods are placed on them, and no Queue is given more than its parent may have.
+    volcano_uses_nodes since 2,
+    /// Volcano's `preempt` works in a Queue that uses more than it deserves.
+    volcano_preempts_while_borrowing since 2,
+    /// Pods that are done give back their room on the nodes as well as their quota.
+    done_pods_free_nodes since 2,
+    /// A reservation that has not started ends with its ClusterQueue or LocalQueue.
+    deleted_queues_drop_reservations since 2,
+    /// Quota is reclaimed from a queue that is inactive.
+    inactive_borrowers_are_victims since 2,
+    /// Whoever is on a gang's nodes may be its victim, and if the first in order do not help, others are tried.
+    victims_are_sought_by_place since 2,
+    /// A PodSet is never given two flavors that set one node label to different values.
+    flavors_must_agree since 2,
+    /// Under `blockAdmission`, a workload that waits for its checks counts as not ready.
+    reservations_block_admission since 2,
+    /// `tolerationSeconds` also runs out for a taint that was on the node before the pod.
+    earlier_taints_expire since 2,
+    /// Kubernetes' two system classes exist without being applied.
+    built_in_priority_classes since 2,
+    /// PodSets whose pods are interchangeable are placed as one, so a gang may have thousands.
+    alike_pod_sets_are_merged since 2,
 }

@@ -46,7 +46,7 @@ fn a_newer_format_is_refused_by_number() {
 }
 
 fn admitting(runs: usize) -> Record {
-    let runs = vec![Run { node: "n".into(), pods: 2, values: vec!["v".into()] }; runs];
+    let runs = vec![Run::new("n".into(), 2, vec!["v".into()]); runs];
     let placement = Placing::Placed(Placement { runs, ..Placement::default() });
     let pod_sets = vec![Assignment { placement, ..Assignment::default() }];
     let admission = Arc::new(Admission { cluster_queue: "cq".into(), pod_sets });

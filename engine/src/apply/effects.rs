@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::digest::Sort;
-use crate::model::{
-    Admission, AfterEviction, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness, Reservation,
-    Scan, ScanPosition, Verdict, WaitMode, WaitReason,
-};
+use crate::model::{Admission, AfterEviction, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness, Reservation, Scan, ScanPosition, Verdict, WaitMode, WaitReason, Amendment};
 use crate::rules::CROWD;
 use crate::state::{ClassId, OwnClass, QueueId, State, WorkloadId};
 
@@ -49,22 +46,24 @@ impl State {
     pub(super) fn amend(&mut self, id: WorkloadId, admission: Arc<Admission>) {
         let Some(reservation) = &mut self.workloads.status_mut(id).reservation else { return };
         let runs = || admission.placements().flat_map(|placed| &placed.runs);
-        reservation.failed_nodes.retain(|node, _| runs().any(|run| run.node == *node));
+        reservation.failed_nodes.retain(|node, _| runs().any(|run| run.node == *node && !run.done));
         reservation.admission = admission;
     }
 
     fn apply_effect(&mut self, id: WorkloadId, effect: &Effect, scans: &mut BTreeMap<usize, u64>) {
         match effect {
             Effect::Admit { admission, checks, .. } => self.admit(id, admission, checks),
-            Effect::Amend { admission, .. } => {
-                self.detach(id);
-                self.amend(id, admission.clone());
+            Effect::Amend { admission, why, .. } => { self.detach(id);
+if *why == Amendment::ScaledUpOnceChecked { self.check_added_pods(id, admission); }
+self.amend(id, admission.clone()); self.time_earlier_taints(id);
                 // A node that is only tainted against these pods may suit others.
                 self.unsettled.wake_placing |=
-                    matches!(effect, Effect::Amend { why: crate::model::Amendment::NodesReplaced, .. });
+                    *why == Amendment::NodesReplaced;
             }
             Effect::Evict { eviction, .. } => self.evict(id, eviction),
-            Effect::Release { .. } => self.release(id),
+            Effect::Shrink(shrink) => self.shrink(id, shrink),
+Effect::Release { .. } if self.workloads[id].is_evicting() => self.release(id),
+Effect::Release { .. } => self.end_resize(id),
             Effect::Requeue { .. } => {
                 self.detach(id);
                 self.workloads.status_mut(id).not_before = None;
@@ -110,9 +109,7 @@ impl State {
             admitted_at: None,
             retry_after: None,
             readiness: Readiness::Starting,
-            failed_nodes: NameMap::new(),
-            eviction: None,
-        }));
+            failed_nodes: NameMap::new(), eviction: None, resize: None, })); self.time_earlier_taints(id);
     }
 
     fn evict(&mut self, id: WorkloadId, eviction: &Eviction) {
@@ -131,7 +128,7 @@ impl State {
         }
     }
 
-    fn count_preemption(&mut self, preemptor: &Key) -> Option<()> {
+    pub(super) fn count_preemption(&mut self, preemptor: &Key) -> Option<()> {
         let id = self.workloads.find(preemptor)?;
         let entry = &self.workloads[id];
         if entry.status.preempted_at != self.position.seq {

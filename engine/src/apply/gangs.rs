@@ -41,7 +41,7 @@ impl State {
         let pods: Vec<&Object> = self.gang(key).map(|pod| &**pod).collect();
         let group = self.catalog.get(Kind::PodGroup, key).map(|group| &**group);
         let was = entry.map(|entry| Previous { spec: &entry.workload.spec, holds_quota: entry.admission().is_some() });
-        let Some(Assembly { workload, succeeded }) = gangs::assemble(key, group, &pods, was) else {
+        let Some(Assembly { workload, succeeded }) = gangs::assemble(key, group, &pods, was, self.rules) else {
             return self.delete_workload(key);
         };
         if entry.is_none_or(|entry| *entry.workload != workload) {

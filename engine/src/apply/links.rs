@@ -6,13 +6,11 @@ use std::collections::BTreeSet;
 
 use crate::demand;
 use crate::model::{Assignment, CheckState, Origin, Placing, Readiness, Verdict, Workload};
-use crate::state::{
-    Claim, Class, ClassKey, Classes, Entry, Held, Links, NotQueued, OwnClass, Phase, Queue, QueueId, State, WorkloadId,
-};
+use crate::state::{Claim, Class, ClassKey, Classes, Entry, Held, Links, NotQueued, OwnClass, Phase, Queue, QueueId, State, WorkloadId, Rank};
 
 impl State {
     pub(super) fn detach(&mut self, id: WorkloadId) {
-        let Links { attached, held, class, not_queued, due } = std::mem::take(self.workloads.links_mut(id));
+        let Links { attached, held, class, not_queued, due, wants_surplus } = std::mem::take(self.workloads.links_mut(id));
         if !attached {
             return;
         }
@@ -28,7 +26,7 @@ impl State {
             self.charge(id, &held, false);
         }
         if let Some(class) = class {
-            let (queue, rank) = (self.classes[class].key.queue, self.workloads[id].rank(id));
+            let (queue, rank) = (self.classes[class].key.queue, Rank { wants_surplus, ..self.workloads[id].rank(id) });
             self.with_classes(queue, |classes, queue| classes.leave(class, &rank, queue));
             self.queues[queue].waiting -= 1;
             self.unsettled.changed_queues.push(queue);
@@ -71,7 +69,13 @@ impl State {
             links.held = Some(Box::new(self.attach_holder(id)));
         }
         match self.queue_to_wait_in(&self.workloads[id], links.held.as_deref(), missing_priority) {
-            Ok(Some(queue)) => links.class = Some(self.enqueue(id, queue)),
+            Ok(Some(queue)) => {
+    let entry = &self.workloads[id];
+    let admission = entry.admission().filter(|_| self.rules.elastic_workloads_shrink);
+    links.wants_surplus = admission.is_some_and(|admission| demand::surplus(&entry.workload, admission).is_some());
+    let rank = Rank { wants_surplus: links.wants_surplus, ..entry.rank(id) };
+    links.class = Some(self.enqueue(rank, queue));
+}
             Ok(None) => {}
             Err(why) => {
                 links.not_queued = Some(Box::new(why));
@@ -102,7 +106,7 @@ impl State {
         let terms = &entry.workload.spec.terms;
         let priority = match (terms.priority, &terms.priority_class) {
             (None, Some(class)) => {
-                self.catalog.priority(class).ok_or_else(|| NotQueued::MissingPriorityClass(class.clone()))?
+                self.catalog.priority(class, self.rules).ok_or_else(|| NotQueued::MissingPriorityClass(class.clone()))?
             }
             (stated, _) => stated.unwrap_or(0),
         };
@@ -115,26 +119,27 @@ impl State {
     }
 
     fn attach_holder(&mut self, id: WorkloadId) -> Held {
-        self.complete_adopted(id);
-        let entry = &self.workloads[id];
+        self.complete_adopted(id); self.mark_done_ranks(id); let entry = &self.workloads[id];
         let admission = entry.admission().expect("only holders are attached as such");
         let queue = self.queues.find_or_add(&admission.cluster_queue);
-        let mut held = Held { queue, charges: Default::default() };
+        let mut held = Held { queue, charges: Default::default(), is_elastic: false };
         let known_slots = self.queues[queue].slots.len();
-        for assignment in &admission.pod_sets {
-            let pods = charged_pods(&entry.workload, assignment);
+        for (assignment, pods) in admission.pod_sets.iter().zip(entry.live_pods()) {
             for charge in &assignment.charges {
                 let slot = self.queues[queue].slot(&charge.flavor, &charge.resource) as u32;
-                held.charges.push((slot, super::resize::share_of(charge.amount, pods, assignment.count)));
+                held.charges.push((slot, assignment.share_of(charge.amount, pods)));
             }
         }
         self.unsettled.rebuild_trees |= self.queues[queue].slots.len() > known_slots;
         if self.orders_by_usage(queue) {
             self.recent_usage.track(entry.local_queue(), self.position.time, &mut self.hasher);
         }
-        if entry.status.phase() == Phase::QuotaReserved && !self.settings.observe {
-            self.admit_if_checked(id, queue);
-        }
+        let unchecked = entry.status.reservation.as_ref().is_some_and(|held| held.has_unchecked_pods());
+if (unchecked || entry.status.phase() == Phase::QuotaReserved) && !self.settings.observe { self.admit_if_checked(id, queue); }
+let entry = &self.workloads[id];
+let has_surplus = |admission| demand::surplus(&entry.workload, admission).is_some_and(|pods| pods > 0);
+held.is_elastic = self.rules.elastic_workloads_shrink && entry.status.phase() == Phase::Admitted
+    && (entry.resize().is_some() || entry.admission().is_some_and(has_surplus));
         self.charge(id, &held, true);
         held
     }
@@ -150,7 +155,7 @@ impl State {
             status.checks.entry(check);
         }
         if status.checks.values().all(|&state| state == CheckState::Ready) && !reservation.admission.is_delayed() {
-            reservation.admitted_at = Some(self.position.time);
+            reservation.admitted_at.get_or_insert(self.position.time); reservation.resize = None;
         }
     }
 
@@ -162,7 +167,7 @@ impl State {
         if let Some(in_tree) = queue.in_tree {
             let tree = self.cohort_trees.tree_mut(in_tree.tree);
             let cells = tree.members[in_tree.member].cells.len();
-            // A slot that the tree lacks is new, and is charged when the cohort trees is built again.
+            // A slot that the tree lacks is new, and is charged when the trees are built again.
             for &(slot, amount) in held.charges.iter().filter(|&&(slot, _)| (slot as usize) < cells) {
                 tree.charge(
                     in_tree.first_cell + slot as usize,
@@ -171,7 +176,8 @@ impl State {
             }
         }
         let phase = entry.status.phase();
-        let unready = usize::from(phase == Phase::Admitted && reservation.readiness != Readiness::Ready);
+        let counts = phase == Phase::Admitted || (phase == Phase::QuotaReserved && self.rules.reservations_block_admission);
+let unready = usize::from(counts && reservation.readiness != Readiness::Ready);
         if taking {
             queue.hold(holder, held);
             entry.placements().for_each(|placement| self.fleet.charge(placement));
@@ -201,7 +207,7 @@ impl State {
         missing_priority: Option<NotQueued>,
     ) -> Result<Option<QueueId>, NotQueued> {
         let Workload { origin, spec, .. } = &*entry.workload;
-        let grows = |admission| spec.pod_sets.iter().any(|pod_set| demand::lacking(pod_set, admission) > 0);
+        let grows = |admission| entry.resize().is_none() && demand::lacking(&entry.workload, admission, self.rules).any(|pods| pods > 0);
         let phase = entry.status.phase();
         if phase != Phase::Pending && !(phase == Phase::Admitted && entry.admission().is_some_and(grows)) {
             return Ok(None);
@@ -210,7 +216,10 @@ impl State {
             return Err(NotQueued::IncompleteGang((**gap).clone()));
         }
         let queue = match held {
-            Some(held) => self.live_queue(&self.queues[held.queue].name)?,
+            Some(held) => {
+    if self.rules.added_pods_pass_gates { self.route(entry)?; }
+    self.live_queue(&self.queues[held.queue].name)?
+}
             None => self.route(entry)?,
         };
         let mut runtime_classes = spec.pod_sets.iter().filter(|pod_set| pod_set.template.overhead.is_empty());
@@ -223,15 +232,13 @@ impl State {
         missing_priority.or(missing_runtime).or(backing_off).map_or(Ok(Some(queue)), Err)
     }
 
-    fn enqueue(&mut self, id: WorkloadId, queue: QueueId) -> crate::state::ClassId {
-        let entry = &self.workloads[id];
+    fn enqueue(&mut self, first: Rank, queue: QueueId) -> crate::state::ClassId { let id = first.id; let entry = &self.workloads[id];
         let shape = self.wanted_shape(entry);
-        let alone = if entry.admission().is_some() {
-            Some(OwnClass::Growing)
-        } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {
+        let growing = entry.admission().map(|_| OwnClass::Growing);
+let alone = if growing.is_some() && !self.rules.added_pods_pass_gates { growing } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {
             Some(OwnClass::NamespaceNotSelected)
         } else {
-            shape.violation.as_ref().map(|_| OwnClass::InvalidRequests)
+            shape.violation().map(|_| OwnClass::InvalidRequests).or(growing)
         };
         let key = ClassKey {
             queue,
@@ -240,7 +247,7 @@ impl State {
             fingerprint: shape.fingerprint.to_le_bytes(),
             alone: alone.map(|why| (why, entry.status.submitted)),
         };
-        let first = entry.rank(id);
+        
         if entry.status.scan.as_ref().is_some_and(|scan| !scan.outdated) {
             self.queues[queue].scanning.push(id);
         }
@@ -267,8 +274,4 @@ impl State {
     }
 }
 
-/// Pods that are done give their quota back.
-pub(super) fn charged_pods(workload: &Workload, assignment: &Assignment) -> u32 {
-    let pod_set = workload.spec.pod_sets.iter().find(|pod_set| pod_set.name == assignment.name);
-    pod_set.map_or(u32::MAX, |pod_set| pod_set.count.saturating_sub(pod_set.reclaimable)).min(assignment.count)
-}
+

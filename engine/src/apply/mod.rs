@@ -4,6 +4,7 @@
 //! the indexes, so a request costs one rebuild and the order of its objects does not matter.
 
 mod adopt;
+mod done;
 mod effects;
 mod gangs;
 mod links;
@@ -27,7 +28,7 @@ impl State {
         self.position.seq = record.seq;
         self.position.time = record.time;
         match &record.body {
-            Body::Genesis { log, rules } => (self.log, self.revision, self.rules) = (*log, *rules, Rules::of(*rules)),
+            Body::Genesis { log, rules } => { self.log = *log; self.set_rules(*rules); }
             Body::Input { input, envelope } => {
                 self.apply_input(input);
                 if envelope.remaining == 0 {
@@ -57,12 +58,16 @@ impl State {
             Input::Rules(revision) => self.switch_rules(*revision),
         }
     }
+
+fn set_rules(&mut self, revision: u32) {
+    (self.revision, self.rules, self.fleet.rules) = (revision, Rules::of(revision), Rules::of(revision));
+}
 }
 
 /// A runner or a check that answers a decision is part of the loop that the decision started.
 fn is_outside_change(input: &Input) -> bool {
     !matches!(
         input,
-        Input::Tick | Input::Signal { signal: Signal::Stopped | Signal::Ready(_) | Signal::Check { .. }, .. }
+        Input::Tick | Input::Signal { signal: Signal::Stopped | Signal::Shrunk(_) | Signal::Ready(_) | Signal::Check { .. }, .. }
     )
 }

@@ -7,17 +7,19 @@ use crate::model::{
     Amounts, Key, Kind, Name, NameMap, Node, Object, PodPhase, PodPurpose, Spec, Taint, TaintEffect, Timestamp,
     Toleration,
 };
-use crate::state::{Entry, State, spec};
+use crate::state::{Entry, State, spec, WorkloadId};
 
 impl State {
     pub(super) fn node_changed(&mut self, name: &Name, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
         self.fleet.update(Kind::Node, name, new);
         let (old, new) = (old.and_then(node_of), new.and_then(node_of));
-        self.unsettled.volcano |= self.volcano.count_node(old, new);
+let evicts = |node: Option<&Node>| usize::from(node.is_some_and(|node| node.evicting_taints().next().is_some()));
+self.evicting_nodes = self.evicting_nodes + evicts(new) - evicts(old);
+        self.unsettled.volcano |= self.volcano.count_node(old, new, self.rules);
         self.unsettled.wake_placing |= new.is_some_and(|node| node.ready && !node.cordoned);
         self.cohort_trees.mark_placing_trees();
         if old.is_some_and(|old| {
-            new.is_none_or(|new| old.ready != new.ready || !evicting_taints(old).eq(evicting_taints(new)))
+            new.is_none_or(|new| old.ready != new.ready || !old.evicting_taints().eq(new.evicting_taints()))
         }) {
             self.unsettled.nodes.insert(name.clone());
         }
@@ -53,6 +55,21 @@ impl State {
         }
     }
 
+/// Starts the clock of each taint that a newly placed pod tolerates only for a time. The workload must be detached.
+pub(super) fn time_earlier_taints(&mut self, id: WorkloadId) {
+    let entry = &self.workloads[id];
+    if !self.rules.earlier_taints_expire || self.evicting_nodes == 0 {
+        return;
+    }
+    let runs = entry.placements().flat_map(|placement| &placement.runs);
+    let nodes = runs.filter(|run| run.takes_room()).map(|run| run.node.clone()).collect();
+    if let Some(failed) = self.failed_nodes(entry, &nodes)
+        && let Some(reservation) = &mut self.workloads.status_mut(id).reservation
+    {
+        reservation.failed_nodes = failed;
+    }
+}
+
     /// `None` if they are as they were.
     fn failed_nodes(&self, entry: &Entry, changed: &BTreeSet<Name>) -> Option<NameMap<Timestamp>> {
         let reservation = entry.status.reservation.as_ref()?;
@@ -60,7 +77,7 @@ impl State {
         failed.retain(|node, _| !changed.contains(node));
         for assignment in &reservation.admission.pod_sets {
             let runs = assignment.placement.placement().into_iter().flat_map(|placement| &placement.runs);
-            for run in runs.filter(|run| changed.contains(&run.node)) {
+            for run in runs.filter(|run| !run.done && changed.contains(&run.node)) {
                 let pod_set = entry.workload.spec.pod_sets.iter().find(|pod_set| pod_set.name == assignment.name);
                 let flavors = assignment.charges.iter().filter_map(|charge| self.catalog.flavor(&charge.flavor));
                 let own = pod_set.into_iter().flat_map(|pod_set| &pod_set.template.node_rules.tolerations);
@@ -77,11 +94,7 @@ impl State {
         let Some(node) = spec!(self.catalog, Node, &Key::global(node.clone())).filter(|node| node.ready) else {
             return Some(self.now());
         };
-        let tolerated_until = |taint: &Taint| match tolerations.iter().find(|toleration| toleration.tolerates(taint)) {
-            Some(toleration) => toleration.limit.map(|limit| self.now() + limit),
-            None => Some(self.now()),
-        };
-        evicting_taints(node).filter_map(tolerated_until).min()
+        node.tolerated_for(tolerations.iter().copied()).map(|limit| self.now() + limit)
     }
 }
 
@@ -89,9 +102,7 @@ fn node_of(object: &Arc<Object>) -> Option<&Node> {
     if let Spec::Node(node) = &object.spec { Some(node) } else { None }
 }
 
-fn evicting_taints(node: &Node) -> impl Iterator<Item = &Taint> {
-    node.taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute)
-}
+
 
 /// A bound Pod has been through the API server, so its defaults and overhead are already in it.
 fn outside_usage(object: &Arc<Object>) -> Option<(&Name, Amounts)> {

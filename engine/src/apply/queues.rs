@@ -19,7 +19,7 @@ impl State {
     pub(super) fn derive_volcano(&mut self) {
         let had_topology = self.volcano.flavor().cloned();
         let was_proportional = self.volcano.is_proportional();
-        let changed = self.volcano.derive(self.catalog.volcano_objects());
+        let changed = self.volcano.derive(self.catalog.volcano_objects(), self.rules);
         self.unsettled.wake_all |= was_proportional != self.volcano.is_proportional();
         let flavor = self.volcano.flavor();
         if flavor != had_topology.as_ref() {
@@ -59,6 +59,16 @@ impl State {
         self.refit(&to_refit);
         self.unsettled.rebuild_trees = true;
     }
+
+pub(super) fn settle_deleted_volcano_queues(&mut self) {
+    for &id in self.terminating.iter().filter(|_| self.rules.volcano_uses_nodes) {
+        if let Some(spec) = self.queues[id].spec.as_deref().filter(|spec| volcano::is_derived(spec)) {
+            let spec = Arc::new(self.volcano.deleted(spec));
+            self.queues[id].set_spec(Some(spec));
+            self.queues.set_terminating(id, true);
+        }
+    }
+}
 
     pub(super) fn drop_drained_queues(&mut self) {
         let drained: Vec<QueueId> =
@@ -107,7 +117,8 @@ impl State {
         }
         for holder in self.queues[id].holders.iter().map(|holder| holder.id).collect::<Vec<_>>() {
             let entry = &self.workloads[holder];
-            let Some(admission) = entry.admission().filter(|_| entry.status.phase() == Phase::QuotaReserved) else {
+            let unchecked = entry.status.reservation.as_ref().is_some_and(|held| held.has_unchecked_pods());
+let Some(admission) = entry.admission().filter(|_| unchecked || entry.status.phase() == Phase::QuotaReserved) else {
                 continue;
             };
             let required: Vec<Name> = new.required_checks(|flavor| admission.uses(flavor)).cloned().collect();
@@ -136,8 +147,8 @@ impl State {
         let places = flavors().any(|flavor| self.fleet.has_topology(flavor));
         let always_places = places && flavors().all(|flavor| self.fleet.has_topology(flavor));
         let is_volcano = queue.spec.as_deref().is_some_and(volcano::is_derived);
-        let inactive = self.inactivity(queue, is_volcano);
-        let queue = &mut self.queues[id];
+        let inactive = self.inactivity(queue, is_volcano); let queue = &mut self.queues[id];
+queue.standing = if is_volcano { self.volcano.standing(&queue.name) } else { Default::default() };
         (queue.places, queue.always_places, queue.is_volcano, queue.inactive) =
             (places, always_places, is_volcano, inactive);
     }

@@ -1,11 +1,12 @@
 //! Evaluates one head: flavors, then nodes, then victims.
 
-use smallvec::SmallVec;
+
 
 use super::flavors::{Choice, FlavorSearch, Flavors, Start};
-use super::heads::Head;
+use super::heads::{Head, Reach};
 use super::partial;
-use super::preemption::{self, Need, Victim};
+use super::preemption::{self, Need};
+use super::victim::{Counts, Victim};
 use super::recorder::Trial;
 use super::working_copy::{Placed, WorkingCopy};
 
@@ -17,7 +18,7 @@ use crate::state::{State, Want};
 /// Its checks make the nodes, so there is nothing to place on before they pass.
 const PROVISIONING_CONTROLLER: &str = "kueue.x-k8s.io/provisioning-request";
 
-pub(crate) type Counts = SmallVec<[u32; 4]>;
+
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FitMode {
@@ -52,8 +53,22 @@ enum Nodes<'a> {
     AfterChecks,
 }
 
-/// At full size, or failing that at the largest size that fits or has victims.
+/// At the largest size that fits or has victims. Only for its minimum does it evict a workload that could shrink, or
+/// under Volcano any at all.
 pub(crate) fn evaluate<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
+    let has_choice = head.shape.is_elastic() && head.reach == Reach::Any && head.may_preempt();
+    if !(has_choice && working.state.rules.elastic_workloads_shrink) {
+        return at_largest(working, head, start);
+    }
+    let reach = if head.queue.is_volcano { Reach::SurplusOnly } else { Reach::SparesElastic };
+    let gently = at_largest(working, &Head { reach, ..*head }, start);
+    if gently.succeeds() {
+        return gently;
+    }
+    partial::smallest(head.shape, |counts| Some(at_size(working, head, counts, start)).filter(Evaluation::succeeds)).unwrap_or(gently)
+}
+
+fn at_largest<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
     let full = at_size(working, head, head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect(), start);
     if full.succeeds() || !head.shape.is_elastic() {
         return full;
@@ -93,6 +108,8 @@ pub(crate) fn at_size<'a>(
         trial.borrow_level = evaluation.flavors.level;
         let named = |victim: &Victim| (working.state.workloads[victim.id].key().clone(), victim.cause);
         trial.victims = evaluation.victims.iter().map(named).collect();
+let kept = |victim: &Victim| Some((named(victim).0, victim.cut.as_ref()?.counts.iter().map(|&pods| u64::from(pods)).sum()));
+trial.shrunk = evaluation.victims.iter().filter_map(kept).collect();
     }
     evaluation
 }
@@ -107,10 +124,10 @@ pub(crate) fn to_place<'a>(
     if !head.queue.places && head.entry.placements().next().is_none() {
         return Ok(None);
     }
-    let mut to_place =
-        ToPlace { gang: Gang { members: Vec::new(), whole: head.shape.whole.as_deref() }, pod_sets: Vec::new() };
+    let (whole, lasting) = (head.shape.whole.as_deref(), head.shape.restraints.needs_lasting_nodes);
+let mut to_place = ToPlace { gang: Gang { members: Vec::new(), whole, lasting }, pod_sets: Vec::new() };
     for (index, pod_set) in head.shape.pod_sets.iter().enumerate() {
-        let held = held_by(head, &pod_set.name);
+        let held = held_by(state, head, index);
         let flavor = match (nodes_of(state, head, choices, index)?, held) {
             (Nodes::Of(flavor), _) => Some(flavor),
             (_, Some(held)) => {
@@ -150,7 +167,7 @@ impl<'a> Evaluation<'a> {
     pub(crate) fn admission(&self, state: &State, head: &Head, mut placed: Vec<Placed>) -> Admission {
         let pod_sets = head.shape.pod_sets.iter().zip(&head.entry.workload.spec.pod_sets).enumerate();
         let assignments = pod_sets.map(|(index, (shape, asked))| {
-            let mut assignment = held_by(head, &shape.name).cloned().unwrap_or_else(|| Assignment {
+            let mut assignment = held_by(state, head, index).cloned().unwrap_or_else(|| Assignment {
                 name: shape.name.clone(),
                 count: 0,
                 forgone: 0,
@@ -159,6 +176,10 @@ impl<'a> Evaluation<'a> {
             });
             assignment.count += self.counts[index];
             assignment.forgone = asked.count.saturating_sub(assignment.count);
+// Only at its start does a workload settle for less.
+if let Some(before) = head.entry.admission().filter(|_| state.rules.elastic_workloads_shrink) {
+    assignment.forgone = assignment.forgone.min(before.pod_set(index, &shape.name).map_or(0, |held| held.forgone));
+}
             self.add_charges(head, index, &mut assignment.charges);
             if let Some(placed) = placed.iter_mut().find(|placed| placed.pod_set == index) {
                 assignment.placement = Placing::Placed(std::mem::take(&mut placed.placement));
@@ -238,7 +259,7 @@ impl<'a> Evaluation<'a> {
         };
         let spared = self.trial.as_mut().map(|trial| &mut trial.spared);
         let (victims, placed) = preemption::find(working, head, &need, spared, place)?;
-        let starts_more = victims.iter().any(|victim| !working.state.workloads[victim.id].is_evicting());
+        let starts_more = victims.iter().any(|victim| victim.is_untold(&working.state.workloads[victim.id]));
         if starts_more && head.cohort_tree.preemptions_by(&head.entry.status) >= PREEMPTION_LOOP_LIMIT {
             return Some(FitMode::NoFit(WaitReason::PreemptionLoop));
         }
@@ -289,8 +310,9 @@ impl<'a> ToPlace<'a> {
     }
 }
 
-fn held_by<'a>(head: &Head<'a>, pod_set: &Name) -> Option<&'a Assignment> {
-    head.entry.admission()?.pod_sets.iter().find(|held| held.name == *pod_set)
+fn held_by<'a>(state: &State, head: &Head<'a>, pod_set: usize) -> Option<&'a Assignment> {
+    let held = head.entry.admission()?.pod_set(pod_set, &head.shape.pod_sets[pod_set].name);
+    held.filter(|held| held.count > 0 || !state.rules.empty_pod_sets_have_no_flavor)
 }
 
 fn nodes_of<'a>(state: &State, head: &Head<'a>, choices: &[Choice], pod_set: usize) -> Result<Nodes<'a>, ()> {

@@ -4,7 +4,7 @@ use ethnum::U256;
 use smallvec::SmallVec;
 
 use crate::demand::Shape;
-use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, Preemption, PreemptionPolicy};
+use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, Preemption, PreemptionPolicy, Name};
 use crate::quota::{CellId, Ledger, UNLIMITED};
 use crate::state::{
     Class, CohortTree, Entry, Idle, Lane, Part, Queue, QueueId, Rank, State, TreePosition, Want, WorkloadId, amounts,
@@ -26,6 +26,17 @@ pub(crate) struct Head<'a> {
     pub(crate) in_tree: TreePosition,
     pub(crate) cohort_tree: &'a CohortTree,
     pub(crate) fair: bool,
+/// Its queue's, unless its class forbids it to preempt.
+pub(crate) policy: Preemption,
+pub(crate) reach: Reach,
+}
+
+/// Which workloads a head may evict whole. From any that it may preempt, it can take the pods above their minimum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Any,
+    SparesElastic,
+    SurplusOnly,
 }
 
 impl<'a> Head<'a> {
@@ -40,17 +51,28 @@ impl<'a> Head<'a> {
         let (in_tree, spec) = (queue.in_tree?, queue.spec.as_deref()?);
         let cohort_tree = &state.cohort_trees.all()[in_tree.tree];
         let fair = is_fair(state, cohort_tree);
-        Some(Head { id, entry: &state.workloads[id], shape, parts, queue_id, queue, spec, in_tree, cohort_tree, fair })
+        let entry = &state.workloads[id];
+let policy = if shape.restraints.never_preempts { Preemption::default() } else { spec.preemption };
+let reach = if entry.links.wants_surplus { Reach::SurplusOnly } else { Reach::Any };
+Some(Head { id, entry, shape, parts, queue_id, queue, spec, in_tree, cohort_tree, fair, policy, reach })
     }
 
     pub(crate) fn cell(&self, group: usize, flavor: usize, resource: usize) -> CellId {
         self.in_tree.first_cell + self.queue.layout[group][flavor][resource]
     }
 
+/// A node label that keeps two flavors, each given with its group, from going to the same pods.
+pub(crate) fn disagreement(&self, state: &State, one: (usize, usize), other: (usize, usize)) -> Option<Name> {
+    let flavor = |(group, flavor): (usize, usize)| state.catalog.flavor(&self.spec.groups[group].flavors[flavor].flavor);
+    flavor(one).filter(|_| state.rules.flavors_must_agree)?.disagreement(flavor(other)?).cloned()
+}
+
     /// Whether it may preempt for more than it is entitled to.
-    pub(crate) fn may_preempt_to_borrow(&self) -> bool {
-        may_preempt_to_borrow(self.spec, self.fair)
-    }
+pub(crate) fn may_preempt_to_borrow(&self, state: &State) -> bool { may_preempt_to_borrow(state, self.cohort_tree, self.policy) }
+
+pub(crate) fn may_preempt(&self) -> bool {
+    self.policy.within_queue != PreemptionPolicy::Never || self.policy.reclaim != PreemptionPolicy::Never
+}
 }
 
 /// One for each active queue of these trees that has an unparked workload.
@@ -120,9 +142,11 @@ fn may_gain_a_head(cohort_tree: &CohortTree, queue: &Queue) -> bool {
     cohort_tree.is_crowded() && preempts && queue.classes > PREEMPTING_CLASSES
 }
 
-fn may_preempt_to_borrow(spec: &ClusterQueue, fair: bool) -> bool {
-    spec.preemption.while_borrowing != BorrowingPreemption::Never
-        || (fair && spec.preemption.reclaim != PreemptionPolicy::Never)
+fn may_preempt_to_borrow(state: &State, cohort_tree: &CohortTree, policy: Preemption) -> bool {
+    let in_volcano = cohort_tree.is_volcano && state.rules.volcano_preempts_while_borrowing;
+    policy.while_borrowing != BorrowingPreemption::Never
+        || (is_fair(state, cohort_tree) && policy.reclaim != PreemptionPolicy::Never)
+        || (in_volcano && policy.within_queue != PreemptionPolicy::Never)
 }
 
 /// Bounds on what a queue's workloads could be given, so that a crowded tree passes over the hopeless unlogged.
@@ -179,7 +203,7 @@ impl<'a> QuotaBounds<'a> {
             false => SmallVec::from_elem(0, self.queue.slots.len()),
         };
         let ledger = Ledger::over(&self.cohort_tree.quota);
-        let to_borrow = may_preempt_to_borrow(self.spec, is_fair(self.state, self.cohort_tree));
+        let to_borrow = may_preempt_to_borrow(self.state, self.cohort_tree, policy);
         let reclaims = preempting && policy.reclaim != PreemptionPolicy::Never;
         let bound = |(slot, lower): (usize, i128)| {
             let id = self.first_cell + slot;
@@ -216,6 +240,9 @@ impl<'a> QuotaBounds<'a> {
                 amounts(group, least).all(|(resource, amount)| amount <= self.bounds[slots[resource]])
             })
         };
-        !class.is_hopeless() && class.parts.iter().all(|part| part.groups().all(has_a_flavor))
+        let may_be_empty = |part: &Part| {
+    self.state.rules.empty_pod_sets_have_no_flavor && part.members.iter().all(|&member| least(member.into()) == 0)
+};
+!class.is_hopeless() && class.parts.iter().all(|part| may_be_empty(part) || part.groups().all(has_a_flavor))
     }
 }

@@ -9,6 +9,7 @@ mod preemption;
 pub(crate) mod recorder;
 mod round;
 mod upkeep;
+pub(crate) mod victim;
 pub(crate) mod working_copy;
 
 use crate::model::Effect;

@@ -11,8 +11,7 @@ use crate::state::Rank;
 /// The smallest goes first. Fields that an order does not use are left at their least.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Precedence {
-    no_claim: bool,
-    level: u32,
+    no_claim: bool, queue_priority: Reverse<i32>, level: u32,
     over_quota: bool,
     share: Share,
     rank: Rank,
@@ -23,7 +22,7 @@ impl Precedence {
         let head = &entry.head;
         let level = if head.fair { 0 } else { entry.evaluation.flavors.level };
         Precedence {
-            no_claim: !head.entry.status.claim,
+            no_claim: !head.entry.status.claim, queue_priority: Reverse(head.queue.standing.priority),
             level,
             over_quota: false,
             share: Share::ZERO,
@@ -34,10 +33,12 @@ impl Precedence {
     fn rule_against(&self, other: &Precedence) -> OrderRule {
         let differences = [
             (self.no_claim != other.no_claim, OrderRule::RoomHeldForIt),
+(self.queue_priority != other.queue_priority, OrderRule::HigherQueuePriority),
             (self.level != other.level, OrderRule::BorrowsLess),
             (self.over_quota != other.over_quota, OrderRule::WithinQuota),
             (self.share != other.share, OrderRule::LowerShare),
             (self.rank.priority != other.rank.priority, OrderRule::HigherPriority),
+(self.rank.wants_surplus != other.rank.wants_surplus, OrderRule::BelowItsMinimum),
             (self.rank.queue_time != other.rank.queue_time, OrderRule::QueuedEarlier),
             (self.rank.uid != other.rank.uid, OrderRule::SmallerUid),
         ];
@@ -52,7 +53,7 @@ impl Precedence {
 /// What puts one workload before another in their queue.
 pub(crate) fn rule_between(first: &Rank, second: &Rank) -> OrderRule {
     let of = |rank: &Rank| Precedence {
-        no_claim: true,
+        no_claim: true, queue_priority: Reverse(0),
         level: 0,
         over_quota: false,
         share: Share::ZERO,
@@ -77,7 +78,8 @@ pub(super) fn handle_all<'a>(round: &mut Round<'a>, evaluated: &mut [Evaluated<'
             fair_trees[place].1.push(*index);
             continue;
         }
-        let later = if round.is_recording() { &sorted[position + 1..] } else { &[] };
+        if round.defers(&head) { continue; }
+let later = if round.is_recording() { &sorted[position + 1..] } else { &[] };
         let next = later.iter().find(|(_, other)| evaluated[*other].head.in_tree.tree == head.in_tree.tree);
         let turn = precedence.turn_before(next.map(|(next, _)| next), None);
         round.handle(&mut evaluated[*index], turn);
@@ -109,7 +111,7 @@ impl Tournament {
             self.promote(round.ledger(tree), cohort, evaluated);
             below = cohort;
         }
-        while let Some(index) = self.best_of(0) {
+        while let Some(index) = self.best_of(0).filter(|&index| !round.defers(&evaluated[index].head)) {
             let queue = evaluated[index].head.in_tree.member;
             let mut turn = Turn { share: None, ahead_of: None };
             for cohort in shape.path(queue).skip(1) {

@@ -1,6 +1,6 @@
 //! Partial admission: the largest pod counts at which a workload can start.
 
-use super::evaluation::Counts;
+use super::victim::Counts;
 use crate::demand::{PodShape, Shape};
 
 /// How removed pods are shared out among the elastic PodSets.
@@ -14,19 +14,13 @@ enum Sharing {
 /// The result of `attempt` at the largest size that it accepts, found by bisecting on the pods removed.
 pub(crate) fn largest<T>(shape: &Shape, mut attempt: impl FnMut(Counts) -> Option<T>) -> Option<T> {
     let full: Counts = shape.pod_sets.iter().map(|pod_set| pod_set.count).collect();
-    let slack: u64 = shape.pod_sets.iter().map(|pod_set| u64::from(removable(pod_set))).sum();
-    let most = slack.min(total(&full).saturating_sub(shape.min_total));
-    let elastic: Vec<usize> = (0..full.len()).filter(|&index| removable(&shape.pod_sets[index]) > 0).collect();
+    let (most, elastic, sharings) = ways_to_cut(shape);
     let mut probe = |counts: Counts| {
         let result = (total(&counts) >= shape.min_total).then(|| attempt(counts.clone()))??;
         Some((counts, result))
     };
 
-    // When the total binds before the floors do, which PodSets give way matters.
-    let alternatives =
-        elastic.iter().filter(|_| elastic.len() > 1 && most < slack).map(|&index| Sharing::Sparing(index));
-    let mut sharings = std::iter::once(Sharing::Proportional).chain(alternatives);
-    let mut best = sharings.find_map(|sharing| bisect(most, |removed| probe(less(shape, removed, sharing))))?;
+    let mut best = sharings.into_iter().find_map(|sharing| bisect(most, |removed| probe(less(shape, removed, sharing))))?;
 
     // PodSets shrink together but run short of different things, so each then takes back what it can.
     for &index in elastic.iter().filter(|_| elastic.len() > 1) {
@@ -40,6 +34,24 @@ pub(crate) fn largest<T>(shape: &Shape, mut attempt: impl FnMut(Counts) -> Optio
         best = bisect(fewer_than_now.into(), with_steps_removed).unwrap_or(best);
     }
     Some(best.1)
+}
+
+/// The result of `attempt` at the first of the smallest sizes that it accepts.
+pub(crate) fn smallest<T>(shape: &Shape, attempt: impl FnMut(Counts) -> Option<T>) -> Option<T> {
+    let (most, _, sharings) = ways_to_cut(shape);
+    sharings.into_iter().map(|sharing| less(shape, most, sharing)).find_map(attempt)
+}
+
+/// The most pods that may be removed, the PodSets that may lose some, and the ways to share the loss.
+fn ways_to_cut(shape: &Shape) -> (u64, Vec<usize>, Vec<Sharing>) {
+    let sum = |of: fn(&PodShape) -> u32| shape.pod_sets.iter().map(|pod_set| u64::from(of(pod_set))).sum::<u64>();
+    let slack = sum(removable);
+    let most = slack.min(sum(|pod_set| pod_set.count).saturating_sub(shape.min_total));
+    let elastic: Vec<usize> = (0..shape.pod_sets.len()).filter(|&index| removable(&shape.pod_sets[index]) > 0).collect();
+    // When the total binds before the floors do, which PodSets give way matters.
+    let alternatives = elastic.iter().filter(|_| elastic.len() > 1 && most < slack).map(|&index| Sharing::Sparing(index));
+    let sharings = std::iter::once(Sharing::Proportional).chain(alternatives).collect();
+    (most, elastic, sharings)
 }
 
 /// Success is not always monotonic, so Kueue's outcomes depend on probing exactly these points.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::{upkeep};
+use super::victim::{Victim};
 use super::evaluation::{Evaluation, FitMode, evaluate};
 use super::flavors::Start;
 use super::heads::Head;
@@ -9,10 +11,7 @@ use super::recorder::{HeadAccount, HeadOutcome, OrderRule};
 
 use super::working_copy::{Placed, Removal, WorkingCopy, fits_nodes, occupy_nodes};
 
-use crate::model::{
-    AfterEviction, Amendment, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, Verdict, WaitMode,
-    WaitReason,
-};
+use crate::model::{AfterEviction, Amendment, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, Verdict, WaitMode, WaitReason, Shrink};
 use crate::placement::WorkingNodes;
 use crate::quota::{Ledger, Share};
 use crate::state::{OwnClass, Phase, State, WorkloadId};
@@ -41,7 +40,9 @@ pub(super) struct Round<'a> {
     /// The tree of each head that has reserved nodes which it is not given.
     reserving: Vec<usize>,
     /// Victims so far, with their trees.
-    claimed: Vec<(WorkloadId, usize)>,
+    claimed: Vec<(Victim, usize)>,
+/// The priority of a Volcano Queue that has more to put forward.
+serving: Option<i32>,
     /// `waitForPodsReady.blockAdmission`, and whether it now holds everyone back.
     blocking: Option<bool>,
     /// Heads that are evaluated and not yet handled.
@@ -72,7 +73,7 @@ impl<'a> Round<'a> {
             granted_nodes: state.fleet.working_nodes(),
             grants: Vec::new(),
             reserving: Vec::new(),
-            claimed: Vec::new(),
+            claimed: Vec::new(), serving: None,
             blocking: state.blocks_on_pods_ready().then_some(state.unready > 0),
             unhandled: 0,
             nodes_taken: false,
@@ -84,6 +85,11 @@ impl<'a> Round<'a> {
     pub(super) fn is_recording(&self) -> bool {
         self.recording
     }
+
+/// Whether a head must wait for a later cycle, since a Queue of higher priority is served in full first.
+pub(super) fn defers(&self, head: &Head) -> bool {
+    head.queue.is_volcano && self.serving > Some(head.queue.standing.priority)
+}
 
     pub(super) fn ledger(&mut self, tree: usize) -> &mut Ledger<'a> {
         &mut self.copy_of(tree).working
@@ -112,6 +118,9 @@ impl<'a> Round<'a> {
         let outcome = self.settle(entry);
         let Evaluated { head, evaluation } = entry;
         self.copy_of(head.in_tree.tree).has_effects |= self.effects.len() > before;
+if head.queue.is_volcano && self.effects.len() > before && (head.queue.waiting > 1 || outcome == HeadOutcome::Admitted) {
+    self.serving = self.serving.max(Some(head.queue.standing.priority));
+}
         if let Some(trial) = evaluation.trial.take() {
             self.accounts.push(HeadAccount {
                 workload: head.entry.key().clone(),
@@ -138,8 +147,11 @@ impl<'a> Round<'a> {
 
     fn settle(&mut self, Evaluated { head, evaluation }: &mut Evaluated<'a>) -> HeadOutcome {
         let claimed = self.claimed_near(head, evaluation);
-        let overlaps = |evaluation: &Evaluation| evaluation.victims.iter().any(|victim| claimed.contains(&victim.id));
-        if overlaps(evaluation) {
+        let is_among = |victim: &Victim, evaluation: &Evaluation| evaluation.victims.iter().any(|own| own.id == victim.id);
+let overlaps = |evaluation: &Evaluation| claimed.iter().any(|victim| is_among(victim, evaluation));
+if claimed.iter().any(|victim| victim.cut.is_some() && is_among(victim, evaluation)) {
+    // That victim may have more pods to spare, which a later cycle can tell.
+} else if overlaps(evaluation) {
             let choices = evaluation.flavors.choices.clone();
             let again = |working: &mut WorkingCopy<'_, 'a>| evaluate(working, head, Start::Keep(&choices));
             *evaluation = self.working(head, &claimed).without(&claimed, Removal::QuotaAndPods, again);
@@ -181,15 +193,14 @@ impl<'a> Round<'a> {
     }
 
     /// The victims so far that matter to a head: those of its tree, and if it needs nodes those of any.
-    fn claimed_near(&self, head: &Head, evaluation: &Evaluation) -> Vec<WorkloadId> {
+    fn claimed_near(&self, head: &Head, evaluation: &Evaluation) -> Vec<Victim> {
         let near = self.claimed.iter().filter(|&&(_, tree)| tree == head.in_tree.tree || !evaluation.placed.is_empty());
-        near.map(|&(id, _)| id).collect()
+        near.map(|(victim, _)| victim.clone()).collect()
     }
 
     /// Whether its quota, and whether its placement, fit with all victims so far and its own gone.
-    fn still_fits(&mut self, head: &Head<'a>, evaluation: &Evaluation, claimed: &[WorkloadId]) -> (bool, bool) {
-        let own = evaluation.victims.iter().map(|victim| victim.id).filter(|id| !claimed.contains(id));
-        let gone: Vec<WorkloadId> = claimed.iter().copied().chain(own).collect();
+    fn still_fits(&mut self, head: &Head<'a>, evaluation: &Evaluation, claimed: &[Victim]) -> (bool, bool) { let own = evaluation.victims.iter().filter(|own| claimed.iter().all(|victim| victim.id != own.id));
+let gone: Vec<Victim> = claimed.iter().chain(own).cloned().collect();
         let placed = if self.nodes_taken { &evaluation.placed[..] } else { &[] };
         let what = if placed.is_empty() { Removal::Quota } else { Removal::QuotaAndPods };
         self.working(head, &[]).without(&gone, what, |working| {
@@ -224,7 +235,9 @@ impl<'a> Round<'a> {
         let (workload, admission) =
             (head.entry.key().clone(), Arc::new(evaluation.admission(self.state, head, placed)));
         if head.entry.admission().is_some() {
-            self.effects.push(Effect::Amend { workload, admission, why: Amendment::ScaledUp });
+            let is_checked = self.state.rules.added_pods_pass_gates && head.spec.required_checks(|flavor| admission.uses(flavor)).next().is_some();
+let why = if is_checked { Amendment::ScaledUpOnceChecked } else { Amendment::ScaledUp };
+self.effects.push(Effect::Amend { workload, admission, why });
         } else {
             let checks = head.spec.required_checks(|flavor| admission.uses(flavor)).cloned().collect();
             self.blocking = self.blocking.map(|_| true);
@@ -233,21 +246,22 @@ impl<'a> Round<'a> {
         HeadOutcome::Admitted
     }
 
-    fn preempt(&mut self, head: &Head, evaluation: &Evaluation) -> HeadOutcome {
-        self.occupy(head, evaluation);
-        let (state, at) = (self.state, self.state.now());
-        for victim in &evaluation.victims {
-            self.claimed.push((victim.id, head.in_tree.tree));
-            let entry = &state.workloads[victim.id];
-            if !entry.is_evicting() {
-                let reason = EvictionReason::Preempted { cause: victim.cause, by: head.entry.key().clone() };
-                let deadline = state.grace_deadline(&entry.workload, entry.status.phase() == Phase::Admitted, at);
-                let eviction = Box::new(Eviction { reason, at, deadline, then: AfterEviction::Requeue });
-                self.effects.push(Effect::Evict { workload: entry.key().clone(), eviction });
-            }
+fn preempt(&mut self, head: &Head, evaluation: &Evaluation) -> HeadOutcome {
+    self.occupy(head, evaluation);
+    for victim in &evaluation.victims {
+        self.claimed.push((victim.clone(), head.in_tree.tree));
+        let entry = &self.state.workloads[victim.id];
+        if victim.is_untold(entry) {
+            let reason = EvictionReason::Preempted { cause: victim.cause, by: head.entry.key().clone() };
+            let (workload, eviction) = (entry.key().clone(), upkeep::eviction(self.state, entry, reason));
+            self.effects.push(match &victim.cut {
+                Some(cut) => Effect::Shrink(Box::new(Shrink { workload, running: cut.running.clone(), eviction })),
+                None => Effect::Evict { workload, eviction: Box::new(eviction) },
+            });
         }
-        self.await_victims(head)
     }
+    self.await_victims(head)
+}
 
     fn await_victims(&mut self, head: &Head) -> HeadOutcome {
         self.move_scan(head, &[]);
@@ -267,13 +281,14 @@ impl<'a> Round<'a> {
         let earlier = self.verdict_on(head).map(|verdict| verdict.reason).filter(unplaced);
         let resumed = reason == WaitReason::InsufficientQuota && !self.scan_of(head).is_empty();
         let reason = earlier.filter(|_| resumed).unwrap_or(reason);
-        let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !head.queue.is_strict());
+        let blocks = head.queue.is_strict() && !head.entry.links.wants_surplus;
+let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !blocks);
         self.wait(head, reason, if parks { WaitMode::Parked } else { WaitMode::Competing })
     }
 
     /// Keeps later heads from borrowing what this one could not get back.
     fn reserve(&mut self, head: &Head, evaluation: &Evaluation) {
-        if head.spec.preemption.reclaim == PreemptionPolicy::Any {
+        if head.spec.preemption.reclaim == PreemptionPolicy::Any || head.entry.links.wants_surplus {
             return;
         }
         let ledger = self.ledger(head.in_tree.tree);
@@ -330,7 +345,7 @@ impl<'a> Round<'a> {
             .map_or(&[], |scan| &scan.positions)
     }
 
-    fn working<'w>(&'w mut self, head: &Head, gone: &'w [WorkloadId]) -> WorkingCopy<'w, 'a> {
+    fn working<'w>(&'w mut self, head: &Head, gone: &'w [Victim]) -> WorkingCopy<'w, 'a> {
         let (tree, at) = (head.in_tree.tree, self.place_of(head.in_tree.tree));
         let (ledger, nodes) = (&mut self.trees[at].working, &mut self.nodes);
         WorkingCopy { state: self.state, tree, ledger, nodes, gone, recording: self.recording }

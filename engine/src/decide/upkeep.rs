@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{
-    Admission, AfterEviction, Amendment, Deactivation, Effect, Eviction, EvictionReason, Name, Placing, Span,
-    Timestamp, WaitForPodsReady,
-};
+use crate::model::{Admission, AfterEviction, Amendment, Deactivation, Effect, Eviction, EvictionReason, Name, Placing, Span, Timestamp, WaitForPodsReady, Shrink};
 use crate::placement::{Gang, Kept, Member, WorkingNodes};
 
 use crate::state::{Entry, State, Upkeep};
@@ -40,6 +37,10 @@ fn carry_out(state: &State, entry: &Entry, upkeep: Upkeep, nodes: &mut WorkingNo
         Upkeep::Release => Effect::Release { workload },
         Upkeep::Requeue => Effect::Requeue { workload },
         Upkeep::Evict(reason) => evict(state, entry, reason),
+Upkeep::Shrink => {
+    let running = entry.resize().map(|resize| resize.running.clone()).unwrap_or_default();
+    Effect::Shrink(Box::new(Shrink { workload, running, eviction: eviction(state, entry, EvictionReason::Replaced) }))
+}
         Upkeep::ReplaceNodes => {
             let failed = entry.status.reservation.iter().flat_map(|reservation| reservation.failed_nodes.iter());
             let failed: Vec<Name> =
@@ -53,6 +54,10 @@ fn carry_out(state: &State, entry: &Entry, upkeep: Upkeep, nodes: &mut WorkingNo
 }
 
 fn evict(state: &State, entry: &Entry, reason: EvictionReason) -> Effect {
+    Effect::Evict { workload: entry.key().clone(), eviction: Box::new(eviction(state, entry, reason)) }
+}
+
+pub(super) fn eviction(state: &State, entry: &Entry, reason: EvictionReason) -> Eviction {
     let (at, status) = (state.now(), &entry.status);
     let reservation = status.reservation.as_deref();
     let then = match (&reason, &state.catalog.configuration().pods_ready) {
@@ -66,7 +71,7 @@ fn evict(state: &State, entry: &Entry, reason: EvictionReason) -> Effect {
     };
     let deadline =
         state.grace_deadline(&entry.workload, reservation.is_some_and(|held| held.admitted_at.is_some()), at);
-    Effect::Evict { workload: entry.key().clone(), eviction: Box::new(Eviction { reason, at, deadline, then }) }
+    Eviction { reason, at, deadline, then }
 }
 
 /// Doubles with each timeout. Unlike Kueue's it has no jitter.
@@ -82,7 +87,8 @@ fn back_off(waiting: &WaitForPodsReady, earlier_timeouts: u32, now: Timestamp) -
 fn place_again(state: &State, entry: &Entry, failed: &[Name], nodes: &mut WorkingNodes) -> Option<Arc<Admission>> {
     let old = entry.admission()?;
     let shape = state.shape_of(&entry.workload);
-    let mut gang = Gang { members: Vec::new(), whole: shape.whole.as_deref() };
+    let lasting = state.rules.earlier_taints_expire && !failed.is_empty();
+let mut gang = Gang { members: Vec::new(), whole: shape.whole.as_deref(), lasting };
     for held in old.pod_sets.iter().filter(|held| held.placement != Placing::None) {
         let pod_set = shape.pod_sets.iter().find(|pod_set| pod_set.name == held.name)?;
         let kept = held.placement.placement().map(|placement| Kept { placement, failed });

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::victim::Victim;
 use crate::model::Placement;
 use crate::placement::WorkingNodes;
 use crate::quota::{CellId, Ledger};
-use crate::state::{State, WorkloadId};
+use crate::state::State;
 
 pub(crate) type Usage = SmallVec<[(CellId, i128); 4]>;
 
@@ -17,7 +18,7 @@ pub(crate) struct WorkingCopy<'w, 'a> {
     pub(crate) ledger: &'w mut Ledger<'a>,
     pub(crate) nodes: &'w mut WorkingNodes<'a>,
     /// Victims of earlier heads that are already lifted, and so are nobody's candidates.
-    pub(crate) gone: &'w [WorkloadId],
+    pub(crate) gone: &'w [Victim],
     pub(crate) recording: bool,
 }
 
@@ -29,40 +30,37 @@ pub(crate) enum Removal {
 }
 
 impl WorkingCopy<'_, '_> {
-    /// Takes a running workload off, as if it had stopped.
-    pub(crate) fn lift(&mut self, id: WorkloadId, what: Removal) {
-        self.shift_quota(id, -1);
-        if what == Removal::QuotaAndPods {
-            self.lift_pods(id);
-        }
-    }
-
-    pub(crate) fn lift_pods(&mut self, id: WorkloadId) {
-        self.state.workloads[id].placements().for_each(|placement| self.nodes.remove(placement));
-    }
-
-    pub(crate) fn put_back(&mut self, id: WorkloadId, what: Removal) {
-        self.shift_quota(id, 1);
-        if what == Removal::QuotaAndPods {
-            self.state.workloads[id].placements().for_each(|placement| self.nodes.add(placement));
-        }
-    }
-
-    /// Runs `work` with these workloads lifted.
-    pub(crate) fn without<T>(&mut self, ids: &[WorkloadId], what: Removal, work: impl FnOnce(&mut Self) -> T) -> T {
-        ids.iter().for_each(|&id| self.lift(id, what));
-        let result = work(self);
-        ids.iter().for_each(|&id| self.put_back(id, what));
-        result
-    }
-
-    fn shift_quota(&mut self, id: WorkloadId, sign: i128) {
-        let Some(held) = &self.state.workloads[id].links.held else { return };
+    /// Takes a victim off, as if it had stopped, or with a `sign` of 1 puts it back.
+    pub(crate) fn shift_quota(&mut self, victim: &Victim, sign: i128) {
+        let Some(held) = &self.state.workloads[victim.id].links.held else { return };
         if let Some(in_tree) = self.state.queues[held.queue].in_tree.filter(|in_tree| in_tree.tree == self.tree) {
-            for &(slot, amount) in &held.charges {
+            for &(slot, amount) in victim.cut.as_ref().map_or(&held.charges, |cut| &cut.part.charges) {
                 self.ledger.charge(in_tree.first_cell + slot as usize, i128::from(amount) * sign);
             }
         }
+    }
+
+    pub(crate) fn shift_pods(&mut self, victim: &Victim, sign: i64) {
+        match &victim.cut {
+            Some(cut) => cut.part.placements.iter().for_each(|placement| self.nodes.shift(placement, sign)),
+            None => self.state.workloads[victim.id].placements().for_each(|placement| self.nodes.shift(placement, sign)),
+        }
+    }
+
+    /// Runs `work` with these victims off.
+    pub(crate) fn without<T>(&mut self, victims: &[Victim], what: Removal, work: impl FnOnce(&mut Self) -> T) -> T {
+        let shift = |working: &mut Self, sign: i64| {
+            for victim in victims {
+                working.shift_quota(victim, sign.into());
+                if what == Removal::QuotaAndPods {
+                    working.shift_pods(victim, sign);
+                }
+            }
+        };
+        shift(self, -1);
+        let result = work(self);
+        shift(self, 1);
+        result
     }
 }
 
@@ -75,18 +73,10 @@ pub(crate) struct Placed<'a> {
 
 impl Placed<'_> {
     /// The ranks past those that are charged already.
-    fn added(&self) -> Cow<'_, Placement> {
-        let Some(old) = self.replaces else { return Cow::Borrowed(&self.placement) };
-        let mut to_skip: u32 = old.runs.iter().map(|run| run.pods).sum();
-        let mut added = self.placement.clone();
-        added.runs.retain_mut(|run| {
-            let skipped = run.pods.min(to_skip);
-            to_skip -= skipped;
-            run.pods -= skipped;
-            run.pods > 0
-        });
-        Cow::Owned(added)
-    }
+fn added(&self) -> Cow<'_, Placement> {
+    let Some(old) = self.replaces else { return Cow::Borrowed(&self.placement) };
+    Cow::Owned(self.placement.beyond(old.runs.iter().map(|run| run.pods).sum(), |_| true))
+}
 }
 
 pub(crate) fn occupy_nodes(nodes: &mut WorkingNodes, placed: &[Placed]) {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{PodDefaults, Violation};
+use super::{PodDefaults, Violation, size};
+use crate::rules::{Rules};
 use crate::model::digest::{Hasher, Sort};
 use crate::model::{
     Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate,
@@ -19,7 +20,15 @@ pub(crate) struct Shape {
     pub(crate) whole: Option<Box<Compactness>>,
     /// The resource whose total cannot be represented, if there is one.
     pub(crate) overflow: Option<Box<Name>>,
-    pub(crate) violation: Option<Box<(Name, Violation)>>,
+    pub(crate) restraints: Restraints,
+}
+
+/// What a workload's class or past denies it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Restraints {
+    pub(crate) never_preempts: bool,
+    /// It has had to leave nodes, so it avoids those whose taints it tolerates only for a time.
+    pub(crate) needs_lasting_nodes: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +44,7 @@ pub(crate) struct PodShape {
     transformed: Option<Box<Amounts>>,
     pub(crate) topology: Option<Arc<TopologyRequest>>,
     template: Arc<PodTemplate>,
+violation: Option<Box<Violation>>,
 }
 
 impl Shape {
@@ -42,14 +52,13 @@ impl Shape {
         let mut hasher = Hasher::with_capacity(256);
         let spec = &workload.spec;
 
-        let (mut overflow, mut violation) = (None, None);
-        let done: u64 = spec.pod_sets.iter().map(|pod_set| u64::from(pod_set.reclaimable)).sum();
-        let min_total = u64::from(spec.min_total.unwrap_or(0)).saturating_sub(done).max(1);
+        let mut overflow = None;
+        let min_total = size::total_floor(workload);
         let mut fingerprint = 0;
         let mut pod_sets = Vec::with_capacity(spec.pod_sets.len());
         for pod_set in &spec.pod_sets {
             let pod = defaults.apply_to(&pod_set.template);
-            violation = violation.or_else(|| pod.violation().map(|found| Box::new((pod_set.name.clone(), found))));
+            
             let configuration = defaults.configuration;
             let is_plain = configuration.excluded_prefixes.is_empty() && configuration.transformations.is_empty();
             let transformed =
@@ -58,7 +67,7 @@ impl Shape {
             if amounts.is_none() {
                 overflow = Some(Box::new(Name::default()));
             }
-            let shape = PodShape::new(pod_set, amounts.unwrap_or_default());
+            let shape = PodShape::new(pod_set, amounts.unwrap_or_default(), pod.violation());
             let amounts = (&shape.transformed, &shape.on_node);
             let own = (&shape.name, shape.count, pod_set.min_count, &pod_set.topology, amounts, pod.identity());
             fingerprint = hasher.hash(Sort::Shape, &(fingerprint, own, min_total, &spec.topology)).as_u128();
@@ -70,23 +79,34 @@ impl Shape {
             min_total: min_total.min(total),
             whole: spec.topology.clone().map(Box::new),
             overflow: overflow.or_else(|| overflowing_total(&pod_sets)),
-            violation,
-            pod_sets: pod_sets.into(),
+            restraints: Restraints::default(), pod_sets: pod_sets.into(),
         }
     }
 
     /// The pods that a running workload lacks.
-    pub(crate) fn less(mut self, workload: &Workload, admission: &Admission) -> Shape {
-        let mut held_total = 0;
-        for (shape, pod_set) in self.pod_sets.iter_mut().zip(&workload.spec.pod_sets) {
-            let held = admission.pod_sets.iter().find(|held| held.name == pod_set.name).map_or(0, |held| held.count);
-            held_total += u64::from(held);
-            shape.count = lacking(pod_set, admission);
-            shape.min_count = shape.min_count.saturating_sub(held).min(shape.count);
-        }
-        self.min_total = self.min_total.saturating_sub(held_total).max(1);
-        self
+pub(crate) fn less(mut self, workload: &Workload, admission: &Admission, rules: Rules) -> Shape {
+    let mut held_total = 0;
+    let lacking = size::lacking(workload, admission, rules);
+    for (index, (shape, lacking)) in self.pod_sets.iter_mut().zip(lacking).enumerate() {
+        let held = admission.pod_set(index, &shape.name).map_or(0, |held| held.count);
+        held_total += u64::from(held);
+        shape.count = lacking;
+        shape.min_count = shape.min_count.saturating_sub(held).min(shape.count);
+        shape.violation.take_if(|_| lacking == 0);
     }
+    self.min_total = self.min_total.saturating_sub(held_total).max(1);
+    self
+}
+
+pub(crate) fn restrain(&mut self, restraints: Restraints) {
+    self.restraints = restraints;
+    self.fingerprint ^= u128::from(restraints.never_preempts) | u128::from(restraints.needs_lasting_nodes) << 1;
+}
+
+/// With its PodSet.
+pub(crate) fn violation(&self) -> Option<(&Name, &Violation)> {
+    self.pod_sets.iter().find_map(|pod_set| Some((&pod_set.name, pod_set.violation.as_deref()?)))
+}
 
     pub(crate) fn is_elastic(&self) -> bool {
         self.pod_sets.iter().any(|pod_set| pod_set.min_count < pod_set.count)
@@ -94,20 +114,12 @@ impl Shape {
 }
 
 impl PodShape {
-    fn new(pod_set: &PodSet, (transformed, on_node): (Option<Box<Amounts>>, Amounts)) -> PodShape {
-        let count = pod_set.count.saturating_sub(pod_set.reclaimable);
-        let outermost = pod_set.topology.as_ref().and_then(|request| request.slices.first());
-        PodShape {
-            name: pod_set.name.clone(),
-            count,
-            min_count: pod_set.min_count.unwrap_or(count).min(count),
-            step: outermost.map_or(1, |slice| slice.size.max(1)),
-            on_node,
-            transformed,
-            topology: pod_set.topology.as_ref().map(placeable),
-            template: pod_set.template.clone(),
-        }
+fn new(pod_set: &PodSet, (transformed, on_node): (Option<Box<Amounts>>, Amounts), violation: Option<Violation>) -> PodShape {
+    PodShape {
+        name: pod_set.name.clone(), count: pod_set.wanted(), min_count: size::floor(pod_set), step: pod_set.step(), on_node, transformed,
+        topology: pod_set.topology.as_ref().map(placeable), template: pod_set.template.clone(), violation: violation.map(Box::new),
     }
+}
 
     /// What each pod takes of quota, but for its slot in `pods`.
     pub(crate) fn of_quota(&self) -> impl Iterator<Item = (&Name, &Amount)> {
@@ -132,14 +144,7 @@ impl PodShape {
     }
 }
 
-/// How many more pods of this PodSet its workload wants than it was asked about when it got `admission`.
-pub(crate) fn lacking(pod_set: &PodSet, admission: &Admission) -> u32 {
-    let wanted = pod_set.count.saturating_sub(pod_set.reclaimable);
-    let Some(held) = admission.pod_sets.iter().find(|held| held.name == pod_set.name) else { return wanted };
-    let added = pod_set.count.saturating_sub(held.count).saturating_sub(held.forgone);
-    let below_floor = pod_set.min_count.unwrap_or(0).saturating_sub(held.count);
-    added.max(below_floor).min(wanted.saturating_sub(held.count))
-}
+
 
 /// The request without the slices that bind no level.
 fn placeable(request: &Arc<TopologyRequest>) -> Arc<TopologyRequest> {

@@ -58,7 +58,7 @@ fn fault_of(effects: impl Into<Vec<Effect>>) -> Option<Fault> {
 }
 
 fn admit(name: &str, of_quota: Amount, of_node: Amount) -> Effect {
-    let runs = vec![Run { node: "n".into(), pods: 1, values: Vec::new() }];
+    let runs = vec![Run::new("n".into(), 1, Vec::new())];
     let placement =
         Placing::Placed(Placement { levels: Vec::new(), per_pod: Amounts::from_iter([(CPU, of_node)]), runs });
     let charges = vec![Charge { resource: CPU.into(), flavor: "f".into(), amount: of_quota }];

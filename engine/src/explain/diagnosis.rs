@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use ethnum::U256;
 
-use crate::decide::evaluation::{Counts, FitMode, evaluate, to_place};
+use crate::decide::victim::{Counts};
+use crate::decide::evaluation::{FitMode, evaluate, to_place};
 use crate::decide::flavors::{Choice, FlavorSearch, Start};
 use crate::decide::heads::{Head, head_of, usage_score};
 use crate::decide::recorder::{OrderRule, Trial};
@@ -130,7 +131,7 @@ fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
         inactive: head.queue.inactive.clone(),
         strict: head.queue.is_strict(),
         namespace_selected: state.selects_namespace(head.queue, &head.entry.key().namespace),
-        violation: head.shape.violation.as_deref().cloned(),
+        violation: head.shape.violation().map(|(pod_set, violation)| (pod_set.clone(), violation.clone())),
         overflow: head.shape.overflow.as_deref().cloned(),
         unready: if state.blocks_on_pods_ready() { state.unready } else { 0 },
         ahead: ahead.len(),
@@ -177,15 +178,21 @@ fn lane_score(state: &State, head: &Head, local_queue: &Key) -> U256 {
 }
 
 /// Every way to give each part a usable flavor in each of its groups. `None` if there are too many.
-fn combinations(head: &Head) -> Option<Vec<Vec<Choice>>> {
+fn combinations(state: &State, head: &Head) -> Option<Vec<Vec<Choice>>> {
     let mut combinations = vec![Vec::new()];
     for (part, wants) in
         head.parts.iter().enumerate().flat_map(|(index, part)| part.groups().map(move |wants| (index, wants)))
     {
         let usable = (0..u64::BITS as usize).filter(|flavor| wants[0].flavors >> flavor & 1 == 1);
         let choices = usable.map(|flavor| Choice { part, group: wants[0].group.into(), flavor });
-        let extend =
-            |so_far: &Vec<Choice>| choices.clone().map(|choice| [&so_far[..], &[choice]].concat()).collect::<Vec<_>>();
+        let extend = |so_far: &Vec<Choice>| {
+    let clash = |a: &Choice, b: &Choice| a.part == b.part && head.disagreement(state, (a.group, a.flavor), (b.group, b.flavor)).is_some();
+    let agreeing = choices.clone().filter(|choice| !so_far.iter().any(|earlier| clash(earlier, choice)));
+    let mut longer: Vec<_> = agreeing.map(|choice| [&so_far[..], &[choice]].concat()).collect();
+    let may_be_empty = head.parts[part].members.iter().all(|&member| head.shape.pod_sets[usize::from(member)].min_count == 0);
+    if longer.is_empty() && may_be_empty && state.rules.empty_pod_sets_have_no_flavor { longer.push(so_far.clone()); }
+    longer
+};
         combinations = combinations.iter().flat_map(extend).collect();
         if combinations.len() > FLAVOR_COMBINATIONS {
             return None;
@@ -197,7 +204,7 @@ fn combinations(head: &Head) -> Option<Vec<Vec<Choice>>> {
 fn placements<'a>(state: &'a State, head: &Head<'a>) -> Vec<PlacementTrial> {
     let counts: Counts = head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect();
     let mut trials: Vec<PlacementTrial> = Vec::new();
-    for choices in combinations(head).unwrap_or_default() {
+    for choices in combinations(state, head).unwrap_or_default() {
         let Ok(Some(to_place)) = to_place(state, head, &counts, &choices) else { continue };
         let members = to_place.names(head).into_iter().zip(&to_place.gang.members);
         let members: Vec<_> = members.map(|(name, member)| (name, member.flavor.clone(), member.count)).collect();
@@ -210,7 +217,7 @@ fn placements<'a>(state: &'a State, head: &Head<'a>) -> Vec<PlacementTrial> {
 
 fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
     let never = |reason| Some(NeverFits { reason });
-    let combinations = combinations(head)?;
+    let combinations = combinations(state, head)?;
     if head.shape.overflow.is_some() {
         return never(WaitReason::TooLarge);
     } else if head.parts.iter().any(|part| part.uncovered) {

@@ -2,5 +2,6 @@
 
 mod assembly;
 pub(crate) mod volcano;
+mod volcano_quotas;
 
 pub(crate) use assembly::{Assembly, Previous, assemble, of, pods_of};

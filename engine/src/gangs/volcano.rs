@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::rules::{Rules};
+use super::{volcano_quotas};
 use crate::model::{
     Amount, Amounts, ClusterQueue, Cohort, FlavorQuotas, HYPERNODE_TOPOLOGY, Key, Labels, Name, NameMap, Node, Object,
     PODS, Preemption, PreemptionPolicy, Quantity, QueueRef, Quota, ResourceFlavor, ResourceGroup, Selector, Spec,
@@ -17,15 +19,22 @@ pub(crate) const ROOT_QUEUE: &str = "root";
 
 #[derive(Clone, Default)]
 pub(crate) struct Volcano {
-    /// The allocatable of all usable nodes.
-    capacity: NameMap<i128>,
+    /// The allocatable of the nodes.
+capacity: NameMap<i128>,
+/// Without it a file of Queues alone can be tried out, on what they deserve.
+pub(crate) has_had_nodes: bool,
     /// Live workloads that name a Volcano Queue.
     workloads: usize,
-    queues: BTreeMap<Name, ClusterQueue>,
-    cohorts: BTreeMap<Name, Cohort>,
-    flavor: Option<Arc<Object>>,
+    queues: BTreeMap<Name, (ClusterQueue, Standing)>, cohorts: BTreeMap<Name, Cohort>, flavor: Option<Arc<Object>>,
     /// No queue states `deserved` or a parent, so they share by weight.
     proportional: bool,
+}
+
+/// What a Queue states and a ClusterQueue cannot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Standing {
+    pub(crate) priority: i32,
+    pub(crate) unreclaimable: bool,
 }
 
 /// What the queues are derived from, besides the nodes.
@@ -48,9 +57,21 @@ pub(crate) fn is_derived(queue: &ClusterQueue) -> bool {
 }
 
 impl Volcano {
-    pub(crate) fn queue(&self, name: &Name) -> Option<&ClusterQueue> {
-        self.queues.get(name)
+pub(crate) fn queue(&self, name: &Name) -> Option<&ClusterQueue> { self.queues.get(name).map(|(queue, _)| queue) }
+
+pub(crate) fn standing(&self, name: &Name) -> Standing { self.queues.get(name).map(|(_, standing)| *standing).unwrap_or_default() }
+
+/// What a deleted Queue counts as while its pods run: it has given back what it deserved, and borrows what it uses.
+pub(crate) fn deleted(&self, queue: &ClusterQueue) -> ClusterQueue {
+    let mut deleted = queue.clone();
+    if self.has_had_nodes {
+        deleted.groups.iter_mut().flat_map(|group| &mut group.flavors).for_each(|flavor| flavor.quotas.fill(Quota::default()));
     }
+    if !deleted.cohort.as_ref().is_some_and(|cohort| self.cohorts.contains_key(cohort)) {
+        deleted.cohort = Some(cohort_name(ROOT_QUEUE));
+    }
+    deleted
+}
 
     pub(crate) fn cohorts(&self) -> impl Iterator<Item = (&Name, &Cohort)> {
         self.cohorts.iter()
@@ -65,9 +86,10 @@ impl Volcano {
     }
 
     /// Returns whether the queues must be derived again.
-    pub(crate) fn count_node(&mut self, old: Option<&Node>, new: Option<&Node>) -> bool {
+    pub(crate) fn count_node(&mut self, old: Option<&Node>, new: Option<&Node>, rules: Rules) -> bool { self.has_had_nodes |= new.is_some();
         for (node, sign) in [(old, -1), (new, 1)] {
-            let usable = node.filter(|node| node.ready && !node.cordoned);
+            // Placement keeps pods off a node that is out of use. Those still on it must not count against the others.
+let usable = node.filter(|node| rules.volcano_uses_nodes || (node.ready && !node.cordoned));
             for (resource, &amount) in usable.into_iter().flat_map(|node| node.allocatable.iter()) {
                 *self.capacity.entry(resource) += sign * i128::from(amount);
             }
@@ -85,7 +107,7 @@ impl Volcano {
         had_none != (self.workloads == 0)
     }
 
-    pub(crate) fn derive(&mut self, objects: VolcanoObjects) -> Changed {
+    pub(crate) fn derive(&mut self, objects: VolcanoObjects, rules: Rules) -> Changed {
         let implicit = VolcanoQueue {
             parent: None,
             weight: 1,
@@ -110,8 +132,9 @@ impl Volcano {
                 declared.entry(DEFAULT_QUEUE).or_insert(&implicit);
             }
         }
-        let (queues, cohorts) = Mapping::new(declared, &self.capacity, objects.actions).queues_and_cohorts();
-        let topology = objects.has_hypernodes.then(|| Name::new_static(HYPERNODE_TOPOLOGY));
+        let (queues, cohorts) = Mapping::new(declared, self, objects.actions, rules).queues_and_cohorts();
+let places = objects.has_hypernodes || (rules.volcano_uses_nodes && self.has_had_nodes);
+let topology = places.then(|| Name::new_static(HYPERNODE_TOPOLOGY));
         let spec = Spec::ResourceFlavor(ResourceFlavor { topology, ..ResourceFlavor::default() });
         self.flavor =
             Some(Arc::new(Object { key: Key::global(FLAVOR), labels: Labels::new(), spec })).filter(|_| in_use);
@@ -124,23 +147,19 @@ impl Volcano {
 struct Mapping<'a> {
     declared: BTreeMap<&'a str, &'a VolcanoQueue>,
     children: BTreeMap<&'a str, Vec<&'a str>>,
-    capacity: &'a NameMap<i128>,
-    resources: Vec<Name>,
-    preemption: Preemption,
+    volcano: &'a Volcano, rules: Rules, resources: Vec<Name>, preemption: Preemption,
 }
 
 impl<'a> Mapping<'a> {
     fn new(
         declared: BTreeMap<&'a str, &'a VolcanoQueue>,
-        capacity: &'a NameMap<i128>,
-        actions: VolcanoActions,
-    ) -> Self {
+        volcano: &'a Volcano, actions: VolcanoActions, rules: Rules) -> Self {
         let mut children: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (&name, queue) in declared.iter().filter(|&(&name, _)| name != ROOT_QUEUE) {
             children.entry(queue.parent.as_deref().unwrap_or(ROOT_QUEUE)).or_default().push(name);
         }
         let stated = declared.values().flat_map(|queue| [&queue.guarantee, &queue.deserved, &queue.capability]);
-        let on_nodes = capacity.iter().filter(|&(name, &total)| total > 0 && name != PODS).map(|(name, _)| name);
+        let on_nodes = volcano.capacity.iter().filter(|&(name, &total)| total > 0 && name != PODS).map(|(name, _)| name);
         let resources: BTreeSet<&Name> = stated.flat_map(Amounts::names).chain(on_nodes).collect();
 
         let policy = |on: bool, policy| if on { policy } else { PreemptionPolicy::Never };
@@ -149,13 +168,14 @@ impl<'a> Mapping<'a> {
             within_queue: policy(actions.preempt, PreemptionPolicy::LowerPriority),
             ..Preemption::default()
         };
-        Mapping { resources: resources.into_iter().cloned().collect(), declared, children, capacity, preemption }
+        Mapping { resources: resources.into_iter().cloned().collect(), declared, children, volcano, rules, preemption }
     }
 
-    fn queues_and_cohorts(&self) -> (BTreeMap<Name, ClusterQueue>, BTreeMap<Name, Cohort>) {
+    fn queues_and_cohorts(&self) -> (BTreeMap<Name, (ClusterQueue, Standing)>, BTreeMap<Name, Cohort>) {
         let (mut queues, mut cohorts) = (BTreeMap::new(), BTreeMap::new());
+let by_resource: Vec<_> = self.resources.iter().map(|resource| self.quotas(resource)).collect();
         for (&name, &queue) in &self.declared {
-            let quotas = self.resources.iter().map(|resource| self.quota(name, resource)).collect();
+            let quotas = by_resource.iter().map(|quotas| quotas.get(name).copied().unwrap_or_default()).collect();
             let flavors = vec![FlavorQuotas { flavor: Name::new_static(FLAVOR), quotas }];
             let groups = vec![ResourceGroup { resources: self.resources.clone(), flavors }];
             let weight = |weight: u32| Some(Quantity::whole(weight.into()));
@@ -165,13 +185,17 @@ impl<'a> Mapping<'a> {
                 cohorts.insert(cohort_name(name), Cohort { parent, groups, weight: weight(queue.weight) });
                 continue;
             }
-            let (own, above) =
-                queue.hierarchy.split_last().map_or((queue.weight, &[][..]), |(own, above)| (own.1, above));
-            for (step, step_weight) in above {
+            let step_weight = |index: usize| {
+    let (_, whole) = queue.hierarchy.get(index)?;
+    let fraction = queue.hierarchy_fractions.get(index).copied().unwrap_or(0);
+    Quantity::from_nanos(u128::from(*whole) * Quantity::NANOS_PER_UNIT + u128::from(fraction))
+};
+let own = queue.hierarchy.len().saturating_sub(1);
+for (index, (step, _)) in queue.hierarchy[..own].iter().enumerate() {
                 let inner = Name::from(format!("{parent}.{step}"));
                 cohorts.insert(
                     inner.clone(),
-                    Cohort { parent: Some(parent), groups: Vec::new(), weight: weight(*step_weight) },
+                    Cohort { parent: Some(parent), groups: Vec::new(), weight: step_weight(index) },
                 );
                 parent = inner;
             }
@@ -180,44 +204,27 @@ impl<'a> Mapping<'a> {
                 groups,
                 namespaces: Some(Selector::default()),
                 preemption: self.preemption,
-                weight: weight(own),
+                weight: step_weight(own).or(weight(queue.weight)),
                 ..ClusterQueue::default()
             };
-            queues.insert(name.into(), leaf);
+            queues.insert(name.into(), (leaf, Standing { priority: queue.priority, unreclaimable: queue.unreclaimable }));
         }
         (queues, cohorts)
     }
 
-    /// What a queue is owed, its children's share included.
-    fn deserved(&self, name: &str, resource: &Name) -> Amount {
-        let queue = self.declared[name];
-        let stated = queue.deserved.get(resource).max(queue.guarantee.get(resource)).copied().unwrap_or(0);
-        stated.max(self.over_children(name, |child| self.deserved(child, resource)))
-    }
 
-    fn guaranteed(&self, name: &str, resource: &Name) -> Amount {
-        let stated = self.declared[name].guarantee.get(resource).copied().unwrap_or(0);
-        stated.max(self.over_children(name, |child| self.guaranteed(child, resource)))
-    }
 
-    fn over_children(&self, name: &str, of: impl Fn(&str) -> Amount) -> Amount {
-        self.children.get(name).into_iter().flatten().map(|child| of(child)).fold(0, Amount::saturating_add)
-    }
 
-    fn quota(&self, name: &str, resource: &Name) -> Quota {
-        let capability = self.declared[name].capability.get(resource).copied();
-        let below = self.over_children(name, |child| self.deserved(child, resource));
-        if name == ROOT_QUEUE {
-            let total = Amount::try_from(self.capacity.get(resource).copied().unwrap_or(0)).unwrap_or(Amount::MAX);
-            return Quota { nominal: (total.min(capability.unwrap_or(total)) - below).max(0), ..Quota::default() };
-        }
-        let deserved = self.deserved(name, resource);
-        Quota {
-            nominal: deserved - below,
-            borrowing_limit: capability.map(|capability| (capability - deserved).max(0)),
-            lending_limit: Some(deserved - self.guaranteed(name, resource)),
-        }
-    }
+
+
+
+/// Every Queue's quota of one resource.
+fn quotas(&self, resource: &Name) -> BTreeMap<&'a str, Quota> {
+    let total = Amount::try_from(self.volcano.capacity.get(resource).copied().unwrap_or(0)).unwrap_or(Amount::MAX);
+    let total = Some(total).filter(|_| self.volcano.has_had_nodes || !self.rules.volcano_uses_nodes);
+    let binding = self.rules.volcano_uses_nodes;
+    volcano_quotas::of(&self.declared, &self.children, resource, total, binding)
+}
 }
 
 /// The capital keeps it apart from every Cohort.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::format::UnitSince;
+use super::format::{UnitSince, Since};
 use super::{Amount, Amounts, Key, Name, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +12,12 @@ pub struct Admission {
 }
 
 impl Admission {
+    /// The part of the PodSet of this name, which is likely to be at this index.
+    pub(crate) fn pod_set(&self, index: usize, name: &Name) -> Option<&Assignment> {
+        let is_named = |held: &&Assignment| held.name == *name;
+        self.pod_sets.get(index).filter(is_named).or_else(|| self.pod_sets.iter().find(is_named))
+    }
+
     pub(crate) fn uses(&self, flavor: &Name) -> bool {
         self.pod_sets.iter().flat_map(|held| &held.charges).any(|charge| charge.flavor == *flavor)
     }
@@ -74,6 +80,18 @@ pub struct Placement {
     pub runs: Vec<Run>,
 }
 
+impl Placement {
+    /// Of the runs that `count`, the pods after the first so many.
+    pub(crate) fn beyond(&self, mut first: u32, count: impl Fn(&Run) -> bool) -> Placement {
+        let rest = self.runs.iter().filter(|run| count(run)).filter_map(|run| {
+            let skipped = run.pods.min(first);
+            first -= skipped;
+            (skipped < run.pods).then(|| Run { pods: run.pods - skipped, ..run.clone() })
+        });
+        Placement { levels: self.levels.clone(), per_pod: self.per_pod.clone(), runs: rest.collect() }
+    }
+}
+
 /// Consecutive ranks on one node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
@@ -82,9 +100,21 @@ pub struct Run {
     pub pods: u32,
     /// The node's value for each level. Left empty when that is just the node's name.
     pub values: Vec<Name>,
+    /// Its pods have finished, and take no room.
+    #[serde(with = "Since::<2>")]
+    pub done: bool,
 }
 
 impl Run {
+    pub fn new(node: Name, pods: u32, values: Vec<Name>) -> Run {
+        Run { node, pods, values, done: false }
+    }
+
+    /// Whether its pods are charged to a node.
+    pub fn takes_room(&self) -> bool {
+        !self.done && !self.node.is_empty()
+    }
+
     pub fn domain(&self) -> &[Name] {
         if self.values.is_empty() { std::slice::from_ref(&self.node) } else { &self.values }
     }
@@ -131,6 +161,11 @@ pub enum EvictionReason {
     },
     #[serde(with = "UnitSince::<2>")]
     TimeLimitExceeded,
+    /// An edit renamed its pods or changed their template.
+    #[serde(with = "UnitSince::<2>")]
+    Replaced,
+    #[serde(with = "UnitSince::<2>")]
+    QueueDeleted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::format::Since;
-use super::{Amounts, Name, Resources, Selector, Span, Taint};
+use super::{Amounts, Name, Resources, Selector, Span, Taint, TaintEffect, Toleration};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
@@ -16,6 +16,18 @@ pub struct Node {
     pub ready: bool,
     pub cordoned: bool,
     pub taints: Vec<Taint>,
+}
+
+impl Node {
+    pub(crate) fn evicting_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute)
+    }
+
+    /// How long its taints let a pod stay. `None` is for ever.
+    pub(crate) fn tolerated_for<'a>(&self, tolerations: impl Iterator<Item = &'a Toleration> + Clone) -> Option<Span> {
+        let limit = |taint| tolerations.clone().find(|toleration| toleration.tolerates(taint)).map_or(Some(Span(0)), |toleration| toleration.limit);
+        self.evicting_taints().filter_map(limit).min()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object,
-    Outcome, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
-};
+use super::format::{Since, UnitSince};
+use super::{Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object, Outcome, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload, Resize};
 
 /// A place in a log: just after record `seq`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +36,9 @@ pub enum Fact {
     Usage(Key, DecayedUsage),
     /// The last spec of a deleted ClusterQueue, which counts in its cohort while anything runs in it.
     Terminating(Name, Arc<ClusterQueue>),
+    /// There were Nodes and are none, so Volcano's Queues have nothing to give.
+    #[serde(with = "UnitSince::<2>")]
+    NodesAreGone,
 }
 
 /// Everything that has happened to a workload and still matters.
@@ -95,6 +96,8 @@ pub struct Reservation {
     /// Nodes that failed under its pods, each with the time from which the pods must move.
     pub failed_nodes: NameMap<Timestamp>,
     pub eviction: Option<Eviction>,
+    #[serde(with = "Since::<2>")]
+    pub resize: Option<Box<Resize>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -32,6 +32,9 @@ pub(super) struct Since<const N: u16>;
 /// Marks a variant that has no data: `#[serde(with = "UnitSince::<2>")]`. Older formats refuse it.
 pub(super) struct UnitSince<const N: u16>;
 
+/// Marks a variant that has one field: `#[serde(with = "VariantSince::<2>")]`. Older formats refuse it.
+pub(super) struct VariantSince<const N: u16>;
+
 impl<const N: u16> Since<N> {
     pub(super) fn serialize<T: Serialize + Default + PartialEq, S: Serializer>(
         value: &T,
@@ -58,6 +61,16 @@ impl<const N: u16> UnitSince<N> {
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<(), D::Error> {
         if IN_FORCE.get() >= N { <()>::deserialize(from) } else { Err(de::Error::custom(TOO_OLD)) }
+    }
+}
+
+impl<const N: u16> VariantSince<N> {
+    pub(super) fn serialize<T: Serialize, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
+        if IN_FORCE.get() >= N { value.serialize(to) } else { Err(ser::Error::custom(TOO_OLD)) }
+    }
+
+    pub(super) fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+        if IN_FORCE.get() >= N { T::deserialize(from) } else { Err(de::Error::custom(TOO_OLD)) }
     }
 }
 

@@ -16,6 +16,7 @@ mod pod;
 mod quantity;
 mod queue;
 mod record;
+mod resize;
 mod time;
 mod workload;
 
@@ -31,5 +32,6 @@ pub use pod::*;
 pub use quantity::*;
 pub use queue::*;
 pub use record::*;
+pub use resize::*;
 pub use time::*;
 pub use workload::*;

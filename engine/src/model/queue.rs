@@ -13,6 +13,14 @@ pub struct ResourceFlavor {
     pub topology: Option<Name>,
 }
 
+impl ResourceFlavor {
+    /// A node label that the two set to different values.
+    pub(crate) fn disagreement(&self, other: &ResourceFlavor) -> Option<&Name> {
+        let differs = |(key, value): &(&Name, &Name)| other.node_labels.get(key).is_some_and(|theirs| theirs != *value);
+        self.node_labels.iter().find(differs).map(|(key, _)| key)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterQueue {
     pub cohort: Option<Name>,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::format::{UnitSince, VariantSince};
 use super::{Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, Span, Timestamp, Workload};
 
 /// A record's number. The genesis record is 1.
@@ -80,6 +81,9 @@ pub enum Signal {
     Activate,
     Deactivate,
     Check { check: Name, state: CheckState, retry_after: Option<Span> },
+    /// The pods that it was told to stop have stopped, and this many run.
+    #[serde(with = "VariantSince::<2>")]
+    Shrunk(u64),
 }
 
 /// A workload's status, as another scheduler left it.
@@ -136,7 +140,7 @@ pub enum Effect {
         workload: Key,
         eviction: Box<Eviction>,
     },
-    /// Takes back the quota of an evicted workload.
+    /// Takes back the quota of an evicted workload, or of a running one's pods that are not to run.
     Release {
         workload: Key,
     },
@@ -157,6 +161,17 @@ pub enum Effect {
     },
     /// Folds each LocalQueue's present usage into its decaying average.
     Sample,
+    /// Tells some pods of a workload to stop. They hold their room until they have.
+    #[serde(with = "VariantSince::<2>")]
+    Shrink(Box<Shrink>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shrink {
+    pub workload: Key,
+    /// The pods that stay, for each PodSet that loses some.
+    pub running: NameMap<u32>,
+    pub eviction: Eviction,
 }
 
 impl Effect {
@@ -169,7 +184,7 @@ impl Effect {
             | Effect::Requeue { workload }
             | Effect::Wait { workload, .. }
             | Effect::Scan { workload, .. } => Some(workload),
-            Effect::Sample => None,
+            Effect::Shrink(shrink) => Some(&shrink.workload), Effect::Sample => None,
         }
     }
 }
@@ -179,6 +194,9 @@ pub enum Amendment {
     ScaledUp,
     PlacedAfterChecks,
     NodesReplaced,
+    /// The added pods hold room, and start once the admission checks are ready again.
+    #[serde(with = "UnitSince::<2>")]
+    ScaledUpOnceChecked,
 }
 
 /// What becomes of a head that was not admitted.

@@ -61,6 +61,15 @@ pub struct WorkloadSpec {
     pub topology: Option<Compactness>,
 }
 
+impl WorkloadSpec {
+    /// The PodSet of this name, which is likely to be at this index.
+    pub(crate) fn pod_set(&self, index: usize, name: &Name) -> Option<&PodSet> {
+        let is_named = |pod_set: &&PodSet| pod_set.name == *name;
+        self.pod_sets.get(index).filter(is_named).or_else(|| self.pod_sets.iter().find(is_named))
+    }
+}
+
+
 /// Where a workload queues, how urgently and for how long.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {
@@ -125,6 +134,16 @@ pub struct PodSet {
 }
 
 impl PodSet {
+    /// The pods that are not done.
+    pub fn wanted(&self) -> u32 {
+        self.count.saturating_sub(self.reclaimable)
+    }
+
+    /// Pods are left out, or taken away, this many at a time.
+    pub(crate) fn step(&self) -> u32 {
+        self.topology.as_ref().and_then(|request| request.slices.first()).map_or(1, |slice| slice.size.max(1))
+    }
+
     /// All its pods are needed, and none is done.
     pub fn new(name: impl Into<Name>, count: u32, template: Arc<PodTemplate>) -> PodSet {
         let (name, done_ranks) = (name.into(), Box::default());

@@ -16,6 +16,8 @@ pub(crate) struct Gang<'a> {
     pub(crate) members: Vec<Member<'a>>,
     /// A level that is required or preferred of all members together.
     pub(crate) whole: Option<&'a Compactness>,
+    /// Whether to avoid nodes with a taint that is tolerated only for a time.
+    pub(crate) lasting: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -31,7 +31,7 @@ pub(super) fn survivors<'a>(member: &Member<'a>, nodes: &Nodes, tree: &Tree) -> 
     let (mut survivors, mut start) = (Vec::new(), 0u32);
     for run in &placement.runs {
         let end = start.saturating_add(run.pods).min(member.count);
-        if start < end && !failed.contains(&run.node) {
+        if start < end && (run.done || !failed.contains(&run.node)) {
             let node = nodes.slot(&run.node).and_then(|slot| tree.position(slot));
             survivors.push(Survivor { ranks: start..end, run, node });
         }

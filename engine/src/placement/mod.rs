@@ -8,6 +8,7 @@ mod budget;
 mod fleet;
 mod gang;
 mod kept;
+mod merge;
 mod multi;
 mod plan;
 mod problem;

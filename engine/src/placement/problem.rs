@@ -77,9 +77,10 @@ impl<'a> MemberRequest<'a> {
             tree.depth_of(level).ok_or_else(|| Unplaceable::NoSuchLevel { flavor: name(), level: level.clone() })
         };
         let (mut required, mut wanted, mut tier_depth) = (0, 0, 0);
-        let mates = gang.members.iter().filter(|other| group(other).is_some() && group(other) == group(member));
+        let mates = group(member).into_iter().flat_map(|own| gang.members.iter().filter(move |other| group(other) == Some(own)));
         for compactness in mates.chain([member]).filter_map(compactness).chain(gang.whole) {
-            let depth = compactness.level().map_or(Ok(0), depth_of)?;
+            let is_a_wish = fleet.rules.volcano_uses_nodes && matches!(compactness, Compactness::Preferred(_));
+let depth = compactness.level().map_or(Ok(0), depth_of).or_else(|missing| if is_a_wish { Ok(0) } else { Err(missing) })?;
             wanted = wanted.max(depth);
             if let Compactness::Required(_) = compactness {
                 (required, tier_depth) = (required.max(depth), tier_depth.max(tree.tier_depth(depth)));
@@ -95,7 +96,7 @@ impl<'a> MemberRequest<'a> {
             tier_depth = tier_depth.max(tree.tier_depth(depth));
             layers.push((depth, slice.size));
         }
-        let filter = Filter { tree, flavor, rules: member.rules, tier_depth };
+        let filter = Filter { tree, flavor, rules: member.rules, tier_depth, lasting: gang.lasting };
         Ok(MemberRequest { filter, required, wanted, layers, survivors: kept::survivors(member, &fleet.nodes, tree) })
     }
 
@@ -220,14 +221,14 @@ impl<'a> Problem<'a> {
         }
         let same_levels = member.kept.is_some_and(|kept| kept.placement.levels == tree.listed_levels());
         let stay = |Survivor { ranks, run, node }: &Survivor| match node {
-            Some(node) if !same_levels => (ranks.start, tree.run(*node, ranks.len() as u32)),
+            Some(node) if !same_levels => (ranks.start, Run { done: run.done, ..tree.run(*node, ranks.len() as u32) }),
             _ => (ranks.start, Run { pods: ranks.len() as u32, ..Run::clone(run) }),
         };
         let mut runs: Vec<(u32, Run)> = survivors.iter().map(stay).collect();
         own.for_each(|(part, spots)| part.fill(spots, &mut runs));
         runs.sort_by_key(|(first_rank, _)| *first_rank);
         runs.dedup_by(|(_, next), (_, run)| {
-            let joins = next.node == run.node && next.values == run.values;
+            let joins = (&next.node, &next.values, next.done) == (&run.node, &run.values, run.done);
             run.pods += if joins { next.pods } else { 0 };
             joins
         });

@@ -21,6 +21,8 @@ pub struct Rank {
     pub index: Option<u64>,
     pub sub_group_index: Option<u32>,
     pub pod: Option<Name>,
+/// Its pod has finished, and takes no room.
+pub done: bool,
 }
 
 /// A pod that has not finished.
@@ -79,7 +81,7 @@ pub(crate) fn ranks(
     let places = placement.runs.iter().flat_map(|run| std::iter::repeat_n(run, run.pods as usize));
     let blank = |(rank, run): (u32, &Run)| {
         let (node, domain) = (run.node.clone(), run.domain().to_vec());
-        Rank { rank, node, domain, index: None, sub_group_index: None, pod: None }
+        Rank { rank, node, domain, index: None, sub_group_index: None, pod: None, done: run.done }
     };
     let mut ranks: Vec<Rank> = (0..count).zip(places).map(blank).collect();
     let numbered = Numbering::new(labels, count, leader_count)
@@ -96,7 +98,7 @@ pub(crate) fn ranks(
             Ranks { ranks, fallback: None }
         }
         Err(fallback) => {
-            ranks.iter_mut().zip(pods).for_each(|(rank, pod)| rank.pod = Some(pod.name.clone()));
+            ranks.iter_mut().filter(|rank| !rank.done).zip(pods).for_each(|(rank, pod)| rank.pod = Some(pod.name.clone()));
             Ranks { ranks, fallback: Some(fallback) }
         }
     }

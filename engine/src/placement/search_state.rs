@@ -39,7 +39,7 @@ impl<'a> SearchState<'a> {
             kept.failed.iter().filter_map(|name| nodes.slot(name)).for_each(|slot| room.bar(slot));
             if working.is_none() {
                 let demand = nodes.demand(&kept.placement.per_pod);
-                for survivor in &ask.survivors {
+                for survivor in ask.survivors.iter().filter(|survivor| !survivor.run.done) {
                     if let Some(slot) = nodes.slot(&survivor.run.node) {
                         room.own.take(slot, &demand, survivor.ranks.len() as i64);
                     }

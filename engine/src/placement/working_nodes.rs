@@ -1,5 +1,6 @@
 //! A working copy of the fleet, for one cycle or one search for victims.
 
+use super::merge::{Merged};
 use super::account::{Account, account};
 use super::fleet::room::{Overlay, Room};
 use super::search_state::SearchState;
@@ -34,7 +35,7 @@ impl WorkingNodes<'_> {
         let mut room = Room::new(nodes, Some(&self.overlay));
         for placement in placements {
             let demand = nodes.demand(&placement.per_pod);
-            for run in placement.runs.iter().filter(|run| !run.node.is_empty() && run.pods > 0) {
+            for run in placement.runs.iter().filter(|run| run.takes_room() && run.pods > 0) {
                 match nodes.slot(&run.node).filter(|&slot| nodes.node(slot).is_some()) {
                     Some(slot) if room.fit(slot, &demand) >= run.pods.into() => {
                         room.own.take(slot, &demand, run.pods.into());
@@ -48,7 +49,8 @@ impl WorkingNodes<'_> {
 
     /// True exactly when [`WorkingNodes::place`] would succeed.
     pub(crate) fn can_place(&self, gang: &Gang) -> bool {
-        SearchState::new(self.fleet, Some(&self.overlay), gang).is_ok_and(plan::is_feasible)
+        let merged = self.merged(gang);
+SearchState::new(self.fleet, Some(&self.overlay), merged.as_ref().map_or(gang, |merged| &merged.gang)).is_ok_and(plan::is_feasible)
     }
 
     /// One placement for each member, in order.
@@ -65,17 +67,23 @@ impl WorkingNodes<'_> {
         account(self.fleet, &self.overlay, gang, self.place(gang))
     }
 
-    fn place_over(&self, overlay: Option<&Overlay>, gang: &Gang) -> Result<Vec<Placement>, Refusal> {
-        let mut search_state = SearchState::new(self.fleet, overlay, gang).map_err(|_| Refusal::DoesNotFit)?;
-        let layout = plan::plan(&mut search_state)?;
-        Ok(search_state.problem.placements(gang, layout))
-    }
+fn place_over(&self, overlay: Option<&Overlay>, asked: &Gang) -> Result<Vec<Placement>, Refusal> {
+    let merged = self.merged(asked);
+    let gang = merged.as_ref().map_or(asked, |merged| &merged.gang);
+    let mut search_state = SearchState::new(self.fleet, overlay, gang).map_err(|_| Refusal::DoesNotFit)?;
+    let layout = plan::plan(&mut search_state)?;
+    let placements = search_state.problem.placements(gang, layout);
+    Ok(match &merged { Some(merged) => merged.split(asked, placements), None => placements })
+}
 
-    fn shift(&mut self, placement: &Placement, sign: i64) {
+fn merged<'g>(&self, gang: &Gang<'g>) -> Option<Merged<'g>> {
+    self.fleet.rules.alike_pod_sets_are_merged.then(|| Merged::of(gang))?
+}
+
+    pub(crate) fn shift(&mut self, placement: &Placement, sign: i64) {
         let nodes = &self.fleet.nodes;
         let demand = nodes.demand(&placement.per_pod);
-        for run in &placement.runs {
-            if let Some(slot) = nodes.slot(&run.node) {
+        for run in placement.runs.iter().filter(|run| run.takes_room()) { if let Some(slot) = nodes.slot(&run.node) {
                 self.overlay.take(slot, &demand, sign * i64::from(run.pods));
             }
         }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Catalog, Queue};
+use crate::rules::{Rules};
 use crate::demand::{PodShape, Shape};
 use crate::model::{
     Admission, Amount, ClusterQueue, Compactness, Expression, Level, Name, NodeRules, PODS, ResourceFlavor,
@@ -27,6 +28,8 @@ pub enum Mismatch {
     MissingLevel(Level),
     /// A running workload grows only in the flavor that it has.
     RunsElsewhere(Name),
+    /// It sets a node label to another value than a flavor of the same pods does.
+    Disagrees { flavor: Name, label: Name },
 }
 
 /// The PodSets that get their flavors together: one, or those that share a group name.
@@ -59,6 +62,7 @@ pub(crate) struct FlavorMatcher<'a> {
     pub(crate) held: Option<&'a Admission>,
     pub(crate) catalog: &'a Catalog,
     pub(crate) fleet: &'a Fleet,
+pub(crate) rules: Rules,
 }
 
 impl Part {
@@ -87,7 +91,7 @@ impl FlavorMatcher<'_> {
                 continue;
             }
             let group = pod_set.group();
-            match parts.iter_mut().find(|part| group.is_some() && self.member(part[0]).group() == group) {
+            match group.and_then(|_| parts.iter_mut().find(|part| self.member(part[0]).group() == group)) {
                 Some(part) => part.push(index),
                 None => parts.push(SmallVec::from_elem(index, 1)),
             }
@@ -105,7 +109,8 @@ impl FlavorMatcher<'_> {
 
     pub(crate) fn mismatch(&self, member: u16, group: &ResourceGroup, name: &Name) -> Option<Mismatch> {
         let pod_set = self.member(member);
-        let held = self.held.and_then(|held| held.pod_sets.iter().find(|held| held.name == pod_set.name));
+        let held = self.held.and_then(|held| held.pod_set(member.into(), &pod_set.name));
+let held = held.filter(|held| held.count > 0 || !self.rules.empty_pod_sets_have_no_flavor);
         let charge =
             held.and_then(|held| held.charges.iter().find(|charge| group.resources.contains(&charge.resource)));
         if let Some(charge) = charge.filter(|charge| charge.flavor != *name) {
@@ -170,10 +175,12 @@ impl FlavorMatcher<'_> {
             || self.shape.whole.as_deref().into_iter().chain(own.and_then(|own| own.compactness.as_ref()));
         let slices = || own.into_iter().flat_map(|own| &own.slices).map(|slice| &slice.level);
         if has_topology {
-            let mut levels = compactness().filter_map(Compactness::level).chain(slices());
+            let may_ignore = self.queue.is_volcano && self.rules.volcano_uses_nodes;
+let binds = |asked: &&Compactness| !(may_ignore && matches!(asked, Compactness::Preferred(_)));
+let mut levels = compactness().filter(binds).filter_map(Compactness::level).chain(slices());
             return levels.find(|level| !self.fleet.has_level(flavor, level)).cloned().map(Mismatch::MissingLevel);
         }
-        // Without HyperNodes Volcano runs a gang whose topology is only a wish.
+        // With no nodes to place it on, Volcano runs a gang whose topology is only a wish.
         let binding = slices().next().is_some() || compactness().any(|asked| matches!(asked, Compactness::Required(_)));
         // A flavor of made-up resources, such as credits, needs no nodes.
         let takes_nodes = group.resources.iter().any(|name| name != PODS && pod_set.on_node.contains(name));

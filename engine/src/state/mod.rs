@@ -6,6 +6,7 @@ mod cohort_trees;
 mod facts;
 mod flavor_match;
 mod lane;
+mod part;
 mod queues;
 mod ranks;
 mod read;
@@ -28,6 +29,7 @@ pub use flavor_match::Mismatch;
 pub(crate) use flavor_match::{FlavorMatcher, Part, Want, amounts};
 pub(crate) use lane::{Floor, Lane, ListedClass};
 pub use queues::Inactivity;
+pub(crate) use part::HeldPart;
 pub(crate) use queues::{Queue, Queues, TreePosition};
 pub use read::{Live, Phase, QuotaHolder, SlotUsage};
 pub(crate) use recent_usage::RecentUsage;
@@ -69,8 +71,10 @@ pub struct State {
     pub(crate) awaiting_nodes: BTreeSet<(Seq, WorkloadId)>,
     pub(crate) not_queued: BTreeSet<WorkloadId>,
     pub(crate) terminating: BTreeSet<QueueId>,
-    /// Admitted workloads whose pods are not ready.
+    /// Workloads that hold quota, have not been told to stop, and whose pods are not ready.
     pub(crate) unready: usize,
+/// Nodes with a `NoExecute` taint.
+pub(crate) evicting_nodes: usize,
 
     pub(crate) unsettled: Unsettled,
     pub(crate) objects_digest: U256,

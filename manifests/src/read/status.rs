@@ -212,5 +212,5 @@ fn joined(field: Field<'_>, parts: [&str; 3]) -> Result<Name> {
 }
 
 fn run(count: Field<'_>, values: Vec<Name>) -> Result<Run> {
-    Ok(Run { node: Name::default(), pods: count.pods(1)?.ok_or_else(|| count.error("is required"))?, values })
+    Ok(Run::new(Name::default(), count.pods(1)?.ok_or_else(|| count.error("is required"))?, values))
 }

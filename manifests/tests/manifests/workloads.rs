@@ -85,7 +85,7 @@ fn both_encodings_of_a_placement_give_the_same_runs() {
         valuesPerLevel: [{universal: b1}, {individual: {prefix: rack-, suffix: -x, roots: ['1', '2']}}]}]";
     let placing = |domains| admitted(&format!("topologyAssignment: {{levels: [block, rack], {domains}}}")).placement;
     assert_eq!(placing(new), placing(old));
-    let run = Run { node: "".into(), pods: 1, values: vec!["b1".into(), "rack-2-x".into()] };
+    let run = Run::new("".into(), 1, vec!["b1".into(), "rack-2-x".into()]);
     assert_eq!(placing(new).placement().unwrap().runs[1], run);
 }
 

@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::search::{Candidates, Search};
+use super::candidates::Candidates;
+use super::search::Search;
 use crate::decide::recorder::Spared;
 use crate::model::{BorrowingPreemption, PreemptionCause, PreemptionPolicy};
 use crate::quota::{CellId, MemberId};
@@ -15,6 +16,7 @@ struct Source<'a> {
     standing: Standing,
     /// The ancestor that it has in common with the preemptor.
     meets_at: MemberId,
+queue_priority: i32,
 }
 
 /// In the order in which they go.
@@ -33,7 +35,7 @@ impl<'a> Search<'_, '_, 'a> {
         let has = |standing| sources.iter().any(|source| source.standing == standing);
         let ledger = &*self.working.ledger;
         let at_nominal = self.need.short.iter().any(|&cell| ledger.used(cell) >= ledger.tree.cells[cell].nominal);
-        let guarded = self.head.spec.preemption.while_borrowing == BorrowingPreemption::Never;
+        let guarded = self.head.policy.while_borrowing == BorrowingPreemption::Never;
         let attempts: &[bool] = match (has(Standing::Reclaimable), has(Standing::Borrower)) {
             _ if sources.is_empty() => &[],
             (false, false) => &[true],
@@ -67,9 +69,8 @@ impl<'a> Search<'_, '_, 'a> {
         sources.extend(self.candidates(own).map(|candidates| Source {
             candidates,
             standing: Standing::OwnQueue,
-            meets_at: own,
-        }));
-        if self.head.spec.preemption.reclaim == PreemptionPolicy::Never {
+            meets_at: own, queue_priority: 0 }));
+        if self.head.policy.reclaim == PreemptionPolicy::Never {
             return sources;
         }
         let mut needed: SmallVec<[(CellId, i128); 4]> = self.need.amounts.into();
@@ -84,7 +85,8 @@ impl<'a> Search<'_, '_, 'a> {
             let standing = if entitled { Standing::Reclaimable } else { Standing::Borrower };
             for &child in ledger.tree.members[cohort].children.iter().filter(|&&child| child != below) {
                 self.collect_borrowers(child, &mut |candidates| {
-                    sources.push(Source { candidates, standing, meets_at: cohort })
+                    let queue_priority = self.queue_at(candidates.member).map_or(0, |queue| queue.standing.priority);
+sources.push(Source { candidates, standing, meets_at: cohort, queue_priority })
                 });
             }
             below = cohort;
@@ -104,28 +106,27 @@ impl<'a> Search<'_, '_, 'a> {
 
     /// On failure everything is put back.
     fn attempt(&mut self, mut sources: SmallVec<[Source<'a>; 4]>, borrowing: bool) -> bool {
-        let order =
-            |source: &Source<'a>| source.candidates.first.map(|holder| (holder.running, source.standing, holder));
+        let order = |source: &Source<'a>| {
+    source.candidates.first.map(|first| (first.costs(), source.standing, first.portion, source.queue_priority, first.holder))
+};
         while let Some(next) = (0..sources.len()).min_by_key(|&index| order(&sources[index])) {
             let source = &mut sources[next];
             let mut path =
                 self.working.ledger.tree.path(source.candidates.member).take_while(|&member| member != source.meets_at);
-            let all_guarded = self.head.spec.preemption.while_borrowing == BorrowingPreemption::Never;
+            let all_guarded = self.head.policy.while_borrowing == BorrowingPreemption::Never;
             let closed = match path.all(|member| self.is_over_in_short(member)) {
                 false => Some(Spared::NotBorrowing),
                 true => (borrowing && all_guarded && source.standing == Standing::Borrower)
                     .then_some(Spared::PreemptorWouldBorrow),
             };
-            let Some(holder) = closed.map_or_else(|| self.advance(&mut source.candidates), |_| None) else {
+            let Some(candidate) = closed.map_or_else(|| self.advance(&mut source.candidates), |_| None) else {
                 let exhausted = sources.swap_remove(next);
                 self.note_all(&exhausted.candidates, closed.unwrap_or(Spared::NotNeeded));
                 continue;
             };
-            match self.cause(source.standing, holder) {
-                (_, true) if borrowing => self.note(holder.id, Spared::PreemptorWouldBorrow),
+            match self.cause(source.standing, candidate.holder) { (_, true) if borrowing => self.note(candidate.holder.id, Spared::PreemptorWouldBorrow),
                 (cause, _) => {
-                    self.remove(holder, cause);
-                    if self.fits(borrowing) {
+                    if self.take(candidate, cause) && self.fits(borrowing) {
                         sources.iter().for_each(|source| self.note_all(&source.candidates, Spared::NotNeeded));
                         return true;
                     }
@@ -138,7 +139,7 @@ impl<'a> Search<'_, '_, 'a> {
 
     /// Also whether it is guarded: not to be preempted by a workload that borrows.
     fn cause(&self, standing: Standing, holder: &Holder) -> (PreemptionCause, bool) {
-        match (standing, self.head.spec.preemption.while_borrowing) {
+        match (standing, self.head.policy.while_borrowing) {
             (Standing::OwnQueue, _) => (PreemptionCause::InClusterQueue, false),
             (Standing::Reclaimable, _) => (PreemptionCause::InCohortReclamation, false),
             (Standing::Borrower, BorrowingPreemption::LowerPriority { max_priority })

@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::search::{Candidates, Search};
+use super::candidates::{Candidate, Candidates, Portion};
+use super::search::Search;
 use crate::decide::recorder::Spared;
+use crate::decide::victim::Victim;
 use crate::decide::working_copy::Removal;
 use crate::model::{FairStrategy, PreemptionCause, PreemptionPolicy};
 use crate::quota::{MemberId, Share};
@@ -16,7 +18,7 @@ const DEFAULT_STRATEGIES: [FairStrategy; 2] =
 /// `Some(true)` on success, since a fair preemptor may always borrow.
 pub(super) fn remove_until_it_fits(search: &mut Search) -> Option<bool> {
     let own = search.head.in_tree.member;
-    let reclaims = search.head.spec.preemption.reclaim != PreemptionPolicy::Never;
+    let reclaims = search.head.policy.reclaim != PreemptionPolicy::Never;
     let members = if reclaims { 0..search.working.ledger.tree.members.len() } else { own..own + 1 };
     let eligible = members.filter(|&member| member == own || search.is_over_in_short(member));
     let mut lists: Vec<Candidates> = eligible.filter_map(|member| search.candidates(member)).collect();
@@ -40,7 +42,7 @@ fn first_pass<'a>(
     search: &mut Search<'_, '_, 'a>,
     lists: &mut [Candidates<'a>],
     strategy: FairStrategy,
-    retries: &mut Vec<(MemberId, Vec<&'a Holder>)>,
+    retries: &mut Vec<(MemberId, Vec<Candidate<'a>>)>,
 ) -> bool {
     let own = search.head.in_tree.member;
     let within_quota = !search.is_over_in_short(own);
@@ -52,31 +54,30 @@ fn first_pass<'a>(
             _ if within_quota => PreemptionCause::InCohortReclamation,
             _ => PreemptionCause::InCohortFairSharing,
         };
-        while let Some(holder) = search.advance(list) {
-            if cause != PreemptionCause::InCohortFairSharing || passes(search, strategy, member, holder) {
-                search.remove(holder, cause);
-                if fits(search) {
-                    return true;
-                }
-                break;
-            }
-            search.note(holder.id, Spared::ShareTooLow);
-            match retries.iter_mut().find(|(other, _)| *other == member) {
-                Some((_, holders)) => holders.push(holder),
-                None => retries.push((member, vec![holder])),
-            }
-        }
+while let Some(candidate) = search.advance(list) {
+    // A part of a workload is sized to keep the shares fair, and so needs no test.
+    let is_part = matches!(candidate.portion, Portion::Stopping | Portion::Surplus);
+    let is_fair = is_part || cause != PreemptionCause::InCohortFairSharing || passes(search, strategy, member, candidate.holder);
+    if is_fair && search.take(candidate, cause) {
+        if fits(search) { return true; }
+        break;
     }
+    search.note(candidate.holder.id, if cause == PreemptionCause::InCohortFairSharing { Spared::ShareTooLow } else { Spared::NotNeeded });
+    match retries.iter_mut().find(|(other, _)| *other == member) {
+        _ if is_part => {}
+        Some((_, candidates)) => candidates.push(candidate),
+        None => retries.push((member, vec![candidate])),
+    }
+}
+}
     false
 }
 
-fn second_pass<'a>(search: &mut Search<'_, '_, 'a>, retries: Vec<(MemberId, Vec<&'a Holder>)>) -> bool {
+fn second_pass<'a>(search: &mut Search<'_, '_, 'a>, retries: Vec<(MemberId, Vec<Candidate<'a>>)>) -> bool {
     let mut lists: Vec<_> = retries.into_iter().map(|(member, holders)| Candidates::listed(member, holders)).collect();
     while let Some(picked) = pick(search, &lists) {
         let Candidates { member, first, .. } = lists.swap_remove(picked);
-        if let Some(holder) = first.filter(|holder| passes(search, FairStrategy::LessThanInitialShare, member, holder))
-        {
-            search.remove(holder, PreemptionCause::InCohortFairSharing);
+        if let Some(first) = first.filter(|first| passes(search, FairStrategy::LessThanInitialShare, member, first.holder)) { search.take(first, PreemptionCause::InCohortFairSharing);
             if fits(search) {
                 return true;
             }
@@ -88,12 +89,16 @@ fn second_pass<'a>(search: &mut Search<'_, '_, 'a>, retries: Vec<(MemberId, Vec<
 fn passes(search: &mut Search, strategy: FairStrategy, member: MemberId, holder: &Holder) -> bool {
     let (ours, theirs) = search.working.ledger.tree.fork(search.head.in_tree.member, member);
     let own_share = search.working.ledger.share(ours);
-    match strategy {
+    let part = search.withdraw(holder.id);
+    let passes = match strategy {
         FairStrategy::LessThanInitialShare => own_share < search.working.ledger.share(theirs),
         FairStrategy::LessThanOrEqualToFinalShare => {
-            own_share <= search.working.without(&[holder.id], Removal::Quota, |working| working.ledger.share(theirs))
+            let whole = Victim { id: holder.id, cause: PreemptionCause::InCohortFairSharing, cut: None };
+            own_share <= search.working.without(&[whole], Removal::Quota, |working| working.ledger.share(theirs))
         }
-    }
+    };
+    part.into_iter().for_each(|(at, victim)| search.insert(at, victim));
+    passes
 }
 
 fn fits(search: &mut Search) -> bool {
@@ -116,8 +121,10 @@ fn pick(search: &Search, lists: &[Candidates]) -> Option<usize> {
         let standing =
             |member: MemberId| -> (Share, bool) { (ledger.share(member), tree.members[member].queue.is_none()) };
         let candidate =
-            |list: &Candidates| list.first.map(|holder| (holder.running, list.member == own, holder.clone()));
-        standing(right).cmp(&standing(left)).then_with(|| {
+            |list: &Candidates| list.first.map(|first| (first.costs(), list.member == own, first.portion, first.holder.clone()));
+        let priority = |list: &Candidates| search.queue_at(list.member).map(|queue| queue.standing.priority);
+let by_priority = if a.member == own || b.member == own { Ordering::Equal } else { priority(a).cmp(&priority(b)) };
+by_priority.then_with(|| standing(right).cmp(&standing(left))).then_with(|| {
             if tree.members[left].queue.is_some() { candidate(a).cmp(&candidate(b)) } else { left.cmp(&right) }
         })
     };

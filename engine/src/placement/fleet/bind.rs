@@ -32,7 +32,7 @@ impl Fleet {
 
     /// The domain's eligible nodes in name order, or all its nodes if none is eligible: the pods are there anyway.
     fn candidates(&self, flavor: &Name, rules: &NodeRules, levels: &[Name], values: &[Name]) -> Vec<Slot> {
-        let filter = self.flavor(flavor).map(|(flavor, tree)| Filter { tree, flavor, rules, tier_depth: 0 });
+        let filter = self.flavor(flavor).map(|(flavor, tree)| Filter { tree, flavor, rules, tier_depth: 0, lasting: false });
         let labelled = |&slot: &Slot| {
             let has = |(level, value)| self.nodes.labels(slot).and_then(|labels| labels.get(level)) == Some(value);
             levels.iter().map(Name::as_str).zip(values).all(has)
@@ -72,5 +72,5 @@ fn share(room: &mut Room, slots: &[Slot], demand: &Demand, pods: u32) -> Vec<(Sl
 
 fn run_on(node: &Name, pods: u32, values: &[Name]) -> Run {
     let values = if values == std::slice::from_ref(node) { Vec::new() } else { values.to_vec() };
-    Run { node: node.clone(), pods, values }
+    Run::new(node.clone(), pods, values)
 }

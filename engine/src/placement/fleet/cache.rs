@@ -37,8 +37,7 @@ struct Pool {
     hash: u64,
     flavor: Name,
     rules: NodeRules,
-    tier_depth: usize,
-    eligible: Vec<bool>,
+    tier_depth: usize, lasting: bool, eligible: Vec<bool>,
     seen: u64,
     shapes: Vec<Shape>,
 }
@@ -151,15 +150,15 @@ impl Cache {
     }
 
     fn open_pool(&mut self, nodes: &Nodes, flavor: &Name, filter: Filter) -> usize {
-        let Filter { tree, rules, tier_depth, .. } = filter;
+        let Filter { tree, rules, tier_depth, lasting, .. } = filter;
         let accepts = |node| filter.exclusion(nodes, tree.slot(node)).is_none();
         let (hash, seen) = (hash_of((flavor, rules, tier_depth)), nodes.edits.end());
         let same = |pool: &Pool| {
-            pool.hash == hash && pool.flavor == *flavor && pool.rules == *rules && pool.tier_depth == tier_depth
+            pool.hash == hash && pool.flavor == *flavor && pool.rules == *rules && (pool.tier_depth, pool.lasting) == (tier_depth, lasting)
         };
         let Some(at) = self.pools.iter().position(same) else {
             let (flavor, rules, eligible) = (flavor.clone(), rules.clone(), (0..tree.len()).map(accepts).collect());
-            self.pools.push(Pool { hash, flavor, rules, tier_depth, eligible, seen, shapes: Vec::new() });
+            self.pools.push(Pool { hash, flavor, rules, tier_depth, lasting, eligible, seen, shapes: Vec::new() });
             return self.pools.len() - 1;
         };
         let pool = &mut self.pools[at];

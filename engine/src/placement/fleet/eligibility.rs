@@ -24,6 +24,8 @@ pub(crate) struct Filter<'a> {
     pub(crate) rules: &'a NodeRules,
     /// The narrowest HyperNode tier that the pod is bound by, or 0.
     pub(crate) tier_depth: usize,
+/// As for a [`Gang`](crate::placement::Gang).
+pub(crate) lasting: bool,
 }
 
 impl Filter<'_> {
@@ -40,7 +42,9 @@ impl Filter<'_> {
         } else if !self.rules.selects(nodes.name(slot), labels) {
             Some(Exclusion::Selector)
         } else {
-            self.rules.untolerated(&node.taints, &self.flavor.tolerations).map(|_| Exclusion::Taint)
+            let tolerations = || self.rules.tolerations.iter().chain(&self.flavor.tolerations);
+let expires = self.lasting && node.tolerated_for(tolerations()).is_some();
+(expires || self.rules.untolerated(&node.taints, &self.flavor.tolerations).is_some()).then_some(Exclusion::Taint)
         }
     }
 }

@@ -17,6 +17,7 @@ use hypernodes::Hierarchy;
 use nodes::{NodeUsage, Nodes, Slot};
 use tree::Tree;
 
+use crate::rules::{Rules};
 use crate::model::{Amounts, HYPERNODE_TOPOLOGY, Kind, Labels, Level, Name, Object, Placement, ResourceFlavor, Spec};
 
 /// A topology as it stands.
@@ -37,6 +38,7 @@ pub struct NodePath {
 
 #[derive(Clone, Default)]
 pub(crate) struct Fleet {
+pub(crate) rules: Rules,
     pub(super) nodes: Nodes,
     pub(super) cache: SharedCache,
     flavors: BTreeMap<Name, ResourceFlavor>,

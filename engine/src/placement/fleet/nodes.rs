@@ -173,7 +173,7 @@ impl Nodes {
 
     pub(crate) fn shift_placed(&mut self, placement: &Placement, sign: i128) {
         let demand = self.intern(&placement.per_pod);
-        for run in placement.runs.iter().filter(|run| !run.node.is_empty()) {
+        for run in placement.runs.iter().filter(|run| run.takes_room()) {
             let (slot, pods) = (self.claim(&run.node), sign * i128::from(run.pods));
             for &(resource, amount) in &demand {
                 self.edit(slot, resource, |cell| cell.placed += pods * i128::from(amount));

@@ -226,7 +226,7 @@ impl Tree {
     pub(crate) fn run(&self, node: usize, pods: u32) -> Run {
         let (name, values) = (&self.names[node], &self.path(node)[self.first_listed()..]);
         let values = if values == std::slice::from_ref(name) { Vec::new() } else { values.to_vec() };
-        Run { node: name.clone(), pods, values }
+        Run::new(name.clone(), pods, values)
     }
 
     fn first_listed(&self) -> usize {

@@ -70,7 +70,7 @@ impl Pods {
 
     /// As if they had been placed on these nodes.
     fn on(&self, runs: &[(&str, u32)]) -> Placement {
-        let runs = runs.iter().map(|&(node, pods)| Run { node: node.into(), pods, values: Vec::new() }).collect();
+        let runs = runs.iter().map(|&(node, pods)| Run::new(node.into(), pods, Vec::new())).collect();
         Placement { levels: vec![HOST.into()], per_pod: self.per_pod.clone(), runs }
     }
 }
@@ -88,7 +88,7 @@ fn gang(sets: &[Pods]) -> Gang<'_> {
         request: Some(&set.request),
         kept: set.kept.as_ref().map(|(placement, failed)| Kept { placement, failed }),
     });
-    Gang { members: members.collect(), whole: None }
+    Gang { members: members.collect(), whole: None, lasting: false }
 }
 
 fn object(name: &str, spec: Spec) -> Object {

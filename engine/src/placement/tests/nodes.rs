@@ -1,7 +1,7 @@
 use super::*;
 
 fn adopted(levels: &[&str], value: &str, count: u32) -> Placement {
-    let runs = vec![Run { node: Name::default(), pods: count, values: vec![value.into()] }];
+    let runs = vec![Run::new(Name::default(), count, vec![value.into()])];
     Placement { levels: levels.iter().map(|&level| level.into()).collect(), per_pod: pods(1, 1).per_pod, runs }
 }
 
