@@ -117,6 +117,16 @@ pub struct Ready {
 
 /// `uid` and `attempt` are as in `Guard`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Shrunk {
+    pub uid: Option<String>,
+    pub attempt: Option<u32>,
+    /// How many pods still run. The report is refused if it has since been told to run fewer.
+    pub pods: Option<u64>,
+}
+
+/// `uid` and `attempt` are as in `Guard`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Check {
     pub uid: Option<String>,

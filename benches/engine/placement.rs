@@ -133,7 +133,8 @@ pub(crate) fn new_shapes() {
 fn adopted(submission: Change, requests: &[(&str, Amount)], hosts: &[usize]) -> Change {
     use usher_engine::model::{Admission, Assignment, Charge, HOSTNAME_LABEL, Observed, Placement, Placing, Run};
     let Change::Submit { workload, .. } = submission else { return submission };
-    let run = |same: &[usize]| Run { done: false,
+    let run = |same: &[usize]| Run {
+        done: false,
         node: "".into(),
         pods: same.len() as u32,
         values: vec![format!("node-{:06}", same[0]).into()],

@@ -52,6 +52,14 @@ enum What {
     Unready(Target),
     /// It has stopped after an eviction, and its quota is free
     Stopped(Target),
+    /// The pods that it was told to give up have stopped, and their quota is free
+    Shrunk {
+        #[command(flatten)]
+        target: Target,
+        /// How many pods still run; refused if it has since been told to run fewer
+        #[arg(long, help_heading = None)]
+        pods: Option<u64>,
+    },
     /// An admission check has an answer
     Check {
         #[command(flatten)]
@@ -112,6 +120,9 @@ impl Report {
             What::Ready(target) => target.tell_ready(true),
             What::Unready(target) => target.tell_ready(false),
             What::Stopped(target) => target.send_signal(Client::stopped),
+            What::Shrunk { target, pods } => target.send_signal(|client, key, guard| {
+                client.shrunk(key, &wire::Shrunk { uid: guard.uid.clone(), attempt: guard.attempt, pods })
+            }),
             What::Check { target, check, state, retry_after } => {
                 let state = Some(match state {
                     Answer::Ready => wire::CheckState::Ready,

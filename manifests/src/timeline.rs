@@ -14,7 +14,7 @@ use crate::tree::{self, Field};
 use crate::vocabulary::{CHECK_STATES, OUTCOMES, word};
 use crate::{Batch, Error, Location, Names, Result, limits, render_object, render_workload};
 
-const ACTIONS: &str = "apply finish delete stopped ready unready activate deactivate check";
+const ACTIONS: &str = "apply finish delete stopped shrunk ready unready activate deactivate check";
 const DETAILS: &str = "at outcome";
 
 /// All the lines of one instant, in order.
@@ -169,6 +169,7 @@ fn translate(line: Field<'_>, names: &mut Names, context: &mut Context, entries:
         "check" => check(action).map(|change| vec![change]),
         "finish" => signal(Signal::Finish(outcome.choice(OUTCOMES)?.unwrap_or_default())),
         "stopped" => signal(Signal::Stopped),
+        "shrunk" => signal(Signal::Shrunk(0)),
         "ready" => signal(Signal::Ready(true)),
         "unready" => signal(Signal::Ready(false)),
         "activate" => signal(Signal::Activate),
@@ -198,6 +199,7 @@ fn write_signal(line: &mut Value, workload: String, signal: &Signal) {
             }
         }
         Signal::Stopped => line["stopped"] = workload.into(),
+        Signal::Shrunk(_) => line["shrunk"] = workload.into(),
         Signal::Ready(true) => line["ready"] = workload.into(),
         Signal::Ready(false) => line["unready"] = workload.into(),
         Signal::Activate => line["activate"] = workload.into(),

@@ -36,6 +36,7 @@ impl Rejection {
             Problem::WrongPhase { is: Phase::Evicting, .. } => "it has been told to stop; report it stopped",
             Problem::WrongPhase { .. } => "read its state afresh",
             Problem::UnknownCheck(_) => "name one of the workload's admissionChecks",
+            Problem::TooManyPods(_) => "stop the pods that its admission no longer has, and report again",
             Problem::QueueClosed(_) => "open the queue, or use another",
             Problem::QueueNotLeaf(_) => "name a queue that has no children",
             Problem::Loop(_) | Problem::SecondParent { .. } => "give each member one parent, with a root at the top",

@@ -59,7 +59,7 @@ codes! {
     EventKind {
         Genesis, Create, Update, Delete, Adopt, Finish, Stopped, Ready, Unready, Activate, Deactivate, Check, Tick,
         Settings, Rules, Cycle, Admit, ScaleUp, Place, ReplaceNodes, Evict, Release, Requeue, Wait, Park, Scan,
-        Sample, Preempt, Fail,
+        Sample, Preempt, Fail, Shrink, Shrunk,
     }
 }
 
@@ -108,23 +108,24 @@ codes! {
 codes! {
     /// Why a workload waits, was admitted or was evicted, or why a part of an explanation came out as it did.
     ReasonCode {
-        AdmissionCheck, AdmissionChecks, Admitted, Adopted, AlreadyTaken, BackingOff, BorrowingLimit, Borrows,
-        BorrowsLess, Changed, CheckRejected, ClusterChanged, ClusterQueueInactive, ClusterQueueStopped, Cordoned,
-        Deactivated, Deleted, Diverged, Evicted, ExceedsMaximumQuota, ExceedsNodes, FewerDomains, Finished, Fits,
-        FlavorLabels, FlavorRuledOut, HigherPriority, InClusterQueue, InCohortFairSharing,
-        InCohortReclaimWhileBorrowing, InCohortReclamation, Inactive, IndexOutOfRange, InsufficientQuota,
-        InvalidIndex, InvalidRequests, LessRecentUsage, LocalQueueStopped, LostToEarlierHead, LowerShare,
-        MaximumExecutionTimeExceeded, MayNotPreempt, MissingClusterQueue, MissingIndex, MissingLevel,
-        MissingPodGroup, MissingPriorityClass, MissingQueue, MissingRuntimeClass, NamespaceNotSelected, NoLevel,
-        NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures, NodeSelector,
-        NodesFailed, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks, NotNeeded,
-        NotReady, Observing, OnlyFit, OnlyWithTopology, OthersSetAside, PlacementBudgetSpent, PodsDisagree,
-        PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop, PreemptorWouldBorrow, Preempts,
-        PriorityNotLower, Pruned, QueueInactive, Queued, QueuedEarlier, Reconstruction, Released, RepeatedIndex,
-        Requested, RequeuingLimitExceeded, ResourceNotCovered, RoomHeldForIt, Running, RunsElsewhere, Selector,
-        ShareTooLow, Skipped, SmallerUid, Spread, Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie,
-        TightestFit, TimeLimitExceeded, Together, TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups,
-        Unplaceable, UntoleratedTaint, WaitingForPodsReady, WaitingForVictims, WithinQuota, WouldNotSuffice,
+        AdmissionCheck, AdmissionChecks, Admitted, Adopted, AlreadyTaken, BackingOff, BelowItsMinimum, BorrowingLimit,
+        Borrows, BorrowsLess, Changed, CheckRejected, ClassNeverPreempts, ClusterChanged, ClusterQueueInactive,
+        ClusterQueueStopped, Cordoned, Deactivated, Deleted, Diverged, Evicted, ExceedsMaximumQuota, ExceedsNodes,
+        FewerDomains, Finished, Fits, FlavorLabels, FlavorRuledOut, FlavorsDisagree, HigherPriority,
+        HigherQueuePriority, InClusterQueue, InCohortFairSharing, InCohortReclaimWhileBorrowing, InCohortReclamation,
+        Inactive, IndexOutOfRange, InsufficientQuota, InvalidIndex, InvalidRequests, LessRecentUsage, LocalQueueStopped,
+        LostToEarlierHead, LowerShare, MaximumExecutionTimeExceeded, MayNotPreempt, MissingClusterQueue, MissingIndex,
+        MissingLevel, MissingPodGroup, MissingPriorityClass, MissingQueue, MissingRuntimeClass, NamespaceNotSelected,
+        NoLevel, NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures,
+        NodeSelector, NodesFailed, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks,
+        NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside,
+        PlacementBudgetSpent, PodsDisagree, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
+        PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable,
+        Queued, QueuedEarlier, Reconstruction, Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded,
+        ResourceNotCovered, RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Skipped, SmallerUid, Spread,
+        Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together,
+        TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForPodsReady,
+        WaitingForVictims, WithinQuota, WouldNotSuffice,
     }
 }
 

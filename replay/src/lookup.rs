@@ -49,8 +49,7 @@ pub(crate) fn subject(input: &Input) -> Option<(Kind, &Key)> {
 }
 
 pub(crate) fn preemptor(effect: &Effect) -> Option<&Key> {
-    let Effect::Evict { eviction, .. } = effect else { return None };
-    if let EvictionReason::Preempted { by, .. } = &eviction.reason { Some(by) } else { None }
+    if let EvictionReason::Preempted { by, .. } = &effect.eviction()?.reason { Some(by) } else { None }
 }
 
 /// Answers by reading the log, as far as it is asked to.

@@ -157,6 +157,10 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> Words {
         EvictionReason::LocalQueueStopped => (ReasonCode::LocalQueueStopped, "its LocalQueue was stopped".to_owned()),
         EvictionReason::Deactivated(why) => (ReasonCode::Deactivated, deactivation(why).1),
         EvictionReason::TimeLimitExceeded => (ReasonCode::TimeLimitExceeded, "it ran past its time limit".to_owned()),
+        EvictionReason::Replaced => (ReasonCode::Replaced, "an edit replaced its pods".to_owned()),
+        EvictionReason::QueueDeleted => {
+            (ReasonCode::QueueDeleted, "its queue was deleted before it had started".to_owned())
+        }
         EvictionReason::NodeFailures { nodes } => {
             (ReasonCode::NodeFailures, format!("it lost {}, and no other node could take its pods", nodes.join(", ")))
         }

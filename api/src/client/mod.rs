@@ -33,7 +33,7 @@ pub use watch::Watch;
 use crate::access::Access;
 use crate::app::{App, Source};
 use crate::metrics::Metrics;
-use crate::wire::{ApplyOptions, Check, Finish, Guard, Ready, Report, Settings};
+use crate::wire::{ApplyOptions, Check, Finish, Guard, Ready, Report, Settings, Shrunk};
 use crate::{Error, Limits, routes};
 
 type Result<T, E = ClientError> = std::result::Result<T, E>;
@@ -128,6 +128,10 @@ impl Client {
 
     pub fn stopped(&self, key: &Key, guard: &Guard) -> Result<WorkloadView> {
         self.signal(key, "stopped", guard)
+    }
+
+    pub fn shrunk(&self, key: &Key, shrunk: &Shrunk) -> Result<WorkloadView> {
+        self.signal(key, "shrunk", shrunk)
     }
 
     pub fn ready(&self, key: &Key, ready: &Ready) -> Result<WorkloadView> {

@@ -12,11 +12,18 @@ use super::writing::Plan;
 use super::{Call, Reply, Routes};
 use crate::Problem;
 use crate::Role::{self, Runner, Submitter};
-use crate::wire::{Check, CheckState, Finish, Guard, Outcome, Ready};
+use crate::wire::{Check, CheckState, Finish, Guard, Outcome, Ready, Shrunk};
 
 pub(super) fn routes() -> Routes {
-    let all =
-        [routes!(finish), routes!(stopped), routes!(ready), routes!(deactivate), routes!(activate), routes!(check)];
+    let all = [
+        routes!(finish),
+        routes!(stopped),
+        routes!(shrunk),
+        routes!(ready),
+        routes!(deactivate),
+        routes!(activate),
+        routes!(check),
+    ];
     all.into_iter().fold(Routes::new(), Routes::routes)
 }
 
@@ -39,6 +46,14 @@ async fn finish(call: Call) -> Reply<WorkloadView> {
     request_body = Option<Guard>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn stopped(call: Call) -> Reply<WorkloadView> {
     send(call, &[Runner], |guard| Ok((guard, Signal::Stopped))).await
+}
+
+/// Report that the pods which a shrinking workload was told to stop are gone.
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/shrunk", tag = "workloads", request_body = Option<Shrunk>,
+    responses((status = 200, description = "The workload", body = WorkloadView)))]
+async fn shrunk(call: Call) -> Reply<WorkloadView> {
+    let read = |Shrunk { uid, attempt, pods }| Ok((Guard { uid, attempt }, Signal::Shrunk(pods.unwrap_or(0))));
+    send(call, &[Runner], read).await
 }
 
 /// Report that an admitted workload's pods are all ready, or no longer are.

@@ -84,7 +84,9 @@ impl State {
             admitted_at: observed.admitted.then(|| observed.admitted_at.unwrap_or(at)),
             retry_after: None,
             readiness: if observed.ready { Readiness::Ready } else { Readiness::Starting },
-            failed_nodes: NameMap::new(), eviction, resize: None,
+            failed_nodes: NameMap::new(),
+            eviction,
+            resize: None,
         }
     }
 }

@@ -19,7 +19,9 @@ impl State {
             }
             let known = entry.workload.spec.pod_set(index, &held.name).map_or(&[][..], |pod_set| &pod_set.done_ranks);
             let runs = with_done(&placement.runs, known, held.count, held.count - live);
-            if let Placing::Placed(placement) = &mut marked.get_or_insert_with(|| admission.clone()).pod_sets[index].placement {
+            if let Placing::Placed(placement) =
+                &mut marked.get_or_insert_with(|| admission.clone()).pod_sets[index].placement
+            {
                 placement.runs = runs;
             }
         }
@@ -54,7 +56,9 @@ fn with_done(runs: &[Run], known: &[Range<u32>], count: u32, mut done: u32) -> V
             let is_done = ranges.peek().is_some_and(|range| range.start <= rank);
             let stop = ranges.peek().map_or(end, |range| end.min(if is_done { range.end } else { range.start }));
             match marked.last_mut() {
-                Some(last) if (&last.node, &last.values, last.done) == (&run.node, &run.values, is_done) => last.pods += stop - rank,
+                Some(last) if (&last.node, &last.values, last.done) == (&run.node, &run.values, is_done) => {
+                    last.pods += stop - rank
+                }
                 _ => marked.push(Run { pods: stop - rank, done: is_done, ..run.clone() }),
             }
             rank = stop;

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::digest::Sort;
-use crate::model::{Admission, AfterEviction, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness, Reservation, Scan, ScanPosition, Verdict, WaitMode, WaitReason, Amendment};
+use crate::model::{
+    Admission, AfterEviction, Amendment, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness,
+    Reservation, Scan, ScanPosition, Verdict, WaitMode, WaitReason,
+};
 use crate::rules::CROWD;
 use crate::state::{ClassId, OwnClass, QueueId, State, WorkloadId};
 
@@ -53,17 +56,20 @@ impl State {
     fn apply_effect(&mut self, id: WorkloadId, effect: &Effect, scans: &mut BTreeMap<usize, u64>) {
         match effect {
             Effect::Admit { admission, checks, .. } => self.admit(id, admission, checks),
-            Effect::Amend { admission, why, .. } => { self.detach(id);
-if *why == Amendment::ScaledUpOnceChecked { self.check_added_pods(id, admission); }
-self.amend(id, admission.clone()); self.time_earlier_taints(id);
+            Effect::Amend { admission, why, .. } => {
+                self.detach(id);
+                if *why == Amendment::ScaledUpOnceChecked {
+                    self.check_added_pods(id, admission);
+                }
+                self.amend(id, admission.clone());
+                self.time_earlier_taints(id);
                 // A node that is only tainted against these pods may suit others.
-                self.unsettled.wake_placing |=
-                    *why == Amendment::NodesReplaced;
+                self.unsettled.wake_placing |= *why == Amendment::NodesReplaced;
             }
             Effect::Evict { eviction, .. } => self.evict(id, eviction),
             Effect::Shrink(shrink) => self.shrink(id, shrink),
-Effect::Release { .. } if self.workloads[id].is_evicting() => self.release(id),
-Effect::Release { .. } => self.end_resize(id),
+            Effect::Release { .. } if self.workloads[id].is_evicting() => self.release(id),
+            Effect::Release { .. } => self.end_resize(id),
             Effect::Requeue { .. } => {
                 self.detach(id);
                 self.workloads.status_mut(id).not_before = None;
@@ -109,7 +115,11 @@ Effect::Release { .. } => self.end_resize(id),
             admitted_at: None,
             retry_after: None,
             readiness: Readiness::Starting,
-            failed_nodes: NameMap::new(), eviction: None, resize: None, })); self.time_earlier_taints(id);
+            failed_nodes: NameMap::new(),
+            eviction: None,
+            resize: None,
+        }));
+        self.time_earlier_taints(id);
     }
 
     fn evict(&mut self, id: WorkloadId, eviction: &Eviction) {

@@ -5,12 +5,16 @@
 use std::collections::BTreeSet;
 
 use crate::demand;
-use crate::model::{Assignment, CheckState, Origin, Placing, Readiness, Verdict, Workload};
-use crate::state::{Claim, Class, ClassKey, Classes, Entry, Held, Links, NotQueued, OwnClass, Phase, Queue, QueueId, State, WorkloadId, Rank};
+use crate::model::{CheckState, Origin, Placing, Readiness, Verdict, Workload};
+use crate::state::{
+    Claim, Class, ClassKey, Classes, Entry, Held, Links, NotQueued, OwnClass, Phase, Queue, QueueId, Rank, State,
+    WorkloadId,
+};
 
 impl State {
     pub(super) fn detach(&mut self, id: WorkloadId) {
-        let Links { attached, held, class, not_queued, due, wants_surplus } = std::mem::take(self.workloads.links_mut(id));
+        let Links { attached, held, class, not_queued, due, wants_surplus } =
+            std::mem::take(self.workloads.links_mut(id));
         if !attached {
             return;
         }
@@ -70,12 +74,13 @@ impl State {
         }
         match self.queue_to_wait_in(&self.workloads[id], links.held.as_deref(), missing_priority) {
             Ok(Some(queue)) => {
-    let entry = &self.workloads[id];
-    let admission = entry.admission().filter(|_| self.rules.elastic_workloads_shrink);
-    links.wants_surplus = admission.is_some_and(|admission| demand::surplus(&entry.workload, admission).is_some());
-    let rank = Rank { wants_surplus: links.wants_surplus, ..entry.rank(id) };
-    links.class = Some(self.enqueue(rank, queue));
-}
+                let entry = &self.workloads[id];
+                let admission = entry.admission().filter(|_| self.rules.elastic_workloads_shrink);
+                links.wants_surplus =
+                    admission.is_some_and(|admission| demand::surplus(&entry.workload, admission).is_some());
+                let rank = Rank { wants_surplus: links.wants_surplus, ..entry.rank(id) };
+                links.class = Some(self.enqueue(rank, queue));
+            }
             Ok(None) => {}
             Err(why) => {
                 links.not_queued = Some(Box::new(why));
@@ -105,9 +110,10 @@ impl State {
         let entry = &self.workloads[id];
         let terms = &entry.workload.spec.terms;
         let priority = match (terms.priority, &terms.priority_class) {
-            (None, Some(class)) => {
-                self.catalog.priority(class, self.rules).ok_or_else(|| NotQueued::MissingPriorityClass(class.clone()))?
-            }
+            (None, Some(class)) => self
+                .catalog
+                .priority(class, self.rules)
+                .ok_or_else(|| NotQueued::MissingPriorityClass(class.clone()))?,
             (stated, _) => stated.unwrap_or(0),
         };
         if priority != entry.status.priority {
@@ -119,7 +125,9 @@ impl State {
     }
 
     fn attach_holder(&mut self, id: WorkloadId) -> Held {
-        self.complete_adopted(id); self.mark_done_ranks(id); let entry = &self.workloads[id];
+        self.complete_adopted(id);
+        self.mark_done_ranks(id);
+        let entry = &self.workloads[id];
         let admission = entry.admission().expect("only holders are attached as such");
         let queue = self.queues.find_or_add(&admission.cluster_queue);
         let mut held = Held { queue, charges: Default::default(), is_elastic: false };
@@ -135,11 +143,14 @@ impl State {
             self.recent_usage.track(entry.local_queue(), self.position.time, &mut self.hasher);
         }
         let unchecked = entry.status.reservation.as_ref().is_some_and(|held| held.has_unchecked_pods());
-if (unchecked || entry.status.phase() == Phase::QuotaReserved) && !self.settings.observe { self.admit_if_checked(id, queue); }
-let entry = &self.workloads[id];
-let has_surplus = |admission| demand::surplus(&entry.workload, admission).is_some_and(|pods| pods > 0);
-held.is_elastic = self.rules.elastic_workloads_shrink && entry.status.phase() == Phase::Admitted
-    && (entry.resize().is_some() || entry.admission().is_some_and(has_surplus));
+        if (unchecked || entry.status.phase() == Phase::QuotaReserved) && !self.settings.observe {
+            self.admit_if_checked(id, queue);
+        }
+        let entry = &self.workloads[id];
+        let has_surplus = |admission| demand::surplus(&entry.workload, admission).is_some_and(|pods| pods > 0);
+        held.is_elastic = self.rules.elastic_workloads_shrink
+            && entry.status.phase() == Phase::Admitted
+            && (entry.resize().is_some() || entry.admission().is_some_and(has_surplus));
         self.charge(id, &held, true);
         held
     }
@@ -155,7 +166,8 @@ held.is_elastic = self.rules.elastic_workloads_shrink && entry.status.phase() ==
             status.checks.entry(check);
         }
         if status.checks.values().all(|&state| state == CheckState::Ready) && !reservation.admission.is_delayed() {
-            reservation.admitted_at.get_or_insert(self.position.time); reservation.resize = None;
+            reservation.admitted_at.get_or_insert(self.position.time);
+            reservation.resize = None;
         }
     }
 
@@ -176,8 +188,9 @@ held.is_elastic = self.rules.elastic_workloads_shrink && entry.status.phase() ==
             }
         }
         let phase = entry.status.phase();
-        let counts = phase == Phase::Admitted || (phase == Phase::QuotaReserved && self.rules.reservations_block_admission);
-let unready = usize::from(counts && reservation.readiness != Readiness::Ready);
+        let counts =
+            phase == Phase::Admitted || (phase == Phase::QuotaReserved && self.rules.reservations_block_admission);
+        let unready = usize::from(counts && reservation.readiness != Readiness::Ready);
         if taking {
             queue.hold(holder, held);
             entry.placements().for_each(|placement| self.fleet.charge(placement));
@@ -207,7 +220,9 @@ let unready = usize::from(counts && reservation.readiness != Readiness::Ready);
         missing_priority: Option<NotQueued>,
     ) -> Result<Option<QueueId>, NotQueued> {
         let Workload { origin, spec, .. } = &*entry.workload;
-        let grows = |admission| entry.resize().is_none() && demand::lacking(&entry.workload, admission, self.rules).any(|pods| pods > 0);
+        let grows = |admission| {
+            entry.resize().is_none() && demand::lacking(&entry.workload, admission, self.rules).any(|pods| pods > 0)
+        };
         let phase = entry.status.phase();
         if phase != Phase::Pending && !(phase == Phase::Admitted && entry.admission().is_some_and(grows)) {
             return Ok(None);
@@ -217,9 +232,11 @@ let unready = usize::from(counts && reservation.readiness != Readiness::Ready);
         }
         let queue = match held {
             Some(held) => {
-    if self.rules.added_pods_pass_gates { self.route(entry)?; }
-    self.live_queue(&self.queues[held.queue].name)?
-}
+                if self.rules.added_pods_pass_gates {
+                    self.route(entry)?;
+                }
+                self.live_queue(&self.queues[held.queue].name)?
+            }
             None => self.route(entry)?,
         };
         let mut runtime_classes = spec.pod_sets.iter().filter(|pod_set| pod_set.template.overhead.is_empty());
@@ -232,10 +249,14 @@ let unready = usize::from(counts && reservation.readiness != Readiness::Ready);
         missing_priority.or(missing_runtime).or(backing_off).map_or(Ok(Some(queue)), Err)
     }
 
-    fn enqueue(&mut self, first: Rank, queue: QueueId) -> crate::state::ClassId { let id = first.id; let entry = &self.workloads[id];
+    fn enqueue(&mut self, first: Rank, queue: QueueId) -> crate::state::ClassId {
+        let id = first.id;
+        let entry = &self.workloads[id];
         let shape = self.wanted_shape(entry);
         let growing = entry.admission().map(|_| OwnClass::Growing);
-let alone = if growing.is_some() && !self.rules.added_pods_pass_gates { growing } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {
+        let alone = if growing.is_some() && !self.rules.added_pods_pass_gates {
+            growing
+        } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {
             Some(OwnClass::NamespaceNotSelected)
         } else {
             shape.violation().map(|_| OwnClass::InvalidRequests).or(growing)
@@ -247,7 +268,7 @@ let alone = if growing.is_some() && !self.rules.added_pods_pass_gates { growing 
             fingerprint: shape.fingerprint.to_le_bytes(),
             alone: alone.map(|why| (why, entry.status.submitted)),
         };
-        
+
         if entry.status.scan.as_ref().is_some_and(|scan| !scan.outdated) {
             self.queues[queue].scanning.push(id);
         }
@@ -273,5 +294,3 @@ let alone = if growing.is_some() && !self.rules.added_pods_pass_gates { growing 
         result
     }
 }
-
-

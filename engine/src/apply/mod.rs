@@ -28,7 +28,10 @@ impl State {
         self.position.seq = record.seq;
         self.position.time = record.time;
         match &record.body {
-            Body::Genesis { log, rules } => { self.log = *log; self.set_rules(*rules); }
+            Body::Genesis { log, rules } => {
+                self.log = *log;
+                self.set_rules(*rules);
+            }
             Body::Input { input, envelope } => {
                 self.apply_input(input);
                 if envelope.remaining == 0 {
@@ -59,15 +62,19 @@ impl State {
         }
     }
 
-fn set_rules(&mut self, revision: u32) {
-    (self.revision, self.rules, self.fleet.rules) = (revision, Rules::of(revision), Rules::of(revision));
-}
+    fn set_rules(&mut self, revision: u32) {
+        (self.revision, self.rules, self.fleet.rules) = (revision, Rules::of(revision), Rules::of(revision));
+    }
 }
 
 /// A runner or a check that answers a decision is part of the loop that the decision started.
 fn is_outside_change(input: &Input) -> bool {
     !matches!(
         input,
-        Input::Tick | Input::Signal { signal: Signal::Stopped | Signal::Shrunk(_) | Signal::Ready(_) | Signal::Check { .. }, .. }
+        Input::Tick
+            | Input::Signal {
+                signal: Signal::Stopped | Signal::Shrunk(_) | Signal::Ready(_) | Signal::Check { .. },
+                ..
+            }
     )
 }

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{
-    Amounts, Key, Kind, Name, NameMap, Node, Object, PodPhase, PodPurpose, Spec, Taint, TaintEffect, Timestamp,
-    Toleration,
+    Amounts, Key, Kind, Name, NameMap, Node, Object, PodPhase, PodPurpose, Spec, Timestamp, Toleration,
 };
-use crate::state::{Entry, State, spec, WorkloadId};
+use crate::state::{Entry, State, WorkloadId, spec};
 
 impl State {
     pub(super) fn node_changed(&mut self, name: &Name, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
         self.fleet.update(Kind::Node, name, new);
         let (old, new) = (old.and_then(node_of), new.and_then(node_of));
-let evicts = |node: Option<&Node>| usize::from(node.is_some_and(|node| node.evicting_taints().next().is_some()));
-self.evicting_nodes = self.evicting_nodes + evicts(new) - evicts(old);
+        let evicts =
+            |node: Option<&Node>| usize::from(node.is_some_and(|node| node.evicting_taints().next().is_some()));
+        self.evicting_nodes = self.evicting_nodes + evicts(new) - evicts(old);
         self.unsettled.volcano |= self.volcano.count_node(old, new, self.rules);
         self.unsettled.wake_placing |= new.is_some_and(|node| node.ready && !node.cordoned);
         self.cohort_trees.mark_placing_trees();
@@ -55,20 +55,20 @@ self.evicting_nodes = self.evicting_nodes + evicts(new) - evicts(old);
         }
     }
 
-/// Starts the clock of each taint that a newly placed pod tolerates only for a time. The workload must be detached.
-pub(super) fn time_earlier_taints(&mut self, id: WorkloadId) {
-    let entry = &self.workloads[id];
-    if !self.rules.earlier_taints_expire || self.evicting_nodes == 0 {
-        return;
+    /// Starts the clock of each taint that a newly placed pod tolerates only for a time. The workload must be detached.
+    pub(super) fn time_earlier_taints(&mut self, id: WorkloadId) {
+        let entry = &self.workloads[id];
+        if !self.rules.earlier_taints_expire || self.evicting_nodes == 0 {
+            return;
+        }
+        let runs = entry.placements().flat_map(|placement| &placement.runs);
+        let nodes = runs.filter(|run| run.takes_room()).map(|run| run.node.clone()).collect();
+        if let Some(failed) = self.failed_nodes(entry, &nodes)
+            && let Some(reservation) = &mut self.workloads.status_mut(id).reservation
+        {
+            reservation.failed_nodes = failed;
+        }
     }
-    let runs = entry.placements().flat_map(|placement| &placement.runs);
-    let nodes = runs.filter(|run| run.takes_room()).map(|run| run.node.clone()).collect();
-    if let Some(failed) = self.failed_nodes(entry, &nodes)
-        && let Some(reservation) = &mut self.workloads.status_mut(id).reservation
-    {
-        reservation.failed_nodes = failed;
-    }
-}
 
     /// `None` if they are as they were.
     fn failed_nodes(&self, entry: &Entry, changed: &BTreeSet<Name>) -> Option<NameMap<Timestamp>> {
@@ -101,8 +101,6 @@ pub(super) fn time_earlier_taints(&mut self, id: WorkloadId) {
 fn node_of(object: &Arc<Object>) -> Option<&Node> {
     if let Spec::Node(node) = &object.spec { Some(node) } else { None }
 }
-
-
 
 /// A bound Pod has been through the API server, so its defaults and overhead are already in it.
 fn outside_usage(object: &Arc<Object>) -> Option<(&Name, Amounts)> {

@@ -31,8 +31,13 @@ impl State {
                     .any(|pod_set| pod_set.template.runtime_class.as_ref() == Some(&key.name))
             }),
             Kind::WorkloadPriorityClass | Kind::PriorityClass => {
-                let restrains = old.into_iter().chain(new).any(|class| matches!(class.spec, Spec::PriorityClass(class) if class.never_preempts));
-self.detach_where(|entry| (restrains || entry.workload.spec.terms.priority.is_none()) && names_class(entry, key))
+                let restrains = old
+                    .into_iter()
+                    .chain(new)
+                    .any(|class| matches!(class.spec, Spec::PriorityClass(class) if class.never_preempts));
+                self.detach_where(|entry| {
+                    (restrains || entry.workload.spec.terms.priority.is_none()) && names_class(entry, key)
+                })
             }
             Kind::Node => self.node_changed(&key.name, old, new),
             Kind::NodeUsage => self.outside_usage_changed(old, new),
@@ -85,8 +90,9 @@ fn is_queued(entry: &Entry) -> bool {
     entry.links.class.is_some()
 }
 
-fn names_class(entry: &Entry, class: &Key) -> bool { entry.workload.spec.terms.priority_class.as_ref().is_some_and(|named| match named {
-            PriorityRef::WorkloadPriorityClass(name) | PriorityRef::PriorityClass(name) => *name == class.name,
-            PriorityRef::GlobalDefault => true,
-        })
+fn names_class(entry: &Entry, class: &Key) -> bool {
+    entry.workload.spec.terms.priority_class.as_ref().is_some_and(|named| match named {
+        PriorityRef::WorkloadPriorityClass(name) | PriorityRef::PriorityClass(name) => *name == class.name,
+        PriorityRef::GlobalDefault => true,
+    })
 }

@@ -60,15 +60,15 @@ impl State {
         self.unsettled.rebuild_trees = true;
     }
 
-pub(super) fn settle_deleted_volcano_queues(&mut self) {
-    for &id in self.terminating.iter().filter(|_| self.rules.volcano_uses_nodes) {
-        if let Some(spec) = self.queues[id].spec.as_deref().filter(|spec| volcano::is_derived(spec)) {
-            let spec = Arc::new(self.volcano.deleted(spec));
-            self.queues[id].set_spec(Some(spec));
-            self.queues.set_terminating(id, true);
+    pub(super) fn settle_deleted_volcano_queues(&mut self) {
+        for &id in self.terminating.iter().filter(|_| self.rules.volcano_uses_nodes) {
+            if let Some(spec) = self.queues[id].spec.as_deref().filter(|spec| volcano::is_derived(spec)) {
+                let spec = Arc::new(self.volcano.deleted(spec));
+                self.queues[id].set_spec(Some(spec));
+                self.queues.set_terminating(id, true);
+            }
         }
     }
-}
 
     pub(super) fn drop_drained_queues(&mut self) {
         let drained: Vec<QueueId> =
@@ -118,7 +118,9 @@ pub(super) fn settle_deleted_volcano_queues(&mut self) {
         for holder in self.queues[id].holders.iter().map(|holder| holder.id).collect::<Vec<_>>() {
             let entry = &self.workloads[holder];
             let unchecked = entry.status.reservation.as_ref().is_some_and(|held| held.has_unchecked_pods());
-let Some(admission) = entry.admission().filter(|_| unchecked || entry.status.phase() == Phase::QuotaReserved) else {
+            let Some(admission) =
+                entry.admission().filter(|_| unchecked || entry.status.phase() == Phase::QuotaReserved)
+            else {
                 continue;
             };
             let required: Vec<Name> = new.required_checks(|flavor| admission.uses(flavor)).cloned().collect();
@@ -147,8 +149,9 @@ let Some(admission) = entry.admission().filter(|_| unchecked || entry.status.pha
         let places = flavors().any(|flavor| self.fleet.has_topology(flavor));
         let always_places = places && flavors().all(|flavor| self.fleet.has_topology(flavor));
         let is_volcano = queue.spec.as_deref().is_some_and(volcano::is_derived);
-        let inactive = self.inactivity(queue, is_volcano); let queue = &mut self.queues[id];
-queue.standing = if is_volcano { self.volcano.standing(&queue.name) } else { Default::default() };
+        let inactive = self.inactivity(queue, is_volcano);
+        let queue = &mut self.queues[id];
+        queue.standing = if is_volcano { self.volcano.standing(&queue.name) } else { Default::default() };
         (queue.places, queue.always_places, queue.is_volcano, queue.inactive) =
             (places, always_places, is_volcano, inactive);
     }

@@ -19,13 +19,16 @@ impl State {
             && reservation.admitted_at.is_some()
             && !self.settings.observe
             && !matches!(new.origin, Origin::Pods { .. });
-        let gains_a_name = || new.spec.pod_sets.iter().enumerate().any(|(index, set)| old.spec.pod_set(index, &set.name).is_none());
+        let gains_a_name =
+            || new.spec.pod_sets.iter().enumerate().any(|(index, set)| old.spec.pod_set(index, &set.name).is_none());
 
         let (mut resize, mut pod_sets, mut frees_room) = (reservation.resize.clone(), Vec::new(), false);
         for ((index, held), &live) in reservation.admission.pod_sets.iter().enumerate().zip(live) {
             let (before, after) = (old.spec.pod_set(index, &held.name), new.spec.pod_set(index, &held.name));
             let same = after.filter(|after| before.is_none_or(|before| before.template == after.template));
-            let is_stopping = entry.resize().is_some_and(|resize| resize.running.get(&held.name) == Some(&0) && resize.others != OtherPods::Unchecked);
+            let is_stopping = entry.resize().is_some_and(|resize| {
+                resize.running.get(&held.name) == Some(&0) && resize.others != OtherPods::Unchecked
+            });
             match same {
                 _ if is_stopping => pod_sets.push(held.clone()),
                 Some(after) => {
@@ -35,7 +38,9 @@ impl State {
                     pod_sets.push(Assignment { forgone: held.forgone.min(after.count - count), ..held.cut(count) });
                 }
                 None if stops_first && live > 0 && (after.is_some() || gains_a_name()) => {
-                    let resize = resize.get_or_insert_with(|| Box::new(Resize { running: NameMap::new(), others: OtherPods::Replaced }));
+                    let resize = resize.get_or_insert_with(|| {
+                        Box::new(Resize { running: NameMap::new(), others: OtherPods::Replaced })
+                    });
                     resize.running.insert(held.name.clone(), 0);
                     resize.others = OtherPods::Replaced;
                     pod_sets.push(held.cut(live));
@@ -52,7 +57,9 @@ impl State {
         }
         let status = self.workloads.status_mut(id);
         if let Some(reservation) = &mut status.reservation {
-            if reservation.has_unchecked_pods() && resize.as_ref().is_some_and(|resize| resize.others == OtherPods::Replaced) {
+            if reservation.has_unchecked_pods()
+                && resize.as_ref().is_some_and(|resize| resize.others == OtherPods::Replaced)
+            {
                 status.checks.values_mut().for_each(|state| *state = CheckState::Ready);
             }
             reservation.resize = resize;
@@ -61,7 +68,8 @@ impl State {
         // An edit that drops the very pods that were not to run leaves nothing to wait for.
         let entry = &self.workloads[id];
         let is_reached = |resize: &Resize| {
-            let mut held = entry.admission().into_iter().flat_map(|admission| &admission.pod_sets).zip(entry.live_pods());
+            let mut held =
+                entry.admission().into_iter().flat_map(|admission| &admission.pod_sets).zip(entry.live_pods());
             held.all(|(held, live)| resize.running.get(&held.name).is_none_or(|&running| live <= running))
         };
         if !entry.is_evicting() && entry.resize().is_some_and(is_reached) {
@@ -88,15 +96,20 @@ impl State {
     pub(super) fn shrink(&mut self, id: WorkloadId, Shrink { running, eviction, .. }: &Shrink) {
         self.unsettled.moved.extend(self.workloads[id].links.held.as_ref().map(|held| held.queue));
         self.detach(id);
-// A PodSet that goes altogether is charged as it stands, so it must first lose its ranks that are done.
-let entry = &self.workloads[id];
-let Some(admission) = entry.admission() else { return };
-let going = admission.pod_sets.iter().zip(entry.live_pods()).filter(|(held, _)| running.get(&held.name) == Some(&0));
-let admission = admission.cut(&going.map(|(held, live)| (held.name.clone(), live)).collect());
-self.amend(id, Arc::new(admission));
-let status = self.workloads.status_mut(id); let Some(reservation) = &mut status.reservation else { return }; if reservation.has_unchecked_pods() { status.checks.values_mut().for_each(|state| *state = CheckState::Ready);
+        // A PodSet that goes altogether is charged as it stands, so it must first lose its ranks that are done.
+        let entry = &self.workloads[id];
+        let Some(admission) = entry.admission() else { return };
+        let going =
+            admission.pod_sets.iter().zip(entry.live_pods()).filter(|(held, _)| running.get(&held.name) == Some(&0));
+        let admission = admission.cut(&going.map(|(held, live)| (held.name.clone(), live)).collect());
+        self.amend(id, Arc::new(admission));
+        let status = self.workloads.status_mut(id);
+        let Some(reservation) = &mut status.reservation else { return };
+        if reservation.has_unchecked_pods() {
+            status.checks.values_mut().for_each(|state| *state = CheckState::Ready);
         }
-        reservation.resize = Some(Box::new(Resize { running: running.clone(), others: OtherPods::Stopping(eviction.clone()) }));
+        reservation.resize =
+            Some(Box::new(Resize { running: running.clone(), others: OtherPods::Stopping(eviction.clone()) }));
         if let EvictionReason::Preempted { by, .. } = &eviction.reason {
             self.count_preemption(by);
         }
@@ -115,7 +128,11 @@ let status = self.workloads.status_mut(id); let Some(reservation) = &mut status.
             // A check that rejects added pods is not asked about them again.
             if status.checks.values().any(|&state| state == CheckState::Rejected) {
                 let before = reservation.admission.pod_sets.iter();
-                admission.pod_sets.iter_mut().zip(before).for_each(|(held, before)| held.forgone += before.count - held.count);
+                admission
+                    .pod_sets
+                    .iter_mut()
+                    .zip(before)
+                    .for_each(|(held, before)| held.forgone += before.count - held.count);
             }
             status.not_before = reservation.retry_after.take().map(|wait| now + wait).filter(|&until| until > now);
             status.checks.values_mut().for_each(|state| *state = CheckState::Ready);

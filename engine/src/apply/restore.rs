@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Fact, Status, Workload, Kind};
+use crate::model::{Fact, Kind, Status, Workload};
 use crate::rules::Rules;
 use crate::state::State;
 
@@ -21,7 +21,7 @@ impl State {
                 Fact::Workload(workload, status) => state.restore_workload(workload, status),
                 Fact::Usage(key, usage) => state.recent_usage.set(key, Some(usage), &mut state.hasher),
                 Fact::Terminating(name, spec) => state.restore_terminating(&name, spec),
-Fact::NodesAreGone => state.volcano.has_had_nodes = true,
+                Fact::NodesAreGone => state.volcano.has_had_nodes = true,
                 Fact::Class(..) | Fact::Sticky(..) | Fact::Tree(..) => of_indexes.push(fact),
             }
         }
@@ -45,7 +45,7 @@ Fact::NodesAreGone => state.volcano.has_had_nodes = true,
         *self = State::restore(self.facts().filter(|fact| !matches!(fact, Fact::Class(..))));
         let gangs = self.gangs.keys().map(|gang| (gang.clone(), self.position.seq));
         self.unsettled.gangs.extend(gangs);
-self.unsettled.nodes.extend(self.catalog.all(Kind::Node).map(|node| node.key.name.clone()));
+        self.unsettled.nodes.extend(self.catalog.all(Kind::Node).map(|node| node.key.name.clone()));
         (self.unsettled.from_outside, self.unsettled.wake_all) = (true, true);
     }
 

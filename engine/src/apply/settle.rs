@@ -22,7 +22,8 @@ impl State {
         self.unsettled.detached = detached;
         self.renew_claims();
         self.drop_drained_queues();
-        if take(&mut self.unsettled.rebuild_trees) { self.settle_deleted_volcano_queues();
+        if take(&mut self.unsettled.rebuild_trees) {
+            self.settle_deleted_volcano_queues();
             let cohorts = specs!(self.catalog, Cohort).chain(self.volcano.cohorts());
             let trees = quota::build(self.queues.quotas(), cohorts);
             self.cohort_trees.rebuild(trees, &mut self.queues);

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-
 use crate::model::{
     AfterEviction, CheckState, Deactivation, Eviction, EvictionReason, Finished, Key, NameMap, Origin, Outcome,
     Readiness, Seq, Signal, Span, Status, Workload,
 };
-use crate::state::{Entry, Phase, State, WorkloadId, Queue};
+use crate::state::{Entry, Phase, Queue, State, WorkloadId};
 
 impl State {
     pub(super) fn submit(&mut self, workload: Arc<Workload>, seq: Seq) {
@@ -57,8 +56,10 @@ impl State {
         match signal {
             Signal::Finish(outcome) => self.finish(id, *outcome),
             Signal::Stopped if status.phase() == Phase::Evicting => self.release(id),
-            Signal::Shrunk(_) if status.reservation.as_ref().is_some_and(|held| held.shrinking().is_some()) => self.end_resize(id),
-Signal::Stopped | Signal::Shrunk(_) => {}
+            Signal::Shrunk(_) if status.reservation.as_ref().is_some_and(|held| held.shrinking().is_some()) => {
+                self.end_resize(id)
+            }
+            Signal::Stopped | Signal::Shrunk(_) => {}
             Signal::Activate => activate(status),
             Signal::Deactivate => deactivate(status),
             Signal::Ready(ready) => {
@@ -107,8 +108,8 @@ Signal::Stopped | Signal::Shrunk(_) => {}
             status.not_before = Some(until).filter(|&until| until > now);
         }
         let victims_queue = self.queues.find(&reservation.admission.cluster_queue);
-let queue_priority = victims_queue.map_or(0, |queue| self.queues[queue].standing.priority);
-self.hold_room_for_preemptor(&eviction, |queue| now > eviction.at || queue_priority > queue.standing.priority);
+        let queue_priority = victims_queue.map_or(0, |queue| self.queues[queue].standing.priority);
+        self.hold_room_for_preemptor(&eviction, |queue| now > eviction.at || queue_priority > queue.standing.priority);
         self.workloads.status_mut(id).last_eviction = Some(Box::new(eviction));
     }
 
@@ -121,28 +122,30 @@ self.hold_room_for_preemptor(&eviction, |queue| now > eviction.at || queue_prior
         self.unsettled.moved.push(queue);
     }
 
-/// A victim leaves its room to the preemptor, if that is `owed` in the preemptor's queue. As in Kueue, one that stops
-/// at once leaves an open race, unless it would win it.
-pub(super) fn hold_room_for_preemptor(&mut self, eviction: &Eviction, owed: impl Fn(&Queue) -> bool) -> Option<()> {
-    let EvictionReason::Preempted { by, .. } = &eviction.reason else { return None };
-    let preemptor = self.workloads.find(by)?;
-    let queue = Some(self.classes[self.workloads[preemptor].links.class?].key.queue).filter(|&queue| owed(&self.queues[queue]))?;
-    self.workloads.status_mut(preemptor).claim = true;
-    self.queues.set_sticky(queue, Some(preemptor));
-    self.unsettled.changed_queues.push(queue);
-    Some(())
-}
+    /// A victim leaves its room to the preemptor, if that is `owed` in the preemptor's queue. As in Kueue, one that stops
+    /// at once leaves an open race, unless it would win it.
+    pub(super) fn hold_room_for_preemptor(&mut self, eviction: &Eviction, owed: impl Fn(&Queue) -> bool) -> Option<()> {
+        let EvictionReason::Preempted { by, .. } = &eviction.reason else { return None };
+        let preemptor = self.workloads.find(by)?;
+        let queue = Some(self.classes[self.workloads[preemptor].links.class?].key.queue)
+            .filter(|&queue| owed(&self.queues[queue]))?;
+        self.workloads.status_mut(preemptor).claim = true;
+        self.queues.set_sticky(queue, Some(preemptor));
+        self.unsettled.changed_queues.push(queue);
+        Some(())
+    }
 
     fn edit(&mut self, id: WorkloadId, new: Arc<Workload>) {
         self.detach(id);
-        let held_before: Vec<u32> = self.workloads[id].live_pods().collect(); let old = self.workloads.replace(id, new.clone());
+        let held_before: Vec<u32> = self.workloads[id].live_pods().collect();
+        let old = self.workloads.replace(id, new.clone());
         self.unsettled.volcano |= self.volcano.count_workload(Some(&old), Some(&new));
         match (old.spec.active, new.spec.active) {
             (true, false) => deactivate(self.workloads.status_mut(id)),
             (false, true) => activate(self.workloads.status_mut(id)),
             _ => {}
         }
-self.fit_to_edit(id, &old, &held_before);
+        self.fit_to_edit(id, &old, &held_before);
     }
 
     fn remove_workload(&mut self, id: WorkloadId) -> Entry {

@@ -1,13 +1,11 @@
 //! Evaluates one head: flavors, then nodes, then victims.
 
-
-
 use super::flavors::{Choice, FlavorSearch, Flavors, Start};
 use super::heads::{Head, Reach};
 use super::partial;
 use super::preemption::{self, Need};
-use super::victim::{Counts, Victim};
 use super::recorder::Trial;
+use super::victim::{Counts, Victim};
 use super::working_copy::{Placed, WorkingCopy};
 
 use crate::model::{Admission, Amount, Assignment, Charge, Name, Placement, Placing, WaitReason};
@@ -17,8 +15,6 @@ use crate::state::{State, Want};
 
 /// Its checks make the nodes, so there is nothing to place on before they pass.
 const PROVISIONING_CONTROLLER: &str = "kueue.x-k8s.io/provisioning-request";
-
-
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FitMode {
@@ -65,7 +61,8 @@ pub(crate) fn evaluate<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, s
     if gently.succeeds() {
         return gently;
     }
-    partial::smallest(head.shape, |counts| Some(at_size(working, head, counts, start)).filter(Evaluation::succeeds)).unwrap_or(gently)
+    partial::smallest(head.shape, |counts| Some(at_size(working, head, counts, start)).filter(Evaluation::succeeds))
+        .unwrap_or(gently)
 }
 
 fn at_largest<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
@@ -108,8 +105,10 @@ pub(crate) fn at_size<'a>(
         trial.borrow_level = evaluation.flavors.level;
         let named = |victim: &Victim| (working.state.workloads[victim.id].key().clone(), victim.cause);
         trial.victims = evaluation.victims.iter().map(named).collect();
-let kept = |victim: &Victim| Some((named(victim).0, victim.cut.as_ref()?.counts.iter().map(|&pods| u64::from(pods)).sum()));
-trial.shrunk = evaluation.victims.iter().filter_map(kept).collect();
+        let kept = |victim: &Victim| {
+            Some((named(victim).0, victim.cut.as_ref()?.counts.iter().map(|&pods| u64::from(pods)).sum()))
+        };
+        trial.shrunk = evaluation.victims.iter().filter_map(kept).collect();
     }
     evaluation
 }
@@ -125,7 +124,7 @@ pub(crate) fn to_place<'a>(
         return Ok(None);
     }
     let (whole, lasting) = (head.shape.whole.as_deref(), head.shape.restraints.needs_lasting_nodes);
-let mut to_place = ToPlace { gang: Gang { members: Vec::new(), whole, lasting }, pod_sets: Vec::new() };
+    let mut to_place = ToPlace { gang: Gang { members: Vec::new(), whole, lasting }, pod_sets: Vec::new() };
     for (index, pod_set) in head.shape.pod_sets.iter().enumerate() {
         let held = held_by(state, head, index);
         let flavor = match (nodes_of(state, head, choices, index)?, held) {
@@ -176,10 +175,11 @@ impl<'a> Evaluation<'a> {
             });
             assignment.count += self.counts[index];
             assignment.forgone = asked.count.saturating_sub(assignment.count);
-// Only at its start does a workload settle for less.
-if let Some(before) = head.entry.admission().filter(|_| state.rules.elastic_workloads_shrink) {
-    assignment.forgone = assignment.forgone.min(before.pod_set(index, &shape.name).map_or(0, |held| held.forgone));
-}
+            // Only at its start does a workload settle for less.
+            if let Some(before) = head.entry.admission().filter(|_| state.rules.elastic_workloads_shrink) {
+                assignment.forgone =
+                    assignment.forgone.min(before.pod_set(index, &shape.name).map_or(0, |held| held.forgone));
+            }
             self.add_charges(head, index, &mut assignment.charges);
             if let Some(placed) = placed.iter_mut().find(|placed| placed.pod_set == index) {
                 assignment.placement = Placing::Placed(std::mem::take(&mut placed.placement));

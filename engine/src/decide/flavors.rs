@@ -6,9 +6,9 @@ use super::heads::Head;
 use super::preemption::{self, Need};
 use super::recorder::{FlavorTrial, Grade, PassedOver, ResourceTrial, Trial};
 use super::working_copy::{Usage, WorkingCopy};
-use crate::model::{Fungibility, PreemptionCause, ScanPosition, WaitReason, Name};
+use crate::model::{Fungibility, Name, PreemptionCause, ScanPosition, WaitReason};
 use crate::quota::CellId;
-use crate::state::{Part, Want, amounts, Mismatch};
+use crate::state::{Mismatch, Part, Want, amounts};
 
 /// Where each search for a flavor starts.
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ impl FlavorSearch<'_, '_, '_> {
                     found.into_iter().for_each(|(group, found)| flavors.take(index, group, &found));
                 }
                 Ok(_) => {}
-Err(_) if self.is_empty(part) => {}
+                Err(_) if self.is_empty(part) => {}
                 Err(reason) => flavors.refusal = flavors.refusal.or(Some(reason)),
             }
             // An account goes on, so that it names every blocker.
@@ -89,72 +89,91 @@ Err(_) if self.is_empty(part) => {}
         flavors
     }
 
-fn is_empty(&self, part: &Part) -> bool {
-    self.working.state.rules.empty_pod_sets_have_no_flavor && part.members.iter().all(|&member| self.counts[usize::from(member)] == 0)
-}
+    fn is_empty(&self, part: &Part) -> bool {
+        self.working.state.rules.empty_pod_sets_have_no_flavor
+            && part.members.iter().all(|&member| self.counts[usize::from(member)] == 0)
+    }
 
-/// If a flavor leaves a later group none that agrees with it, the part tries again without that flavor.
-fn choose_agreeing(&mut self, index: usize, part: &Part, taken: &Usage) -> Result<Chosen, WaitReason> {
-    let first_noted = self.trial.as_ref().map_or(0, |trial| trial.flavors.len());
-    let mut given_up = Vec::new();
-    let first = self.choose_for(index, part, taken, &mut given_up);
-    if first.is_ok() || given_up.is_empty() {
-        return first;
-    }
-    let first_notes = self.trial.as_mut().map(|trial| trial.flavors.split_off(first_noted));
-    let mut tried = 0;
-    while std::mem::replace(&mut tried, given_up.len()) < given_up.len() {
-        if let Ok(chosen) = self.choose_for(index, part, taken, &mut given_up) {
-            return Ok(chosen);
+    /// If a flavor leaves a later group none that agrees with it, the part tries again without that flavor.
+    fn choose_agreeing(&mut self, index: usize, part: &Part, taken: &Usage) -> Result<Chosen, WaitReason> {
+        let first_noted = self.trial.as_ref().map_or(0, |trial| trial.flavors.len());
+        let mut given_up = Vec::new();
+        let first = self.choose_for(index, part, taken, &mut given_up);
+        if first.is_ok() || given_up.is_empty() {
+            return first;
         }
-        self.trial.iter_mut().for_each(|trial| trial.flavors.truncate(first_noted));
+        let first_notes = self.trial.as_mut().map(|trial| trial.flavors.split_off(first_noted));
+        let mut tried = 0;
+        while std::mem::replace(&mut tried, given_up.len()) < given_up.len() {
+            if let Ok(chosen) = self.choose_for(index, part, taken, &mut given_up) {
+                return Ok(chosen);
+            }
+            self.trial.iter_mut().for_each(|trial| trial.flavors.truncate(first_noted));
+        }
+        self.trial.iter_mut().zip(first_notes).for_each(|(trial, notes)| trial.flavors.extend(notes));
+        first
     }
-    self.trial.iter_mut().zip(first_notes).for_each(|(trial, notes)| trial.flavors.extend(notes));
-    first
-}
 
-/// Uses no group's flavor that is `given_up`, and adds one to those if a disagreement may be why it fails.
-fn choose_for(&mut self, index: usize, part: &Part, taken: &Usage, given_up: &mut Vec<(usize, usize)>) -> Result<Chosen, WaitReason> {
-    let mut refusal = part.uncovered.then_some(WaitReason::ResourceNotCovered);
-    if let Some(trial) = self.trial.as_deref_mut().filter(|_| part.uncovered) {
-        let flavor_matcher = self.working.state.flavor_matcher(self.head.shape, self.head.queue_id, self.head.entry);
-        for &member in &part.members {
-            let name = &self.head.shape.pod_sets[usize::from(member)].name;
-            trial.uncovered.extend(flavor_matcher.uncovered(member).map(|resource| (name.clone(), resource.clone())));
-        }
-    }
-    let mut found = Chosen::new();
-    for wants in part.groups() {
-        if refusal.is_some() && self.trial.is_none() {
-            break;
-        }
-        let group = usize::from(wants[0].group);
-        let (mut usable, mut culprit) = (wants[0].flavors, None);
-        given_up.iter().filter(|(of, _)| *of == group).for_each(|(_, flavor)| usable &= !(1 << flavor));
-        for flavor in (0..self.head.queue.layout[group].len()).filter(|_| !found.is_empty()) {
-            if let Some((with, _)) = self.disagreement(&found, group, flavor).filter(|_| usable >> flavor & 1 == 1) {
-                (usable, culprit) = (usable & !(1 << flavor), culprit.max(Some(with)));
+    /// Uses no group's flavor that is `given_up`, and adds one to those if a disagreement may be why it fails.
+    fn choose_for(
+        &mut self,
+        index: usize,
+        part: &Part,
+        taken: &Usage,
+        given_up: &mut Vec<(usize, usize)>,
+    ) -> Result<Chosen, WaitReason> {
+        let mut refusal = part.uncovered.then_some(WaitReason::ResourceNotCovered);
+        if let Some(trial) = self.trial.as_deref_mut().filter(|_| part.uncovered) {
+            let flavor_matcher =
+                self.working.state.flavor_matcher(self.head.shape, self.head.queue_id, self.head.entry);
+            for &member in &part.members {
+                let name = &self.head.shape.pod_sets[usize::from(member)].name;
+                trial
+                    .uncovered
+                    .extend(flavor_matcher.uncovered(member).map(|resource| (name.clone(), resource.clone())));
             }
         }
-        match self.search_group(index, part, (wants, usable), taken, &found) {
-            Some(best) => found.push((group, best)),
-            None if refusal.is_some() => {}
-            None => {
-                refusal = Some(self.why_no_flavor(wants, usable, taken));
-                given_up.extend(culprit);
+        let mut found = Chosen::new();
+        for wants in part.groups() {
+            if refusal.is_some() && self.trial.is_none() {
+                break;
+            }
+            let group = usize::from(wants[0].group);
+            let (mut usable, mut culprit) = (wants[0].flavors, None);
+            given_up.iter().filter(|(of, _)| *of == group).for_each(|(_, flavor)| usable &= !(1 << flavor));
+            for flavor in (0..self.head.queue.layout[group].len()).filter(|_| !found.is_empty()) {
+                if let Some((with, _)) = self.disagreement(&found, group, flavor).filter(|_| usable >> flavor & 1 == 1)
+                {
+                    (usable, culprit) = (usable & !(1 << flavor), culprit.max(Some(with)));
+                }
+            }
+            match self.search_group(index, part, (wants, usable), taken, &found) {
+                Some(best) => found.push((group, best)),
+                None if refusal.is_some() => {}
+                None => {
+                    refusal = Some(self.why_no_flavor(wants, usable, taken));
+                    given_up.extend(culprit);
+                }
             }
         }
+        refusal.map_or(Ok(found), Err)
     }
-    refusal.map_or(Ok(found), Err)
-}
 
-/// The last group and flavor chosen that sets a node label otherwise than this one does, and that label.
-fn disagreement(&self, chosen: &Chosen, group: usize, flavor: usize) -> Option<((usize, usize), Name)> {
-    let mut earlier = chosen.iter().rev().map(|(group, found)| (*group, found.flavor));
-    earlier.find_map(|earlier| Some((earlier, self.head.disagreement(self.working.state, earlier, (group, flavor))?)))
-}
+    /// The last group and flavor chosen that sets a node label otherwise than this one does, and that label.
+    fn disagreement(&self, chosen: &Chosen, group: usize, flavor: usize) -> Option<((usize, usize), Name)> {
+        let mut earlier = chosen.iter().rev().map(|(group, found)| (*group, found.flavor));
+        earlier
+            .find_map(|earlier| Some((earlier, self.head.disagreement(self.working.state, earlier, (group, flavor))?)))
+    }
 
-    fn search_group(&mut self, index: usize, part: &Part, (wants, usable): (&[Want], u64), taken: &Usage, chosen: &Chosen) -> Option<Found> {
+    fn search_group(
+        &mut self,
+        index: usize,
+        part: &Part,
+        (wants, usable): (&[Want], u64),
+        taken: &Usage,
+        chosen: &Chosen,
+    ) -> Option<Found> {
         let group = usize::from(wants[0].group);
         let flavors = self.head.queue.layout[group].len().min(u64::BITS as usize);
         let fungibility = self.head.spec.fungibility;
@@ -197,8 +216,9 @@ fn disagreement(&self, chosen: &Chosen, group: usize, flavor: usize) -> Option<(
         for graded in &mut grades {
             let cell = &ledger.tree.cells[graded.cell];
             let borrowing = ledger.borrowing(graded.cell, graded.needs);
-            let may_preempt =
-                graded.needs <= cell.nominal || borrowing.fits_below_root || self.head.may_preempt_to_borrow(self.working.state);
+            let may_preempt = graded.needs <= cell.nominal
+                || borrowing.fits_below_root
+                || self.head.may_preempt_to_borrow(self.working.state);
             graded.level = borrowing.level;
             graded.grade = match graded.needs {
                 needs if needs > cell.ceiling => Grade::NoFit,
@@ -241,17 +261,18 @@ fn disagreement(&self, chosen: &Chosen, group: usize, flavor: usize) -> Option<(
     }
 
     fn note(&mut self, part: &Part, (group, flavor): (usize, usize), grades: &Grades, chosen: &Chosen) {
-let disagreement = self.trial.as_ref().and_then(|_| self.disagreement(chosen, group, flavor));
+        let disagreement = self.trial.as_ref().and_then(|_| self.disagreement(chosen, group, flavor));
         let Some(trial) = self.trial.as_deref_mut() else { return };
         let (head, ledger) = (self.head, &*self.working.ledger);
         let spec = &head.spec.groups[group];
         let name = &spec.flavors[flavor].flavor;
         let flavor_matcher = self.working.state.flavor_matcher(head.shape, head.queue_id, head.entry);
         let mismatch = part.members.iter().find_map(|&member| flavor_matcher.mismatch(member, spec, name));
-let disagrees = |((group, flavor), label): ((usize, usize), Name)| {
-    Mismatch::Disagrees { flavor: head.spec.groups[group].flavors[flavor].flavor.clone(), label }
-};
-let mismatch = mismatch.or(disagreement.map(disagrees));
+        let disagrees = |((group, flavor), label): ((usize, usize), Name)| Mismatch::Disagrees {
+            flavor: head.spec.groups[group].flavors[flavor].flavor.clone(),
+            label,
+        };
+        let mismatch = mismatch.or(disagreement.map(disagrees));
         let resource = |graded: &Graded| {
             let (cell, borrowing) = (&ledger.tree.cells[graded.cell], ledger.borrowing(graded.cell, graded.needs));
             ResourceTrial {

@@ -4,7 +4,7 @@ use ethnum::U256;
 use smallvec::SmallVec;
 
 use crate::demand::Shape;
-use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, Preemption, PreemptionPolicy, Name};
+use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, Name, Preemption, PreemptionPolicy};
 use crate::quota::{CellId, Ledger, UNLIMITED};
 use crate::state::{
     Class, CohortTree, Entry, Idle, Lane, Part, Queue, QueueId, Rank, State, TreePosition, Want, WorkloadId, amounts,
@@ -26,9 +26,9 @@ pub(crate) struct Head<'a> {
     pub(crate) in_tree: TreePosition,
     pub(crate) cohort_tree: &'a CohortTree,
     pub(crate) fair: bool,
-/// Its queue's, unless its class forbids it to preempt.
-pub(crate) policy: Preemption,
-pub(crate) reach: Reach,
+    /// Its queue's, unless its class forbids it to preempt.
+    pub(crate) policy: Preemption,
+    pub(crate) reach: Reach,
 }
 
 /// Which workloads a head may evict whole. From any that it may preempt, it can take the pods above their minimum.
@@ -52,27 +52,30 @@ impl<'a> Head<'a> {
         let cohort_tree = &state.cohort_trees.all()[in_tree.tree];
         let fair = is_fair(state, cohort_tree);
         let entry = &state.workloads[id];
-let policy = if shape.restraints.never_preempts { Preemption::default() } else { spec.preemption };
-let reach = if entry.links.wants_surplus { Reach::SurplusOnly } else { Reach::Any };
-Some(Head { id, entry, shape, parts, queue_id, queue, spec, in_tree, cohort_tree, fair, policy, reach })
+        let policy = if shape.restraints.never_preempts { Preemption::default() } else { spec.preemption };
+        let reach = if entry.links.wants_surplus { Reach::SurplusOnly } else { Reach::Any };
+        Some(Head { id, entry, shape, parts, queue_id, queue, spec, in_tree, cohort_tree, fair, policy, reach })
     }
 
     pub(crate) fn cell(&self, group: usize, flavor: usize, resource: usize) -> CellId {
         self.in_tree.first_cell + self.queue.layout[group][flavor][resource]
     }
 
-/// A node label that keeps two flavors, each given with its group, from going to the same pods.
-pub(crate) fn disagreement(&self, state: &State, one: (usize, usize), other: (usize, usize)) -> Option<Name> {
-    let flavor = |(group, flavor): (usize, usize)| state.catalog.flavor(&self.spec.groups[group].flavors[flavor].flavor);
-    flavor(one).filter(|_| state.rules.flavors_must_agree)?.disagreement(flavor(other)?).cloned()
-}
+    /// A node label that keeps two flavors, each given with its group, from going to the same pods.
+    pub(crate) fn disagreement(&self, state: &State, one: (usize, usize), other: (usize, usize)) -> Option<Name> {
+        let flavor =
+            |(group, flavor): (usize, usize)| state.catalog.flavor(&self.spec.groups[group].flavors[flavor].flavor);
+        flavor(one).filter(|_| state.rules.flavors_must_agree)?.disagreement(flavor(other)?).cloned()
+    }
 
     /// Whether it may preempt for more than it is entitled to.
-pub(crate) fn may_preempt_to_borrow(&self, state: &State) -> bool { may_preempt_to_borrow(state, self.cohort_tree, self.policy) }
+    pub(crate) fn may_preempt_to_borrow(&self, state: &State) -> bool {
+        may_preempt_to_borrow(state, self.cohort_tree, self.policy)
+    }
 
-pub(crate) fn may_preempt(&self) -> bool {
-    self.policy.within_queue != PreemptionPolicy::Never || self.policy.reclaim != PreemptionPolicy::Never
-}
+    pub(crate) fn may_preempt(&self) -> bool {
+        self.policy.within_queue != PreemptionPolicy::Never || self.policy.reclaim != PreemptionPolicy::Never
+    }
 }
 
 /// One for each active queue of these trees that has an unparked workload.
@@ -241,8 +244,9 @@ impl<'a> QuotaBounds<'a> {
             })
         };
         let may_be_empty = |part: &Part| {
-    self.state.rules.empty_pod_sets_have_no_flavor && part.members.iter().all(|&member| least(member.into()) == 0)
-};
-!class.is_hopeless() && class.parts.iter().all(|part| may_be_empty(part) || part.groups().all(has_a_flavor))
+            self.state.rules.empty_pod_sets_have_no_flavor
+                && part.members.iter().all(|&member| least(member.into()) == 0)
+        };
+        !class.is_hopeless() && class.parts.iter().all(|part| may_be_empty(part) || part.groups().all(has_a_flavor))
     }
 }

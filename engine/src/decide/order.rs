@@ -11,7 +11,9 @@ use crate::state::Rank;
 /// The smallest goes first. Fields that an order does not use are left at their least.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Precedence {
-    no_claim: bool, queue_priority: Reverse<i32>, level: u32,
+    no_claim: bool,
+    queue_priority: Reverse<i32>,
+    level: u32,
     over_quota: bool,
     share: Share,
     rank: Rank,
@@ -22,7 +24,8 @@ impl Precedence {
         let head = &entry.head;
         let level = if head.fair { 0 } else { entry.evaluation.flavors.level };
         Precedence {
-            no_claim: !head.entry.status.claim, queue_priority: Reverse(head.queue.standing.priority),
+            no_claim: !head.entry.status.claim,
+            queue_priority: Reverse(head.queue.standing.priority),
             level,
             over_quota: false,
             share: Share::ZERO,
@@ -33,12 +36,12 @@ impl Precedence {
     fn rule_against(&self, other: &Precedence) -> OrderRule {
         let differences = [
             (self.no_claim != other.no_claim, OrderRule::RoomHeldForIt),
-(self.queue_priority != other.queue_priority, OrderRule::HigherQueuePriority),
+            (self.queue_priority != other.queue_priority, OrderRule::HigherQueuePriority),
             (self.level != other.level, OrderRule::BorrowsLess),
             (self.over_quota != other.over_quota, OrderRule::WithinQuota),
             (self.share != other.share, OrderRule::LowerShare),
             (self.rank.priority != other.rank.priority, OrderRule::HigherPriority),
-(self.rank.wants_surplus != other.rank.wants_surplus, OrderRule::BelowItsMinimum),
+            (self.rank.wants_surplus != other.rank.wants_surplus, OrderRule::BelowItsMinimum),
             (self.rank.queue_time != other.rank.queue_time, OrderRule::QueuedEarlier),
             (self.rank.uid != other.rank.uid, OrderRule::SmallerUid),
         ];
@@ -53,7 +56,8 @@ impl Precedence {
 /// What puts one workload before another in their queue.
 pub(crate) fn rule_between(first: &Rank, second: &Rank) -> OrderRule {
     let of = |rank: &Rank| Precedence {
-        no_claim: true, queue_priority: Reverse(0),
+        no_claim: true,
+        queue_priority: Reverse(0),
         level: 0,
         over_quota: false,
         share: Share::ZERO,
@@ -78,8 +82,10 @@ pub(super) fn handle_all<'a>(round: &mut Round<'a>, evaluated: &mut [Evaluated<'
             fair_trees[place].1.push(*index);
             continue;
         }
-        if round.defers(&head) { continue; }
-let later = if round.is_recording() { &sorted[position + 1..] } else { &[] };
+        if round.defers(&head) {
+            continue;
+        }
+        let later = if round.is_recording() { &sorted[position + 1..] } else { &[] };
         let next = later.iter().find(|(_, other)| evaluated[*other].head.in_tree.tree == head.in_tree.tree);
         let turn = precedence.turn_before(next.map(|(next, _)| next), None);
         round.handle(&mut evaluated[*index], turn);

@@ -20,7 +20,8 @@ pub(crate) fn largest<T>(shape: &Shape, mut attempt: impl FnMut(Counts) -> Optio
         Some((counts, result))
     };
 
-    let mut best = sharings.into_iter().find_map(|sharing| bisect(most, |removed| probe(less(shape, removed, sharing))))?;
+    let mut best =
+        sharings.into_iter().find_map(|sharing| bisect(most, |removed| probe(less(shape, removed, sharing))))?;
 
     // PodSets shrink together but run short of different things, so each then takes back what it can.
     for &index in elastic.iter().filter(|_| elastic.len() > 1) {
@@ -47,9 +48,11 @@ fn ways_to_cut(shape: &Shape) -> (u64, Vec<usize>, Vec<Sharing>) {
     let sum = |of: fn(&PodShape) -> u32| shape.pod_sets.iter().map(|pod_set| u64::from(of(pod_set))).sum::<u64>();
     let slack = sum(removable);
     let most = slack.min(sum(|pod_set| pod_set.count).saturating_sub(shape.min_total));
-    let elastic: Vec<usize> = (0..shape.pod_sets.len()).filter(|&index| removable(&shape.pod_sets[index]) > 0).collect();
+    let elastic: Vec<usize> =
+        (0..shape.pod_sets.len()).filter(|&index| removable(&shape.pod_sets[index]) > 0).collect();
     // When the total binds before the floors do, which PodSets give way matters.
-    let alternatives = elastic.iter().filter(|_| elastic.len() > 1 && most < slack).map(|&index| Sharing::Sparing(index));
+    let alternatives =
+        elastic.iter().filter(|_| elastic.len() > 1 && most < slack).map(|&index| Sharing::Sparing(index));
     let sharings = std::iter::once(Sharing::Proportional).chain(alternatives).collect();
     (most, elastic, sharings)
 }

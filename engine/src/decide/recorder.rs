@@ -25,16 +25,16 @@ pub struct HeadAccount {
 pub enum OrderRule {
     /// Victims have stopped for it.
     RoomHeldForIt,
-/// Between Volcano's Queues.
-HigherQueuePriority,
+    /// Between Volcano's Queues.
+    HigherQueuePriority,
     BorrowsLess,
     WithinQuota,
     LowerShare,
     /// Between LocalQueues of one ClusterQueue.
     LessRecentUsage,
     HigherPriority,
-/// The other runs already, and waits only for pods above its minimum.
-BelowItsMinimum,
+    /// The other runs already, and waits only for pods above its minimum.
+    BelowItsMinimum,
     QueuedEarlier,
     SmallerUid,
     SubmittedEarlier,
@@ -61,8 +61,8 @@ pub struct Trial {
     /// Of the nodes as they are, with the PodSets that its members stand for.
     pub nodes: Option<(Vec<Name>, Account)>,
     pub victims: Vec<(Key, PreemptionCause)>,
-/// The victims that only shrink, each with the pods that it keeps.
-pub shrunk: Vec<(Key, u64)>,
+    /// The victims that only shrink, each with the pods that it keeps.
+    pub shrunk: Vec<(Key, u64)>,
     /// Every other workload that holds what it is short of, if it looked for victims.
     pub spared: Vec<(Key, Spared)>,
 }
@@ -133,12 +133,12 @@ pub enum Spared {
     WouldNotSuffice,
     /// An earlier head of the cycle has it as a victim.
     AlreadyTaken,
-/// The preemptor's PriorityClass has `preemptionPolicy: Never`.
-ClassNeverPreempts,
-/// Its Queue has `reclaimable: false`.
-QueueNotReclaimable,
-/// It is marked `volcano.sh/preemptable: "false"`.
-NotPreemptable,
-/// It would be evicted whole only for the preemptor's minimum, and not for pods above that.
-OnlyForAMinimum,
+    /// The preemptor's PriorityClass has `preemptionPolicy: Never`.
+    ClassNeverPreempts,
+    /// Its Queue has `reclaimable: false`.
+    QueueNotReclaimable,
+    /// It is marked `volcano.sh/preemptable: "false"`.
+    NotPreemptable,
+    /// It would be evicted whole only for the preemptor's minimum, and not for pods above that.
+    OnlyForAMinimum,
 }

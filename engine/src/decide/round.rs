@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use super::{upkeep};
-use super::victim::{Victim};
 use super::evaluation::{Evaluation, FitMode, evaluate};
 use super::flavors::Start;
 use super::heads::Head;
 use super::recorder::{HeadAccount, HeadOutcome, OrderRule};
+use super::upkeep;
+use super::victim::Victim;
 
 use super::working_copy::{Placed, Removal, WorkingCopy, fits_nodes, occupy_nodes};
 
-use crate::model::{AfterEviction, Amendment, Effect, Eviction, EvictionReason, PreemptionPolicy, ScanPosition, Verdict, WaitMode, WaitReason, Shrink};
+use crate::model::{
+    Amendment, Effect, EvictionReason, PreemptionPolicy, ScanPosition, Shrink, Verdict, WaitMode, WaitReason,
+};
 use crate::placement::WorkingNodes;
 use crate::quota::{Ledger, Share};
-use crate::state::{OwnClass, Phase, State, WorkloadId};
+use crate::state::{OwnClass, State, WorkloadId};
 
 pub(super) struct Evaluated<'a> {
     pub(super) head: Head<'a>,
@@ -41,8 +43,8 @@ pub(super) struct Round<'a> {
     reserving: Vec<usize>,
     /// Victims so far, with their trees.
     claimed: Vec<(Victim, usize)>,
-/// The priority of a Volcano Queue that has more to put forward.
-serving: Option<i32>,
+    /// The priority of a Volcano Queue that has more to put forward.
+    serving: Option<i32>,
     /// `waitForPodsReady.blockAdmission`, and whether it now holds everyone back.
     blocking: Option<bool>,
     /// Heads that are evaluated and not yet handled.
@@ -73,7 +75,8 @@ impl<'a> Round<'a> {
             granted_nodes: state.fleet.working_nodes(),
             grants: Vec::new(),
             reserving: Vec::new(),
-            claimed: Vec::new(), serving: None,
+            claimed: Vec::new(),
+            serving: None,
             blocking: state.blocks_on_pods_ready().then_some(state.unready > 0),
             unhandled: 0,
             nodes_taken: false,
@@ -86,10 +89,10 @@ impl<'a> Round<'a> {
         self.recording
     }
 
-/// Whether a head must wait for a later cycle, since a Queue of higher priority is served in full first.
-pub(super) fn defers(&self, head: &Head) -> bool {
-    head.queue.is_volcano && self.serving > Some(head.queue.standing.priority)
-}
+    /// Whether a head must wait for a later cycle, since a Queue of higher priority is served in full first.
+    pub(super) fn defers(&self, head: &Head) -> bool {
+        head.queue.is_volcano && self.serving > Some(head.queue.standing.priority)
+    }
 
     pub(super) fn ledger(&mut self, tree: usize) -> &mut Ledger<'a> {
         &mut self.copy_of(tree).working
@@ -118,9 +121,12 @@ pub(super) fn defers(&self, head: &Head) -> bool {
         let outcome = self.settle(entry);
         let Evaluated { head, evaluation } = entry;
         self.copy_of(head.in_tree.tree).has_effects |= self.effects.len() > before;
-if head.queue.is_volcano && self.effects.len() > before && (head.queue.waiting > 1 || outcome == HeadOutcome::Admitted) {
-    self.serving = self.serving.max(Some(head.queue.standing.priority));
-}
+        if head.queue.is_volcano
+            && self.effects.len() > before
+            && (head.queue.waiting > 1 || outcome == HeadOutcome::Admitted)
+        {
+            self.serving = self.serving.max(Some(head.queue.standing.priority));
+        }
         if let Some(trial) = evaluation.trial.take() {
             self.accounts.push(HeadAccount {
                 workload: head.entry.key().clone(),
@@ -147,11 +153,12 @@ if head.queue.is_volcano && self.effects.len() > before && (head.queue.waiting >
 
     fn settle(&mut self, Evaluated { head, evaluation }: &mut Evaluated<'a>) -> HeadOutcome {
         let claimed = self.claimed_near(head, evaluation);
-        let is_among = |victim: &Victim, evaluation: &Evaluation| evaluation.victims.iter().any(|own| own.id == victim.id);
-let overlaps = |evaluation: &Evaluation| claimed.iter().any(|victim| is_among(victim, evaluation));
-if claimed.iter().any(|victim| victim.cut.is_some() && is_among(victim, evaluation)) {
-    // That victim may have more pods to spare, which a later cycle can tell.
-} else if overlaps(evaluation) {
+        let is_among =
+            |victim: &Victim, evaluation: &Evaluation| evaluation.victims.iter().any(|own| own.id == victim.id);
+        let overlaps = |evaluation: &Evaluation| claimed.iter().any(|victim| is_among(victim, evaluation));
+        if claimed.iter().any(|victim| victim.cut.is_some() && is_among(victim, evaluation)) {
+            // That victim may have more pods to spare, which a later cycle can tell.
+        } else if overlaps(evaluation) {
             let choices = evaluation.flavors.choices.clone();
             let again = |working: &mut WorkingCopy<'_, 'a>| evaluate(working, head, Start::Keep(&choices));
             *evaluation = self.working(head, &claimed).without(&claimed, Removal::QuotaAndPods, again);
@@ -199,8 +206,9 @@ if claimed.iter().any(|victim| victim.cut.is_some() && is_among(victim, evaluati
     }
 
     /// Whether its quota, and whether its placement, fit with all victims so far and its own gone.
-    fn still_fits(&mut self, head: &Head<'a>, evaluation: &Evaluation, claimed: &[Victim]) -> (bool, bool) { let own = evaluation.victims.iter().filter(|own| claimed.iter().all(|victim| victim.id != own.id));
-let gone: Vec<Victim> = claimed.iter().chain(own).cloned().collect();
+    fn still_fits(&mut self, head: &Head<'a>, evaluation: &Evaluation, claimed: &[Victim]) -> (bool, bool) {
+        let own = evaluation.victims.iter().filter(|own| claimed.iter().all(|victim| victim.id != own.id));
+        let gone: Vec<Victim> = claimed.iter().chain(own).cloned().collect();
         let placed = if self.nodes_taken { &evaluation.placed[..] } else { &[] };
         let what = if placed.is_empty() { Removal::Quota } else { Removal::QuotaAndPods };
         self.working(head, &[]).without(&gone, what, |working| {
@@ -235,9 +243,10 @@ let gone: Vec<Victim> = claimed.iter().chain(own).cloned().collect();
         let (workload, admission) =
             (head.entry.key().clone(), Arc::new(evaluation.admission(self.state, head, placed)));
         if head.entry.admission().is_some() {
-            let is_checked = self.state.rules.added_pods_pass_gates && head.spec.required_checks(|flavor| admission.uses(flavor)).next().is_some();
-let why = if is_checked { Amendment::ScaledUpOnceChecked } else { Amendment::ScaledUp };
-self.effects.push(Effect::Amend { workload, admission, why });
+            let is_checked = self.state.rules.added_pods_pass_gates
+                && head.spec.required_checks(|flavor| admission.uses(flavor)).next().is_some();
+            let why = if is_checked { Amendment::ScaledUpOnceChecked } else { Amendment::ScaledUp };
+            self.effects.push(Effect::Amend { workload, admission, why });
         } else {
             let checks = head.spec.required_checks(|flavor| admission.uses(flavor)).cloned().collect();
             self.blocking = self.blocking.map(|_| true);
@@ -246,22 +255,22 @@ self.effects.push(Effect::Amend { workload, admission, why });
         HeadOutcome::Admitted
     }
 
-fn preempt(&mut self, head: &Head, evaluation: &Evaluation) -> HeadOutcome {
-    self.occupy(head, evaluation);
-    for victim in &evaluation.victims {
-        self.claimed.push((victim.clone(), head.in_tree.tree));
-        let entry = &self.state.workloads[victim.id];
-        if victim.is_untold(entry) {
-            let reason = EvictionReason::Preempted { cause: victim.cause, by: head.entry.key().clone() };
-            let (workload, eviction) = (entry.key().clone(), upkeep::eviction(self.state, entry, reason));
-            self.effects.push(match &victim.cut {
-                Some(cut) => Effect::Shrink(Box::new(Shrink { workload, running: cut.running.clone(), eviction })),
-                None => Effect::Evict { workload, eviction: Box::new(eviction) },
-            });
+    fn preempt(&mut self, head: &Head, evaluation: &Evaluation) -> HeadOutcome {
+        self.occupy(head, evaluation);
+        for victim in &evaluation.victims {
+            self.claimed.push((victim.clone(), head.in_tree.tree));
+            let entry = &self.state.workloads[victim.id];
+            if victim.is_untold(entry) {
+                let reason = EvictionReason::Preempted { cause: victim.cause, by: head.entry.key().clone() };
+                let (workload, eviction) = (entry.key().clone(), upkeep::eviction(self.state, entry, reason));
+                self.effects.push(match &victim.cut {
+                    Some(cut) => Effect::Shrink(Box::new(Shrink { workload, running: cut.running.clone(), eviction })),
+                    None => Effect::Evict { workload, eviction: Box::new(eviction) },
+                });
+            }
         }
+        self.await_victims(head)
     }
-    self.await_victims(head)
-}
 
     fn await_victims(&mut self, head: &Head) -> HeadOutcome {
         self.move_scan(head, &[]);
@@ -282,7 +291,7 @@ fn preempt(&mut self, head: &Head, evaluation: &Evaluation) -> HeadOutcome {
         let resumed = reason == WaitReason::InsufficientQuota && !self.scan_of(head).is_empty();
         let reason = earlier.filter(|_| resumed).unwrap_or(reason);
         let blocks = head.queue.is_strict() && !head.entry.links.wants_surplus;
-let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !blocks);
+        let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !blocks);
         self.wait(head, reason, if parks { WaitMode::Parked } else { WaitMode::Competing })
     }
 

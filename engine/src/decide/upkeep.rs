@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::model::{Admission, AfterEviction, Amendment, Deactivation, Effect, Eviction, EvictionReason, Name, Placing, Span, Timestamp, WaitForPodsReady, Shrink};
+use crate::model::{
+    Admission, AfterEviction, Amendment, Deactivation, Effect, Eviction, EvictionReason, Name, Placing, Shrink, Span,
+    Timestamp, WaitForPodsReady,
+};
 use crate::placement::{Gang, Kept, Member, WorkingNodes};
 
 use crate::state::{Entry, State, Upkeep};
@@ -37,10 +40,14 @@ fn carry_out(state: &State, entry: &Entry, upkeep: Upkeep, nodes: &mut WorkingNo
         Upkeep::Release => Effect::Release { workload },
         Upkeep::Requeue => Effect::Requeue { workload },
         Upkeep::Evict(reason) => evict(state, entry, reason),
-Upkeep::Shrink => {
-    let running = entry.resize().map(|resize| resize.running.clone()).unwrap_or_default();
-    Effect::Shrink(Box::new(Shrink { workload, running, eviction: eviction(state, entry, EvictionReason::Replaced) }))
-}
+        Upkeep::Shrink => {
+            let running = entry.resize().map(|resize| resize.running.clone()).unwrap_or_default();
+            Effect::Shrink(Box::new(Shrink {
+                workload,
+                running,
+                eviction: eviction(state, entry, EvictionReason::Replaced),
+            }))
+        }
         Upkeep::ReplaceNodes => {
             let failed = entry.status.reservation.iter().flat_map(|reservation| reservation.failed_nodes.iter());
             let failed: Vec<Name> =
@@ -88,7 +95,7 @@ fn place_again(state: &State, entry: &Entry, failed: &[Name], nodes: &mut Workin
     let old = entry.admission()?;
     let shape = state.shape_of(&entry.workload);
     let lasting = state.rules.earlier_taints_expire && !failed.is_empty();
-let mut gang = Gang { members: Vec::new(), whole: shape.whole.as_deref(), lasting };
+    let mut gang = Gang { members: Vec::new(), whole: shape.whole.as_deref(), lasting };
     for held in old.pod_sets.iter().filter(|held| held.placement != Placing::None) {
         let pod_set = shape.pod_sets.iter().find(|pod_set| pod_set.name == held.name)?;
         let kept = held.placement.placement().map(|placement| Kept { placement, failed });

@@ -43,7 +43,9 @@ impl WorkingCopy<'_, '_> {
     pub(crate) fn shift_pods(&mut self, victim: &Victim, sign: i64) {
         match &victim.cut {
             Some(cut) => cut.part.placements.iter().for_each(|placement| self.nodes.shift(placement, sign)),
-            None => self.state.workloads[victim.id].placements().for_each(|placement| self.nodes.shift(placement, sign)),
+            None => {
+                self.state.workloads[victim.id].placements().for_each(|placement| self.nodes.shift(placement, sign))
+            }
         }
     }
 
@@ -73,10 +75,10 @@ pub(crate) struct Placed<'a> {
 
 impl Placed<'_> {
     /// The ranks past those that are charged already.
-fn added(&self) -> Cow<'_, Placement> {
-    let Some(old) = self.replaces else { return Cow::Borrowed(&self.placement) };
-    Cow::Owned(self.placement.beyond(old.runs.iter().map(|run| run.pods).sum(), |_| true))
-}
+    fn added(&self) -> Cow<'_, Placement> {
+        let Some(old) = self.replaces else { return Cow::Borrowed(&self.placement) };
+        Cow::Owned(self.placement.beyond(old.runs.iter().map(|run| run.pods).sum(), |_| true))
+    }
 }
 
 pub(crate) fn occupy_nodes(nodes: &mut WorkingNodes, placed: &[Placed]) {

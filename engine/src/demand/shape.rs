@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{PodDefaults, Violation, size};
-use crate::rules::{Rules};
 use crate::model::digest::{Hasher, Sort};
 use crate::model::{
     Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate,
     TopologyRequest, Workload,
 };
+use crate::rules::Rules;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
@@ -44,7 +44,7 @@ pub(crate) struct PodShape {
     transformed: Option<Box<Amounts>>,
     pub(crate) topology: Option<Arc<TopologyRequest>>,
     template: Arc<PodTemplate>,
-violation: Option<Box<Violation>>,
+    violation: Option<Box<Violation>>,
 }
 
 impl Shape {
@@ -58,7 +58,7 @@ impl Shape {
         let mut pod_sets = Vec::with_capacity(spec.pod_sets.len());
         for pod_set in &spec.pod_sets {
             let pod = defaults.apply_to(&pod_set.template);
-            
+
             let configuration = defaults.configuration;
             let is_plain = configuration.excluded_prefixes.is_empty() && configuration.transformations.is_empty();
             let transformed =
@@ -79,34 +79,35 @@ impl Shape {
             min_total: min_total.min(total),
             whole: spec.topology.clone().map(Box::new),
             overflow: overflow.or_else(|| overflowing_total(&pod_sets)),
-            restraints: Restraints::default(), pod_sets: pod_sets.into(),
+            restraints: Restraints::default(),
+            pod_sets: pod_sets.into(),
         }
     }
 
     /// The pods that a running workload lacks.
-pub(crate) fn less(mut self, workload: &Workload, admission: &Admission, rules: Rules) -> Shape {
-    let mut held_total = 0;
-    let lacking = size::lacking(workload, admission, rules);
-    for (index, (shape, lacking)) in self.pod_sets.iter_mut().zip(lacking).enumerate() {
-        let held = admission.pod_set(index, &shape.name).map_or(0, |held| held.count);
-        held_total += u64::from(held);
-        shape.count = lacking;
-        shape.min_count = shape.min_count.saturating_sub(held).min(shape.count);
-        shape.violation.take_if(|_| lacking == 0);
+    pub(crate) fn less(mut self, workload: &Workload, admission: &Admission, rules: Rules) -> Shape {
+        let mut held_total = 0;
+        let lacking = size::lacking(workload, admission, rules);
+        for (index, (shape, lacking)) in self.pod_sets.iter_mut().zip(lacking).enumerate() {
+            let held = admission.pod_set(index, &shape.name).map_or(0, |held| held.count);
+            held_total += u64::from(held);
+            shape.count = lacking;
+            shape.min_count = shape.min_count.saturating_sub(held).min(shape.count);
+            shape.violation.take_if(|_| lacking == 0);
+        }
+        self.min_total = self.min_total.saturating_sub(held_total).max(1);
+        self
     }
-    self.min_total = self.min_total.saturating_sub(held_total).max(1);
-    self
-}
 
-pub(crate) fn restrain(&mut self, restraints: Restraints) {
-    self.restraints = restraints;
-    self.fingerprint ^= u128::from(restraints.never_preempts) | u128::from(restraints.needs_lasting_nodes) << 1;
-}
+    pub(crate) fn restrain(&mut self, restraints: Restraints) {
+        self.restraints = restraints;
+        self.fingerprint ^= u128::from(restraints.never_preempts) | u128::from(restraints.needs_lasting_nodes) << 1;
+    }
 
-/// With its PodSet.
-pub(crate) fn violation(&self) -> Option<(&Name, &Violation)> {
-    self.pod_sets.iter().find_map(|pod_set| Some((&pod_set.name, pod_set.violation.as_deref()?)))
-}
+    /// With its PodSet.
+    pub(crate) fn violation(&self) -> Option<(&Name, &Violation)> {
+        self.pod_sets.iter().find_map(|pod_set| Some((&pod_set.name, pod_set.violation.as_deref()?)))
+    }
 
     pub(crate) fn is_elastic(&self) -> bool {
         self.pod_sets.iter().any(|pod_set| pod_set.min_count < pod_set.count)
@@ -114,12 +115,23 @@ pub(crate) fn violation(&self) -> Option<(&Name, &Violation)> {
 }
 
 impl PodShape {
-fn new(pod_set: &PodSet, (transformed, on_node): (Option<Box<Amounts>>, Amounts), violation: Option<Violation>) -> PodShape {
-    PodShape {
-        name: pod_set.name.clone(), count: pod_set.wanted(), min_count: size::floor(pod_set), step: pod_set.step(), on_node, transformed,
-        topology: pod_set.topology.as_ref().map(placeable), template: pod_set.template.clone(), violation: violation.map(Box::new),
+    fn new(
+        pod_set: &PodSet,
+        (transformed, on_node): (Option<Box<Amounts>>, Amounts),
+        violation: Option<Violation>,
+    ) -> PodShape {
+        PodShape {
+            name: pod_set.name.clone(),
+            count: pod_set.wanted(),
+            min_count: size::floor(pod_set),
+            step: pod_set.step(),
+            on_node,
+            transformed,
+            topology: pod_set.topology.as_ref().map(placeable),
+            template: pod_set.template.clone(),
+            violation: violation.map(Box::new),
+        }
     }
-}
 
     /// What each pod takes of quota, but for its slot in `pods`.
     pub(crate) fn of_quota(&self) -> impl Iterator<Item = (&Name, &Amount)> {
@@ -143,8 +155,6 @@ fn new(pod_set: &PodSet, (transformed, on_node): (Option<Box<Amounts>>, Amounts)
         self.topology.as_ref()?.group.as_ref()
     }
 }
-
-
 
 /// The request without the slices that bind no level.
 fn placeable(request: &Arc<TopologyRequest>) -> Arc<TopologyRequest> {

@@ -4,7 +4,11 @@ use crate::model::{Admission, Assignment, PodSet, QueueRef, Workload};
 use crate::rules::Rules;
 
 /// For each PodSet, how many more pods its workload waits for than `admission` gives it.
-pub(crate) fn lacking<'a>(workload: &'a Workload, admission: &'a Admission, rules: Rules) -> impl Iterator<Item = u32> + 'a {
+pub(crate) fn lacking<'a>(
+    workload: &'a Workload,
+    admission: &'a Admission,
+    rules: Rules,
+) -> impl Iterator<Item = u32> + 'a {
     let keeps_asking = rules.volcano_gangs_grow && matches!(workload.spec.terms.queue, QueueRef::Volcano(_));
     workload.spec.pod_sets.iter().enumerate().map(move |(index, pod_set)| {
         let Some(held) = admission.pod_set(index, &pod_set.name) else { return pod_set.wanted() };

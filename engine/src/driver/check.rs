@@ -50,7 +50,8 @@ pub(super) fn room(state: &State, grants: &[Grant]) -> Result<(), Fault> {
         let entry = &state.workloads[*id];
         let (Some(admission), Some(held)) = (entry.admission(), &entry.links.held) else { continue };
         let mut slots = held.charges.iter().map(|&(slot, _)| slot as usize);
-        for (index, now) in admission.pod_sets.iter().enumerate() { let was = before.as_ref().and_then(|before| before.pod_set(index, &now.name));
+        for (index, now) in admission.pod_sets.iter().enumerate() {
+            let was = before.as_ref().and_then(|before| before.pod_set(index, &now.name));
             for (charge, slot) in now.charges.iter().zip(&mut slots) {
                 let queue = state.queues[held.queue].in_tree.filter(|_| charge.amount > amount(was, &charge.resource));
                 if queue.is_some_and(|queue| is_overdrawn(state, queue.tree, queue.first_cell + slot)) {
@@ -71,7 +72,7 @@ fn suits(effect: &Effect, entry: &Entry) -> bool {
         Effect::Admit { .. } => phase == Phase::Pending && is_queued,
         Effect::Amend { .. } | Effect::Evict { .. } => matches!(phase, Phase::QuotaReserved | Phase::Admitted),
         Effect::Shrink(_) => phase == Phase::Admitted,
-Effect::Release { .. } => phase == Phase::Evicting || entry.resize().is_some(),
+        Effect::Release { .. } => phase == Phase::Evicting || entry.resize().is_some(),
         Effect::Requeue { .. } => entry.status.not_before.is_some(),
         Effect::Wait { .. } | Effect::Scan { .. } => is_queued,
         Effect::Sample => true,
@@ -97,13 +98,21 @@ fn is_overdrawn(state: &State, tree: usize, cell: CellId) -> bool {
             holders.take_while(|holder| !holder.running).flat_map(|holder| &state.workloads[holder.id].links.held)
         {
             for &(slot, amount) in &held.charges {
-                ledger.charge(member.cells.start + slot as usize, -i128::from(amount)); } }
-for entry in member.queue.iter().flat_map(|&queue| &state.queues[queue].elastic).map(|holder| &state.workloads[holder.id]) {
-    let stopping = entry.status.reservation.as_ref().and_then(|held| held.shrinking()).and(entry.resize());
-    for (slot, amount) in stopping.map(|resize| entry.part_beyond(&resize.running).charges).unwrap_or_default() {
-        ledger.charge(member.cells.start + slot as usize, -i128::from(amount));
-    }
-}
+                ledger.charge(member.cells.start + slot as usize, -i128::from(amount));
+            }
+        }
+        for entry in member
+            .queue
+            .iter()
+            .flat_map(|&queue| &state.queues[queue].elastic)
+            .map(|holder| &state.workloads[holder.id])
+        {
+            let stopping = entry.status.reservation.as_ref().and_then(|held| held.shrinking()).and(entry.resize());
+            for (slot, amount) in stopping.map(|resize| entry.part_beyond(&resize.running).charges).unwrap_or_default()
+            {
+                ledger.charge(member.cells.start + slot as usize, -i128::from(amount));
+            }
+        }
     }
     ledger.draws_past_a_limit(cell)
 }
@@ -111,7 +120,13 @@ for entry in member.queue.iter().flat_map(|&queue| &state.queues[queue].elastic)
 fn overdrawn_node<'a>(state: &State, now: &'a Assignment, was: Option<&Assignment>) -> Option<&'a Name> {
     let placement = now.placement.placement()?;
     let mut had: HashMap<&Name, u32> = HashMap::default();
-    for run in was.and_then(|was| was.placement.placement()).into_iter().flat_map(|placement| &placement.runs).filter(|run| !run.done) { *had.entry(&run.node).or_default() += run.pods;
+    for run in was
+        .and_then(|was| was.placement.placement())
+        .into_iter()
+        .flat_map(|placement| &placement.runs)
+        .filter(|run| !run.done)
+    {
+        *had.entry(&run.node).or_default() += run.pods;
     }
     let added = placement.runs.iter().filter(|run| !run.done).filter(|run| match had.get_mut(&run.node) {
         Some(left) => {

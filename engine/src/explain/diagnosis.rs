@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use ethnum::U256;
 
-use crate::decide::victim::{Counts};
 use crate::decide::evaluation::{FitMode, evaluate, to_place};
 use crate::decide::flavors::{Choice, FlavorSearch, Start};
 use crate::decide::heads::{Head, head_of, usage_score};
 use crate::decide::recorder::{OrderRule, Trial};
+use crate::decide::victim::Counts;
 use crate::decide::working_copy::WorkingCopy;
 use crate::decide::{order, partial};
 use crate::demand::Violation;
@@ -186,13 +186,18 @@ fn combinations(state: &State, head: &Head) -> Option<Vec<Vec<Choice>>> {
         let usable = (0..u64::BITS as usize).filter(|flavor| wants[0].flavors >> flavor & 1 == 1);
         let choices = usable.map(|flavor| Choice { part, group: wants[0].group.into(), flavor });
         let extend = |so_far: &Vec<Choice>| {
-    let clash = |a: &Choice, b: &Choice| a.part == b.part && head.disagreement(state, (a.group, a.flavor), (b.group, b.flavor)).is_some();
-    let agreeing = choices.clone().filter(|choice| !so_far.iter().any(|earlier| clash(earlier, choice)));
-    let mut longer: Vec<_> = agreeing.map(|choice| [&so_far[..], &[choice]].concat()).collect();
-    let may_be_empty = head.parts[part].members.iter().all(|&member| head.shape.pod_sets[usize::from(member)].min_count == 0);
-    if longer.is_empty() && may_be_empty && state.rules.empty_pod_sets_have_no_flavor { longer.push(so_far.clone()); }
-    longer
-};
+            let clash = |a: &Choice, b: &Choice| {
+                a.part == b.part && head.disagreement(state, (a.group, a.flavor), (b.group, b.flavor)).is_some()
+            };
+            let agreeing = choices.clone().filter(|choice| !so_far.iter().any(|earlier| clash(earlier, choice)));
+            let mut longer: Vec<_> = agreeing.map(|choice| [&so_far[..], &[choice]].concat()).collect();
+            let may_be_empty =
+                head.parts[part].members.iter().all(|&member| head.shape.pod_sets[usize::from(member)].min_count == 0);
+            if longer.is_empty() && may_be_empty && state.rules.empty_pod_sets_have_no_flavor {
+                longer.push(so_far.clone());
+            }
+            longer
+        };
         combinations = combinations.iter().flat_map(extend).collect();
         if combinations.len() > FLAVOR_COMBINATIONS {
             return None;

@@ -1,13 +1,16 @@
 //! Makes a workload of the Pods that have arrived for a Kueue Pod group or a Volcano PodGroup.
 
-use std::ops::{Range};
-use std::cell::{LazyCell};
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::rules::{Rules};
 use crate::model::digest::{Hasher, Sort};
-use crate::model::{Compactness, GangGap, Key, Level, Membership, Name, Object, Origin, Pod, PodGroup, PodPhase, PodPurpose, PodSet, QueueRef, Slice, Spec, SubGroupPolicy, Terms, Workload, WorkloadSpec, PodTemplate};
+use crate::model::{
+    Compactness, GangGap, Key, Level, Membership, Name, Object, Origin, Pod, PodGroup, PodPhase, PodPurpose, PodSet,
+    PodTemplate, QueueRef, Slice, Spec, SubGroupPolicy, Terms, Workload, WorkloadSpec,
+};
+use crate::rules::Rules;
 
 const POD_SET_LIMIT: usize = 4096;
 const UNMERGED_POD_SET_LIMIT: usize = 64;
@@ -31,7 +34,13 @@ pub(crate) fn of(object: &Object) -> Option<Key> {
 }
 
 /// `None` once the gang has neither a PodGroup nor a Pod. `pods` are in name order.
-pub(crate) fn assemble(key: &Key, group: Option<&Object>, pods: &[&Object], was: Option<Previous>, rules: Rules) -> Option<Assembly> {
+pub(crate) fn assemble(
+    key: &Key,
+    group: Option<&Object>,
+    pods: &[&Object],
+    was: Option<Previous>,
+    rules: Rules,
+) -> Option<Assembly> {
     let all: Vec<Member> = pods.iter().filter_map(|pod| member(pod)).collect();
     let counted: Vec<Member> = all.iter().copied().filter(|member| member.pod.phase != PodPhase::Lost).collect();
     let previous = was.map(|was| was.spec);
@@ -41,8 +50,13 @@ pub(crate) fn assemble(key: &Key, group: Option<&Object>, pods: &[&Object], was:
         (None, None) => return None,
     };
     let limit = if rules.alike_pod_sets_are_merged { POD_SET_LIMIT } else { UNMERGED_POD_SET_LIMIT };
-if spec.pod_sets.len() > limit { gap = Some(GangGap::TooManyPodSets { has: count(spec.pod_sets.len()), limit: count(limit) }); spec.pod_sets.truncate(limit); }
-if !rules.done_pods_free_nodes { spec.pod_sets.iter_mut().for_each(|pod_set| pod_set.done_ranks = Box::default()); }
+    if spec.pod_sets.len() > limit {
+        gap = Some(GangGap::TooManyPodSets { has: count(spec.pod_sets.len()), limit: count(limit) });
+        spec.pod_sets.truncate(limit);
+    }
+    if !rules.done_pods_free_nodes {
+        spec.pod_sets.iter_mut().for_each(|pod_set| pod_set.done_ranks = Box::default());
+    }
     // A Pod group keeps its quota while a lost Pod is replaced, and a running gang outlives its PodGroup.
     if let Some(running) = was.filter(|was| group.is_none() && gap.is_some() && was.holds_quota) {
         spec = running.spec.clone();
@@ -188,20 +202,25 @@ fn batches<'a>(members: &[Member<'a>], policies: &'a [SubGroupPolicy]) -> Vec<Ba
 
 fn pod_sets(batches: &[Batch], previous: Option<&WorkloadSpec>) -> Vec<PodSet> {
     let mut shapes_of_role: BTreeMap<Name, usize> = BTreeMap::new();
-batches.iter().for_each(|batch| *shapes_of_role.entry(batch.role()).or_default() += 1);
-let mut by_template: BTreeMap<&PodTemplate, Vec<&PodSet>> = BTreeMap::new();
-for pod_set in previous.iter().flat_map(|spec| &spec.pod_sets) { by_template.entry(&pod_set.template).or_default().push(pod_set); }
+    batches.iter().for_each(|batch| *shapes_of_role.entry(batch.role()).or_default() += 1);
+    let mut by_template: BTreeMap<&PodTemplate, Vec<&PodSet>> = BTreeMap::new();
+    for pod_set in previous.iter().flat_map(|spec| &spec.pod_sets) {
+        by_template.entry(&pod_set.template).or_default().push(pod_set);
+    }
     let pod_set = |batch: &Batch| {
         // A PodSet keeps its name when its role gains a second shape, so that its running pods stay admitted.
         let alike = by_template.get(&*batch.members[0].pod.template).map_or(&[][..], Vec::as_slice);
-let kept = batch.find_in(alike.iter().copied()).map(|pod_set| pod_set.name.clone());
+        let kept = batch.find_in(alike.iter().copied()).map(|pod_set| pod_set.name.clone());
         let name =
             kept.unwrap_or_else(|| if shapes_of_role[&batch.role()] == 1 { batch.role() } else { batch.hashed_name() });
         let done = batch.members.iter().filter(|member| member.pod.phase == PodPhase::Succeeded).count();
         let (template, topology) = (batch.members[0].pod.template.clone(), batch.topology());
         let protected = batch.members.iter().any(|member| member.membership.protected);
         PodSet {
-            reclaimable: count(done), done_ranks: batch.done_ranks(), topology, protected,
+            reclaimable: count(done),
+            done_ranks: batch.done_ranks(),
+            topology,
+            protected,
             ..PodSet::new(name, count(batch.members.len()), template)
         }
     };
@@ -219,30 +238,32 @@ impl Batch<'_> {
         format!("{}-{:08x}", self.role(), Hasher::default().hash(Sort::Shape, &identity).as_u32()).into()
     }
 
-/// The PodSet that was made of these Pods.
-fn find_in<'p>(&self, mut pod_sets: impl Iterator<Item = &'p PodSet>) -> Option<&'p PodSet> {
-    let (role, hashed_name, topology) = (self.role(), LazyCell::new(|| self.hashed_name()), self.topology());
-    pod_sets.find(|pod_set| {
-        (pod_set.name == role || pod_set.name == *hashed_name) && pod_set.template == self.members[0].pod.template && pod_set.topology == topology
-    })
-}
+    /// The PodSet that was made of these Pods.
+    fn find_in<'p>(&self, mut pod_sets: impl Iterator<Item = &'p PodSet>) -> Option<&'p PodSet> {
+        let (role, hashed_name, topology) = (self.role(), LazyCell::new(|| self.hashed_name()), self.topology());
+        pod_sets.find(|pod_set| {
+            (pod_set.name == role || pod_set.name == *hashed_name)
+                && pod_set.template == self.members[0].pod.template
+                && pod_set.topology == topology
+        })
+    }
 
-/// Ranks follow the Pods' indexes if all have one, and otherwise their order.
-fn done_ranks(&self) -> Box<[Range<u32>]> {
-    let index = |member: &Member| member.membership.index.as_ref()?.parse::<u64>().ok();
-    let mut members = self.members.clone();
-    if members.iter().all(|member| index(member).is_some()) {
-        members.sort_by_key(index);
-    }
-    let mut ranges: Vec<Range<u32>> = Vec::new();
-    for (rank, _) in (0..).zip(members).filter(|(_, member)| member.pod.phase == PodPhase::Succeeded) {
-        match ranges.last_mut() {
-            Some(last) if last.end == rank => last.end += 1,
-            _ => ranges.push(rank..rank + 1),
+    /// Ranks follow the Pods' indexes if all have one, and otherwise their order.
+    fn done_ranks(&self) -> Box<[Range<u32>]> {
+        let index = |member: &Member| member.membership.index.as_ref()?.parse::<u64>().ok();
+        let mut members = self.members.clone();
+        if members.iter().all(|member| index(member).is_some()) {
+            members.sort_by_key(index);
         }
+        let mut ranges: Vec<Range<u32>> = Vec::new();
+        for (rank, _) in (0..).zip(members).filter(|(_, member)| member.pod.phase == PodPhase::Succeeded) {
+            match ranges.last_mut() {
+                Some(last) if last.end == rank => last.end += 1,
+                _ => ranges.push(rank..rank + 1),
+            }
+        }
+        ranges.into()
     }
-    ranges.into()
-}
 
     fn topology(&self) -> Option<Arc<crate::model::TopologyRequest>> {
         let own = self.members[0].membership.topology.clone();

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::rules::{Rules};
-use super::{volcano_quotas};
+use super::volcano_quotas;
 use crate::model::{
     Amount, Amounts, ClusterQueue, Cohort, FlavorQuotas, HYPERNODE_TOPOLOGY, Key, Labels, Name, NameMap, Node, Object,
     PODS, Preemption, PreemptionPolicy, Quantity, QueueRef, Quota, ResourceFlavor, ResourceGroup, Selector, Spec,
     VolcanoActions, VolcanoQueue, Workload,
 };
+use crate::rules::Rules;
 
 /// The flavor of every Volcano Queue. Its name is no valid one for a ResourceFlavor, so the two never collide.
 pub(crate) const FLAVOR: &str = "Volcano";
@@ -20,12 +20,14 @@ pub(crate) const ROOT_QUEUE: &str = "root";
 #[derive(Clone, Default)]
 pub(crate) struct Volcano {
     /// The allocatable of the nodes.
-capacity: NameMap<i128>,
-/// Without it a file of Queues alone can be tried out, on what they deserve.
-pub(crate) has_had_nodes: bool,
+    capacity: NameMap<i128>,
+    /// Without it a file of Queues alone can be tried out, on what they deserve.
+    pub(crate) has_had_nodes: bool,
     /// Live workloads that name a Volcano Queue.
     workloads: usize,
-    queues: BTreeMap<Name, (ClusterQueue, Standing)>, cohorts: BTreeMap<Name, Cohort>, flavor: Option<Arc<Object>>,
+    queues: BTreeMap<Name, (ClusterQueue, Standing)>,
+    cohorts: BTreeMap<Name, Cohort>,
+    flavor: Option<Arc<Object>>,
     /// No queue states `deserved` or a parent, so they share by weight.
     proportional: bool,
 }
@@ -57,21 +59,29 @@ pub(crate) fn is_derived(queue: &ClusterQueue) -> bool {
 }
 
 impl Volcano {
-pub(crate) fn queue(&self, name: &Name) -> Option<&ClusterQueue> { self.queues.get(name).map(|(queue, _)| queue) }
-
-pub(crate) fn standing(&self, name: &Name) -> Standing { self.queues.get(name).map(|(_, standing)| *standing).unwrap_or_default() }
-
-/// What a deleted Queue counts as while its pods run: it has given back what it deserved, and borrows what it uses.
-pub(crate) fn deleted(&self, queue: &ClusterQueue) -> ClusterQueue {
-    let mut deleted = queue.clone();
-    if self.has_had_nodes {
-        deleted.groups.iter_mut().flat_map(|group| &mut group.flavors).for_each(|flavor| flavor.quotas.fill(Quota::default()));
+    pub(crate) fn queue(&self, name: &Name) -> Option<&ClusterQueue> {
+        self.queues.get(name).map(|(queue, _)| queue)
     }
-    if !deleted.cohort.as_ref().is_some_and(|cohort| self.cohorts.contains_key(cohort)) {
-        deleted.cohort = Some(cohort_name(ROOT_QUEUE));
+
+    pub(crate) fn standing(&self, name: &Name) -> Standing {
+        self.queues.get(name).map(|(_, standing)| *standing).unwrap_or_default()
     }
-    deleted
-}
+
+    /// What a deleted Queue counts as while its pods run: it has given back what it deserved, and borrows what it uses.
+    pub(crate) fn deleted(&self, queue: &ClusterQueue) -> ClusterQueue {
+        let mut deleted = queue.clone();
+        if self.has_had_nodes {
+            deleted
+                .groups
+                .iter_mut()
+                .flat_map(|group| &mut group.flavors)
+                .for_each(|flavor| flavor.quotas.fill(Quota::default()));
+        }
+        if !deleted.cohort.as_ref().is_some_and(|cohort| self.cohorts.contains_key(cohort)) {
+            deleted.cohort = Some(cohort_name(ROOT_QUEUE));
+        }
+        deleted
+    }
 
     pub(crate) fn cohorts(&self) -> impl Iterator<Item = (&Name, &Cohort)> {
         self.cohorts.iter()
@@ -86,10 +96,11 @@ pub(crate) fn deleted(&self, queue: &ClusterQueue) -> ClusterQueue {
     }
 
     /// Returns whether the queues must be derived again.
-    pub(crate) fn count_node(&mut self, old: Option<&Node>, new: Option<&Node>, rules: Rules) -> bool { self.has_had_nodes |= new.is_some();
+    pub(crate) fn count_node(&mut self, old: Option<&Node>, new: Option<&Node>, rules: Rules) -> bool {
+        self.has_had_nodes |= new.is_some();
         for (node, sign) in [(old, -1), (new, 1)] {
             // Placement keeps pods off a node that is out of use. Those still on it must not count against the others.
-let usable = node.filter(|node| rules.volcano_uses_nodes || (node.ready && !node.cordoned));
+            let usable = node.filter(|node| rules.volcano_uses_nodes || (node.ready && !node.cordoned));
             for (resource, &amount) in usable.into_iter().flat_map(|node| node.allocatable.iter()) {
                 *self.capacity.entry(resource) += sign * i128::from(amount);
             }
@@ -133,8 +144,8 @@ let usable = node.filter(|node| rules.volcano_uses_nodes || (node.ready && !node
             }
         }
         let (queues, cohorts) = Mapping::new(declared, self, objects.actions, rules).queues_and_cohorts();
-let places = objects.has_hypernodes || (rules.volcano_uses_nodes && self.has_had_nodes);
-let topology = places.then(|| Name::new_static(HYPERNODE_TOPOLOGY));
+        let places = objects.has_hypernodes || (rules.volcano_uses_nodes && self.has_had_nodes);
+        let topology = places.then(|| Name::new_static(HYPERNODE_TOPOLOGY));
         let spec = Spec::ResourceFlavor(ResourceFlavor { topology, ..ResourceFlavor::default() });
         self.flavor =
             Some(Arc::new(Object { key: Key::global(FLAVOR), labels: Labels::new(), spec })).filter(|_| in_use);
@@ -147,19 +158,26 @@ let topology = places.then(|| Name::new_static(HYPERNODE_TOPOLOGY));
 struct Mapping<'a> {
     declared: BTreeMap<&'a str, &'a VolcanoQueue>,
     children: BTreeMap<&'a str, Vec<&'a str>>,
-    volcano: &'a Volcano, rules: Rules, resources: Vec<Name>, preemption: Preemption,
+    volcano: &'a Volcano,
+    rules: Rules,
+    resources: Vec<Name>,
+    preemption: Preemption,
 }
 
 impl<'a> Mapping<'a> {
     fn new(
         declared: BTreeMap<&'a str, &'a VolcanoQueue>,
-        volcano: &'a Volcano, actions: VolcanoActions, rules: Rules) -> Self {
+        volcano: &'a Volcano,
+        actions: VolcanoActions,
+        rules: Rules,
+    ) -> Self {
         let mut children: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (&name, queue) in declared.iter().filter(|&(&name, _)| name != ROOT_QUEUE) {
             children.entry(queue.parent.as_deref().unwrap_or(ROOT_QUEUE)).or_default().push(name);
         }
         let stated = declared.values().flat_map(|queue| [&queue.guarantee, &queue.deserved, &queue.capability]);
-        let on_nodes = volcano.capacity.iter().filter(|&(name, &total)| total > 0 && name != PODS).map(|(name, _)| name);
+        let on_nodes =
+            volcano.capacity.iter().filter(|&(name, &total)| total > 0 && name != PODS).map(|(name, _)| name);
         let resources: BTreeSet<&Name> = stated.flat_map(Amounts::names).chain(on_nodes).collect();
 
         let policy = |on: bool, policy| if on { policy } else { PreemptionPolicy::Never };
@@ -173,7 +191,7 @@ impl<'a> Mapping<'a> {
 
     fn queues_and_cohorts(&self) -> (BTreeMap<Name, (ClusterQueue, Standing)>, BTreeMap<Name, Cohort>) {
         let (mut queues, mut cohorts) = (BTreeMap::new(), BTreeMap::new());
-let by_resource: Vec<_> = self.resources.iter().map(|resource| self.quotas(resource)).collect();
+        let by_resource: Vec<_> = self.resources.iter().map(|resource| self.quotas(resource)).collect();
         for (&name, &queue) in &self.declared {
             let quotas = by_resource.iter().map(|quotas| quotas.get(name).copied().unwrap_or_default()).collect();
             let flavors = vec![FlavorQuotas { flavor: Name::new_static(FLAVOR), quotas }];
@@ -186,12 +204,12 @@ let by_resource: Vec<_> = self.resources.iter().map(|resource| self.quotas(resou
                 continue;
             }
             let step_weight = |index: usize| {
-    let (_, whole) = queue.hierarchy.get(index)?;
-    let fraction = queue.hierarchy_fractions.get(index).copied().unwrap_or(0);
-    Quantity::from_nanos(u128::from(*whole) * Quantity::NANOS_PER_UNIT + u128::from(fraction))
-};
-let own = queue.hierarchy.len().saturating_sub(1);
-for (index, (step, _)) in queue.hierarchy[..own].iter().enumerate() {
+                let (_, whole) = queue.hierarchy.get(index)?;
+                let fraction = queue.hierarchy_fractions.get(index).copied().unwrap_or(0);
+                Quantity::from_nanos(u128::from(*whole) * Quantity::NANOS_PER_UNIT + u128::from(fraction))
+            };
+            let own = queue.hierarchy.len().saturating_sub(1);
+            for (index, (step, _)) in queue.hierarchy[..own].iter().enumerate() {
                 let inner = Name::from(format!("{parent}.{step}"));
                 cohorts.insert(
                     inner.clone(),
@@ -207,24 +225,19 @@ for (index, (step, _)) in queue.hierarchy[..own].iter().enumerate() {
                 weight: step_weight(own).or(weight(queue.weight)),
                 ..ClusterQueue::default()
             };
-            queues.insert(name.into(), (leaf, Standing { priority: queue.priority, unreclaimable: queue.unreclaimable }));
+            queues
+                .insert(name.into(), (leaf, Standing { priority: queue.priority, unreclaimable: queue.unreclaimable }));
         }
         (queues, cohorts)
     }
 
-
-
-
-
-
-
-/// Every Queue's quota of one resource.
-fn quotas(&self, resource: &Name) -> BTreeMap<&'a str, Quota> {
-    let total = Amount::try_from(self.volcano.capacity.get(resource).copied().unwrap_or(0)).unwrap_or(Amount::MAX);
-    let total = Some(total).filter(|_| self.volcano.has_had_nodes || !self.rules.volcano_uses_nodes);
-    let binding = self.rules.volcano_uses_nodes;
-    volcano_quotas::of(&self.declared, &self.children, resource, total, binding)
-}
+    /// Every Queue's quota of one resource.
+    fn quotas(&self, resource: &Name) -> BTreeMap<&'a str, Quota> {
+        let total = Amount::try_from(self.volcano.capacity.get(resource).copied().unwrap_or(0)).unwrap_or(Amount::MAX);
+        let total = Some(total).filter(|_| self.volcano.has_had_nodes || !self.rules.volcano_uses_nodes);
+        let binding = self.rules.volcano_uses_nodes;
+        volcano_quotas::of(&self.declared, &self.children, resource, total, binding)
+    }
 }
 
 /// The capital keeps it apart from every Cohort.

@@ -59,7 +59,10 @@ impl<'a> Walk<'_, 'a> {
             borrowing_limit: capability.map(|capability| (capability - deserved).max(0)),
             lending_limit: Some(deserved - guaranteed),
         };
-        self.quotas.insert(name, if name == ROOT_QUEUE { Quota { nominal: quota.nominal, ..Quota::default() } } else { quota });
+        self.quotas.insert(
+            name,
+            if name == ROOT_QUEUE { Quota { nominal: quota.nominal, ..Quota::default() } } else { quota },
+        );
         (deserved, guaranteed)
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{UnitSince, Since};
+use super::format::{Since, UnitSince};
 use super::{Amount, Amounts, Key, Name, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

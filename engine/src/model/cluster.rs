@@ -25,7 +25,12 @@ impl Node {
 
     /// How long its taints let a pod stay. `None` is for ever.
     pub(crate) fn tolerated_for<'a>(&self, tolerations: impl Iterator<Item = &'a Toleration> + Clone) -> Option<Span> {
-        let limit = |taint| tolerations.clone().find(|toleration| toleration.tolerates(taint)).map_or(Some(Span(0)), |toleration| toleration.limit);
+        let limit = |taint| {
+            tolerations
+                .clone()
+                .find(|toleration| toleration.tolerates(taint))
+                .map_or(Some(Span(0)), |toleration| toleration.limit)
+        };
         self.evicting_taints().filter_map(limit).min()
     }
 }

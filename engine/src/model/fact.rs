@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::format::{Since, UnitSince};
-use super::{Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object, Outcome, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload, Resize};
+use super::{
+    Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object,
+    Outcome, Resize, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
+};
 
 /// A place in a log: just after record `seq`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -80,8 +80,12 @@ pub enum Signal {
     Ready(bool),
     Activate,
     Deactivate,
-    Check { check: Name, state: CheckState, retry_after: Option<Span> },
-    /// The pods that it was told to stop have stopped, and this many run.
+    Check {
+        check: Name,
+        state: CheckState,
+        retry_after: Option<Span>,
+    },
+    /// The pods that it was told to stop have stopped. It is known to run at least this many.
     #[serde(with = "VariantSince::<2>")]
     Shrunk(u64),
 }
@@ -184,7 +188,17 @@ impl Effect {
             | Effect::Requeue { workload }
             | Effect::Wait { workload, .. }
             | Effect::Scan { workload, .. } => Some(workload),
-            Effect::Shrink(shrink) => Some(&shrink.workload), Effect::Sample => None,
+            Effect::Shrink(shrink) => Some(&shrink.workload),
+            Effect::Sample => None,
+        }
+    }
+
+    /// Why all of its workload's pods, or some, are told to stop.
+    pub fn eviction(&self) -> Option<&Eviction> {
+        match self {
+            Effect::Evict { eviction, .. } => Some(eviction),
+            Effect::Shrink(shrink) => Some(&shrink.eviction),
+            _ => None,
         }
     }
 }

@@ -69,7 +69,6 @@ impl WorkloadSpec {
     }
 }
 
-
 /// Where a workload queues, how urgently and for how long.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {

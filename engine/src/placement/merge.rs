@@ -21,7 +21,8 @@ impl<'a> Merged<'a> {
         }
         let (mut members, mut into, mut by_kind) = (Vec::<Member>::new(), Vec::new(), BTreeMap::new());
         for member in &asked.members {
-            let is_bound = member.request.is_some_and(|request| request.asks_for_placement() || request.group.is_some());
+            let is_bound =
+                member.request.is_some_and(|request| request.asks_for_placement() || request.group.is_some());
             let kind = (member.flavor, member.per_pod, member.rules);
             let at = match is_bound || member.kept.is_some() {
                 true => members.len(),

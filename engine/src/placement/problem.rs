@@ -77,10 +77,15 @@ impl<'a> MemberRequest<'a> {
             tree.depth_of(level).ok_or_else(|| Unplaceable::NoSuchLevel { flavor: name(), level: level.clone() })
         };
         let (mut required, mut wanted, mut tier_depth) = (0, 0, 0);
-        let mates = group(member).into_iter().flat_map(|own| gang.members.iter().filter(move |other| group(other) == Some(own)));
+        let mates = group(member)
+            .into_iter()
+            .flat_map(|own| gang.members.iter().filter(move |other| group(other) == Some(own)));
         for compactness in mates.chain([member]).filter_map(compactness).chain(gang.whole) {
             let is_a_wish = fleet.rules.volcano_uses_nodes && matches!(compactness, Compactness::Preferred(_));
-let depth = compactness.level().map_or(Ok(0), depth_of).or_else(|missing| if is_a_wish { Ok(0) } else { Err(missing) })?;
+            let depth = compactness
+                .level()
+                .map_or(Ok(0), depth_of)
+                .or_else(|missing| if is_a_wish { Ok(0) } else { Err(missing) })?;
             wanted = wanted.max(depth);
             if let Compactness::Required(_) = compactness {
                 (required, tier_depth) = (required.max(depth), tier_depth.max(tree.tier_depth(depth)));

@@ -21,8 +21,8 @@ pub struct Rank {
     pub index: Option<u64>,
     pub sub_group_index: Option<u32>,
     pub pod: Option<Name>,
-/// Its pod has finished, and takes no room.
-pub done: bool,
+    /// Its pod has finished, and takes no room.
+    pub done: bool,
 }
 
 /// A pod that has not finished.
@@ -98,7 +98,11 @@ pub(crate) fn ranks(
             Ranks { ranks, fallback: None }
         }
         Err(fallback) => {
-            ranks.iter_mut().filter(|rank| !rank.done).zip(pods).for_each(|(rank, pod)| rank.pod = Some(pod.name.clone()));
+            ranks
+                .iter_mut()
+                .filter(|rank| !rank.done)
+                .zip(pods)
+                .for_each(|(rank, pod)| rank.pod = Some(pod.name.clone()));
             Ranks { ranks, fallback: Some(fallback) }
         }
     }

@@ -1,8 +1,8 @@
 //! A working copy of the fleet, for one cycle or one search for victims.
 
-use super::merge::{Merged};
 use super::account::{Account, account};
 use super::fleet::room::{Overlay, Room};
+use super::merge::Merged;
 use super::search_state::SearchState;
 use super::{Fleet, Gang, Refusal, plan};
 use crate::model::Placement;
@@ -50,7 +50,8 @@ impl WorkingNodes<'_> {
     /// True exactly when [`WorkingNodes::place`] would succeed.
     pub(crate) fn can_place(&self, gang: &Gang) -> bool {
         let merged = self.merged(gang);
-SearchState::new(self.fleet, Some(&self.overlay), merged.as_ref().map_or(gang, |merged| &merged.gang)).is_ok_and(plan::is_feasible)
+        SearchState::new(self.fleet, Some(&self.overlay), merged.as_ref().map_or(gang, |merged| &merged.gang))
+            .is_ok_and(plan::is_feasible)
     }
 
     /// One placement for each member, in order.
@@ -67,23 +68,27 @@ SearchState::new(self.fleet, Some(&self.overlay), merged.as_ref().map_or(gang, |
         account(self.fleet, &self.overlay, gang, self.place(gang))
     }
 
-fn place_over(&self, overlay: Option<&Overlay>, asked: &Gang) -> Result<Vec<Placement>, Refusal> {
-    let merged = self.merged(asked);
-    let gang = merged.as_ref().map_or(asked, |merged| &merged.gang);
-    let mut search_state = SearchState::new(self.fleet, overlay, gang).map_err(|_| Refusal::DoesNotFit)?;
-    let layout = plan::plan(&mut search_state)?;
-    let placements = search_state.problem.placements(gang, layout);
-    Ok(match &merged { Some(merged) => merged.split(asked, placements), None => placements })
-}
+    fn place_over(&self, overlay: Option<&Overlay>, asked: &Gang) -> Result<Vec<Placement>, Refusal> {
+        let merged = self.merged(asked);
+        let gang = merged.as_ref().map_or(asked, |merged| &merged.gang);
+        let mut search_state = SearchState::new(self.fleet, overlay, gang).map_err(|_| Refusal::DoesNotFit)?;
+        let layout = plan::plan(&mut search_state)?;
+        let placements = search_state.problem.placements(gang, layout);
+        Ok(match &merged {
+            Some(merged) => merged.split(asked, placements),
+            None => placements,
+        })
+    }
 
-fn merged<'g>(&self, gang: &Gang<'g>) -> Option<Merged<'g>> {
-    self.fleet.rules.alike_pod_sets_are_merged.then(|| Merged::of(gang))?
-}
+    fn merged<'g>(&self, gang: &Gang<'g>) -> Option<Merged<'g>> {
+        self.fleet.rules.alike_pod_sets_are_merged.then(|| Merged::of(gang))?
+    }
 
     pub(crate) fn shift(&mut self, placement: &Placement, sign: i64) {
         let nodes = &self.fleet.nodes;
         let demand = nodes.demand(&placement.per_pod);
-        for run in placement.runs.iter().filter(|run| run.takes_room()) { if let Some(slot) = nodes.slot(&run.node) {
+        for run in placement.runs.iter().filter(|run| run.takes_room()) {
+            if let Some(slot) = nodes.slot(&run.node) {
                 self.overlay.take(slot, &demand, sign * i64::from(run.pods));
             }
         }

@@ -48,8 +48,8 @@ pub enum Problem {
     FrozenWhileRunning(Name),
     #[error("it is {is:?}, not {needs:?}")]
     WrongPhase { is: Phase, needs: Phase },
-#[error("it may run only {0} pods")]
-TooManyPods(u64),
+    #[error("it may run only {0} pods")]
+    TooManyPods(u64),
     #[error("it waits on no admission check named {0}")]
     UnknownCheck(Name),
     #[error("Queue {0} is closed")]

@@ -144,12 +144,12 @@ fn signal_changes(status: &Status, signal: &Signal) -> Result<bool, Problem> {
     match signal {
         Signal::Finish(_) => Ok(true),
         Signal::Stopped => needing(Phase::Evicting, true),
-Signal::Shrunk(pods) => {
-    let held = status.reservation.as_ref().filter(|_| is == Phase::Admitted);
-    let held = held.ok_or(Problem::WrongPhase { is, needs: Phase::Admitted })?;
-    let most = held.running().pods();
-    if *pods > most { Err(Problem::TooManyPods(most)) } else { Ok(held.shrinking().is_some()) }
-}
+        Signal::Shrunk(pods) => {
+            let held = status.reservation.as_ref().filter(|_| is == Phase::Admitted);
+            let held = held.ok_or(Problem::WrongPhase { is, needs: Phase::Admitted })?;
+            let most = held.running().pods();
+            if *pods > most { Err(Problem::TooManyPods(most)) } else { Ok(held.shrinking().is_some()) }
+        }
         Signal::Activate => Ok(status.inactive.is_some()),
         Signal::Deactivate => Ok(status.inactive.is_none()),
         Signal::Ready(ready) => needing(

@@ -9,13 +9,17 @@ use foldhash::HashMap;
 use crate::demand::PodDefaults;
 use crate::gangs::volcano::{DEFAULT_QUEUE, VolcanoObjects};
 
-use crate::model::{AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, Name, Object, PriorityRef, ResourceFlavor, Resources, Spec, PriorityClass};
+use crate::model::{
+    AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, Name, Object, PriorityClass, PriorityRef,
+    ResourceFlavor, Resources, Spec,
+};
 use crate::rules::Rules;
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// The PriorityClasses that the API server makes itself.
-const BUILT_IN_CLASSES: [(&str, i32); 2] = [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+const BUILT_IN_CLASSES: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
@@ -123,25 +127,27 @@ impl Catalog {
     }
 
     /// `None` if the class does not exist.
-pub(crate) fn priority(&self, class: &PriorityRef, rules: Rules) -> Option<i32> {
-    match class {
-        PriorityRef::WorkloadPriorityClass(name) => spec!(self, WorkloadPriorityClass, &Key::global(name.clone())).copied(),
-        PriorityRef::PriorityClass(name) => {
-            let built_in = BUILT_IN_CLASSES.iter().find(|(own, _)| rules.built_in_priority_classes && name == own);
-            self.priority_class(class).map(|class| class.value).or(built_in.map(|&(_, value)| value))
+    pub(crate) fn priority(&self, class: &PriorityRef, rules: Rules) -> Option<i32> {
+        match class {
+            PriorityRef::WorkloadPriorityClass(name) => {
+                spec!(self, WorkloadPriorityClass, &Key::global(name.clone())).copied()
+            }
+            PriorityRef::PriorityClass(name) => {
+                let built_in = BUILT_IN_CLASSES.iter().find(|(own, _)| rules.built_in_priority_classes && name == own);
+                self.priority_class(class).map(|class| class.value).or(built_in.map(|&(_, value)| value))
+            }
+            PriorityRef::GlobalDefault => Some(self.default_class.map_or(0, |class| class.value)),
         }
-        PriorityRef::GlobalDefault => Some(self.default_class.map_or(0, |class| class.value)),
     }
-}
 
-/// `None` unless it is one of Kubernetes' that has been applied.
-pub(crate) fn priority_class(&self, class: &PriorityRef) -> Option<&PriorityClass> {
-    match class {
-        PriorityRef::WorkloadPriorityClass(_) => None,
-        PriorityRef::PriorityClass(name) => spec!(self, PriorityClass, &Key::global(name.clone())),
-        PriorityRef::GlobalDefault => self.default_class.as_ref(),
+    /// `None` unless it is one of Kubernetes' that has been applied.
+    pub(crate) fn priority_class(&self, class: &PriorityRef) -> Option<&PriorityClass> {
+        match class {
+            PriorityRef::WorkloadPriorityClass(_) => None,
+            PriorityRef::PriorityClass(name) => spec!(self, PriorityClass, &Key::global(name.clone())),
+            PriorityRef::GlobalDefault => self.default_class.as_ref(),
+        }
     }
-}
 
     pub(crate) fn pod_defaults(&self, namespace: &Name, rules: Rules) -> PodDefaults<'_> {
         let ranges = self

@@ -7,7 +7,8 @@ use crate::model::{Digest, Fact, Kind};
 impl State {
     /// The digest that a cycle carries. It costs time in proportion to what changed since it was last taken.
     pub fn digest(&mut self) -> Digest {
-        let nodes_are_gone = self.nodes_are_gone(); let hasher = &mut self.hasher;
+        let nodes_are_gone = self.nodes_are_gone();
+        let hasher = &mut self.hasher;
         let parts = [
             self.objects_digest,
             self.recent_usage.digest(),
@@ -16,7 +17,7 @@ impl State {
             self.classes.digest(&self.queues, hasher),
             self.queues.digest(&self.workloads, hasher),
             self.cohort_trees.digest(hasher),
-if nodes_are_gone { hasher.hash(Sort::Settings, &Fact::NodesAreGone) } else { ethnum::U256::ZERO },
+            if nodes_are_gone { hasher.hash(Sort::Settings, &Fact::NodesAreGone) } else { ethnum::U256::ZERO },
         ];
         parts.into_iter().fold(ethnum::U256::ZERO, ethnum::U256::wrapping_add).to_le_bytes()
     }
@@ -44,10 +45,11 @@ if nodes_are_gone { hasher.hash(Sort::Settings, &Fact::NodesAreGone) } else { et
             .iter()
             .map(|cohort_tree| Fact::Tree(cohort_tree.quota.root.clone(), cohort_tree.status.clone()));
         let header = std::iter::once(Fact::Header { log, rules, settings, position });
-        let header = header.chain(self.nodes_are_gone().then_some(Fact::NodesAreGone)); header.chain(objects).chain(terminating).chain(usage).chain(workloads).chain(classes).chain(sticky).chain(trees)
+        let header = header.chain(self.nodes_are_gone().then_some(Fact::NodesAreGone));
+        header.chain(objects).chain(terminating).chain(usage).chain(workloads).chain(classes).chain(sticky).chain(trees)
     }
 
-fn nodes_are_gone(&self) -> bool {
-    self.rules.volcano_uses_nodes && self.volcano.has_had_nodes && self.catalog.all(Kind::Node).len() == 0
-}
+    fn nodes_are_gone(&self) -> bool {
+        self.rules.volcano_uses_nodes && self.volcano.has_had_nodes && self.catalog.all(Kind::Node).len() == 0
+    }
 }

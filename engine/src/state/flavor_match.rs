@@ -3,13 +3,13 @@
 use smallvec::SmallVec;
 
 use super::{Catalog, Queue};
-use crate::rules::{Rules};
 use crate::demand::{PodShape, Shape};
 use crate::model::{
     Admission, Amount, ClusterQueue, Compactness, Expression, Level, Name, NodeRules, PODS, ResourceFlavor,
     ResourceGroup, Taint,
 };
 use crate::placement::Fleet;
+use crate::rules::Rules;
 
 /// Why a PodSet cannot use a flavor, whatever its quota.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +29,10 @@ pub enum Mismatch {
     /// A running workload grows only in the flavor that it has.
     RunsElsewhere(Name),
     /// It sets a node label to another value than a flavor of the same pods does.
-    Disagrees { flavor: Name, label: Name },
+    Disagrees {
+        flavor: Name,
+        label: Name,
+    },
 }
 
 /// The PodSets that get their flavors together: one, or those that share a group name.
@@ -62,7 +65,7 @@ pub(crate) struct FlavorMatcher<'a> {
     pub(crate) held: Option<&'a Admission>,
     pub(crate) catalog: &'a Catalog,
     pub(crate) fleet: &'a Fleet,
-pub(crate) rules: Rules,
+    pub(crate) rules: Rules,
 }
 
 impl Part {
@@ -110,7 +113,7 @@ impl FlavorMatcher<'_> {
     pub(crate) fn mismatch(&self, member: u16, group: &ResourceGroup, name: &Name) -> Option<Mismatch> {
         let pod_set = self.member(member);
         let held = self.held.and_then(|held| held.pod_set(member.into(), &pod_set.name));
-let held = held.filter(|held| held.count > 0 || !self.rules.empty_pod_sets_have_no_flavor);
+        let held = held.filter(|held| held.count > 0 || !self.rules.empty_pod_sets_have_no_flavor);
         let charge =
             held.and_then(|held| held.charges.iter().find(|charge| group.resources.contains(&charge.resource)));
         if let Some(charge) = charge.filter(|charge| charge.flavor != *name) {
@@ -176,8 +179,8 @@ let held = held.filter(|held| held.count > 0 || !self.rules.empty_pod_sets_have_
         let slices = || own.into_iter().flat_map(|own| &own.slices).map(|slice| &slice.level);
         if has_topology {
             let may_ignore = self.queue.is_volcano && self.rules.volcano_uses_nodes;
-let binds = |asked: &&Compactness| !(may_ignore && matches!(asked, Compactness::Preferred(_)));
-let mut levels = compactness().filter(binds).filter_map(Compactness::level).chain(slices());
+            let binds = |asked: &&Compactness| !(may_ignore && matches!(asked, Compactness::Preferred(_)));
+            let mut levels = compactness().filter(binds).filter_map(Compactness::level).chain(slices());
             return levels.find(|level| !self.fleet.has_level(flavor, level)).cloned().map(Mismatch::MissingLevel);
         }
         // With no nodes to place it on, Volcano runs a gang whose topology is only a wish.

@@ -28,8 +28,8 @@ pub(crate) use cohort_trees::{CohortTree, CohortTrees, Idle};
 pub use flavor_match::Mismatch;
 pub(crate) use flavor_match::{FlavorMatcher, Part, Want, amounts};
 pub(crate) use lane::{Floor, Lane, ListedClass};
-pub use queues::Inactivity;
 pub(crate) use part::HeldPart;
+pub use queues::Inactivity;
 pub(crate) use queues::{Queue, Queues, TreePosition};
 pub use read::{Live, Phase, QuotaHolder, SlotUsage};
 pub(crate) use recent_usage::RecentUsage;
@@ -73,8 +73,8 @@ pub struct State {
     pub(crate) terminating: BTreeSet<QueueId>,
     /// Workloads that hold quota, have not been told to stop, and whose pods are not ready.
     pub(crate) unready: usize,
-/// Nodes with a `NoExecute` taint.
-pub(crate) evicting_nodes: usize,
+    /// Nodes with a `NoExecute` taint.
+    pub(crate) evicting_nodes: usize,
 
     pub(crate) unsettled: Unsettled,
     pub(crate) objects_digest: U256,

@@ -16,11 +16,15 @@ impl Entry {
     pub(crate) fn part_beyond(&self, running: &NameMap<u32>) -> HeldPart {
         let mut part = HeldPart { charges: SmallVec::new(), placements: Vec::new() };
         let mut charged = self.links.held.as_ref().map_or(&[][..], |held| &held.charges);
-        for (held, live) in self.admission().into_iter().flat_map(|admission| &admission.pod_sets).zip(self.live_pods()) {
+        for (held, live) in self.admission().into_iter().flat_map(|admission| &admission.pod_sets).zip(self.live_pods())
+        {
             let own;
             (own, charged) = charged.split_at(held.charges.len());
             let Some(&stay) = running.get(&held.name).filter(|&&stay| stay < live) else { continue };
-            let freed = own.iter().zip(&held.charges).map(|(&(slot, now), charge)| (slot, now - held.share_of(charge.amount, stay)));
+            let freed = own
+                .iter()
+                .zip(&held.charges)
+                .map(|(&(slot, now), charge)| (slot, now - held.share_of(charge.amount, stay)));
             part.charges.extend(freed);
             part.placements.extend(held.placement.placement().map(|placement| placement.beyond(stay, |run| !run.done)));
         }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Held, Holder, Lane, WorkloadId, Workloads};
-use crate::gangs::volcano::{Standing};
+use crate::gangs::volcano::Standing;
 use crate::model::digest::{Hasher, RowHashes, Sort};
 use crate::model::{ClusterQueue, Key, Name, PreemptionPolicy, QueueingStrategy, ResourceGroup, StopPolicy};
 use crate::quota::{CellId, MemberId, QueueId, QueueQuota, Slot};
@@ -22,7 +22,7 @@ pub(crate) struct Queue {
     /// Deleted, but its last spec stands while anything holds its quota.
     pub(crate) terminating: bool,
     pub(crate) is_volcano: bool,
-pub(crate) standing: Standing,
+    pub(crate) standing: Standing,
     pub(crate) inactive: Option<Inactivity>,
     /// Every flavor has a topology.
     pub(crate) always_places: bool,
@@ -37,8 +37,8 @@ pub(crate) standing: Standing,
     pub(crate) usage: Vec<i128>,
     usage_by_priority: BTreeMap<i32, PriorityUsage>,
     pub(crate) holders: BTreeSet<Holder>,
-/// The running ones that could lose some pods and go on, or are losing some.
-pub(crate) elastic: BTreeSet<Holder>,
+    /// The running ones that could lose some pods and go on, or are losing some.
+    pub(crate) elastic: BTreeSet<Holder>,
 
     /// One for each LocalQueue if it orders by usage, and otherwise a single one under the default key.
     pub(crate) lanes: BTreeMap<Key, Lane>,
@@ -133,7 +133,8 @@ impl Queue {
             self.usage[slot as usize] += i128::from(amount);
             band.usage[slot as usize] += i128::from(amount);
         }
-        self.elastic.extend(held.is_elastic.then(|| holder.clone())); self.holders.insert(holder);
+        self.elastic.extend(held.is_elastic.then(|| holder.clone()));
+        self.holders.insert(holder);
     }
 
     pub(crate) fn release(&mut self, holder: &Holder, held: &Held) {
@@ -146,7 +147,10 @@ impl Queue {
         if band.holders == 0 {
             self.usage_by_priority.remove(&holder.priority);
         }
-        if held.is_elastic { self.elastic.remove(holder); } self.holders.remove(holder);
+        if held.is_elastic {
+            self.elastic.remove(holder);
+        }
+        self.holders.remove(holder);
     }
 }
 

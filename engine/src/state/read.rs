@@ -83,6 +83,11 @@ impl<'a> Live<'a> {
         &self.entry.status
     }
 
+    /// The pods of its admission that are not done.
+    pub fn pods_holding_room(&self) -> u64 {
+        self.entry.live_pods().map(u64::from).sum()
+    }
+
     /// Why it is pending in no ClusterQueue.
     pub fn not_queued(&self) -> Option<&'a NotQueued> {
         self.entry.links.not_queued.as_deref()

@@ -1,8 +1,8 @@
 //! Which ClusterQueue a workload belongs in, and how that queue treats it.
 
 use super::{Entry, FlavorMatcher, NotQueued, Queue, QueueId, State};
-use crate::demand::{Shape, Restraints};
-use crate::model::{Name, QueueRef, StopPolicy, Workload, EvictionReason};
+use crate::demand::{Restraints, Shape};
+use crate::model::{EvictionReason, Name, QueueRef, StopPolicy, Workload};
 
 impl State {
     pub(crate) fn shape_of(&self, workload: &Workload) -> Shape {
@@ -10,20 +10,23 @@ impl State {
     }
 
     /// What a workload waits for: all its pods, or if it runs those that it lacks.
-pub(crate) fn wanted_shape(&self, entry: &Entry) -> Shape {
-    let mut shape = self.shape_of(&entry.workload);
-    let terms = &entry.workload.spec.terms;
-    let class = terms.priority_class.as_ref().filter(|_| matches!(terms.queue, QueueRef::Volcano(_)));
-    let last_eviction = entry.status.last_eviction.as_ref().map(|eviction| &eviction.reason);
-    shape.restrain(Restraints {
-        never_preempts: class.and_then(|class| self.catalog.priority_class(class)).is_some_and(|class| class.never_preempts),
-        needs_lasting_nodes: self.rules.earlier_taints_expire && matches!(last_eviction, Some(EvictionReason::NodeFailures { .. })),
-    });
-    match entry.admission() {
-        Some(admission) => shape.less(&entry.workload, admission, self.rules),
-        None => shape,
+    pub(crate) fn wanted_shape(&self, entry: &Entry) -> Shape {
+        let mut shape = self.shape_of(&entry.workload);
+        let terms = &entry.workload.spec.terms;
+        let class = terms.priority_class.as_ref().filter(|_| matches!(terms.queue, QueueRef::Volcano(_)));
+        let last_eviction = entry.status.last_eviction.as_ref().map(|eviction| &eviction.reason);
+        shape.restrain(Restraints {
+            never_preempts: class
+                .and_then(|class| self.catalog.priority_class(class))
+                .is_some_and(|class| class.never_preempts),
+            needs_lasting_nodes: self.rules.earlier_taints_expire
+                && matches!(last_eviction, Some(EvictionReason::NodeFailures { .. })),
+        });
+        match entry.admission() {
+            Some(admission) => shape.less(&entry.workload, admission, self.rules),
+            None => shape,
+        }
     }
-}
 
     pub(crate) fn route(&self, entry: &Entry) -> Result<QueueId, NotQueued> {
         let target = &entry.workload.spec.terms.queue;
@@ -71,7 +74,8 @@ pub(crate) fn wanted_shape(&self, entry: &Entry) -> Shape {
             queue: &self.queues[queue],
             held: entry.admission(),
             catalog: &self.catalog,
-            fleet: &self.fleet, rules: self.rules,
+            fleet: &self.fleet,
+            rules: self.rules,
         }
     }
 }

@@ -1,7 +1,10 @@
 //! What a workload needs next apart from admission, and when.
 
 use super::{Entry, State};
-use crate::model::{Assignment, CheckState, Deactivation, EvictionReason, Name, QueueRef, Readiness, Reservation, Span, StopPolicy, Timestamp, Workload, OtherPods};
+use crate::model::{
+    Assignment, CheckState, Deactivation, EvictionReason, Name, OtherPods, QueueRef, Readiness, Reservation, Span,
+    StopPolicy, Timestamp, Workload,
+};
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE: Span = Span::seconds(30);
@@ -10,8 +13,8 @@ pub(crate) enum Upkeep {
     Release,
     Requeue,
     Evict(EvictionReason),
-/// Tells the pods that an edit has replaced to stop.
-Shrink,
+    /// Tells the pods that an edit has replaced to stop.
+    Shrink,
     ReplaceNodes,
 }
 
@@ -28,17 +31,26 @@ impl State {
             return Some((Timestamp::MIN, Upkeep::Evict(reason)));
         }
         let replace = reservation.failed_nodes.values().min().map(|&time| (time, Upkeep::ReplaceNodes));
-let (resize, replace) = match entry.resize().map(|resize| &resize.others) {
-    None => (entry.status.not_before.filter(|_| self.rules.added_pods_pass_gates).map(|time| (time, Upkeep::Requeue)), replace),
-    Some(OtherPods::Unchecked) => {
-        let refused = self.objection_to(entry, reservation, false);
-        (refused.map(|_| (Timestamp::MIN, Upkeep::Release)), replace)
-    }
-    Some(OtherPods::Replaced) if reservation.running().pods() == 0 => (Some((Timestamp::MIN, Upkeep::Evict(EvictionReason::Replaced))), None),
-    Some(OtherPods::Replaced) => (Some((Timestamp::MIN, Upkeep::Shrink)), None),
-    // Which pods need another node is known only once the others have gone.
-    Some(OtherPods::Stopping(eviction)) => (eviction.deadline.map(|time| (time, Upkeep::Release)), None),
-};
+        let (resize, replace) = match entry.resize().map(|resize| &resize.others) {
+            None => (
+                entry
+                    .status
+                    .not_before
+                    .filter(|_| self.rules.added_pods_pass_gates)
+                    .map(|time| (time, Upkeep::Requeue)),
+                replace,
+            ),
+            Some(OtherPods::Unchecked) => {
+                let refused = self.objection_to(entry, reservation, false);
+                (refused.map(|_| (Timestamp::MIN, Upkeep::Release)), replace)
+            }
+            Some(OtherPods::Replaced) if reservation.running().pods() == 0 => {
+                (Some((Timestamp::MIN, Upkeep::Evict(EvictionReason::Replaced))), None)
+            }
+            Some(OtherPods::Replaced) => (Some((Timestamp::MIN, Upkeep::Shrink)), None),
+            // Which pods need another node is known only once the others have gone.
+            Some(OtherPods::Stopping(eviction)) => (eviction.deadline.map(|time| (time, Upkeep::Release)), None),
+        };
         let out_of_time = reservation.admitted_at.zip(entry.workload.spec.terms.max_execution).map(|(since, most)| {
             let reason = EvictionReason::Deactivated(Deactivation::MaximumExecutionTimeExceeded);
             (since + most.saturating_sub(entry.status.ran_for), Upkeep::Evict(reason))
@@ -77,13 +89,13 @@ let (resize, replace) = match entry.resize().map(|resize| &resize.others) {
             return Some(EvictionReason::Deactivated((**why).clone()));
         }
         self.objection_to(entry, reservation, reservation.admitted_at.is_some())
-}
+    }
 
-/// What its checks and its queues have against pods that have `started`, or against those that have not.
-fn objection_to(&self, entry: &Entry, reservation: &Reservation, started: bool) -> Option<EvictionReason> {
-// While added pods wait, the checks speak of them alone.
-let checks = || entry.status.checks.iter().filter(|_| !(started && reservation.has_unchecked_pods()));
-let check_in = |wanted| checks().find(|&(_, &state)| state == wanted).map(|(check, _)| check.clone());
+    /// What its checks and its queues have against pods that have `started`, or against those that have not.
+    fn objection_to(&self, entry: &Entry, reservation: &Reservation, started: bool) -> Option<EvictionReason> {
+        // While added pods wait, the checks speak of them alone.
+        let checks = || entry.status.checks.iter().filter(|_| !(started && reservation.has_unchecked_pods()));
+        let check_in = |wanted| checks().find(|&(_, &state)| state == wanted).map(|(check, _)| check.clone());
         if let Some(check) = check_in(CheckState::Rejected) {
             return Some(EvictionReason::Deactivated(Deactivation::CheckRejected { check }));
         }
@@ -91,17 +103,18 @@ let check_in = |wanted| checks().find(|&(_, &state)| state == wanted).map(|(chec
             return Some(EvictionReason::AdmissionCheck { check });
         }
         // A hold lets what runs go on, but cancels a reservation that has not started.
-        let evicts =
-            |stop| stop == StopPolicy::HoldAndDrain || (stop == StopPolicy::Hold && !started);
+        let evicts = |stop| stop == StopPolicy::HoldAndDrain || (stop == StopPolicy::Hold && !started);
         let queue =
             self.queues.find(&reservation.admission.cluster_queue).and_then(|queue| self.queues[queue].live_spec());
         if queue.is_some_and(|queue| evicts(queue.stop)) {
             return Some(EvictionReason::ClusterQueueStopped);
         }
         let is_local = matches!(entry.workload.spec.terms.queue, QueueRef::Local(_));
-let local = is_local.then(|| self.catalog.local_queue(&entry.local_queue()));
-if local.flatten().is_some_and(|local| evicts(local.stop)) { return Some(EvictionReason::LocalQueueStopped); }
-let deleted = queue.is_none() || local == Some(None);
-(deleted && !started && self.rules.deleted_queues_drop_reservations).then_some(EvictionReason::QueueDeleted)
+        let local = is_local.then(|| self.catalog.local_queue(&entry.local_queue()));
+        if local.flatten().is_some_and(|local| evicts(local.stop)) {
+            return Some(EvictionReason::LocalQueueStopped);
+        }
+        let deleted = queue.is_none() || local == Some(None);
+        (deleted && !started && self.rules.deleted_queues_drop_reservations).then_some(EvictionReason::QueueDeleted)
     }
 }

@@ -12,9 +12,11 @@ use smallvec::SmallVec;
 use super::row_index::RowIndex;
 use super::{ClassId, QueueId};
 
-use crate::{demand};
+use crate::demand;
 use crate::model::digest::{Hasher, RowHashes, Sort};
-use crate::model::{Admission, Amount, GangGap, Key, Name, Placement, PriorityRef, QueueRef, Seq, Status, Timestamp, Workload, Resize};
+use crate::model::{
+    Admission, Amount, GangGap, Key, Name, Placement, PriorityRef, QueueRef, Resize, Seq, Status, Timestamp, Workload,
+};
 
 /// A row of the table. Rows are numbered differently after a restart, so no decision may depend on their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,8 +37,8 @@ pub(crate) struct Links {
     pub(crate) class: Option<ClassId>,
     pub(crate) not_queued: Option<Box<NotQueued>>,
     pub(crate) due: Option<Timestamp>,
-/// It runs with its minimum, and waits only for pods above that.
-pub(crate) wants_surplus: bool,
+    /// It runs with its minimum, and waits only for pods above that.
+    pub(crate) wants_surplus: bool,
 }
 
 /// The quota that a workload holds, by its queue's slots.
@@ -44,7 +46,7 @@ pub(crate) wants_surplus: bool,
 pub(crate) struct Held {
     pub(crate) queue: QueueId,
     pub(crate) charges: SmallVec<[(u32, Amount); 3]>,
-pub(crate) is_elastic: bool,
+    pub(crate) is_elastic: bool,
 }
 
 /// Why a pending workload is in no ClusterQueue.
@@ -63,7 +65,7 @@ pub enum NotQueued {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     pub(crate) priority: Reverse<i32>,
-pub(crate) wants_surplus: bool,
+    pub(crate) wants_surplus: bool,
     pub(crate) queue_time: Timestamp,
     pub(crate) uid: Option<Name>,
     pub(crate) submitted: Seq,
@@ -99,17 +101,19 @@ impl Entry {
         self.status.reservation.as_ref().is_some_and(|reservation| reservation.eviction.is_some())
     }
 
-pub(crate) fn resize(&self) -> Option<&Resize> { self.status.reservation.as_ref()?.resize.as_deref() }
+    pub(crate) fn resize(&self) -> Option<&Resize> {
+        self.status.reservation.as_ref()?.resize.as_deref()
+    }
 
-/// For each PodSet of its admission, the pods that hold room.
-pub(crate) fn live_pods(&self) -> impl Iterator<Item = u32> + '_ {
-    let pod_sets = self.admission().into_iter().flat_map(|admission| admission.pod_sets.iter().enumerate());
-    pod_sets.map(|(index, held)| {
-        // The spec no longer speaks of pods that it has replaced.
-        let all_go = self.resize().is_some_and(|resize| resize.running.get(&held.name) == Some(&0));
-        demand::live_pods(self.workload.spec.pod_set(index, &held.name).filter(|_| !all_go), held)
-    })
-}
+    /// For each PodSet of its admission, the pods that hold room.
+    pub(crate) fn live_pods(&self) -> impl Iterator<Item = u32> + '_ {
+        let pod_sets = self.admission().into_iter().flat_map(|admission| admission.pod_sets.iter().enumerate());
+        pod_sets.map(|(index, held)| {
+            // The spec no longer speaks of pods that it has replaced.
+            let all_go = self.resize().is_some_and(|resize| resize.running.get(&held.name) == Some(&0));
+            demand::live_pods(self.workload.spec.pod_set(index, &held.name).filter(|_| !all_go), held)
+        })
+    }
 
     /// The LocalQueue that it was submitted to; for a Volcano Queue, one of that name in its namespace.
     pub(crate) fn local_queue(&self) -> Key {
@@ -118,7 +122,14 @@ pub(crate) fn live_pods(&self) -> impl Iterator<Item = u32> + '_ {
 
     pub(crate) fn rank(&self, id: WorkloadId) -> Rank {
         let Status { priority, queue_time, submitted, .. } = self.status;
-        Rank { priority: Reverse(priority), wants_surplus: self.links.wants_surplus, queue_time, uid: self.workload.uid.clone(), submitted, id }
+        Rank {
+            priority: Reverse(priority),
+            wants_surplus: self.links.wants_surplus,
+            queue_time,
+            uid: self.workload.uid.clone(),
+            submitted,
+            id,
+        }
     }
 
     pub(crate) fn holder(&self, id: WorkloadId) -> Option<Holder> {

@@ -132,7 +132,7 @@ impl Event {
             ),
             Effect::Release { .. } => (code, "gave its quota back at the end of its grace period".to_owned()),
             Effect::Requeue { .. } => (code, "was queued again after its back-off".to_owned()),
-            Effect::Amend { .. } => (code, message),
+            Effect::Amend { .. } | Effect::Shrink(_) => (code, message),
         };
         let related = preemptor(effect).map(|by| scope.name(by)).into_iter().collect();
         let about = effect.workload().map(|key| (Kind::Workload, key));

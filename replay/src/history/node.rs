@@ -89,5 +89,5 @@ fn aftermath(
 
 fn uses(admission: &Admission, node: &Name) -> bool {
     let placements = admission.pod_sets.iter().filter_map(|held| held.placement.placement());
-    placements.flat_map(|placement| &placement.runs).any(|run| run.node == *node)
+    placements.flat_map(|placement| &placement.runs).any(|run| run.node == *node && !run.done)
 }

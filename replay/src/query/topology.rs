@@ -61,7 +61,7 @@ pub fn tenants(state: &State, node: &Key, scope: &Scope) -> Result<TenantsView> 
     }
     let tenant = |live: Live| {
         let ranks = live.ranks().into_iter().flat_map(|(_, pod_set)| pod_set.ranks);
-        let pods = ranks.filter(|rank| rank.node == node.name).count() as u64;
+        let pods = ranks.filter(|rank| rank.node == node.name && !rank.done).count() as u64;
         (pods > 0).then(|| Tenant { workload: scope.name(&live.workload().key), pods })
     };
     let holders = state.workloads(Bound::Unbounded).filter(|live| live.status().reservation.is_some());

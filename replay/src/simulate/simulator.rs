@@ -233,7 +233,7 @@ impl<'a> Simulator<'a> {
                 live.status()
                     .reservation
                     .as_ref()
-                    .map_or(live.status().not_before, |held| held.eviction.as_ref()?.deadline)
+                    .map_or(live.status().not_before, |held| held.eviction.as_ref().or(held.shrinking())?.deadline)
             });
             ends.min().filter(|_| all().any(will_end))
         })
@@ -261,7 +261,10 @@ impl<'a> Simulator<'a> {
         let start_up = (held.readiness == Readiness::Starting && self.waits_for_pods())
             .then(|| self.runners.start_up(workload, status));
         let ready = start_up.flatten().map(|start_up| (since + start_up, Signal::Ready(true)));
-        ready.into_iter().chain(finish).min_by_key(|(time, _)| *time)
+        let shrunk = held
+            .shrinking()
+            .and_then(|eviction| Some((eviction.at + self.runners.wind_down(workload, status)?, Signal::Shrunk(0))));
+        ready.into_iter().chain(finish).chain(shrunk).min_by_key(|(time, _)| *time)
     }
 
     fn waits_for_pods(&self) -> bool {

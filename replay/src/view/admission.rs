@@ -83,7 +83,7 @@ impl AdmissionView {
             cycle: reservation.cycle,
             reserved_at: Some(format_time(reservation.at)),
             admitted_at: reservation.admitted_at.map(format_time),
-            ..AdmissionView::of(&reservation.admission)
+            ..AdmissionView::of(&reservation.running())
         }
     }
 }

@@ -45,6 +45,9 @@ view! {
         /// Known for a gang that was assembled from Pods.
         #[omit]
         pub pod: Option<String>,
+        /// Its pod has finished, and takes no room on the node.
+        #[omit]
+        pub done: bool,
     }
 }
 
@@ -63,7 +66,7 @@ impl RanksView {
 }
 
 impl RankView {
-    fn of(Rank { rank, node, domain, index, sub_group_index, pod }: Rank) -> RankView {
+    fn of(Rank { rank, node, domain, index, sub_group_index, pod, done }: Rank) -> RankView {
         RankView {
             rank,
             node: node.to_string(),
@@ -71,6 +74,7 @@ impl RankView {
             index,
             sub_group_index,
             pod: pod.map(|pod| pod.to_string()),
+            done,
         }
     }
 }

@@ -204,6 +204,9 @@ impl EffectView {
             Effect::Amend { admission, why, .. } => {
                 let (effect, what) = match why {
                     Amendment::ScaledUp => (EventKind::ScaleUp, "grows to"),
+                    Amendment::ScaledUpOnceChecked => {
+                        (EventKind::ScaleUp, "grows, once its admission checks are ready, to")
+                    }
                     Amendment::PlacedAfterChecks => (EventKind::Place, "is placed:"),
                     Amendment::NodesReplaced => (EventKind::ReplaceNodes, "moves the pods of failed nodes, and keeps"),
                 };
@@ -215,6 +218,20 @@ impl EffectView {
                     reason: Some(view.reason.clone()),
                     eviction: Some(view.clone()),
                     ..plain(EventKind::Evict, view.message)
+                }
+            }
+            Effect::Shrink(shrink) => {
+                let view = EvictionView::of(&shrink.eviction, scope);
+                let left = shrink
+                    .running
+                    .iter()
+                    .map(|(pod_set, &pods)| format!("{pod_set} to {}", words::counted(pods, "pod")));
+                let message =
+                    format!("shrinks {}: {}", crate::history::some_of(&left.collect::<Vec<_>>()), view.message);
+                EffectView {
+                    reason: Some(view.reason.clone()),
+                    eviction: Some(view),
+                    ..plain(EventKind::Shrink, message)
                 }
             }
             Effect::Release { .. } => {
@@ -283,6 +300,7 @@ pub(crate) fn describe(input: &Input, creates: bool) -> (EventKind, String) {
         Input::Signal { signal, .. } => match signal {
             Signal::Finish(how) => return (EventKind::Finish, format!("finished: {}", outcome(*how))),
             Signal::Stopped => (EventKind::Stopped, "stopped"),
+            Signal::Shrunk(_) => (EventKind::Shrunk, "stopped the pods that it was told to give up"),
             Signal::Ready(true) => (EventKind::Ready, "is ready"),
             Signal::Ready(false) => (EventKind::Unready, "is no longer ready"),
             Signal::Activate => (EventKind::Activate, "activated"),

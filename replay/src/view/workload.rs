@@ -48,11 +48,14 @@ view! {
         /// How long it expects to run.
         #[omit]
         pub runtime: Option<String>,
+        /// How long each run may last.
+        #[omit]
+        pub time_limit: Option<String>,
         pub pod_sets: Vec<PodSetView>,
         /// Set while it waits, for all its pods or for added ones.
         #[omit]
         pub waiting: Option<Waiting>,
-        /// Set while it holds quota.
+        /// Set while it holds quota. It has only the pods that are to run.
         #[omit]
         pub admission: Option<AdmissionView>,
         /// `Pending`, `Ready`, `Retry` or `Rejected`, by check.
@@ -63,6 +66,12 @@ view! {
         /// Set while it is Evicting.
         #[omit]
         pub eviction: Option<EvictionView>,
+        /// Set while some of its pods have been told to stop, and the others run on.
+        #[omit]
+        pub shrinking: Option<Shrinking>,
+        /// Added pods that hold quota, and start once `admissionChecks` are all ready.
+        #[omit]
+        pub unchecked_pods: u64,
         #[omit]
         pub last_eviction: Option<EvictionView>,
         #[omit]
@@ -72,6 +81,16 @@ view! {
         /// The record at which this was read, unless it is in a list.
         #[omit]
         pub at: Option<u64>,
+    }
+}
+
+view! {
+    pub struct Shrinking {
+        /// The pods that hold quota.
+        pub from: u64,
+        /// Those that stay, which `admission` lists.
+        pub to: u64,
+        pub eviction: EvictionView,
     }
 }
 
@@ -126,6 +145,13 @@ impl WorkloadView {
             cluster_queue: live.cluster_queue().map(ToString::to_string),
             waiting: Waiting::of(live),
             admission: reservation.map(AdmissionView::held),
+            shrinking: reservation.and_then(|held| {
+                let eviction = EvictionView::of(held.shrinking()?, scope);
+                Some(Shrinking { from: live.pods_holding_room(), to: held.running().pods(), eviction })
+            }),
+            unchecked_pods: reservation
+                .filter(|held| held.has_unchecked_pods())
+                .map_or(0, |held| held.admission.pods() - held.running().pods()),
             admission_checks: status
                 .checks
                 .iter()
@@ -182,6 +208,7 @@ impl WorkloadView {
                 Origin::Pods { .. } => Some("Pods".to_owned()),
             },
             runtime: workload.spec.terms.runtime.map(format_span),
+            time_limit: workload.spec.terms.time_limit.map(format_span),
             pod_sets: pod_sets.collect(),
             last_eviction: status.last_eviction.as_deref().map(|eviction| EvictionView::of(eviction, scope)),
             ..WorkloadView::default()

@@ -72,6 +72,8 @@ pub(super) fn some_of(names: &Listed<String>) -> String {
 pub(super) fn order_rule(rule: OrderRule) -> (ReasonCode, &'static str) {
     match rule {
         OrderRule::RoomHeldForIt => (ReasonCode::RoomHeldForIt, "its victims had stopped to make room for it"),
+        OrderRule::HigherQueuePriority => (ReasonCode::HigherQueuePriority, "its Queue had the higher priority"),
+        OrderRule::BelowItsMinimum => (ReasonCode::BelowItsMinimum, "the other already ran with its minimum of pods"),
         OrderRule::BorrowsLess => (ReasonCode::BorrowsLess, "it had less need to borrow"),
         OrderRule::WithinQuota => (ReasonCode::WithinQuota, "it stayed within its quota"),
         OrderRule::LowerShare => (ReasonCode::LowerShare, "its queue had the lower fair share"),
@@ -87,6 +89,14 @@ pub(super) fn spared(why: Spared) -> (ReasonCode, &'static str) {
     match why {
         Spared::PolicyIsNever => (ReasonCode::PolicyIsNever, "the preemption policy towards their queue is Never"),
         Spared::PriorityNotLower => (ReasonCode::PriorityNotLower, "their priority is not lower"),
+        Spared::ClassNeverPreempts => {
+            (ReasonCode::ClassNeverPreempts, "the preemptor's PriorityClass has preemptionPolicy: Never")
+        }
+        Spared::QueueNotReclaimable => (ReasonCode::QueueNotReclaimable, "their Queue has reclaimable: false"),
+        Spared::NotPreemptable => (ReasonCode::NotPreemptable, "they are marked as not preemptable"),
+        Spared::OnlyForAMinimum => {
+            (ReasonCode::OnlyForAMinimum, "they are not evicted for pods above the preemptor's minimum")
+        }
         Spared::NotBorrowing => (ReasonCode::NotBorrowing, "their queue is within its own quota"),
         Spared::QueueInactive => (ReasonCode::QueueInactive, "their queue is inactive"),
         Spared::PreemptorWouldBorrow => (ReasonCode::PreemptorWouldBorrow, "the preemptor would itself have to borrow"),
@@ -132,6 +142,10 @@ pub(super) fn mismatch(mismatch: &Mismatch) -> Words {
         Mismatch::MissingLevel(missing) => {
             (ReasonCode::MissingLevel, format!("the flavor's topology has no level {}", level(missing)))
         }
+        Mismatch::Disagrees { flavor, label } => (
+            ReasonCode::FlavorsDisagree,
+            format!("its node label {label} differs from that of {flavor}, which the same pods would get"),
+        ),
         Mismatch::RunsElsewhere(flavor) => {
             (ReasonCode::RunsElsewhere, format!("it can only grow where it runs, in {flavor}"))
         }

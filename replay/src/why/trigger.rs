@@ -129,6 +129,7 @@ fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
         Input::Delete { .. } => "was deleted",
         Input::Signal { signal: Signal::Finish(_), .. } => "finished",
         Input::Signal { signal: Signal::Stopped, .. } => "stopped",
+        Input::Signal { signal: Signal::Shrunk(_), .. } => "shrank",
         Input::Signal { signal: Signal::Ready(_), .. } => "reported on its pods",
         Input::Signal { signal: Signal::Activate, .. } => "was activated",
         Input::Signal { signal: Signal::Deactivate, .. } => "was deactivated",
@@ -136,8 +137,10 @@ fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
         Input::Tick => "a deadline passed",
         Input::Settings(_) | Input::Rules(_) => "usher's settings changed",
     };
-    let releases =
-        matches!(input, Input::Delete { .. } | Input::Signal { signal: Signal::Finish(_) | Signal::Stopped, .. });
+    let releases = matches!(
+        input,
+        Input::Delete { .. } | Input::Signal { signal: Signal::Finish(_) | Signal::Stopped | Signal::Shrunk(_), .. }
+    );
     match subject(input) {
         _ if record.seq == mentions.submitted => (ReasonCode::Submitted, "it was submitted".to_owned()),
         Some((Kind::Workload, key)) if key == mentions.key => (ReasonCode::Changed, format!("it {verb}")),

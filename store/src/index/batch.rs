@@ -89,6 +89,7 @@ impl Batch {
         match effect {
             Effect::Scan { .. } => return,
             Effect::Evict { eviction, .. } => self.mention_preemptor(eviction),
+            Effect::Shrink(shrink) => self.mention_preemptor(&shrink.eviction),
             _ => {}
         }
         effect.workload().into_iter().for_each(|workload| self.mention(workload));

@@ -18,7 +18,9 @@ pub(super) fn find(search: &mut Search, ordinary: fn(&mut Search) -> Option<bool
     for member in (0..search.working.ledger.tree.members.len()).filter(|&member| search.may_lose(member)) {
         let Some(mut candidates) = search.candidates(member) else { continue };
         let all = std::iter::from_fn(|| search.advance(&mut candidates));
-        pool.extend(all.filter(|candidate| candidate.portion != Portion::Stopping).map(|candidate| (member == own, candidate)));
+        pool.extend(
+            all.filter(|candidate| candidate.portion != Portion::Stopping).map(|candidate| (member == own, candidate)),
+        );
     }
     pool.sort_by_key(|&(is_own, candidate)| (candidate.portion, is_own, candidate.holder));
 

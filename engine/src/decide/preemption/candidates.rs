@@ -99,7 +99,9 @@ impl<'a> Search<'_, '_, 'a> {
                 (*portion, *holders) = match portion {
                     Portion::Evicting => (Portion::Stopping, queue.elastic.iter()),
                     Portion::Stopping if self.surplus_first => (Portion::Surplus, queue.elastic.iter()),
-                    Portion::Stopping | Portion::Surplus if self.head.reach != Reach::SurplusOnly => (Portion::Whole, queue.holders.iter()),
+                    Portion::Stopping | Portion::Surplus if self.head.reach != Reach::SurplusOnly => {
+                        (Portion::Whole, queue.holders.iter())
+                    }
                     _ => break None,
                 };
             },
@@ -122,12 +124,15 @@ impl<'a> Search<'_, '_, 'a> {
         let mut spared = Vec::new();
         for member in 0..self.working.ledger.tree.members.len() {
             let Some(queue) = self.queue_at(member) else { continue };
-            let is_victim = |holder: &Holder| victims.is_some_and(|victims| victims.iter().any(|victim| victim.id == holder.id));
+            let is_victim =
+                |holder: &Holder| victims.is_some_and(|victims| victims.iter().any(|victim| victim.id == holder.id));
             for holder in queue.holders.iter().filter(|holder| self.is_in_the_way(holder) && !is_victim(holder)) {
                 let noted = self.notes.as_ref().and_then(|notes| notes.get(&holder.id)).copied();
                 let objection = || self.objection(member, holder).or(self.shield(member, queue));
                 let why = match noted.or_else(objection).or_else(|| self.objection_to_all_of(holder)) {
-                    Some(Spared::NotNeeded) if victims.is_none() => self.objection_to_all_of(holder).unwrap_or(Spared::WouldNotSuffice),
+                    Some(Spared::NotNeeded) if victims.is_none() => {
+                        self.objection_to_all_of(holder).unwrap_or(Spared::WouldNotSuffice)
+                    }
                     Some(why) => why,
                     None => Spared::NotBorrowing,
                 };
@@ -181,7 +186,9 @@ impl<'a> Search<'_, '_, 'a> {
         let own = &self.head.entry.status;
         let is_newer = || self.working.state.workloads[holder.id].status.queue_time > own.queue_time;
         let passes = match self.policy_at(member) {
-            PreemptionPolicy::Never if self.head.shape.restraints.never_preempts => return Some(Spared::ClassNeverPreempts),
+            PreemptionPolicy::Never if self.head.shape.restraints.never_preempts => {
+                return Some(Spared::ClassNeverPreempts);
+            }
             PreemptionPolicy::Never => return Some(Spared::PolicyIsNever),
             PreemptionPolicy::Any => true,
             PreemptionPolicy::LowerPriority => holder.priority < own.priority,
@@ -200,11 +207,14 @@ impl<'a> Search<'_, '_, 'a> {
         let pod_sets = || self.working.state.workloads[holder.id].workload.spec.pod_sets.iter();
         if !holder.running {
             None
-        } else if self.head.cohort_tree.is_volcano && pod_sets().any(|pod_set| pod_set.protected && pod_set.wanted() > 0) {
+        } else if self.head.cohort_tree.is_volcano
+            && pod_sets().any(|pod_set| pod_set.protected && pod_set.wanted() > 0)
+        {
             Some(Spared::NotPreemptable)
         } else {
             let is_elastic = || pod_sets().any(|pod_set| demand::floor(pod_set) < pod_set.wanted());
-            let spares = self.head.reach == Reach::SurplusOnly || (self.head.reach == Reach::SparesElastic && is_elastic());
+            let spares =
+                self.head.reach == Reach::SurplusOnly || (self.head.reach == Reach::SparesElastic && is_elastic());
             spares.then_some(Spared::OnlyForAMinimum)
         }
     }

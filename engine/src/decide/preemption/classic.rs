@@ -16,7 +16,7 @@ struct Source<'a> {
     standing: Standing,
     /// The ancestor that it has in common with the preemptor.
     meets_at: MemberId,
-queue_priority: i32,
+    queue_priority: i32,
 }
 
 /// In the order in which they go.
@@ -69,7 +69,9 @@ impl<'a> Search<'_, '_, 'a> {
         sources.extend(self.candidates(own).map(|candidates| Source {
             candidates,
             standing: Standing::OwnQueue,
-            meets_at: own, queue_priority: 0 }));
+            meets_at: own,
+            queue_priority: 0,
+        }));
         if self.head.policy.reclaim == PreemptionPolicy::Never {
             return sources;
         }
@@ -86,7 +88,7 @@ impl<'a> Search<'_, '_, 'a> {
             for &child in ledger.tree.members[cohort].children.iter().filter(|&&child| child != below) {
                 self.collect_borrowers(child, &mut |candidates| {
                     let queue_priority = self.queue_at(candidates.member).map_or(0, |queue| queue.standing.priority);
-sources.push(Source { candidates, standing, meets_at: cohort, queue_priority })
+                    sources.push(Source { candidates, standing, meets_at: cohort, queue_priority })
                 });
             }
             below = cohort;
@@ -107,8 +109,11 @@ sources.push(Source { candidates, standing, meets_at: cohort, queue_priority })
     /// On failure everything is put back.
     fn attempt(&mut self, mut sources: SmallVec<[Source<'a>; 4]>, borrowing: bool) -> bool {
         let order = |source: &Source<'a>| {
-    source.candidates.first.map(|first| (first.costs(), source.standing, first.portion, source.queue_priority, first.holder))
-};
+            source
+                .candidates
+                .first
+                .map(|first| (first.costs(), source.standing, first.portion, source.queue_priority, first.holder))
+        };
         while let Some(next) = (0..sources.len()).min_by_key(|&index| order(&sources[index])) {
             let source = &mut sources[next];
             let mut path =
@@ -124,7 +129,8 @@ sources.push(Source { candidates, standing, meets_at: cohort, queue_priority })
                 self.note_all(&exhausted.candidates, closed.unwrap_or(Spared::NotNeeded));
                 continue;
             };
-            match self.cause(source.standing, candidate.holder) { (_, true) if borrowing => self.note(candidate.holder.id, Spared::PreemptorWouldBorrow),
+            match self.cause(source.standing, candidate.holder) {
+                (_, true) if borrowing => self.note(candidate.holder.id, Spared::PreemptorWouldBorrow),
                 (cause, _) => {
                     if self.take(candidate, cause) && self.fits(borrowing) {
                         sources.iter().for_each(|source| self.note_all(&source.candidates, Spared::NotNeeded));

@@ -54,22 +54,29 @@ fn first_pass<'a>(
             _ if within_quota => PreemptionCause::InCohortReclamation,
             _ => PreemptionCause::InCohortFairSharing,
         };
-while let Some(candidate) = search.advance(list) {
-    // A part of a workload is sized to keep the shares fair, and so needs no test.
-    let is_part = matches!(candidate.portion, Portion::Stopping | Portion::Surplus);
-    let is_fair = is_part || cause != PreemptionCause::InCohortFairSharing || passes(search, strategy, member, candidate.holder);
-    if is_fair && search.take(candidate, cause) {
-        if fits(search) { return true; }
-        break;
+        while let Some(candidate) = search.advance(list) {
+            // A part of a workload is sized to keep the shares fair, and so needs no test.
+            let is_part = matches!(candidate.portion, Portion::Stopping | Portion::Surplus);
+            let is_fair = is_part
+                || cause != PreemptionCause::InCohortFairSharing
+                || passes(search, strategy, member, candidate.holder);
+            if is_fair && search.take(candidate, cause) {
+                if fits(search) {
+                    return true;
+                }
+                break;
+            }
+            search.note(
+                candidate.holder.id,
+                if cause == PreemptionCause::InCohortFairSharing { Spared::ShareTooLow } else { Spared::NotNeeded },
+            );
+            match retries.iter_mut().find(|(other, _)| *other == member) {
+                _ if is_part => {}
+                Some((_, candidates)) => candidates.push(candidate),
+                None => retries.push((member, vec![candidate])),
+            }
+        }
     }
-    search.note(candidate.holder.id, if cause == PreemptionCause::InCohortFairSharing { Spared::ShareTooLow } else { Spared::NotNeeded });
-    match retries.iter_mut().find(|(other, _)| *other == member) {
-        _ if is_part => {}
-        Some((_, candidates)) => candidates.push(candidate),
-        None => retries.push((member, vec![candidate])),
-    }
-}
-}
     false
 }
 
@@ -77,7 +84,10 @@ fn second_pass<'a>(search: &mut Search<'_, '_, 'a>, retries: Vec<(MemberId, Vec<
     let mut lists: Vec<_> = retries.into_iter().map(|(member, holders)| Candidates::listed(member, holders)).collect();
     while let Some(picked) = pick(search, &lists) {
         let Candidates { member, first, .. } = lists.swap_remove(picked);
-        if let Some(first) = first.filter(|first| passes(search, FairStrategy::LessThanInitialShare, member, first.holder)) { search.take(first, PreemptionCause::InCohortFairSharing);
+        if let Some(first) =
+            first.filter(|first| passes(search, FairStrategy::LessThanInitialShare, member, first.holder))
+        {
+            search.take(first, PreemptionCause::InCohortFairSharing);
             if fits(search) {
                 return true;
             }
@@ -120,11 +130,13 @@ fn pick(search: &Search, lists: &[Candidates]) -> Option<usize> {
         let (left, right) = tree.fork(a.member, b.member);
         let standing =
             |member: MemberId| -> (Share, bool) { (ledger.share(member), tree.members[member].queue.is_none()) };
-        let candidate =
-            |list: &Candidates| list.first.map(|first| (first.costs(), list.member == own, first.portion, first.holder.clone()));
+        let candidate = |list: &Candidates| {
+            list.first.map(|first| (first.costs(), list.member == own, first.portion, first.holder.clone()))
+        };
         let priority = |list: &Candidates| search.queue_at(list.member).map(|queue| queue.standing.priority);
-let by_priority = if a.member == own || b.member == own { Ordering::Equal } else { priority(a).cmp(&priority(b)) };
-by_priority.then_with(|| standing(right).cmp(&standing(left))).then_with(|| {
+        let by_priority =
+            if a.member == own || b.member == own { Ordering::Equal } else { priority(a).cmp(&priority(b)) };
+        by_priority.then_with(|| standing(right).cmp(&standing(left))).then_with(|| {
             if tree.members[left].queue.is_some() { candidate(a).cmp(&candidate(b)) } else { left.cmp(&right) }
         })
     };

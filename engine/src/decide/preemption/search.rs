@@ -45,11 +45,22 @@ pub(super) struct Removed {
 }
 
 impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
-    pub(super) fn new(working: &'s mut WorkingCopy<'w, 'a>, head: &'s Head<'s>, need: &'s Need<'s>, recording: bool) -> Self {
+    pub(super) fn new(
+        working: &'s mut WorkingCopy<'w, 'a>,
+        head: &'s Head<'s>,
+        need: &'s Need<'s>,
+        recording: bool,
+    ) -> Self {
         Search {
             short_slots: need.short.iter().map(|&cell| working.ledger.tree.cells[cell].slot).collect(),
-            working, head, need,
-            removed: Vec::new(), surplus_first: true, has_cut: false, lacked_only_nodes: false, only: None,
+            working,
+            head,
+            need,
+            removed: Vec::new(),
+            surplus_first: true,
+            has_cut: false,
+            lacked_only_nodes: false,
+            only: None,
             notes: recording.then(BTreeMap::new),
         }
     }
@@ -77,7 +88,8 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
     /// Whether a PodSet is on nodes that the head could use. It takes pod slots there, whatever it requests.
     pub(super) fn shares_nodes(&self, admission: &Admission, held: &Assignment) -> bool {
         let state = self.working.state;
-        let gang = self.need.gang.filter(|_| state.rules.victims_are_sought_by_place && held.placement.placement().is_some());
+        let gang =
+            self.need.gang.filter(|_| state.rules.victims_are_sought_by_place && held.placement.placement().is_some());
         gang.is_some_and(|gang| {
             let flavor = state.placing_flavor(&admission.cluster_queue, held);
             gang.members.iter().any(|member| Some(member.flavor) == flavor)
@@ -99,7 +111,9 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
         self.has_cut |= portion == Portion::Surplus;
         self.withdraw(id);
         self.insert(self.removed.len(), Victim { id, cause, cut });
-        self.only.iter_mut().for_each(|(_, taken)| drop(taken.insert(id)));
+        if let Some((_, taken)) = &mut self.only {
+            taken.insert(id);
+        }
         true
     }
 
@@ -130,7 +144,8 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
 
     pub(super) fn fits(&mut self, borrowing: bool) -> bool {
         let ledger = &*self.working.ledger;
-        let within_nominal = |&(cell, amount): &(CellId, i128)| ledger.used(cell) + amount <= ledger.tree.cells[cell].nominal;
+        let within_nominal =
+            |&(cell, amount): &(CellId, i128)| ledger.used(cell) + amount <= ledger.tree.cells[cell].nominal;
         if !((borrowing || self.need.amounts.iter().all(within_nominal)) && ledger.fits(self.need.amounts)) {
             return false;
         }

@@ -29,8 +29,17 @@ impl Search<'_, '_, '_> {
                 search.working.shift_quota(&victim, 1);
                 passes
             };
-            with(search, before, &|search| search.may_lose(member) && (!is_for_shares || { let (ours, theirs) = shares(search); ours < theirs }))
-                && (!is_for_shares || with(search, after, &|search| { let (ours, theirs) = shares(search); ours <= theirs }))
+            with(search, before, &|search| {
+                search.may_lose(member)
+                    && (!is_for_shares || {
+                        let (ours, theirs) = shares(search);
+                        ours < theirs
+                    })
+            }) && (!is_for_shares
+                || with(search, after, &|search| {
+                    let (ours, theirs) = shares(search);
+                    ours <= theirs
+                }))
         });
         earlier.into_iter().for_each(|(at, victim)| self.insert(at, victim));
         (counts != staying(entry)).then(|| Cut::to(entry, counts))
@@ -53,7 +62,8 @@ impl Search<'_, '_, '_> {
                 fits
             };
             let most = staying(entry);
-            let mut counts = victim.cut.as_ref().map_or_else(|| self.cut_while(entry, |_, _, _| true), |cut| cut.counts.clone());
+            let mut counts =
+                victim.cut.as_ref().map_or_else(|| self.cut_while(entry, |_, _, _| true), |cut| cut.counts.clone());
             if victim.cut.is_none() && !fits_with(self, &counts) {
                 self.insert(at, victim);
                 continue;
@@ -83,9 +93,14 @@ impl Search<'_, '_, '_> {
         for (index, assignment) in admission.pod_sets.iter().enumerate().rev() {
             let own;
             (charged, own) = charged.split_at(charged.len() - assignment.charges.len());
-            let helps = own.iter().any(|&(slot, _)| self.is_short(held.queue, slot)) || self.shares_nodes(admission, assignment);
+            let helps = own.iter().any(|&(slot, _)| self.is_short(held.queue, slot))
+                || self.shares_nodes(admission, assignment);
             let pod_set = entry.workload.spec.pod_set(index, &assignment.name);
-            let Some(pod_set) = pod_set.filter(|pod_set| helps && !(pod_set.protected && self.head.cohort_tree.is_volcano)) else { continue };
+            let Some(pod_set) =
+                pod_set.filter(|pod_set| helps && !(pod_set.protected && self.head.cohort_tree.is_volcano))
+            else {
+                continue;
+            };
             let (had, step) = (counts[index], pod_set.step());
             let removable = spare.min(had.saturating_sub(demand::floor(pod_set)).into()) as u32;
             let less = |steps: u32| {

@@ -32,7 +32,8 @@ impl Fleet {
 
     /// The domain's eligible nodes in name order, or all its nodes if none is eligible: the pods are there anyway.
     fn candidates(&self, flavor: &Name, rules: &NodeRules, levels: &[Name], values: &[Name]) -> Vec<Slot> {
-        let filter = self.flavor(flavor).map(|(flavor, tree)| Filter { tree, flavor, rules, tier_depth: 0, lasting: false });
+        let filter =
+            self.flavor(flavor).map(|(flavor, tree)| Filter { tree, flavor, rules, tier_depth: 0, lasting: false });
         let labelled = |&slot: &Slot| {
             let has = |(level, value)| self.nodes.labels(slot).and_then(|labels| labels.get(level)) == Some(value);
             levels.iter().map(Name::as_str).zip(values).all(has)

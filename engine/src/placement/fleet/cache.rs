@@ -37,7 +37,9 @@ struct Pool {
     hash: u64,
     flavor: Name,
     rules: NodeRules,
-    tier_depth: usize, lasting: bool, eligible: Vec<bool>,
+    tier_depth: usize,
+    lasting: bool,
+    eligible: Vec<bool>,
     seen: u64,
     shapes: Vec<Shape>,
 }
@@ -154,7 +156,10 @@ impl Cache {
         let accepts = |node| filter.exclusion(nodes, tree.slot(node)).is_none();
         let (hash, seen) = (hash_of((flavor, rules, tier_depth)), nodes.edits.end());
         let same = |pool: &Pool| {
-            pool.hash == hash && pool.flavor == *flavor && pool.rules == *rules && (pool.tier_depth, pool.lasting) == (tier_depth, lasting)
+            pool.hash == hash
+                && pool.flavor == *flavor
+                && pool.rules == *rules
+                && (pool.tier_depth, pool.lasting) == (tier_depth, lasting)
         };
         let Some(at) = self.pools.iter().position(same) else {
             let (flavor, rules, eligible) = (flavor.clone(), rules.clone(), (0..tree.len()).map(accepts).collect());

@@ -24,8 +24,8 @@ pub(crate) struct Filter<'a> {
     pub(crate) rules: &'a NodeRules,
     /// The narrowest HyperNode tier that the pod is bound by, or 0.
     pub(crate) tier_depth: usize,
-/// As for a [`Gang`](crate::placement::Gang).
-pub(crate) lasting: bool,
+    /// As for a [`Gang`](crate::placement::Gang).
+    pub(crate) lasting: bool,
 }
 
 impl Filter<'_> {
@@ -43,8 +43,9 @@ impl Filter<'_> {
             Some(Exclusion::Selector)
         } else {
             let tolerations = || self.rules.tolerations.iter().chain(&self.flavor.tolerations);
-let expires = self.lasting && node.tolerated_for(tolerations()).is_some();
-(expires || self.rules.untolerated(&node.taints, &self.flavor.tolerations).is_some()).then_some(Exclusion::Taint)
+            let expires = self.lasting && node.tolerated_for(tolerations()).is_some();
+            (expires || self.rules.untolerated(&node.taints, &self.flavor.tolerations).is_some())
+                .then_some(Exclusion::Taint)
         }
     }
 }

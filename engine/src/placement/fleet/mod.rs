@@ -17,8 +17,8 @@ use hypernodes::Hierarchy;
 use nodes::{NodeUsage, Nodes, Slot};
 use tree::Tree;
 
-use crate::rules::{Rules};
 use crate::model::{Amounts, HYPERNODE_TOPOLOGY, Kind, Labels, Level, Name, Object, Placement, ResourceFlavor, Spec};
+use crate::rules::Rules;
 
 /// A topology as it stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub struct NodePath {
 
 #[derive(Clone, Default)]
 pub(crate) struct Fleet {
-pub(crate) rules: Rules,
+    pub(crate) rules: Rules,
     pub(super) nodes: Nodes,
     pub(super) cache: SharedCache,
     flavors: BTreeMap<Name, ResourceFlavor>,
