@@ -23,8 +23,8 @@ pub use render::{render_object, render_workload};
 pub use report::{Batch, Error, Item, Location, Notice, Skipped};
 pub use submission::{Submission, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest};
 pub use text::{
-    ParseError, format_amount, format_quantity, format_span, format_time, near_miss, parse_key, parse_kind,
-    parse_quantity, parse_span, parse_time, plural,
+    ParseError, format_amount, format_quantity, format_span, format_time, near_miss, parse_bound, parse_key,
+    parse_kind, parse_quantity, parse_span, parse_time, plural,
 };
 pub use timeline::{Step, Timeline, is_timeline, timeline_line};
 

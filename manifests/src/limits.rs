@@ -27,7 +27,9 @@ pub const LIST_ENTRIES: usize = 100_000;
 
 pub const POD_SETS: usize = 18;
 /// PodSets of a workload in a Volcano queue.
-pub const VOLCANO_POD_SETS: usize = 64;
+pub const VOLCANO_POD_SETS: usize = 4096;
+/// Of one PodGroup.
+pub const SUB_GROUP_POLICIES: usize = 64;
 /// Pods of one PodSet.
 pub const PODS: u32 = 1_000_000;
 /// Containers of a pod, and again init containers.

@@ -40,6 +40,7 @@ pub(crate) const VOLCANO_TASK: &str = "volcano.sh/task-spec";
 pub(crate) const VOLCANO_TASK_INDEX: &str = "volcano.sh/task-index";
 pub(crate) const HIERARCHY: &str = "volcano.sh/hierarchy";
 pub(crate) const HIERARCHY_WEIGHTS: &str = "volcano.sh/hierarchy-weights";
+pub(crate) const PREEMPTABLE: &str = "volcano.sh/preemptable";
 
 pub(crate) const RUNTIME: &str = "usher/runtime";
 pub(crate) const MAX_EXECUTION: &str = "usher/max-execution-time";
@@ -56,6 +57,7 @@ pub(crate) const ASSEMBLED: &str = "usher/assembled";
 pub(crate) const POD_INDEX: &str = "usher/pod-index";
 pub(crate) const OUTSIDE: &str = "usher/outside";
 pub(crate) const DISTINCTION: &str = "usher/distinction";
+pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 /// What the bridge writes on a cluster's objects. They mean nothing in a manifest.
 pub(crate) const BRIDGE_ANNOTATIONS: &[&str] =
     &["usher/state", "usher/reason", "usher/notices", "usher/release", "usher/job"];
@@ -96,6 +98,7 @@ pub(crate) const RECLAIM: Words<PreemptionPolicy> = &[
     ("LowerPriority", PreemptionPolicy::LowerPriority),
     ("Any", PreemptionPolicy::Any),
 ];
+pub(crate) const NEVER_PREEMPTS: Words<bool> = &[("PreemptLowerPriority", false), ("Never", true)];
 pub(crate) const TRY_NEXT: Words<bool> = &[("MayStopSearch", false), ("TryNextFlavor", true)];
 pub(crate) const PREFER_PREEMPTION: Words<bool> =
     &[("BorrowingOverPreemption", false), ("PreemptionOverBorrowing", true)];

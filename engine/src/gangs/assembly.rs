@@ -157,6 +157,7 @@ fn volcano_gang(
         let of_role = take(role_floors.get_mut(&batch.members[0].membership.role));
         let of_policy = take(batch.policy.and_then(|policy| policy_floors.get_mut(&policy.name)));
         pod_set.min_count = Some(of_role.max(of_policy).saturating_sub(pod_set.reclaimable));
+        pod_set.protected |= group.protected;
     }
     let role_gap = role_floors.iter().find(|&(_, &unmet)| unmet > 0).map(|(&role, &unmet)| {
         let needs = group.min_per_role.get(role).copied().unwrap_or(unmet);

@@ -62,6 +62,9 @@ pub struct PodGroup {
     pub min_per_role: NameMap<u32>,
     pub topology: Option<Compactness>,
     pub sub_groups: Vec<SubGroupPolicy>,
+    /// Marks all its Pods, as for a [`PodSet`](super::PodSet).
+    #[serde(with = "Since::<2>")]
+    pub protected: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use usher_engine::model::{
 use super::{Context, Source, selector, template};
 use crate::text::syntax;
 use crate::tree::Field;
-use crate::vocabulary::Words;
+use crate::vocabulary::{NEVER_PREEMPTS, Words};
 use crate::{Result, limits};
 
 pub(super) fn node(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
@@ -50,16 +50,12 @@ pub(super) fn workload_priority_class(source: &Source<'_>, _: &mut Context) -> R
     value.priority()?.map(Spec::WorkloadPriorityClass).ok_or_else(|| value.error("is required"))
 }
 
-pub(super) fn priority_class(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
+pub(super) fn priority_class(source: &Source<'_>, _: &mut Context) -> Result<Spec> {
     let root = source.root;
-    if root.get("preemptionPolicy").choice(&[("PreemptLowerPriority", true), ("Never", false)])? == Some(false) {
-        context.notice(root.get("preemptionPolicy"), "the queue's policy alone decides whether a workload preempts");
-    }
-    let value = root.get("value").priority()?.unwrap_or(0);
     Ok(Spec::PriorityClass(PriorityClass {
-        value,
+        value: root.get("value").priority()?.unwrap_or(0),
         global_default: root.get("globalDefault").is_true()?,
-        never_preempts: false,
+        never_preempts: root.get("preemptionPolicy").choice(NEVER_PREEMPTS)?.unwrap_or(false),
     }))
 }
 
@@ -85,13 +81,13 @@ pub(super) fn limit_range(source: &Source<'_>, context: &mut Context) -> Result<
     for item in list.items()? {
         item.known("type max min default defaultRequest maxLimitRequestRatio")?;
         context.unsupported(item.get("maxLimitRequestRatio"), "the ratio is not checked");
-        let bounds = Bounds { min: item.get("min").resources()?, max: item.get("max").resources()? };
+        let bounds = Bounds { min: item.get("min").resources()?, max: item.get("max").bounds()? };
         match item.get("type").required_choice(SUBJECTS)? {
             Subject::Container => {
                 // The API server fills a missing default from the maximum, and a request from that or the minimum.
-                let limits = merged(&item.get("default").resources()?, &bounds.max, first);
+                let limits = merged(&item.get("default").bounds()?, &bounds.max, first);
                 let requests =
-                    merged(&item.get("defaultRequest").resources()?, &merged(&limits, &bounds.min, first), first);
+                    merged(&item.get("defaultRequest").bounds()?, &merged(&limits, &bounds.min, first), first);
                 range.default_limits = merged(&range.default_limits, &limits, first);
                 range.default_requests = merged(&range.default_requests, &requests, first);
                 range.container = tighter(&range.container, &bounds);

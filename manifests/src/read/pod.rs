@@ -44,11 +44,11 @@ pub(super) fn read(source: &Source<'_>, context: &mut Context) -> Result<Reading
     let class = source.root.get("spec").get("priorityClassName");
     let (change, reading): (_, fn(OwnedChanges) -> Reading) = match management {
         Management::KueueMember => (Some(as_pod(kueue_member(source, jobs::terms(source, class)?)?)?), Reading::Part),
-        Management::VolcanoMember => (Some(as_pod(volcano_member(source)?)?), Reading::Part),
-        Management::KueueAlone => (Some(alone(source, jobs::terms(source, class)?, &template)?), Reading::Job),
+        Management::VolcanoMember => (Some(as_pod(volcano_member(source, context)?)?), Reading::Part),
+        Management::KueueAlone => (Some(alone(source, jobs::terms(source, class)?, &template, false)?), Reading::Job),
         Management::VolcanoAlone => {
             let terms = volcano::terms(source, source.annotation(VOLCANO_QUEUE_NAME), class)?;
-            (Some(alone(source, terms, &template)?), Reading::Job)
+            (Some(alone(source, terms, &template, volcano::is_protected(&[source.root], context))?), Reading::Job)
         }
         Management::Unmanaged => {
             // It has its node already, so nothing that it asks for is passed over.
@@ -95,11 +95,11 @@ fn phase(source: &Source<'_>, purpose: &PodPurpose) -> PodPhase {
     }
 }
 
-fn alone(source: &Source<'_>, terms: Terms, template: &Arc<PodTemplate>) -> Result<Change> {
+fn alone(source: &Source<'_>, terms: Terms, template: &Arc<PodTemplate>, protected: bool) -> Result<Change> {
     let request = topology::annotated(source.root)?;
     topology::check_slices(request.as_ref(), 1, source.metadata.get("annotations"))?;
     let (template, topology) = (Arc::clone(template), request.map(Arc::new));
-    let pod_sets = vec![PodSet { topology, ..PodSet::new(MAIN, 1, template) }];
+    let pod_sets = vec![PodSet { topology, protected, ..PodSet::new(MAIN, 1, template) }];
     let spec = WorkloadSpec { terms, active: true, pod_sets, min_total: None, topology: topology::of_whole(source)? };
     let finished: Option<Outcome> = source.status().get("phase").choice(OUTCOMES).ok().flatten();
     let observed = finished.map(|_| Box::new(Observed { finished, ..Observed::default() }));
@@ -118,27 +118,25 @@ fn kueue_member(source: &Source<'_>, terms: Terms) -> Result<PodPurpose> {
         "" => index,
         label => source.metadata.get("labels").get(label).or(index),
     };
-    member(source, kueue_group(source), source.annotation(ROLE_HASH), index, Some(declared))
+    let member = member(source, kueue_group(source), source.annotation(ROLE_HASH), index)?;
+    Ok(PodPurpose::Member(Box::new(Membership { declared: Some(declared), ..member })))
 }
 
-fn volcano_member(source: &Source<'_>) -> Result<PodPurpose> {
+fn volcano_member(source: &Source<'_>, context: &mut Context) -> Result<PodPurpose> {
     let either = |key| source.annotation(key).or(source.label(key));
-    member(source, source.annotation(VOLCANO_GROUP_NAME), either(VOLCANO_TASK), either(VOLCANO_TASK_INDEX), None)
+    let member =
+        member(source, source.annotation(VOLCANO_GROUP_NAME), either(VOLCANO_TASK), either(VOLCANO_TASK_INDEX))?;
+    let protected = volcano::is_protected(&[source.root], context);
+    Ok(PodPurpose::Member(Box::new(Membership { protected, ..member })))
 }
 
-fn member<'a>(
-    source: &Source<'a>,
-    group: Field<'a>,
-    role: Field<'a>,
-    index: Field<'a>,
-    declared: Option<DeclaredGroup>,
-) -> Result<PodPurpose> {
-    Ok(PodPurpose::Member(Box::new(Membership {
+fn member<'a>(source: &Source<'a>, group: Field<'a>, role: Field<'a>, index: Field<'a>) -> Result<Membership> {
+    Ok(Membership {
         group: group.require(syntax::name)?,
         role: role.parse(syntax::phrase)?.unwrap_or_default(),
         topology: topology::annotated(source.root)?.map(Arc::new),
         index: source.annotation(POD_INDEX).or(index).parse(syntax::phrase)?,
-        declared,
+        declared: None,
         protected: false,
-    })))
+    })
 }

@@ -146,11 +146,11 @@ fn flavor_quotas(field: Field<'_>, resources: &[Name], holder: Holder<'_>) -> Re
 fn quota(field: Field<'_>, resource: &str, holder: Holder<'_>) -> Result<Quota> {
     let limit = |key| {
         field.get(key).optional(|limit| match holder.parent.has_content() {
-            true => limit.amount(resource),
+            true => limit.quota(resource),
             false => Err(limit.error(format!("needs {} to be set", holder.parent.path()))),
         })
     };
-    let nominal = field.get("nominalQuota").amount(resource)?;
+    let nominal = field.get("nominalQuota").quota(resource)?;
     let quota = Quota { nominal, borrowing_limit: limit("borrowingLimit")?, lending_limit: limit("lendingLimit")? };
     if !holder.is_cohort && quota.lending_limit.is_some_and(|lent| lent > nominal) {
         return Err(field.get("lendingLimit").error("is more than nominalQuota"));

@@ -28,6 +28,7 @@ const USHER_ANNOTATIONS: &[&str] = &[
     POD_INDEX,
     OUTSIDE,
     DISTINCTION,
+    DONE_RANKS,
 ];
 
 /// Labels and annotations of Kueue's, besides those that ask for placement, whose misspelling would go unseen.
@@ -55,7 +56,6 @@ const UNSUPPORTED_KEYS: &[(&str, &str)] = &[
     ("kueue.x-k8s.io/retriable-in-group", "a failed Pod may always be replaced"),
     ("kueue.x-k8s.io/job-completions-equal-parallelism", "a Job that starts small keeps its completions"),
     ("scheduling.volcano.sh/group-min-member", "no PodGroup is generated; apply one"),
-    ("volcano.sh/preemptable", "the queue's policy alone decides what may be preempted"),
 ];
 
 /// An object of a known type whose key has been settled.

@@ -6,7 +6,7 @@ use usher_engine::model::{
 };
 
 use super::{Context, Source};
-use crate::text::{parse_time, quoted, syntax};
+use crate::text::{count_indexes, parse_indexes, parse_time, quoted, syntax};
 use crate::tree::Field;
 use crate::vocabulary::{CHECK_STATES, MAIN, Words};
 use crate::{Result, limits};
@@ -28,6 +28,17 @@ pub(super) fn reclaim(source: &Source<'_>, pod_sets: &mut [PodSet]) -> Result<()
         // An elastic job that was scaled down may still report the larger number.
         pod_set.reclaimable = entry.get("count").count(0)?.unwrap_or(0).min(pod_set.count);
     }
+    Ok(())
+}
+
+/// Reads which ranks are done. They count as reclaimable, whether or not the status says so.
+pub(super) fn mark_done(field: Field<'_>, pod_set: &mut PodSet) -> Result<()> {
+    let ranks = field.parse(|text| parse_indexes(&[text], u32::MAX))?.unwrap_or_default();
+    if let Some(last) = ranks.last().filter(|last| last.end > pod_set.count) {
+        return Err(field.error(format!("rank {} is not among the {} pods", last.end - 1, pod_set.count)));
+    }
+    pod_set.reclaimable = pod_set.reclaimable.max(count_indexes(&ranks));
+    pod_set.done_ranks = ranks.into();
     Ok(())
 }
 

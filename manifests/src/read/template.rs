@@ -53,15 +53,22 @@ pub(super) fn of_pod(pod: Field<'_>, context: &mut Context) -> Result<PodTemplat
 }
 
 pub(crate) fn pod_resources(field: Field<'_>) -> Result<Resources> {
+    unreserved(field)?.resources()
+}
+
+fn unreserved(field: Field<'_>) -> Result<Field<'_>> {
     if field.get(PODS).is_present() {
         return Err(field.get(PODS).error("is reserved").with_hint("remove it; each pod counts as one"));
     }
-    field.resources()
+    Ok(field)
 }
 
 pub(super) fn requirements(field: Field<'_>) -> Result<Requirements> {
     field.known("requests limits claims")?;
-    Ok(Requirements { requests: pod_resources(field.get("requests"))?, limits: pod_resources(field.get("limits"))? })
+    Ok(Requirements {
+        requests: pod_resources(field.get("requests"))?,
+        limits: unreserved(field.get("limits"))?.bounds()?,
+    })
 }
 
 fn container(field: Field<'_>, is_init: bool) -> Result<Container> {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use usher_engine::model::{
     Change, Origin, Owner, PodSet, PodTemplate, PriorityRef, QueueRef, Span, Terms, TopologyRequest, WorkloadSpec,
 };
 
-use super::{Context, Source, status, template, topology};
+use super::{Context, Source, status, template, topology, volcano};
 use crate::text::{ParseError, parse_span, syntax};
 use crate::tree::Field;
+use crate::vocabulary::DONE_RANKS;
 use crate::vocabulary::*;
 use crate::{Result, limits};
 
@@ -40,6 +42,11 @@ pub(super) fn read(source: &Source<'_>, context: &mut Context) -> Result<Change>
         min_total(source.annotation(MIN_TOTAL), &pod_sets)?
     };
     status::reclaim(source, &mut pod_sets)?;
+    for (pod_set, field) in pod_sets.iter_mut().zip(list.contents()) {
+        let template = field.get("template");
+        pod_set.protected = matches!(terms.queue, QueueRef::Volcano(_)) && volcano::is_protected(&[template], context);
+        status::mark_done(template.get("metadata").get("annotations").get(DONE_RANKS), pod_set)?;
+    }
     let active = spec.get("active").flag()?.unwrap_or(true);
     let spec = WorkloadSpec { terms, active, pod_sets, min_total, topology: topology::of_whole(source)? };
     let observed = status::observed(source, &spec, context)?;
@@ -59,10 +66,10 @@ pub(crate) fn pod_set(
 }
 
 /// Checks names and slices. `fields` are where the PodSets were written.
-pub(crate) fn check_pod_sets<'a>(pod_sets: &[PodSet], fields: impl Iterator<Item = Field<'a>> + Clone) -> Result<()> {
-    let written = pod_sets.iter().zip(fields);
-    for (count, (pod_set, field)) in written.clone().enumerate() {
-        if let Some((_, first)) = written.clone().take(count).find(|(other, _)| other.name == pod_set.name) {
+pub(crate) fn check_pod_sets<'a>(pod_sets: &[PodSet], fields: impl Iterator<Item = Field<'a>>) -> Result<()> {
+    let mut named = HashMap::default();
+    for (pod_set, field) in pod_sets.iter().zip(fields) {
+        if let Some(first) = (pod_sets.len() > 1).then(|| named.insert(&pod_set.name, field)).flatten() {
             return Err(field.repeats(&pod_set.name, first));
         }
         topology::check_slices(pod_set.topology.as_deref(), pod_set.count, field)?;

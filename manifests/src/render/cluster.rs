@@ -1,11 +1,11 @@
 //! Nodes and the settings that hold across a cluster.
 
 use serde_json::{Value, json};
-use usher_engine::model::{Bounds, Configuration, LimitRange, Node, Quantity, Span, WaitForPodsReady};
+use usher_engine::model::{Bounds, Configuration, LimitRange, Node, PriorityClass, Quantity, Span, WaitForPodsReady};
 
 use super::{amounts, flag, list, map, pod, resources, seconds};
 use crate::text::{format_quantity, format_span, parse_quantity};
-use crate::vocabulary::{FAIR_STRATEGIES, KEEP_QUEUE_TIME, REPLACE, word};
+use crate::vocabulary::{FAIR_STRATEGIES, KEEP_QUEUE_TIME, NEVER_PREEMPTS, REPLACE, word};
 
 pub(super) fn node(node: &Node) -> Value {
     json!({
@@ -16,6 +16,11 @@ pub(super) fn node(node: &Node) -> Value {
 
 pub(super) fn condition(name: &str, holds: bool) -> Value {
     json!({ "type": name, "status": if holds { "True" } else { "False" } })
+}
+
+pub(super) fn priority_class(class: &PriorityClass) -> Value {
+    let policy = word(NEVER_PREEMPTS, true).filter(|_| class.never_preempts);
+    json!({ "value": class.value, "globalDefault": flag(class.global_default), "preemptionPolicy": policy })
 }
 
 pub(super) fn limit_range(range: &LimitRange) -> Value {

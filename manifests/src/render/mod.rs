@@ -13,6 +13,7 @@ pub use workload::render_workload;
 
 use crate::read::type_of;
 use crate::text::{format_amount, format_quantity};
+use crate::vocabulary::PREEMPTABLE;
 
 /// The manifest of `object`, in Kueue's v1beta2 for Kueue's kinds.
 pub fn render_object(object: &Object) -> Value {
@@ -31,7 +32,7 @@ pub fn render_object(object: &Object) -> Value {
         Spec::LocalQueue(queue) => queue::local_queue(queue),
         Spec::AdmissionCheck(check) => queue::admission_check(check),
         Spec::WorkloadPriorityClass(value) => json!({ "value": value }),
-        Spec::PriorityClass(class) => json!({ "value": class.value, "globalDefault": flag(class.global_default) }),
+        Spec::PriorityClass(class) => cluster::priority_class(class),
         Spec::RuntimeClass(overhead) => {
             json!({ "handler": object.key.name, "overhead": { "podFixed": resources(overhead) } })
         }
@@ -72,6 +73,12 @@ fn annotate(metadata: &mut Value, key: &str, value: Option<impl ToString>) {
     if let Some(value) = value {
         metadata["annotations"][key] = value.to_string().into();
     }
+}
+
+/// A label may say otherwise, and the annotation wins.
+fn annotate_protection(metadata: &mut Value, protected: bool) {
+    let is_labelled = metadata.get("labels").is_some_and(|labels| labels.get(PREEMPTABLE).is_some());
+    annotate(metadata, PREEMPTABLE, (protected || is_labelled).then_some(!protected));
 }
 
 fn drop_nulls(value: &mut Value) {

@@ -6,7 +6,7 @@ use usher_engine::model::{
     Requirements, Selector, Taint, Toleration,
 };
 
-use super::{Manifest, annotate, labels, list, resources, seconds, terms, text};
+use super::{Manifest, annotate, annotate_protection, labels, list, resources, seconds, terms, text};
 use crate::vocabulary::*;
 
 pub(super) fn pod(pod: &Pod, manifest: &mut Manifest) -> Value {
@@ -74,6 +74,9 @@ fn membership(member: &Membership, metadata: &mut Value, spec: &mut Value) {
     annotate(metadata, group, Some(&member.group));
     annotate(metadata, role, text(&member.role));
     annotate(metadata, POD_INDEX, member.index.as_ref());
+    if member.declared.is_none() {
+        annotate_protection(metadata, member.protected);
+    }
     if let Some(request) = &member.topology {
         terms::annotate_request(metadata, request);
     }

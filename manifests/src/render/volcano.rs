@@ -5,14 +5,18 @@ use usher_engine::model::{
     Compactness, HyperNode, HyperNodeMember, Level, PodGroup, PriorityRef, SubGroupPolicy, VolcanoActions, VolcanoQueue,
 };
 
-use super::{Manifest, amounts, annotate, list, map, pod, terms};
+use super::{Manifest, amounts, annotate, annotate_protection, list, map, pod, terms};
 use crate::vocabulary::{HIERARCHY, HIERARCHY_WEIGHTS, VOLCANO_CONFIG_KEY};
 
 pub(super) fn queue(queue: &VolcanoQueue, manifest: &mut Manifest) -> Value {
     if !queue.hierarchy.is_empty() {
         let steps = queue.hierarchy.iter();
         let path = steps.clone().fold("root".to_owned(), |path, (name, _)| format!("{path}/{name}"));
-        let weights = steps.fold("1".to_owned(), |weights, (_, weight)| format!("{weights}/{weight}"));
+        let fractions = queue.hierarchy_fractions.iter().chain(std::iter::repeat(&0));
+        let weights = steps.zip(fractions).fold("1".to_owned(), |weights, ((_, units), billionths)| {
+            let weight = format!("{units}.{billionths:09}");
+            format!("{weights}/{}", weight.trim_end_matches('0').trim_end_matches('.'))
+        });
         annotate(manifest.metadata(), HIERARCHY, Some(path));
         annotate(manifest.metadata(), HIERARCHY_WEIGHTS, Some(weights));
     }
@@ -20,6 +24,8 @@ pub(super) fn queue(queue: &VolcanoQueue, manifest: &mut Manifest) -> Value {
         "spec": {
             "parent": queue.parent,
             "weight": queue.weight,
+            "priority": Some(queue.priority).filter(|&priority| priority != 0),
+            "reclaimable": queue.unreclaimable.then_some(false),
             "guarantee": (!queue.guarantee.is_empty()).then(|| json!({ "resource": amounts(&queue.guarantee) })),
             "deserved": amounts(&queue.deserved),
             "capability": amounts(&queue.capability),
@@ -30,6 +36,7 @@ pub(super) fn queue(queue: &VolcanoQueue, manifest: &mut Manifest) -> Value {
 
 pub(super) fn pod_group(group: &PodGroup, manifest: &mut Manifest) -> Value {
     terms::annotate_times(manifest.metadata(), &group.terms);
+    annotate_protection(manifest.metadata(), group.protected);
     let topology = group.topology.as_ref().and_then(network_topology);
     terms::annotate_whole(manifest.metadata(), group.topology.as_ref().filter(|_| topology.is_none()));
     let class = match &group.terms.priority_class {

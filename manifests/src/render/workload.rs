@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 use usher_engine::model::{Compactness, Kind, Level, Origin, PodSet, PriorityRef, QueueRef, TopologyRequest, Workload};
 
 use super::terms::{annotate_offset, annotate_request, annotate_whole, topology_request};
-use super::{Manifest, annotate, flag, list, pod, seconds, text};
-use crate::text::{format_span, format_time};
+use super::{Manifest, annotate, annotate_protection, flag, list, pod, seconds, text};
+use crate::text::{format_indexes, format_span, format_time};
+use crate::vocabulary::DONE_RANKS;
 use crate::vocabulary::*;
 
 /// The workload as a Kueue v1beta2 Workload. Its `status` holds only reclaimable pods.
@@ -64,6 +65,8 @@ fn priority_class(class: &PriorityRef) -> Value {
 fn pod_set(pod_set: &PodSet) -> Value {
     let mut metadata = Value::Null;
     let spec = pod::spec(&pod_set.template, &mut metadata);
+    annotate_protection(&mut metadata, pod_set.protected);
+    annotate(&mut metadata, DONE_RANKS, text(&format_indexes(&pod_set.done_ranks)));
     let mut request = Value::Null;
     match pod_set.topology.as_deref() {
         Some(asked) if names_tiers(asked) => annotate_request(&mut metadata, asked),

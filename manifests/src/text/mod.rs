@@ -1,5 +1,6 @@
 //! Single values as people write them.
 
+mod indexes;
 mod kind;
 mod quantity;
 pub(crate) mod syntax;
@@ -7,8 +8,9 @@ mod time;
 
 use std::fmt;
 
+pub(crate) use indexes::{count_indexes, format_indexes, parse_indexes};
 pub use kind::{parse_kind, plural};
-pub use quantity::{format_amount, format_quantity, parse_quantity};
+pub use quantity::{format_amount, format_quantity, parse_bound, parse_quantity};
 pub use syntax::parse_key;
 pub use time::{format_span, format_time, parse_span, parse_time};
 

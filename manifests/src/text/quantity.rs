@@ -10,6 +10,20 @@ const FRACTIONAL: [&str; 3] = ["m", "u", "n"];
 
 /// Reads a quantity of `resource`, rounding up to a billionth. It always has an [`amount`](Quantity::amount).
 pub fn parse_quantity(resource: &str, text: &str) -> Result<Quantity, ParseError> {
+    countable(resource, text)?.ok_or_else(|| {
+        let most = format_amount(resource, i64::MAX.into());
+        ParseError::new(text, "is too large").with_hint(format!("the most is {most}"))
+    })
+}
+
+/// Reads a quota or a limit. One that is too large to count is how people write no limit, and reads as the most.
+pub fn parse_bound(resource: &str, text: &str) -> Result<Quantity, ParseError> {
+    let most = || Quantity::from_nanos(u128::from(i64::MAX.unsigned_abs()) * nanos_per_amount(resource));
+    Ok(countable(resource, text)?.or_else(most).expect("the largest amount is a quantity"))
+}
+
+/// `None` if it is too large to have an amount.
+fn countable(resource: &str, text: &str) -> Result<Option<Quantity>, ParseError> {
     let malformed = || {
         ParseError::new(text, "is not a quantity")
             .with_hint("write a number with an optional suffix, such as 8, 0.5, 500m, 16Gi or 2G")
@@ -22,10 +36,7 @@ pub fn parse_quantity(resource: &str, text: &str) -> Result<Quantity, ParseError
     if trimmed.starts_with('-') && nanos != Some(0) {
         return Err(ParseError::new(text, "is negative"));
     }
-    nanos.and_then(Quantity::from_nanos).filter(|quantity| quantity.amount(resource).is_some()).ok_or_else(|| {
-        let most = format_amount(resource, i64::MAX.into());
-        ParseError::new(text, "is too large").with_hint(format!("the most is {most}"))
-    })
+    Ok(nanos.and_then(Quantity::from_nanos).filter(|quantity| quantity.amount(resource).is_some()))
 }
 
 /// An amount as people write it, without rounding: `500m`, `8`, `1536Gi`.

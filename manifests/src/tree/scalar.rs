@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use usher_engine::model::{Amount, Amounts, Labels, Name, NameMap, Quantity, Resources, Span};
 
 use super::{Field, Shape};
-use crate::text::{ParseError, parse_quantity, quoted, suggest, syntax};
+use crate::text::{ParseError, parse_bound, parse_quantity, quoted, suggest, syntax};
 use crate::vocabulary::Words;
 use crate::{Error, Result, limits};
 
@@ -112,6 +112,24 @@ impl<'a> Field<'a> {
 
     pub(crate) fn amounts(self) -> Result<Amounts> {
         self.name_map(|entry| entry.amount(entry.key()))
+    }
+
+    /// A quota or a limit, which may be too large to count.
+    pub(crate) fn bound(self, resource: &str) -> Result<Quantity> {
+        self.refuse_octal()?;
+        self.require(|text| parse_bound(resource, text))
+    }
+
+    pub(crate) fn bounds(self) -> Result<Resources> {
+        self.name_map(|entry| entry.bound(entry.key()))
+    }
+
+    pub(crate) fn quota(self, resource: &str) -> Result<Amount> {
+        Ok(self.bound(resource)?.amount(resource).unwrap_or(Amount::MAX))
+    }
+
+    pub(crate) fn quotas(self) -> Result<Amounts> {
+        self.name_map(|entry| entry.quota(entry.key()))
     }
 
     pub(crate) fn labels(self) -> Result<Labels> {

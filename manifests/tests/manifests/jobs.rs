@@ -2,27 +2,27 @@ use usher_engine::model::*;
 
 use crate::{POD, changes, noticed, objects, read, refusal, spec, submitted, workload, workloads};
 
-const QUEUED: &str = "labels: {kueue.x-k8s.io/queue-name: q}";
+pub(crate) const QUEUED: &str = "labels: {kueue.x-k8s.io/queue-name: q}";
 
 /// `T` in `spec` stands for a pod template.
-fn job(api_version: &str, kind: &str, spec: &str) -> String {
+pub(crate) fn job(api_version: &str, kind: &str, spec: &str) -> String {
     let spec = spec.replace(": T", &format!(": {{{POD}}}"));
     format!("apiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: j, uid: u1, {QUEUED}}}\nspec: {spec}\n")
 }
 
-fn pod(metadata: &str, spec: &str) -> String {
+pub(crate) fn pod(metadata: &str, spec: &str) -> String {
     format!(
         "apiVersion: v1\nkind: Pod\nmetadata: {{name: p, {metadata}}}\nspec: {{containers: [{{name: c}}], {spec}}}\n"
     )
 }
 
-fn roles(input: &str) -> String {
+pub(crate) fn roles(input: &str) -> String {
     let roles =
         submitted(input).0.spec.pod_sets.into_iter().map(|pod_set| format!("{}:{}", pod_set.name, pod_set.count));
     roles.collect::<Vec<_>>().join(" ")
 }
 
-fn membership(input: &str) -> Membership {
+pub(crate) fn membership(input: &str) -> Membership {
     match spec(input) {
         Spec::Pod(Pod { purpose: PodPurpose::Member(member), .. }) => *member,
         other => panic!("not a member: {other:?}"),
@@ -184,4 +184,28 @@ fn a_volcano_jobs_partitions_are_slices() {
     assert_eq!((pod_set.name.as_str(), pod_set.min_count), ("default0", Some(4)));
     assert_eq!(pod_set.topology.as_ref().unwrap().slices, [Slice { level: Level::Tier(1), size: 2 }]);
     assert_eq!(noticed(&batch), ["spec.tasks[0].dependsOn"]);
+}
+
+#[test]
+fn an_index_is_done_once_and_names_a_rank_if_each_has_a_pod() {
+    let done = |parallelism: u32| {
+        let spec = format!("{{completions: 8, parallelism: {parallelism}, completionMode: Indexed, template: T}}");
+        let input = job("batch/v1", "Job", &spec) + "status: {completedIndexes: '0-2,6', failedIndexes: '1-3,9'}";
+        let pod_set = submitted(&input).0.spec.pod_sets.remove(0);
+        (pod_set.reclaimable, pod_set.done_ranks.into_vec())
+    };
+    assert_eq!(done(8), (5, vec![0..4, 6..7]));
+    assert_eq!(done(4), (1, vec![]));
+}
+
+#[test]
+fn a_workloads_done_ranks_are_reclaimable() {
+    let marked = |ranks: &str| {
+        let metadata = format!("{{metadata: {{annotations: {{usher/done-ranks: '{ranks}'}}}}, spec:");
+        workload("count: 4", "{}").replace("{spec:", &metadata)
+    };
+    let pod_set = submitted(&marked("3,0")).0.spec.pod_sets.remove(0);
+    assert_eq!((pod_set.reclaimable, &*pod_set.done_ranks), (2, &[0..1, 3..4][..]));
+    assert_eq!(refusal(marked("2-4")).message(), "rank 4 is not among the 4 pods");
+    assert_eq!(refusal(marked("3-1")).message(), "\"3-1\" is not a range of indexes");
 }

@@ -6,6 +6,7 @@ mod reading;
 mod refusals;
 mod text;
 mod timeline;
+mod volcano;
 mod workloads;
 
 use usher_engine::model::{Change, Object, Observed, Spec, Workload};

@@ -74,3 +74,20 @@ fn volcanos_queue_and_actions_are_translated() {
     assert_eq!((queue.hierarchy, queue.closed), (vec![("lab".into(), 2), ("vision".into(), 8)], true));
     assert_eq!(sample(Kind::VolcanoActions), Spec::VolcanoActions(VolcanoActions { reclaim: true, preempt: false }));
 }
+
+#[test]
+fn a_quota_or_limit_too_large_to_count_is_the_most() {
+    let quota = "{name: cpu, nominalQuota: 1e30, borrowingLimit: 1000000000Ti, lendingLimit: 9E}";
+    let group = format!("{{coveredResources: [cpu], flavors: [{{name: f, resources: [{quota}]}}]}}");
+    let Spec::Cohort(cohort) = spec(&kueue("Cohort", &format!("{{parentName: p, resourceGroups: [{group}]}}"))) else {
+        unreachable!()
+    };
+    let most = Some(Amount::MAX);
+    assert_eq!(
+        cohort.groups[0].flavors[0].quotas,
+        [Quota { nominal: Amount::MAX, borrowing_limit: most, lending_limit: most }]
+    );
+    let range = "{apiVersion: v1, kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container, max: {memory: 99Ei}}]}}";
+    let Spec::LimitRange(range) = spec(range) else { unreachable!() };
+    assert_eq!(range.container.max.get("memory").unwrap().amount("memory"), most);
+}

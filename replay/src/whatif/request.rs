@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use usher_engine::State;
 use usher_engine::model::{Amount, Change, Input, Key, Kind, Object, Quota, ResourceGroup, Seq, Spec};
-use usher_manifests::{Item, Names, Reader, parse_quantity, render_object};
+use usher_manifests::{Item, Names, Reader, parse_bound, render_object};
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type, schema::SchemaType};
 use utoipa::{PartialSchema, ToSchema};
 
@@ -224,7 +224,7 @@ impl QuotaEdit {
 
     fn amount(&self, text: &str) -> Result<Amount> {
         let refuse = |problem: String| Error::invalid("quotas", problem, "write a quantity, such as 64, 500m or 2Ti");
-        let quantity = parse_quantity(&self.resource, text)
+        let quantity = parse_bound(&self.resource, text)
             .map_err(|_| refuse(format!("{text:?} is not a quantity of {}", self.resource)))?;
         quantity.amount(&self.resource).ok_or_else(|| refuse(format!("{text:?} is too large")))
     }

@@ -2,6 +2,7 @@
 
 use super::{Plan, Role, finished, role_name};
 use crate::read::{Context, Source, workload};
+use crate::text::{count_indexes, parse_indexes};
 use crate::tree::Field;
 use crate::vocabulary::{MAIN, MIN_PARALLELISM};
 use crate::{Result, limits};
@@ -21,15 +22,19 @@ pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> 
         workload::floor(source.annotation(MIN_PARALLELISM), parallelism.into())?.map(|least| least.min(count));
 
     let status = source.status();
-    let done = match spec.get("completionMode").choice(&[("NonIndexed", false), ("Indexed", true)])? {
+    let (done, indexes) = match spec.get("completionMode").choice(&[("NonIndexed", false), ("Indexed", true)])? {
         Some(true) => {
-            ["completedIndexes", "failedIndexes"].map(|key| count_indexes(status.get(key), completions)).iter().sum()
+            let texts = ["completedIndexes", "failedIndexes"].map(|key| status.get(key).lenient());
+            let indexes = parse_indexes(&texts, completions).unwrap_or_default();
+            (count_indexes(&indexes), indexes)
         }
-        _ => status.get("succeeded").count(0)?.unwrap_or(0),
+        _ => (status.get("succeeded").count(0)?.unwrap_or(0), Vec::new()),
     };
     // A pod that is done is replaced for as long as completions are left.
     if parallelism > 1 {
         role.reclaimable = count.saturating_sub(completions.saturating_sub(done));
+        // With more completions than pods, an index says nothing of a rank.
+        role.done_ranks = if count == completions { indexes } else { Vec::new() };
     }
     let deadline = Some(spec.get("activeDeadlineSeconds"));
     Ok(Plan { roles: vec![role], deadline, finished: finished(source, "Complete"), ..Plan::default() })
@@ -67,13 +72,4 @@ fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Result<Role<'a>>
 fn sizes(spec: Field<'_>) -> Result<(u32, u32)> {
     let parallelism = spec.get("parallelism").pods(0)?.unwrap_or(1);
     Ok((parallelism, spec.get("completions").count(0)?.unwrap_or(parallelism)))
-}
-
-/// How many of the indexes in text such as `1,3-5` are below `completions`.
-fn count_indexes(field: Field<'_>, completions: u32) -> u32 {
-    let length = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(last.parse::<u32>().ok()?.saturating_add(1).min(completions).saturating_sub(first.parse().ok()?))
-    };
-    field.lenient().split(',').filter_map(length).fold(0, u32::saturating_add).min(completions)
 }

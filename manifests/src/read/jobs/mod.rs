@@ -5,6 +5,7 @@ mod kubeflow;
 mod ray;
 mod serving;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use usher_engine::model::{
@@ -58,6 +59,7 @@ struct Role<'a> {
     count: u32,
     min_count: Option<u32>,
     reclaimable: u32,
+    done_ranks: Vec<Range<u32>>,
     /// Where it is written.
     field: Field<'a>,
     template: Field<'a>,
@@ -137,8 +139,8 @@ pub(super) fn pod_template(field: Field<'_>, context: &mut Context) -> Result<Po
 
 impl<'a> Role<'a> {
     fn new(name: impl Into<Name>, count: u32, field: Field<'a>, template: Field<'a>) -> Self {
-        let (added, ranks) = Default::default();
-        Role { name: name.into(), count, min_count: None, reclaimable: 0, field, template, added, ranks }
+        let (done_ranks, added, ranks) = Default::default();
+        Role { name: name.into(), count, min_count: None, reclaimable: 0, done_ranks, field, template, added, ranks }
     }
 
     fn indexed_by(mut self, label: &str) -> Self {
@@ -158,6 +160,7 @@ impl<'a> Role<'a> {
         Ok(PodSet {
             min_count: self.min_count,
             reclaimable: self.reclaimable,
+            done_ranks: self.done_ranks.as_slice().into(),
             topology: request.map(Arc::new),
             ..PodSet::new(self.name.clone(), self.count, context.share(template))
         })

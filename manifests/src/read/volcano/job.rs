@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use usher_engine::model::{Change, Compactness, Level, Observed, Origin, Outcome, PodSet, Slice, WorkloadSpec};
 
-use super::{network_topology, terms, whole_topology};
+use super::{is_protected, network_topology, terms, whole_topology};
 use crate::entry::{OwnedChanges, Reading};
 use crate::read::{Context, Source, jobs, owner, topology, workload};
 use crate::text::{parse_span, syntax};
@@ -34,7 +34,7 @@ pub(in crate::read) fn job(source: &Source<'_>, context: &mut Context) -> Result
     let mut position = 0..;
     let list = spec.get("tasks");
     let tasks =
-        list.filled_list(limits::VOLCANO_POD_SETS, |field| task(field, position.next().unwrap_or(0), context))?;
+        list.filled_list(limits::VOLCANO_POD_SETS, |field| task(field, position.next().unwrap_or(0), source, context))?;
     let (pod_sets, min_total) = with_floors(tasks, spec.get("minAvailable"))?;
     workload::check_pod_sets(&pod_sets, list.contents())?;
 
@@ -61,7 +61,7 @@ fn with_floors(tasks: Vec<Task>, min_available: Field<'_>) -> Result<(Vec<PodSet
     Ok((tasks.into_iter().map(pod_set).collect(), Some(least).filter(|&least| least < total)))
 }
 
-fn task(field: Field<'_>, position: u32, context: &mut Context) -> Result<Task> {
+fn task(field: Field<'_>, position: u32, source: &Source<'_>, context: &mut Context) -> Result<Task> {
     field.known("name replicas minAvailable template partitionPolicy policies topologyPolicy maxRetry dependsOn")?;
     let count = field.get("replicas").pods(0)?.unwrap_or(0);
     let partitions =
@@ -75,7 +75,9 @@ fn task(field: Field<'_>, position: u32, context: &mut Context) -> Result<Task> 
     request.slices.extend(partitions.slice);
     request.ranks.index.get_or_insert(VOLCANO_TASK_INDEX.into());
     let name = field.get("name").parse(syntax::short_name)?.unwrap_or_else(|| format!("default{position}").into());
-    let pod_set = PodSet { topology: Some(Arc::new(request)), ..PodSet::new(name, count, context.share(template)) };
+    let protected = is_protected(&[source.root, field.get("template")], context);
+    let pod_set =
+        PodSet { topology: Some(Arc::new(request)), protected, ..PodSet::new(name, count, context.share(template)) };
     let floor = workload::floor(field.get("minAvailable"), count.into())?.unwrap_or(default_floor);
     Ok(Task { pod_set, floor, partition_floor: partitions.floor })
 }

@@ -4,28 +4,31 @@ mod job;
 
 pub(super) use job::job;
 use usher_engine::model::{
-    Compactness, HyperNode, HyperNodeMember, Level, Name, PodGroup, PriorityRef, QueueRef, Spec, SubGroupPolicy, Terms,
-    VolcanoQueue,
+    CPU, Compactness, HyperNode, HyperNodeMember, Level, MEMORY, Name, PodGroup, PriorityRef, Quantity, QueueRef, Spec,
+    SubGroupPolicy, Terms, VolcanoQueue,
 };
 
 use super::{Context, Source, selector, topology, workload};
-use crate::text::{ParseError, syntax};
+use crate::text::{ParseError, parse_quantity, syntax};
 use crate::tree::Field;
+use crate::vocabulary::PREEMPTABLE;
 use crate::vocabulary::*;
 use crate::{Result, limits};
 
 const MAX_WEIGHT: u32 = 65_535;
 
+/// A step of a queue's hierarchy, with its weight.
+struct Step {
+    name: Name,
+    units: u32,
+    billionths: u32,
+}
+
 pub(super) fn queue(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
     let spec = source.spec(
         "weight capability guarantee deserved parent reclaimable priority affinity dequeueStrategy extendClusters type",
     )?;
-    if spec.get("reclaimable").flag()? == Some(false) {
-        context.notice(spec.get("reclaimable"), "what the queue borrows can still be reclaimed");
-    }
-    if spec.get("priority").count(0)?.unwrap_or(0) > 0 {
-        context.notice(spec.get("priority"), "queues have no priority; shares and the workloads' priorities decide");
-    }
+
     if spec.get("dequeueStrategy").choice(&[("traverse", false), ("fifo", true)])? == Some(true) {
         context.notice(spec.get("dequeueStrategy"), "a workload that does not fit does not block those behind it");
     }
@@ -33,17 +36,22 @@ pub(super) fn queue(source: &Source<'_>, context: &mut Context) -> Result<Spec> 
     context.unsupported(spec.get("extendClusters"), "other clusters are not used");
     let bounds =
         [spec.get("guarantee").known("resource")?.get("resource"), spec.get("deserved"), spec.get("capability")];
+    let mut capability = bounds[2].quotas()?;
+    // Volcano cannot tell 0 of these two from a capability that leaves them out.
+    capability.retain(|resource, amount| *amount > 0 || ![CPU, MEMORY].contains(&resource.as_str()));
+    let steps = hierarchy(source.annotation(HIERARCHY), source.annotation(HIERARCHY_WEIGHTS))?;
+    let fractions: Vec<u32> = steps.iter().map(|step| step.billionths).collect();
     let queue = VolcanoQueue {
         parent: spec.get("parent").parse(syntax::name)?,
         weight: spec.get("weight").integer(1..=MAX_WEIGHT)?.unwrap_or(1),
-        guarantee: bounds[0].amounts()?,
-        deserved: bounds[1].amounts()?,
-        capability: bounds[2].amounts()?,
-        hierarchy: hierarchy(source.annotation(HIERARCHY), source.annotation(HIERARCHY_WEIGHTS))?,
+        guarantee: bounds[0].quotas()?,
+        deserved: bounds[1].quotas()?,
+        capability,
+        hierarchy: steps.into_iter().map(|step| (step.name, step.units)).collect(),
         closed: matches!(source.status().get("state").lenient(), "Closed" | "Closing"),
-        hierarchy_fractions: Vec::new(),
-        priority: 0,
-        unreclaimable: false,
+        hierarchy_fractions: if fractions.iter().any(|&part| part > 0) { fractions } else { Vec::new() },
+        priority: spec.get("priority").integer(0..=i32::MAX)?.unwrap_or(0),
+        unreclaimable: spec.get("reclaimable").flag()? == Some(false),
     };
     [(0, 1), (1, 2), (0, 2)].into_iter().try_for_each(|(lower, upper)| check_within(bounds[lower], bounds[upper]))?;
     Ok(Spec::VolcanoQueue(queue))
@@ -54,7 +62,8 @@ pub(super) fn pod_group(source: &Source<'_>, context: &mut Context) -> Result<Sp
         source.spec("minMember minTaskMember queue priorityClassName minResources networkTopology subGroupPolicy")?;
     context.unsupported(spec.get("minResources"), "quota is charged for what the Pods request instead");
     let min_per_role = spec.get("minTaskMember").name_map(|floor| Ok(floor.pods(0)?.unwrap_or(0)))?;
-    let sub_groups = spec.get("subGroupPolicy").list(limits::VOLCANO_POD_SETS, |policy| sub_group(policy, context))?;
+    let sub_groups =
+        spec.get("subGroupPolicy").list(limits::SUB_GROUP_POLICIES, |policy| sub_group(policy, context))?;
     Field::distinct(spec.get("subGroupPolicy").contents().map(|policy| policy.get("name")))?;
     Ok(Spec::PodGroup(PodGroup {
         terms: terms(source, spec.get("queue"), spec.get("priorityClassName"))?,
@@ -62,6 +71,7 @@ pub(super) fn pod_group(source: &Source<'_>, context: &mut Context) -> Result<Sp
         min_per_role,
         topology: whole_topology(source, spec)?,
         sub_groups,
+        protected: is_protected(&[source.root], context),
     }))
 }
 
@@ -78,6 +88,20 @@ pub(super) fn terms<'a>(source: &Source<'a>, queue: Field<'a>, class: Field<'a>)
     let queue = QueueRef::Volcano(queue.parse(syntax::name)?.unwrap_or(DEFAULT.into()));
     let class = class.parse(syntax::name)?.map_or(PriorityRef::GlobalDefault, PriorityRef::PriorityClass);
     workload::timed_terms(source, queue, Some(class), source.label(MAX_EXEC_SECONDS))
+}
+
+/// Whether pods are marked as never to be evicted. `holders` are the objects that may mark them, the decisive one first.
+pub(super) fn is_protected<'a>(holders: &[Field<'a>], context: &mut Context) -> bool {
+    let marks = |section| holders.iter().map(move |holder| holder.get("metadata").get(section).get(PREEMPTABLE));
+    let Some(mark) = marks("annotations").chain(marks("labels")).find(|mark| mark.is_present()) else { return false };
+    match mark.lenient() {
+        "true" | "True" | "TRUE" | "t" | "T" | "1" => false,
+        "false" | "False" | "FALSE" | "f" | "F" | "0" => true,
+        _ => {
+            context.notice(mark, "is neither true nor false, which Volcano reads as false");
+            true
+        }
+    }
 }
 
 fn whole_topology(source: &Source<'_>, spec: Field<'_>) -> Result<Option<Compactness>> {
@@ -142,7 +166,7 @@ fn pattern(text: &str) -> Result<Name, ParseError> {
 fn check_within(lower: Field<'_>, upper: Field<'_>) -> Result<()> {
     for entry in lower.contents() {
         let (resource, bound) = (entry.key(), upper.get(entry.key()));
-        if bound.is_present() && entry.amount(resource)? > bound.amount(resource)? {
+        if bound.is_present() && entry.quota(resource)? > bound.quota(resource)? {
             return Err(entry.error(format!("is more than {}", bound.path())));
         }
     }
@@ -150,12 +174,16 @@ fn check_within(lower: Field<'_>, upper: Field<'_>) -> Result<()> {
 }
 
 /// Reads `root/eng/prod` with `1/2/8`, and leaves out the root.
-fn hierarchy(path: Field<'_>, weights: Field<'_>) -> Result<Vec<(Name, u32)>> {
+fn hierarchy(path: Field<'_>, weights: Field<'_>) -> Result<Vec<Step>> {
     let names =
         path.parse(|text| syntax::phrase(text)?.split('/').map(syntax::phrase).collect::<Result<Vec<_>, _>>())?;
     let weight = |text: &str| {
-        let weight = text.trim().parse().ok().filter(|&weight: &u32| weight > 0);
-        weight.ok_or_else(|| ParseError::new(text, "is not a positive whole number"))
+        let is_plain = text.trim_end().ends_with(|c: char| c.is_ascii_digit() || c == '.');
+        let nanos = parse_quantity("", text).ok().map(Quantity::as_nanos).filter(|&nanos| is_plain && nanos > 0);
+        let nanos = nanos.ok_or_else(|| ParseError::new(text, "is not a positive number"))?;
+        let units =
+            u32::try_from(nanos / Quantity::NANOS_PER_UNIT).map_err(|_| ParseError::new(text, "is too large"))?;
+        Ok((units, (nanos % Quantity::NANOS_PER_UNIT) as u32))
     };
     let numbers = weights.parse(|text| text.split('/').map(weight).collect::<Result<Vec<_>, _>>())?;
     let (names, numbers) = (names.unwrap_or_default(), numbers.unwrap_or_default());
@@ -170,5 +198,10 @@ fn hierarchy(path: Field<'_>, weights: Field<'_>) -> Result<Vec<(Name, u32)>> {
         )));
     }
     let root = usize::from(names.first().is_some_and(|first| first == "root"));
-    Ok(names.into_iter().zip(numbers).skip(root).collect())
+    Ok(names
+        .into_iter()
+        .zip(numbers)
+        .skip(root)
+        .map(|(name, (units, billionths))| Step { name, units, billionths })
+        .collect())
 }
