@@ -265,3 +265,21 @@ fn a_time_limit_starts_again_with_each_run() {
     cluster.finish("w");
     assert_eq!(cluster.outcome("w"), Some(Outcome::Failed), "it exited well only because it was told to stop");
 }
+
+#[test]
+fn a_reservation_ends_with_its_queue() {
+    for kind in [Kind::ClusterQueue, Kind::LocalQueue] {
+        let mut cluster = Scenario::with([check("budget"), queue("q", 4).checked_by("budget"), workload("w", "q", 4)]);
+        cluster.delete(kind, "q");
+        cluster.assert_evicted("w", EvictionReason::QueueDeleted);
+    }
+}
+
+#[test]
+fn a_workload_that_waits_for_a_check_blocks_admission() {
+    let blocking = configuration().set("waitForPodsReady", json!({"timeout": "60s", "blockAdmission": true}));
+    let mut cluster =
+        Scenario::with([blocking, check("budget"), queue("q", 4).checked_by("budget"), workload("one", "q", 1)]);
+    cluster.apply(workload("two", "q", 1));
+    cluster.assert_waiting("two", WaitReason::WaitingForPodsReady);
+}

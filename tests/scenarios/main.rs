@@ -3,8 +3,10 @@
 mod harness;
 
 mod crowds;
+mod elastic;
 mod fair_sharing;
 mod gangs;
+mod growth;
 mod jobs;
 mod life_cycle;
 mod nodes;

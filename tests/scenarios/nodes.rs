@@ -125,3 +125,17 @@ fn an_admission_adopted_on_an_unknown_node_stands_and_counts_once_the_node_is_kn
     cluster.apply_all([node("n9", "r1", 4), workload("ours", "q", 4)]);
     cluster.assert_waiting("ours", NoPlacement);
 }
+
+#[test]
+fn a_taint_that_was_there_first_is_tolerated_only_for_its_time() {
+    let toleration = json!([{"key": "repair", "operator": "Exists", "tolerationSeconds": 60, "effect": "NoExecute"}]);
+    let patient = gang("w", "q", [pods("main", 1, 1).set("template.spec.tolerations", toleration)]);
+    let mut cluster = Scenario::on_racks([node("n1", "r1", 1).tainted("NoExecute"), queue("q", 4), patient]);
+    cluster.pass(59);
+    cluster.assert_running("w");
+    cluster.pass(1000);
+    assert_eq!((cluster.phase("w"), cluster.evictions()), (Phase::Pending, vec!["w"]));
+
+    cluster.apply(node("n2", "r1", 1));
+    assert_eq!(cluster.nodes("w"), ["n2"]);
+}

@@ -182,9 +182,11 @@ fn victims_also_make_room_in_the_quota_of_pods() {
 }
 
 #[test]
-fn workloads_of_a_stopped_queue_are_no_victims() {
-    let mut cluster = Scenario::with([queue("own", 4).within("all").reclaims("Any"), queue("guest", 0).within("all")]);
-    cluster.apply(workload("borrower", "guest", 4));
-    cluster.apply_all([queue("guest", 0).within("all").stop("Hold"), workload("owner", "own", 4)]);
-    assert_eq!(cluster.why("owner").trial.spared, [(key("borrower"), Spared::QueueInactive)]);
+fn a_borrower_is_not_shielded_by_its_queue_being_inactive() {
+    let (lender, borrower) = (queue("a", 4).within("pool").reclaims("Any"), queue("b", 0).within("pool"));
+    for inactive in [borrower.clone().checked_by("misspelt"), borrower.clone().stop("Hold")] {
+        let mut cluster = Scenario::with([lender.clone(), borrower.clone(), workload("guest", "b", 4)]);
+        cluster.apply_all([inactive, workload("owner", "a", 4)]);
+        cluster.assert_preempting("guest", "owner", PreemptionCause::InCohortReclamation);
+    }
 }

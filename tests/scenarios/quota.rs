@@ -199,3 +199,22 @@ fn whatever_a_workload_names_may_arrive_after_it() {
     cluster.apply(flavor("spot"));
     cluster.assert_running("w");
 }
+
+#[test]
+fn the_flavors_of_one_pod_set_agree_on_their_labels() {
+    let in_zone = |name: &str| flavor(name).set("spec.nodeLabels.zone", &name[4..]);
+    let group = |resource: &str, flavors: &[&str]| {
+        let quota = |name| json!({"name": name, "resources": [{"name": resource, "nominalQuota": 4}]});
+        json!({"coveredResources": [resource], "flavors": flavors.iter().map(quota).collect::<Vec<_>>()})
+    };
+    let offering =
+        |cpus: &[&str]| queue("q", 0).set("spec.resourceGroups", [group("cpu", cpus), group(GPU, &["gpu-west"])]);
+    let both = gang("w", "q", [pods("main", 1, 1).requesting(json!({"cpu": 1, GPU: 1}))]);
+    let mut cluster = Scenario::with(
+        ["cpu-east", "cpu-west", "gpu-west"].map(in_zone).into_iter().chain([offering(&["cpu-east"]), both]),
+    );
+    cluster.assert_waiting("w", WaitReason::NoMatchingFlavor);
+
+    cluster.apply(offering(&["cpu-east", "cpu-west"]));
+    assert_eq!(cluster.flavor_of("w"), "cpu-west");
+}

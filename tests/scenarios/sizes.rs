@@ -83,12 +83,19 @@ fn a_job_is_charged_for_the_pods_that_it_still_runs() {
 }
 
 #[test]
-fn pods_that_are_done_give_back_quota_but_keep_their_ranks() {
-    let job = |done: u32| job("j", "q", 4).set("spec.completions", 4).set("status.succeeded", done);
-    let mut cluster = Scenario::on_racks([node("n1", "r1", 4), queue("q", 4), job(0), workload("next", "q", 2)]);
-    cluster.apply(job(2));
-    assert_eq!((cluster.used("q"), cluster.nodes("j").len()), (2, 4));
-    cluster.assert_waiting("next", WaitReason::NoPlacement);
+fn pods_that_are_done_give_back_their_quota_and_their_own_nodes() {
+    let job = |done: &str| {
+        let job = job("j", "q", 4).set("spec.completions", 4).set("spec.completionMode", "Indexed");
+        job.set("status", json!({"succeeded": done.split_terminator(',').count(), "completedIndexes": done}))
+    };
+    let nodes = [node("n1", "r1", 2), node("n2", "r1", 2)];
+    let mut cluster =
+        Scenario::on_racks(nodes.into_iter().chain([queue("q", 4), job(""), workload("next", "q", 2).priority(-1)]));
+    cluster.apply(job("0,1"));
+    assert_eq!((cluster.nodes("j"), cluster.nodes("next")), (vec!["n2".to_owned(); 2], vec!["n1".to_owned()]));
+
+    cluster.apply(node("n1", "r1", 2).ready(false));
+    assert_eq!(cluster.evictions(), ["next"]);
 }
 
 #[test]

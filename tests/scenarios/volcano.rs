@@ -124,3 +124,136 @@ fn a_hyper_node_that_gains_a_node_wakes_the_job_that_needs_it() {
     cluster.apply_all([hyper_node("s1", 1, &["n1"]), hyper_node("s2", 1, &["n2", "n3", "n4"])]);
     assert_eq!(cluster.nodes("j"), ["n2", "n3", "n4"]);
 }
+
+fn class(name: &str, value: i32) -> Doc {
+    object("scheduling.k8s.io/v1", "PriorityClass", name).set("value", value)
+}
+
+fn pinned(name: &str, queue: &str, node: &str) -> Doc {
+    volcano_job(name, queue, 1, 2).set("spec.tasks.0.template.spec.nodeSelector", json!({HOST: node}))
+}
+
+/// `old` fills the one node, and `new` is of the class `high`.
+fn contest(high: Doc, old: Doc) -> Scenario {
+    let mut cluster = Scenario::with([node("n1", "r1", 2), volcano_actions("allocate, preempt"), high, old]);
+    cluster.apply(volcano_job("new", "default", 1, 2).set("spec.priorityClassName", "high"));
+    cluster
+}
+
+#[test]
+fn pods_need_nodes_with_no_hyper_node_about() {
+    let nodes = ["n1", "n2", "n3"].map(|name| node(name, "r1", 4));
+    let cluster = Scenario::with(nodes.into_iter().chain([volcano_job("j", "default", 4, 3)]));
+    cluster.assert_waiting("j", WaitReason::NoPlacement);
+}
+
+#[test]
+fn what_is_deserved_runs_nothing_once_the_nodes_are_gone() {
+    let mut cluster = Scenario::with([node("n1", "r1", 4), deserving("a", 4), volcano_job("j", "a", 1, 4)]);
+    cluster.delete(Kind::Node, "n1");
+    cluster.pass(100);
+    assert_eq!(cluster.phase("j"), Phase::Pending);
+}
+
+#[test]
+fn a_parents_capability_binds_whatever_its_children_are_promised() {
+    let child = |name| deserving(name, 4).set("spec.parent", "lab").set("spec.guarantee.resource", json!({GPU: 4}));
+    let lab = volcano_queue("lab").set("spec.capability", json!({GPU: 5, "cpu": 0}));
+    let mut cluster = Scenario::with([node("n1", "r1", 16), lab, child("a"), child("b")]);
+    cluster.apply_all(ones("a", 4).chain(ones("b", 4)));
+    assert_eq!(cluster.used("a") + cluster.used("b"), 5);
+}
+
+#[test]
+fn a_deleted_queue_counts_against_its_parent_until_its_pods_end() {
+    let child = |name| deserving(name, 4).set("spec.parent", "lab");
+    let lab = volcano_queue("lab").set("spec.capability", json!({GPU: 8}));
+    let mut cluster =
+        Scenario::with([node("n1", "r1", 16), lab, child("a"), child("b"), volcano_job("old", "a", 4, 1)]);
+    cluster.delete(Kind::VolcanoQueue, "a");
+    cluster.apply(volcano_job("new", "b", 8, 1));
+    cluster.assert_waiting("new", WaitReason::InsufficientQuota);
+    cluster.finish("old");
+    cluster.assert_running("new");
+}
+
+#[test]
+fn pods_on_a_cordoned_node_take_nothing_from_the_others() {
+    let mut cluster = Scenario::with([node("n1", "r1", 2), node("n2", "r1", 2), pinned("old", "default", "n1")]);
+    cluster.apply_all([node("n1", "r1", 2).set("spec.unschedulable", true), volcano_job("new", "default", 1, 2)]);
+    assert_eq!(cluster.running(), ["new", "old"]);
+}
+
+#[test]
+fn preempt_works_in_a_queue_that_deserves_nothing() {
+    contest(class("high", 9), volcano_job("old", "default", 1, 2)).assert_preempting(
+        "old",
+        "new",
+        PreemptionCause::InClusterQueue,
+    );
+}
+
+#[test]
+fn a_class_that_never_preempts_waits_until_it_may() {
+    let mut cluster = contest(class("high", 9).set("preemptionPolicy", "Never"), volcano_job("old", "default", 1, 2));
+    assert_eq!(cluster.running(), ["old"]);
+    cluster.apply(class("high", 9));
+    assert_eq!(cluster.evictions(), ["old"]);
+}
+
+#[test]
+fn a_job_that_is_not_preemptable_is_spared() {
+    let cluster =
+        contest(class("high", 9), volcano_job("old", "default", 1, 2).annotate("volcano.sh/preemptable", "false"));
+    assert_eq!(cluster.running(), ["old"]);
+}
+
+#[test]
+fn nothing_is_reclaimed_from_a_queue_that_forbids_it() {
+    let queues = [deserving("a", 2).set("spec.reclaimable", false), deserving("b", 2), volcano_actions("reclaim")];
+    let mut cluster = Scenario::with(queues.into_iter().chain([node("n1", "r1", 4), volcano_job("guest", "a", 4, 1)]));
+    cluster.apply(volcano_job("owner", "b", 2, 1));
+    assert_eq!(cluster.running(), ["guest"]);
+    cluster.apply(deserving("a", 2));
+    assert_eq!(cluster.evictions(), ["guest"]);
+}
+
+#[test]
+fn a_queue_of_higher_priority_is_served_in_full_first() {
+    for high in [volcano_queue("b"), deserving("b", 0)] {
+        let mut cluster = Scenario::with([node("n1", "r1", 4), volcano_queue("a"), high.set("spec.priority", 5)]);
+        cluster.apply_all(ones("a", 4).chain(ones("b", 3)));
+        assert_eq!((cluster.used("a"), cluster.used("b")), (1, 3));
+    }
+}
+
+#[test]
+fn a_gang_that_needs_one_leaf_reclaims_in_one_leaf() {
+    let mut cluster = fabric();
+    cluster.apply_all([deserving("a", 4), deserving("b", 4), volcano_actions("reclaim")]);
+    for node in ["n1", "n3", "n2", "n4"] {
+        cluster.apply(pinned(&format!("on-{node}"), "a", node));
+        cluster.pass(1);
+    }
+    cluster.apply(volcano_job("gang", "b", 2, 2).set("spec.networkTopology.highestTierAllowed", 1));
+    assert_eq!(cluster.in_phase(Phase::Evicting), ["on-n3", "on-n4"]);
+}
+
+#[test]
+fn pods_that_request_nothing_give_up_their_slots() {
+    let idle = |name, replicas| {
+        volcano_job(name, "default", replicas, 0).set("spec.tasks.0.template.spec.containers.0.resources", json!({}))
+    };
+    let small = node("n1", "r1", 1).set("status.allocatable.pods", 2);
+    let mut cluster = Scenario::with([small, volcano_actions("preempt"), idle("idle", 2)]);
+    cluster.apply(idle("urgent", 1).set("spec.priorityClassName", "system-cluster-critical"));
+    assert_eq!(cluster.evictions(), ["idle"]);
+}
+
+#[test]
+fn many_tasks_of_two_shapes_fill_the_nodes_exactly() {
+    let task =
+        |index: u32| json!({"name": format!("t{index}"), "replicas": 1, "template": template(3 + index / 20 * 2)});
+    let job = volcano_job("sweep", "default", 1, 1).set("spec.tasks", (0..40).map(task).collect::<Vec<_>>());
+    Scenario::with((0..20).map(|index| node(&format!("n{index}"), "r1", 8)).chain([job])).assert_running("sweep");
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::Unbounded;
 
+use super::{GPU, PODS};
 use usher_engine::model::{Assignment, Fact, Key, Kind, Name, Spec, Workload};
 use usher_engine::{Live, Phase, State};
 
@@ -34,16 +35,16 @@ pub(super) fn check_same(kept: &State, restored: &State) {
 
 /// As in Kueue, a cycle may count on the quota of its victims. It may never count on their nodes.
 pub(super) fn check_no_deeper(before: &Overdrafts, state: &State) {
-    let staying = of_quotas(state, |live| live.status().phase() != Phase::Evicting);
-    for (what, overdraft) in staying.overdrafts.into_iter().chain(of_nodes(state)) {
+    let staying = of_quotas(state, Stopping::LeftOut);
+    for (what, overdraft) in staying.overdrafts.into_iter().chain(of_nodes(state)).chain(of_capabilities(state)) {
         assert!(overdraft <= before.get(&what).map_or(0, |&was| was.max(0)), "a cycle overdrew {what} by {overdraft}");
     }
 }
 
 pub(super) fn overdrafts(state: &State) -> Overdrafts {
-    let Quotas { mut overdrafts, miscounted } = of_quotas(state, |_| true);
+    let Quotas { mut overdrafts, miscounted } = of_quotas(state, Stopping::Counted);
     assert!(miscounted.is_empty(), "the usage of {miscounted:?} is not that of the admissions");
-    overdrafts.extend(of_nodes(state));
+    overdrafts.extend(of_nodes(state).into_iter().chain(of_capabilities(state)));
     overdrafts
 }
 
@@ -61,18 +62,35 @@ fn facts(state: &State) -> Vec<Fact> {
     facts
 }
 
-fn assignments(state: &State, counts: fn(&Live) -> bool) -> impl Iterator<Item = (&Workload, &Name, &Assignment)> {
-    state.workloads(Unbounded).filter(counts).flat_map(|live| {
-        let admissions = live.status().reservation.iter().map(|reservation| &reservation.admission);
-        admissions.flat_map(move |of| of.pod_sets.iter().map(move |held| (&**live.workload(), &of.cluster_queue, held)))
+/// Whether to count the pods that have been told to stop.
+#[derive(Clone, Copy, PartialEq)]
+enum Stopping {
+    Counted,
+    LeftOut,
+}
+
+/// Each PodSet that holds room, with its ClusterQueue and the pods that it should be charged for.
+fn assignments(state: &State, stopping: Stopping) -> impl Iterator<Item = (&Workload, &Name, &Assignment, u32)> {
+    let counts = move |live: &Live| stopping == Stopping::Counted || live.status().phase() != Phase::Evicting;
+    let holders = state
+        .workloads(Unbounded)
+        .filter(counts)
+        .filter_map(|live| Some((&**live.workload(), live.status().reservation.as_ref()?)));
+    holders.flat_map(move |(workload, reservation)| {
+        reservation.admission.pod_sets.iter().map(move |held| {
+            let to_run = reservation.resize.as_ref().and_then(|resize| resize.running.get(&held.name).copied());
+            let asked =
+                workload.spec.pod_sets.iter().find(|asked| asked.name == held.name).filter(|_| to_run != Some(0));
+            let live = asked.map_or(held.count, |asked| held.count.min(asked.count - asked.reclaimable));
+            let staying = to_run.filter(|_| stopping == Stopping::LeftOut && reservation.shrinking().is_some());
+            (workload, &reservation.admission.cluster_queue, held, live.min(staying.unwrap_or(live)))
+        })
     })
 }
 
-fn of_quotas(state: &State, counts: fn(&Live) -> bool) -> Quotas {
+fn of_quotas(state: &State, stopping: Stopping) -> Quotas {
     let mut used: BTreeMap<(bool, Name), BTreeMap<(Name, Name), i128>> = BTreeMap::new();
-    for (workload, queue, held) in assignments(state, counts).filter(|(.., held)| held.count > 0) {
-        let asked = workload.spec.pod_sets.iter().find(|asked| asked.name == held.name);
-        let running = asked.map_or(held.count, |asked| held.count.min(asked.count - asked.reclaimable));
+    for (_, queue, held, running) in assignments(state, stopping).filter(|(_, _, held, _)| held.count > 0) {
         for charge in &held.charges {
             let of_queue = used.entry((false, queue.clone())).or_default();
             *of_queue.entry((charge.flavor.clone(), charge.resource.clone())).or_default() +=
@@ -110,15 +128,43 @@ fn of_nodes(state: &State) -> Overdrafts {
         i128::from(amounts.copied().unwrap_or(0))
     };
     let mut overdrafts = Overdrafts::new();
-    for (workload, _, held) in assignments(state, |_| true) {
+    let mut taken: BTreeMap<&Name, i128> = BTreeMap::new();
+    for (workload, _, held, live) in assignments(state, Stopping::Counted) {
         let Some(placement) = held.placement.placement() else { continue };
         let placed: u32 = placement.runs.iter().map(|run| run.pods).sum();
         assert_eq!(placed, held.count, "{} has other pods placed than charged", workload.key);
-        for run in &placement.runs {
+        let running = || placement.runs.iter().filter(|run| !run.done);
+        let on_nodes: u32 = running().map(|run| run.pods).sum();
+        assert!(state.rules() == 1 || on_nodes == live, "{} has {live} pods, and room for {on_nodes}", workload.key);
+        for run in running() {
+            *taken.entry(&run.node).or_default() += i128::from(run.pods);
             for (resource, &per_pod) in placement.per_pod.iter().filter(|&(_, &per_pod)| per_pod > 0) {
                 let idle = amount(Kind::NodeUsage, &run.node, resource) - amount(Kind::Node, &run.node, resource);
                 *overdrafts.entry(format!("{resource} of node {}", run.node)).or_insert(idle) +=
                     i128::from(per_pod) * i128::from(run.pods);
+            }
+        }
+    }
+    for node in state.objects(Kind::Node, Unbounded).map(|node| &node.key.name) {
+        let charged = state.node_usage(node).placed.get(PODS).copied().unwrap_or(0);
+        assert_eq!(i128::from(charged), taken.get(node).copied().unwrap_or(0), "the pods that {node} is charged for");
+    }
+    overdrafts
+}
+
+/// No Volcano Queue, with all below it, is given more than its capability.
+fn of_capabilities(state: &State) -> Overdrafts {
+    let queue = |name: &Name| match &state.object(Kind::VolcanoQueue, &Key::global(name.clone()))?.spec {
+        Spec::VolcanoQueue(queue) => Some(queue),
+        _ => None,
+    };
+    let mut overdrafts = Overdrafts::new();
+    for (_, leaf, held, pods) in assignments(state, Stopping::LeftOut).filter(|_| state.rules() > 1) {
+        let gpus = held.charges.iter().find(|charge| charge.resource == GPU && held.count > 0);
+        let gpus = gpus.map_or(0, |charge| charge.amount / i64::from(held.count) * i64::from(pods));
+        for name in std::iter::successors(Some(leaf), |name| queue(name)?.parent.as_ref()) {
+            if let Some(&most) = queue(name).and_then(|queue| queue.capability.get(GPU)) {
+                *overdrafts.entry(format!("the capability of {name}")).or_insert(-i128::from(most)) += i128::from(gpus);
             }
         }
     }

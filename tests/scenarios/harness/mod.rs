@@ -107,6 +107,10 @@ impl Scenario {
         self.signal(name, Signal::Stopped);
     }
 
+    pub(crate) fn confirm_shrunk(&mut self, name: &str) {
+        self.signal(name, Signal::Shrunk(0));
+    }
+
     pub(crate) fn answer(&mut self, name: &str, check: &str, state: CheckState) {
         self.signal(name, Signal::Check { check: check.into(), state, retry_after: None });
     }
@@ -140,6 +144,23 @@ impl Scenario {
             self.settle();
         }
         self.now = end;
+    }
+
+    /// With no input but time, every preemption is for the better: none is undone by another, so they soon stop.
+    pub(crate) fn assert_preemptions_stop(&mut self) {
+        let preemptions = |cluster: &Scenario| {
+            let reasons = cluster.effects().filter_map(Effect::eviction).map(|eviction| &eviction.reason);
+            reasons
+                .filter(|reason| {
+                    matches!(reason, EvictionReason::Preempted { .. } | EvictionReason::NodeFailures { .. })
+                })
+                .count()
+        };
+        self.switch_to(Settings::default());
+        self.pass(1000);
+        let settled = preemptions(self);
+        self.pass(300);
+        assert_eq!(preemptions(self), settled, "workloads go on being evicted");
     }
 
     fn settle(&mut self) {

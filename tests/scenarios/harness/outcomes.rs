@@ -79,16 +79,22 @@ impl Scenario {
         self.reservation(name).admission.pod_sets.iter().map(|held| (held.name.as_str(), held.count)).collect()
     }
 
+    /// The pods that it is to run.
+    #[track_caller]
+    pub(crate) fn size(&self, name: &str) -> u64 {
+        self.reservation(name).running().pods()
+    }
+
     #[track_caller]
     pub(crate) fn flavor_of(&self, name: &str) -> &str {
         &self.reservation(name).admission.pod_sets[0].charges[0].flavor
     }
 
-    /// The node of each pod, by PodSet and then by rank.
+    /// The node of each pod that is not done, by PodSet and then by rank.
     #[track_caller]
     pub(crate) fn nodes(&self, name: &str) -> Vec<String> {
         let placements = self.reservation(name).admission.pod_sets.iter().filter_map(|held| held.placement.placement());
-        let runs = placements.flat_map(|placement| &placement.runs);
+        let runs = placements.flat_map(|placement| &placement.runs).filter(|run| !run.done);
         runs.flat_map(|run| std::iter::repeat_n(run.node.to_string(), run.pods as usize)).collect()
     }
 
@@ -129,6 +135,10 @@ impl Scenario {
 
     pub(crate) fn evictions(&self) -> Vec<&str> {
         self.subjects(|effect| matches!(effect, Effect::Evict { .. }))
+    }
+
+    pub(crate) fn shrinks(&self) -> Vec<&str> {
+        self.subjects(|effect| matches!(effect, Effect::Shrink(_)))
     }
 
     fn subjects(&self, wanted: impl Fn(&Effect) -> bool) -> Vec<&str> {

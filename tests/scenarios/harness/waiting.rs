@@ -4,7 +4,7 @@ use std::ops::Bound::Unbounded;
 
 use usher_engine::explain::{HeadAccount, HeadOutcome, Queued};
 use usher_engine::model::{Effect, Fact, WaitReason};
-use usher_engine::{Live, Phase, State};
+use usher_engine::{Live, State};
 
 use super::Log;
 
@@ -62,5 +62,7 @@ fn stays_parked(state: &State, log: &Log, live: Live) -> bool {
 }
 
 fn any_is_evicting(state: &State) -> bool {
-    state.workloads(Unbounded).any(|live| live.status().phase() == Phase::Evicting)
+    state.workloads(Unbounded).any(|live| {
+        live.status().reservation.as_ref().is_some_and(|held| held.eviction.is_some() || held.shrinking().is_some())
+    })
 }

@@ -44,6 +44,7 @@ impl Dice {
         docs.extend([check("budget"), provisioning_check("nodes"), priority_class("high", 2), self.topology()]);
         docs.extend(QUEUES.map(|name| self.queue(name)));
         docs.extend(NODES.map(|name| self.node(name)));
+        docs.extend(["v", "u", "lab"].map(volcano_queue).into_iter().filter(|_| self.with.gangs));
         docs.extend([local_queue("extra", "a"), volcano_actions("allocate, reclaim, preempt")]);
         for index in (0..CROWD + 4).filter(|_| self.with.crowd) {
             let shape = pods(&format!("shape{index}"), 1, self.rng.u32(3..12));
@@ -168,7 +169,10 @@ impl Dice {
             return workload(name, queue, 2).admitted_in(queue, &hosts[..usize::from(self.with.topology)]);
         }
         if self.with.gangs && self.one_in(3) {
-            return volcano_job(name, self.pick(&["default", "v"]), self.rng.u32(1..4), self.rng.u32(1..4));
+            let job = volcano_job(name, self.pick(&["default", "v", "u"]), self.rng.u32(1..6), self.rng.u32(1..3));
+            let job = self.maybe(2, job, |job, _| job.set("spec.tasks.0.minAvailable", 1));
+            let job = self.maybe(3, job, |job, _| job.set("spec.priorityClassName", "system-node-critical"));
+            return self.maybe(8, job, |job, _| job.annotate("volcano.sh/preemptable", "false"));
         }
         let names = &["main", "aux"][..self.pick(&[1, 1, 2])];
         let mut doc = gang(name, queue, names.iter().map(|name| self.pod_set(name)).collect::<Vec<_>>());
@@ -189,7 +193,7 @@ impl Dice {
     fn pod_set(&mut self, name: &str) -> Doc {
         let count = self.pick(&[1, 1, 2, 2, 4]);
         let mut doc = pods(name, count, self.pick(&[0, 1, 1, 1, 2, 2, 3]));
-        doc = self.maybe(4, doc, |doc, rng| doc.at_least(rng.u32(1..=count)));
+        doc = self.maybe(2, doc, |doc, rng| doc.at_least(rng.u32(1..=count)));
         if self.with.topology {
             let toleration =
                 json!([{"key": "repair", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 20}]);
@@ -202,8 +206,7 @@ impl Dice {
 
     fn gang_objects(&mut self) -> Vec<Doc> {
         let phase = self.pick(&["Pending", "Pending", "Running", "Running", "Succeeded", "Failed"]);
-        let deserved = json!({GPU: self.rng.u32(..8)});
-        match self.rng.u32(..8) {
+        match self.rng.u32(..11) {
             0..2 => {
                 let group = pod_group("g", &[("x", self.rng.u32(..2)), ("y", self.rng.u32(..3))]);
                 vec![group, member("g", "x", 0), member("g", "y", 0), member("g", "y", 1)]
@@ -211,17 +214,27 @@ impl Dice {
             2..4 => vec![member("g", self.pick(&["x", "y"]), self.rng.u32(..3)).set("status.phase", phase)],
             4 => (0..2).map(|index| grouped_pod(&format!("h-{index}"), "a", "h", 2)).collect(),
             5 => vec![grouped_pod(self.pick(&["h-0", "h-1", "h-2"]), "a", "h", 2).set("status.phase", phase)],
-            6 => vec![self.maybe(2, volcano_queue("v"), |doc, _| doc.set("spec.deserved", deserved))],
+            6..10 => vec![self.volcano_queue()],
             _ => vec![hyper_node("s1", 1, &NODES[..self.rng.usize(2..6)])],
         }
     }
 
-    /// Changes the count, the pods that are done or the priority of a live workload.
+    fn volcano_queue(&mut self) -> Doc {
+        let (name, deserved) = (self.pick(&["v", "u", "lab"]), self.rng.u32(..8));
+        let mut doc = volcano_queue(name).set("spec.priority", self.pick(&[0, 0, 1]));
+        doc = self.maybe(2, doc, |doc, _| doc.set("spec.deserved", json!({GPU: deserved})));
+        doc = self.maybe(2, doc, |doc, rng| doc.set("spec.capability", json!({GPU: deserved + rng.u32(..3)})));
+        doc = self.maybe(6, doc, |doc, _| doc.set("spec.reclaimable", false));
+        if name != "lab" && self.rng.bool() { doc.set("spec.parent", "lab") } else { doc }
+    }
+
+    /// Changes the count, the pods that are done, a PodSet's name or the priority of a live workload.
     fn resize(&mut self, cluster: &Scenario) -> Option<Change> {
         let mut workload = Workload::clone(self.live(cluster)?.workload());
         let pod_set = workload.spec.pod_sets.first_mut().filter(|_| workload.origin == Origin::Direct)?;
         let step = pod_set.topology.iter().flat_map(|request| &request.slices).map(|slice| slice.size).max();
-        match self.rng.u32(..4) {
+        match self.rng.u32(..6) {
+            5 => pod_set.name = self.pick(&["main", "new"]).into(),
             0 => workload.spec.terms.priority = Some(self.rng.i32(0..3)),
             1 => pod_set.reclaimable = self.rng.u32(..=pod_set.count),
             _ => pod_set.count = self.rng.u32(1..4) * step.unwrap_or(1),
@@ -234,12 +247,16 @@ impl Dice {
     fn signal(&mut self, cluster: &Scenario) -> Option<Change> {
         let live = self.live(cluster)?;
         let states = [CheckState::Ready, CheckState::Ready, CheckState::Ready, CheckState::Retry, CheckState::Rejected];
+        let held = live.status().reservation.as_ref();
         let signal = match (live.status().phase(), live.status().checks.names().next()) {
             _ if self.one_in(12) => Signal::Deactivate,
             _ if self.one_in(12) => Signal::Finish(Outcome::Failed),
             (Phase::Inactive, _) => Signal::Activate,
             (Phase::Evicting, _) => Signal::Stopped,
-            (Phase::QuotaReserved, Some(check)) => {
+            (Phase::Admitted, _) if held.is_some_and(|held| held.shrinking().is_some()) => Signal::Shrunk(0),
+            (phase, Some(check))
+                if phase == Phase::QuotaReserved || held.is_some_and(|held| held.has_unchecked_pods()) =>
+            {
                 let retry_after = self.rng.bool().then_some(Span::seconds(10));
                 Signal::Check { check: check.clone(), state: self.pick(&states), retry_after }
             }

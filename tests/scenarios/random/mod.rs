@@ -57,7 +57,11 @@ fn run(features: fn(&mut Rng) -> Features) {
 }
 
 fn run_seeds(seeds: impl Iterator<Item = u64>, features: fn(&mut Rng) -> Features) {
-    let admissions_of = |seed| Dice::history(seed, features, STEPS).admissions().len();
+    let admissions_of = |seed| {
+        let mut cluster = Dice::history(seed, features, STEPS);
+        cluster.assert_preemptions_stop();
+        cluster.admissions().len()
+    };
     let outcomes: Vec<_> = seeds.map(|seed| catch_unwind(|| admissions_of(seed)).map_err(|_| seed)).collect();
     let failed: Vec<u64> = outcomes.iter().filter_map(|outcome| outcome.err()).collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
