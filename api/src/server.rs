@@ -151,7 +151,7 @@ impl Server {
         };
         let (core, applied) = match setup.open_to_lead(!batch.items.is_empty())? {
             Some(core) => apply_first(core, batch).map(|(core, applied)| (Some(core), applied))?,
-            None => (None, Report::of(&batch)),
+            None => (None, Report::of(batch, &[])),
         };
         let (handle, running) = writer::start(setup, core, limits.queue_depth, metrics.clone());
         let app = App::new(Source::Writer(handle, peers.map(Box::new)), access, limits, metrics);
@@ -243,15 +243,14 @@ fn read_files(paths: &[PathBuf]) -> Result<Batch, usher_manifests::Error> {
     reader.finish()
 }
 
-fn apply_first(core: Core, batch: Batch) -> Result<(Core, Report), Error> {
-    let report = Report::of(&batch);
+fn apply_first(core: Core, mut batch: Batch) -> Result<(Core, Report), Error> {
     if batch.items.is_empty() {
-        return Ok((core, report));
+        return Ok((core, Report::of(batch, &[])));
     }
-    let (changes, locations) = usher_replay::changes(batch.items);
+    let (changes, locations) = usher_replay::changes(std::mem::take(&mut batch.items));
     let (core, mut commit) = core.commit(now(), vec![Write { changes, ..Write::default() }])?;
     match commit.outcomes.pop() {
-        Some(Outcome::Done(receipt)) => Ok((core, report.with(receipt))),
+        Some(Outcome::Done(receipt)) => Ok((core, Report::of(batch, &receipt.applied).with(receipt))),
         Some(Outcome::Refused(refused)) => Err(Error::Refused(Problem::from(&*Rejection::new(refused, &locations)))),
         _ => unreachable!("a write with no key and no precondition is done or refused"),
     }

@@ -162,18 +162,18 @@ pub struct Settings {
 }
 
 impl Report {
-    /// What was left out of a batch, before anything is applied.
-    pub(crate) fn of(batch: &Batch) -> Report {
-        let notices =
-            batch.notices.iter().cloned().map(|usher_manifests::Notice { location, object, field, message }| Notice {
-                file: location.file.to_string(),
-                line: location.line,
-                object,
-                field,
-                message,
-            });
-        let skipped = batch.skipped.iter().cloned().map(|usher_manifests::Skipped { location, kind, name, why }| {
-            Skipped { file: location.file.to_string(), line: location.line, kind, name, why }
+    /// What was left out of a batch whose request did `applied`.
+    pub(crate) fn of(mut batch: Batch, applied: &[usher_engine::Applied]) -> Report {
+        batch.conclude(applied);
+        let notices = batch.notices.into_iter().map(|usher_manifests::Notice { location, object, field, message }| {
+            Notice { file: location.file.to_string(), line: location.line, object, field, message }
+        });
+        let skipped = batch.skipped.into_iter().map(|usher_manifests::Skipped { location, kind, name, why }| Skipped {
+            file: location.file.to_string(),
+            line: location.line,
+            kind,
+            name,
+            why,
         });
         Report { notices: notices.collect(), skipped: skipped.collect(), ..Report::default() }
     }

@@ -81,7 +81,10 @@ impl Manifest {
 
     fn of_batch(text: String, batch: Batch, mut notices: Vec<String>) -> Result<Manifest, String> {
         notices.extend(batch.notices.iter().map(|notice| format!("{}: {}", notice.field, notice.message)));
-        match batch.items.into_iter().next().map(|item| item.change) {
+        if let Some(unlabelled) = batch.unlabelled.into_iter().next() {
+            return Err(unlabelled.skipped.why);
+        }
+        match batch.items.first().map(|item| item.change.stated().clone()) {
             Some(change @ (Change::Apply(_) | Change::Submit { .. })) => Ok(Manifest { text, change, notices }),
             _ => Err(batch.skipped.into_iter().next().map(|skipped| skipped.why).unwrap_or_default()),
         }

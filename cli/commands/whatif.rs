@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use usher_engine::model::{Change, Span};
-use usher_manifests::{Names, Reader, render_object, render_workload};
+use usher_engine::model::Span;
+use usher_manifests::{Names, Reader, render_change};
 use usher_replay::At;
 use usher_replay::simulate::QueueSummary;
 use usher_replay::whatif::{self, QueueOutcomes, QuotaEdit, WhatIfRequest};
@@ -84,11 +84,7 @@ impl WhatIf {
             "skipped",
             batch.skipped.iter().map(|it| format!("{}: {} {}: {}", it.location, it.kind, it.name, it.why)),
         );
-        let items = batch.items.iter().filter_map(|item| match &item.change {
-            Change::Apply(object) => Some(render_object(object)),
-            Change::Submit { workload, .. } => Some(render_workload(workload)),
-            _ => None,
-        });
+        let items = batch.items.iter().filter_map(|item| render_change(&item.change));
         Ok(serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": items.collect::<Vec<_>>() }).to_string())
     }
 }

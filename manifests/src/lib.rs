@@ -19,8 +19,8 @@ mod vocabulary;
 pub use names::Names;
 pub use read::is_job_kind;
 pub use reader::{Reader, manifest_files};
-pub use render::{render_object, render_workload};
-pub use report::{Batch, Error, Item, Location, Notice, Skipped};
+pub use render::{render_change, render_object, render_workload};
+pub use report::{Batch, Error, Item, Location, Notice, Skipped, Unlabelled};
 pub use submission::{Submission, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest};
 pub use text::{
     ParseError, format_amount, format_quantity, format_span, format_time, near_miss, parse_bound, parse_key,

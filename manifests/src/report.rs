@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use usher_engine::model::Change;
+use foldhash::HashSet;
+use usher_engine::Applied;
+use usher_engine::model::{Change, Key, Kind};
 
 /// The changes that some input asks for, in order, and what was left out of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,6 +13,18 @@ pub struct Batch {
     pub items: Vec<Item>,
     pub notices: Vec<Notice>,
     pub skipped: Vec<Skipped>,
+    pub unlabelled: Vec<Unlabelled>,
+}
+
+/// A job that names no queue. Its changes are among the items, and its request decides whether they count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unlabelled {
+    /// What its first change is of.
+    pub subject: Option<(Kind, Key)>,
+    /// What to say if it is passed over.
+    pub skipped: Skipped,
+    /// What to say if it is queued.
+    pub notices: Vec<Notice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +71,22 @@ struct Details {
     message: String,
     hint: Option<String>,
     is_limit: bool,
+}
+
+impl Batch {
+    /// Moves what there is to say of each unlabelled job to `notices` or `skipped`, by what its request did.
+    pub fn conclude(&mut self, applied: &[Applied]) {
+        if self.unlabelled.is_empty() {
+            return;
+        }
+        let taken: HashSet<_> = applied.iter().map(|applied| (applied.kind, &applied.key)).collect();
+        for Unlabelled { subject, skipped, notices } in self.unlabelled.drain(..) {
+            match subject.is_some_and(|(kind, key)| taken.contains(&(kind, &key))) {
+                true => self.notices.extend(notices),
+                false => self.skipped.push(skipped),
+            }
+        }
+    }
 }
 
 impl Error {

@@ -7,6 +7,7 @@ use usher_engine::model::{
 pub(crate) const DEFAULT: &str = "default";
 pub(crate) const MAIN: &str = "main";
 pub(crate) const VOLCANO_JOB: &str = "VolcanoJob";
+pub(crate) const VOLCANO_SCHEDULER: &str = "volcano";
 pub(crate) const VOLCANO_CONFIG_KEY: &str = "volcano-scheduler.conf";
 
 pub(crate) const KUEUE_GROUP: &str = "kueue.x-k8s.io";
@@ -22,6 +23,7 @@ pub(crate) const POD_GROUP_POD_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index
 pub(crate) const POD_GROUP_INDEX: &str = "kueue.x-k8s.io/pod-group-index";
 pub(crate) const POD_GROUP_INDEX_LABEL: &str = "kueue.x-k8s.io/pod-group-pod-index-label";
 pub(crate) const ROLE_HASH: &str = "kueue.x-k8s.io/role-hash";
+pub(crate) const REPLACED_SLICE: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 pub(crate) const PODSET_REQUIRED: &str = "kueue.x-k8s.io/podset-required-topology";
 pub(crate) const PODSET_PREFERRED: &str = "kueue.x-k8s.io/podset-preferred-topology";
 pub(crate) const PODSET_UNCONSTRAINED: &str = "kueue.x-k8s.io/podset-unconstrained-topology";
@@ -41,6 +43,12 @@ pub(crate) const VOLCANO_TASK_INDEX: &str = "volcano.sh/task-index";
 pub(crate) const HIERARCHY: &str = "volcano.sh/hierarchy";
 pub(crate) const HIERARCHY_WEIGHTS: &str = "volcano.sh/hierarchy-weights";
 pub(crate) const PREEMPTABLE: &str = "volcano.sh/preemptable";
+pub(crate) const GROUP_MIN_MEMBER: &str = "scheduling.volcano.sh/group-min-member";
+pub(crate) const NETWORK_MODE: &str = "volcano.sh/network-topology-mode";
+pub(crate) const NETWORK_TIER: &str = "volcano.sh/network-topology-highest-tier";
+
+pub(crate) const TRAINER_VERSION: &str = "trainer.kubeflow.org/v1alpha1";
+pub(crate) const TRAINER_STEP: &str = "trainer.kubeflow.org/trainjob-ancestor-step";
 
 pub(crate) const RUNTIME: &str = "usher/runtime";
 pub(crate) const MAX_EXECUTION: &str = "usher/max-execution-time";
@@ -58,6 +66,8 @@ pub(crate) const POD_INDEX: &str = "usher/pod-index";
 pub(crate) const OUTSIDE: &str = "usher/outside";
 pub(crate) const DISTINCTION: &str = "usher/distinction";
 pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
+pub(crate) const DEFAULT_QUEUE: &str = "usher/default-queue";
+pub(crate) const DEFAULT_PRIORITY: &str = "usher/default-priority";
 /// What the bridge writes on a cluster's objects. They mean nothing in a manifest.
 pub(crate) const BRIDGE_ANNOTATIONS: &[&str] =
     &["usher/state", "usher/reason", "usher/notices", "usher/release", "usher/job"];

@@ -42,6 +42,10 @@ impl Rejection {
             Problem::Loop(_) | Problem::SecondParent { .. } => "give each member one parent, with a root at the top",
             Problem::TooDeep(_) => "flatten the hierarchy",
             Problem::MalformedGroup => "give each flavor one quota for each covered resource",
+            Problem::MissingRuntime(..) => "apply the runtime first, or with it",
+            Problem::UnknownReplicatedJob(_) => "name one of the runtime's replicatedJobs",
+            Problem::TooManyPods { .. } => "lower numNodes",
+            Problem::IncompleteSlice { .. } => "make numNodes a multiple of the slice size",
         }
     }
 }

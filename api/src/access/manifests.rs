@@ -9,11 +9,13 @@ use crate::Problem;
 
 /// Refuses what the sender may not do, and takes out, with a notice, what would let anyone jump a queue.
 pub(crate) fn authorize(batch: &mut Batch, sender: &Principal, adopt: bool) -> Result<(), Problem> {
+    // A job that names no queue is skipped where the sender could not queue it.
+    batch.items.retain(|item| !item.change.needs_default_queue() || check_submitted(&item.change, sender).is_ok());
     for Item { change, location } in &mut batch.items {
         if sender.role != Role::Admin {
             check_submitted(change, sender).map_err(|problem| problem.at(location))?;
         }
-        let Change::Submit { workload, observed } = change else { continue };
+        let Change::Submit { workload, observed } = change.stated_mut() else { continue };
         let mut notice = |workload: &Workload, field: &str, message: &str| {
             let (location, object) = (location.clone(), describe(workload));
             batch.notices.push(Notice { location, object, field: field.into(), message: message.into() });
@@ -39,7 +41,7 @@ pub(crate) fn authorize(batch: &mut Batch, sender: &Principal, adopt: bool) -> R
 
 /// Replacing or deleting a Pod that runs outside usher would free room that is in use.
 pub(crate) fn keeps_outside_usage(state: &State, changes: &[Change]) -> Result<(), Problem> {
-    let pods = changes.iter().filter_map(|change| match change {
+    let pods = changes.iter().filter_map(|change| match change.stated() {
         Change::Apply(object) if object.kind() == Kind::Pod => Some(&object.key),
         Change::Delete { kind: Kind::Pod, key } => Some(key),
         _ => None,
@@ -56,6 +58,7 @@ fn check_submitted(change: &Change, sender: &Principal) -> Result<(), Problem> {
         Change::Delete { kind, key } => (*kind, key),
         Change::DeleteOwned { namespace, .. } => return sender.require_namespace(namespace),
         Change::Signal { .. } | Change::Settings(_) => return sender.require(&[]),
+        Change::Unresolved(change, _) => return check_submitted(change, sender),
     };
     let allowed = match kind {
         Kind::Workload | Kind::Pod | Kind::PodGroup => sender.require_namespace(&key.namespace),

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::body::Bytes;
 use axum::http::header::CONTENT_TYPE;
+use usher_engine::Receipt;
 use usher_engine::model::Idempotency;
 use usher_manifests::{Batch, Reader};
 use utoipa_axum::routes;
@@ -51,15 +52,17 @@ pub(super) struct BatchOptions {
 impl<Q> Call<Q> {
     pub(super) async fn write_batch(&self, mut batch: Batch, options: BatchOptions) -> Result<Report, Problem> {
         authorize(&mut batch, &self.caller, options.adopt)?;
-        let report = Report { dry_run: options.dry_run, ..Report::of(&batch) };
-        let (changes, locations) = usher_replay::changes(batch.items);
+
+        let (changes, locations) = usher_replay::changes(std::mem::take(&mut batch.items));
+        let report =
+            |receipt: Receipt| Report { dry_run: options.dry_run, ..Report::of(batch, &receipt.applied) }.with(receipt);
         let precondition = (self.caller.role != Role::Admin).then_some(keeps_outside_usage as _);
         let plan = Plan { changes, locations, idempotency: options.idempotency, precondition };
         if options.dry_run {
             let (receipt, preview) = self.dry_run(plan).await?;
-            return Ok(Report { preview: Some(preview), ..report.with(receipt) });
+            return Ok(Report { preview: Some(preview), ..report(receipt) });
         }
-        Ok(report.with(self.write(plan).await?))
+        Ok(report(self.write(plan).await?))
     }
 }
 

@@ -131,12 +131,23 @@ fn logged_receipt(past: &Past, first: Seq, changes: &[Change]) -> usher_replay::
 
 /// Inputs are in the order of their changes, and a change that did nothing has none.
 fn logged_actions(change: &Change, inputs: &mut Peekable<impl Iterator<Item = (Input, bool)>>) -> Vec<Applied> {
+    if let Change::Unresolved(stated, references) = change {
+        let mut stated = Change::clone(stated);
+        if let (Change::Submit { workload, .. }, Some(name)) = (&mut stated, &references.replaces)
+            && matches!(inputs.peek(), Some((Input::Submit(next), _)) if next.key.name == *name)
+        {
+            workload.key.name = name.clone();
+        }
+        let mut actions = logged_actions(&stated, inputs);
+        actions.retain(|applied| applied.action != Action::Unchanged || !references.default_queue);
+        return actions;
+    }
     let mut own = std::iter::from_fn(|| inputs.next_if(|(input, _)| follows_from(input, change)));
     let (kind, key) = match change {
         Change::Apply(object) => (object.kind(), &object.key),
         Change::Submit { workload, .. } => (Kind::Workload, &workload.key),
         Change::Signal { workload, .. } => (Kind::Workload, workload),
-        Change::Delete { .. } | Change::DeleteOwned { .. } | Change::Settings(_) => {
+        Change::Delete { .. } | Change::DeleteOwned { .. } | Change::Settings(_) | Change::Unresolved(..) => {
             let deleted = |(input, _)| match input {
                 Input::Delete { kind, key } => Some(Applied { kind, key, action: Action::Deleted }),
                 _ => None,
@@ -155,7 +166,11 @@ fn logged_actions(change: &Change, inputs: &mut Peekable<impl Iterator<Item = (I
 
 fn follows_from(input: &Input, change: &Change) -> bool {
     match (input, change) {
-        (Input::Apply(logged), Change::Apply(object)) => **logged == *object,
+        (Input::Apply(logged), Change::Apply(object)) => {
+            // A Pod may have been given a default priority.
+            **logged == *object
+                || (object.kind() == Kind::Pod && (logged.kind(), &logged.key) == (Kind::Pod, &object.key))
+        }
         (Input::Submit(logged), Change::Submit { workload, .. }) => logged.key == workload.key,
         (Input::Adopt { workload: key, .. } | Input::Signal { workload: key, .. }, Change::Submit { workload, .. }) => {
             *key == workload.key
@@ -164,7 +179,7 @@ fn follows_from(input: &Input, change: &Change) -> bool {
         (Input::Delete { kind, key }, Change::Delete { kind: asked, key: named }) => {
             key == named && (kind == asked || (*kind, *asked) == (Kind::Workload, Kind::PodGroup))
         }
-        (Input::Delete { kind: Kind::Workload, key }, Change::DeleteOwned { namespace, owner, keep }) => {
+        (Input::Delete { kind: Kind::Workload | Kind::Pod, key }, Change::DeleteOwned { namespace, owner, keep }) => {
             let is_owned = |suffix: &str| match suffix.strip_prefix('-') {
                 Some(replica) => replica.parse().is_ok_and(|replica: u32| replica >= *keep),
                 None => suffix.is_empty() && *keep == 0,

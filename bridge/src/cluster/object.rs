@@ -88,6 +88,9 @@ impl Object {
     }
 
     fn read(&self, mut json: Value) -> Result<Arc<Manifest>, String> {
+        if self.resource() == Resource::Job && json["metadata"]["labels"][QUEUE_NAME].is_null() {
+            return Err(format!("it has no {QUEUE_NAME} label"));
+        }
         json["apiVersion"] = json!(self.served.api.api_version);
         json["kind"] = json!(self.served.api.kind);
         json["metadata"]["labels"][SOURCE_UID] = json!(self.uid);

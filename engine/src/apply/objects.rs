@@ -12,7 +12,7 @@ impl State {
         let old = self.store_object(kind, key, new.clone());
         let (old, new) = (old.as_ref(), new.as_ref());
         match kind {
-            Kind::Workload => {}
+            Kind::Workload | Kind::TrainingRuntime | Kind::ClusterTrainingRuntime => {}
             Kind::Configuration => {
                 self.detach_where(|_| true);
                 self.unsettled.wake_all = true;

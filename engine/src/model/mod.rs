@@ -18,6 +18,7 @@ mod queue;
 mod record;
 mod resize;
 mod time;
+mod training;
 mod workload;
 
 pub use admission::*;
@@ -34,4 +35,5 @@ pub use queue::*;
 pub use record::*;
 pub use resize::*;
 pub use time::*;
+pub use training::*;
 pub use workload::*;

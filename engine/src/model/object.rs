@@ -1,8 +1,9 @@
 use serde::{Deserialize, Serialize};
 
+use super::format::{UnitSince, VariantSince};
 use super::{
     AdmissionCheck, Amounts, ClusterQueue, Cohort, Configuration, HyperNode, Key, Labels, LimitRange, LocalQueue, Node,
-    Pod, PodGroup, PriorityClass, ResourceFlavor, Resources, Topology, VolcanoActions, VolcanoQueue,
+    Pod, PodGroup, PriorityClass, ResourceFlavor, Resources, Topology, TrainingRuntime, VolcanoActions, VolcanoQueue,
 };
 
 /// Anything that can be applied, other than a workload.
@@ -20,16 +21,16 @@ impl Object {
 }
 
 macro_rules! kinds {
-    ($($(#[$doc:meta])* $kind:ident $(($spec:ty))?,)*) => {
+    ($($(#[$doc:meta])* $kind:ident $(($spec:ty))? $([$kind_since:literal, $spec_since:literal])?,)*) => {
         #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Spec {
-            $($(#[$doc])* $kind $(($spec))?,)*
+            $($(#[$doc])* $(#[serde(with = $spec_since)])? $kind $(($spec))?,)*
         }
 
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Kind {
             Workload,
-            $($kind,)*
+            $($(#[serde(with = $kind_since)])? $kind,)*
         }
 
         impl Spec {
@@ -76,11 +77,16 @@ kinds! {
     /// There is one, named as the [`Configuration`] is.
     VolcanoActions(VolcanoActions),
     HyperNode(HyperNode),
+    TrainingRuntime(TrainingRuntime) ["UnitSince::<2>", "VariantSince::<2>"],
+    ClusterTrainingRuntime(TrainingRuntime) ["UnitSince::<2>", "VariantSince::<2>"],
 }
 
 impl Kind {
     pub fn is_namespaced(self) -> bool {
-        matches!(self, Kind::Workload | Kind::LocalQueue | Kind::LimitRange | Kind::Pod | Kind::PodGroup)
+        matches!(
+            self,
+            Kind::Workload | Kind::LocalQueue | Kind::LimitRange | Kind::Pod | Kind::PodGroup | Kind::TrainingRuntime
+        )
     }
 }
 

@@ -5,6 +5,8 @@ use crate::state::Phase;
 
 /// The flavors that one resource group may have.
 pub(super) const FLAVOR_LIMIT: usize = 64;
+/// The pods that one PodSet may have.
+pub(super) const POD_LIMIT: u32 = 1_000_000;
 
 /// What a request does to one object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,4 +68,12 @@ pub enum Problem {
         "a resource group has more than {FLAVOR_LIMIT} flavors, or a flavor lacks a quota for one of its resources"
     )]
     MalformedGroup,
+    #[error("its {0} {1} does not exist")]
+    MissingRuntime(Kind, Name),
+    #[error("its runtime has no replicated job named {0} to patch")]
+    UnknownReplicatedJob(Name),
+    #[error("{pod_set} would have {pods} pods; the limit is {POD_LIMIT}")]
+    TooManyPods { pod_set: Name, pods: u64 },
+    #[error("the {pods} pods of {pod_set} do not divide into slices of {size}")]
+    IncompleteSlice { pod_set: Name, pods: u32, size: u32 },
 }

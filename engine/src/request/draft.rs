@@ -25,6 +25,8 @@ pub(super) struct Draft<'a> {
     archive: &'a dyn Archive,
     pub(super) objects: HashMap<(Kind, Key), Option<Arc<Object>>>,
     pub(super) workloads: HashMap<Key, Known<'a>>,
+    /// The request's own objects that a job may refer to, wherever in the request they come.
+    pub(super) referable: HashMap<(Kind, Key), Object>,
     pub(super) checked: Checked,
 }
 
@@ -36,10 +38,20 @@ pub(super) enum Known<'a> {
     Finished(Arc<Workload>, Option<Arc<Finished>>),
 }
 
+impl Known<'_> {
+    pub(super) fn into_workload(self) -> Option<Arc<Workload>> {
+        match self {
+            Known::Live(workload, _) | Known::Finished(workload, _) => Some(workload),
+            Known::Absent => None,
+        }
+    }
+}
+
 impl<'a> Draft<'a> {
     pub(super) fn new(state: &'a State, archive: &'a dyn Archive, changes: usize) -> Self {
         let checked = Checked { inputs: Vec::with_capacity(changes), applied: Vec::with_capacity(changes) };
-        Draft { state, archive, objects: HashMap::default(), workloads: HashMap::default(), checked }
+        let (objects, workloads, referable) = Default::default();
+        Draft { state, archive, objects, workloads, referable, checked }
     }
 
     pub(super) fn get(&self, kind: Kind, key: &Key) -> Option<&Arc<Object>> {

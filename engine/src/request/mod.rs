@@ -4,17 +4,36 @@ mod answer;
 mod draft;
 mod hierarchy;
 mod objects;
+mod owned;
+mod references;
+mod training;
 mod workloads;
+
+use std::sync::Arc;
 
 pub use answer::{Action, Applied, Problem, Refused};
 pub use draft::Archive;
 use draft::{Checked, Draft};
 
-use crate::model::{Change, Input, Key, Kind};
+use crate::model::{Change, Finished, Input, Key, Kind};
 use crate::state::State;
+
+impl State {
+    /// What a request would do if no finished workload held a name.
+    pub fn check(&self, changes: Vec<Change>) -> Result<Vec<Applied>, Refused> {
+        struct Empty;
+        impl Archive for Empty {
+            fn finished(&self, _: &Key) -> Option<Arc<Finished>> {
+                None
+            }
+        }
+        Ok(check(self, &Empty, changes)?.applied)
+    }
+}
 
 pub(crate) fn check(state: &State, archive: &dyn Archive, changes: Vec<Change>) -> Result<Checked, Refused> {
     let mut draft = Draft::new(state, archive, changes.len());
+    draft.note_referable(&changes);
     let mut parents = Vec::new();
     for (index, change) in changes.into_iter().enumerate() {
         let (kind, key) = subject(&change);
@@ -37,6 +56,7 @@ fn subject(change: &Change) -> (Kind, Key) {
         }
         Change::Signal { workload, .. } => (Kind::Workload, workload.clone()),
         Change::Settings(_) => (Kind::Configuration, Key::default()),
+        Change::Unresolved(change, _) => subject(change),
     }
 }
 
@@ -44,6 +64,7 @@ impl Draft<'_> {
     fn take(&mut self, change: Change) -> Result<(), Problem> {
         match change {
             Change::Apply(object) => self.apply(object),
+            Change::Unresolved(change, references) => self.resolve(*change, &references),
             Change::Submit { workload, observed } => self.submit(workload, observed),
             Change::Delete { kind, key } => self.delete(kind, key),
             Change::DeleteOwned { namespace, owner, keep } => self.delete_owned(&namespace, &owner, keep),

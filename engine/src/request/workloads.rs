@@ -5,8 +5,11 @@ use std::sync::Arc;
 use super::answer::{Action, Problem};
 use super::draft::{Draft, Known, describe};
 use crate::apply::is_adopted;
-use crate::model::{Input, Key, Kind, Name, Observed, Origin, Owner, Readiness, Signal, Status, Workload};
+use crate::model::{Input, Key, Kind, Name, Observed, Origin, Readiness, Signal, Status, Workload};
 use crate::state::Phase;
+
+/// The kinds of job whose controllers replace running pods when their template changes.
+const ROLLING_KINDS: [&str; 4] = ["Deployment", "StatefulSet", "LeaderWorkerSet", "RayService"];
 
 impl Draft<'_> {
     pub(super) fn submit(
@@ -25,7 +28,7 @@ impl Draft<'_> {
             Known::Finished(old, _) => {
                 self.inherit(&mut workload, &old, None).map_err(|_| Problem::AlreadyFinished)?;
                 // A job that reports itself done also reports its pods as reclaimable.
-                if *old != workload && observed.is_none_or(|observed| observed.finished.is_none()) {
+                if !is_repeat(&old, &workload) && observed.is_none_or(|observed| observed.finished.is_none()) {
                     return Err(Problem::AlreadyFinished);
                 }
                 self.log(Kind::Workload, key, Action::Unchanged, None);
@@ -38,6 +41,7 @@ impl Draft<'_> {
                 {
                     check_edit(&old, &workload, status)?;
                 }
+                keep_unknown_ranks(&old, &mut workload);
                 (if *old == workload { Action::Unchanged } else { Action::Configured }, status)
             }
         };
@@ -58,20 +62,6 @@ impl Draft<'_> {
         }
         self.log(Kind::Workload, key, action, None);
         Ok(())
-    }
-
-    pub(super) fn delete_owned(&mut self, namespace: &Name, owner: &Owner, keep: u32) -> Result<(), Problem> {
-        let is_owned = |key: &Key| match self.workload(key) {
-            Known::Live(workload, _) | Known::Finished(workload, _) => {
-                matches!(&workload.origin, Origin::Job(job) if job == owner)
-            }
-            Known::Absent => false,
-        };
-        let whole = Some(Key::new(namespace.clone(), owner.name.clone())).filter(|key| keep == 0 && is_owned(key));
-        let replicas =
-            (keep..).map(|index| Key::new(namespace.clone(), format!("{}-{index}", owner.name))).take_while(is_owned);
-        let owned: Vec<Key> = whole.into_iter().chain(replicas).collect();
-        owned.into_iter().try_for_each(|key| self.delete(Kind::Workload, key))
     }
 
     pub(super) fn signal(
@@ -137,6 +127,31 @@ fn adoption(workload: Key, observed: Box<Observed>) -> Input {
     }
 }
 
+/// Whether `new` is the submission that `old` was, which format 1 may have kept less of.
+fn is_repeat(old: &Workload, new: &Workload) -> bool {
+    old == new || {
+        let mut kept = new.clone();
+        kept.spec.terms.time_limit = None;
+        for (at, pod_set) in kept.spec.pod_sets.iter_mut().enumerate() {
+            (pod_set.protected, pod_set.done_ranks) = Default::default();
+            // Earlier releases did not know where a LeaderWorkerSet's workers start.
+            if let (Some(request), Some(known)) = (&mut pod_set.topology, old.spec.pod_sets.get(at)) {
+                Arc::make_mut(request).ranks.offset = known.topology.as_ref().map_or(0, |known| known.ranks.offset);
+            }
+        }
+        *old == kept
+    }
+}
+
+/// Pods that gave their room back without naming their ranks have not changed by being named.
+fn keep_unknown_ranks(old: &Workload, new: &mut Workload) {
+    for (before, after) in old.spec.pod_sets.iter().zip(&mut new.spec.pod_sets) {
+        if before.done_ranks.is_empty() && (&before.name, before.reclaimable) == (&after.name, after.reclaimable) {
+            after.done_ranks = Box::default();
+        }
+    }
+}
+
 fn signal_changes(status: &Status, signal: &Signal) -> Result<bool, Problem> {
     let is = status.phase();
     let needing =
@@ -167,7 +182,8 @@ fn signal_changes(status: &Status, signal: &Signal) -> Result<bool, Problem> {
     }
 }
 
-/// Counts and priority may change under a running workload, but not what its running pods are.
+/// Counts and priority may change under a running workload, but not what its running pods are, unless it rolls
+/// out new ones.
 fn check_edit(old: &Workload, new: &Workload, status: &Status) -> Result<(), Problem> {
     if status.reservation.is_none() {
         return Ok(());
@@ -179,8 +195,12 @@ fn check_edit(old: &Workload, new: &Workload, status: &Status) -> Result<(), Pro
     if old.spec.topology != new.spec.topology {
         return frozen("its topology".into());
     }
-    for before in &old.spec.pod_sets {
-        let after = new.spec.pod_sets.iter().find(|after| after.name == before.name);
+    if matches!(&new.origin, Origin::Job(owner) if ROLLING_KINDS.contains(&owner.kind.as_str())) {
+        return Ok(());
+    }
+    for (at, before) in old.spec.pod_sets.iter().enumerate() {
+        let after =
+            new.spec.pod_sets.get(at).into_iter().chain(&new.spec.pod_sets).find(|after| after.name == before.name);
         let placing = |pod_set: &'_ crate::model::PodSet| {
             pod_set
                 .topology

@@ -8,7 +8,7 @@ use usher_engine::model::{
 use super::api_version::KUEUE_CONFIG;
 use super::{Context, Source, singleton};
 use crate::entry::Reading;
-use crate::text::{parse_span, quoted, suggest, syntax};
+use crate::text::{near_miss, parse_span, quoted, suggest, syntax};
 use crate::tree::Field;
 use crate::vocabulary::*;
 use crate::{Result, limits};
@@ -75,7 +75,10 @@ fn report_unsupported(root: Field<'_>, context: &mut Context) -> Result<()> {
         context.notice(gate, "usher has no feature gates, and decides as Kueue does by default");
     }
     if root.get("manageJobsWithoutQueueName").is_true()? {
-        context.notice(root.get("manageJobsWithoutQueueName"), "jobs without a queue label are skipped");
+        context.notice(
+            root.get("manageJobsWithoutQueueName"),
+            "jobs without a queue label are skipped, unless their namespace has a default LocalQueue",
+        );
     }
     context
         .unsupported(root.get("managedJobsNamespaceSelector"), "jobs with a queue label are read in every namespace");
@@ -152,7 +155,12 @@ fn nonzero(field: Field<'_>) -> Result<Option<Span>> {
 }
 
 fn volcano_settings(root: Field<'_>, context: &mut Context) -> Result<Spec> {
-    let field = root.known("actions tiers configurations metrics")?.get("actions");
+    const KEYS: [&str; 4] = ["actions", "tiers", "configurations", "metrics"];
+    for unknown in root.entries()?.filter(|entry| !KEYS.contains(&entry.key())) {
+        let meant = near_miss(unknown.key(), KEYS).map(|meant| format!("; did you mean \"{meant}\"?"));
+        context.notice(unknown, format!("has no effect, in Volcano or here{}", meant.unwrap_or_default()));
+    }
+    let field = root.get("actions");
     context.unsupported(root.get("tiers"), "plugins are not run; a Queue's own fields choose how it shares");
     context.unsupported(root.get("configurations"), "the arguments of actions are not read");
     let mut actions = VolcanoActions::default();

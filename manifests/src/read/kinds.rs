@@ -9,7 +9,7 @@ use super::{Context, Source, cluster, config, queue, volcano};
 use crate::Result;
 use crate::text::{near_miss, quoted};
 use crate::tree::Field;
-use crate::vocabulary::VOLCANO_JOB;
+use crate::vocabulary::{TRAINER_VERSION, VOLCANO_JOB};
 
 #[derive(Clone, Copy)]
 pub(super) struct Type {
@@ -59,6 +59,12 @@ const TYPES: &[Type] = &[
     object(VOLCANO, "Queue", Kind::VolcanoQueue, volcano::queue),
     object(VOLCANO, "PodGroup", Kind::PodGroup, volcano::pod_group),
     object(&["topology.volcano.sh/v1alpha1"], "HyperNode", Kind::HyperNode, volcano::hyper_node),
+    object(&[TRAINER_VERSION], "TrainingRuntime", Kind::TrainingRuntime, |source, context| {
+        jobs::runtime(source, context).map(Spec::TrainingRuntime)
+    }),
+    object(&[TRAINER_VERSION], "ClusterTrainingRuntime", Kind::ClusterTrainingRuntime, |source, context| {
+        jobs::runtime(source, context).map(Spec::ClusterTrainingRuntime)
+    }),
     Type { versions: &["batch.volcano.sh/v1alpha1"], kind: "Job", fields: "spec", form: Form::VolcanoJob },
     Type { versions: CORE, kind: "ConfigMap", fields: "data binaryData immutable", form: Form::ConfigMap },
 ];

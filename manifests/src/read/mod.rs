@@ -12,6 +12,7 @@ mod source;
 mod status;
 pub(crate) mod template;
 pub(crate) mod topology;
+mod unrendered;
 mod volcano;
 pub(crate) mod workload;
 
@@ -93,6 +94,7 @@ pub(crate) fn document(
         return Err(error.with_hint("a YAML key ends with a colon and a plain space, and JSON takes no comments"));
     }
     let (api_version, kind) = (root.get("apiVersion").text()?, root.get("kind").text()?);
+    unrendered::refuse(root, api_version, kind, implied.is_some())?;
     if let Some(items) = items_of(root, kind)? {
         let implied = tree::implied_by(api_version, kind);
         let mut items = items.items()?.filter(|item| item.is_present());
@@ -149,7 +151,7 @@ pub(crate) fn check_size(root: Field<'_>, change: &Change) -> Result<()> {
             .unwrap_or(usize::MAX)
     }
     // Every value that is kept is short, so few of them cannot add up to the limit.
-    let bytes = match change {
+    let bytes = match change.stated() {
         _ if root.values() <= 256 => 0,
         Change::Apply(object) => size(object),
         Change::Submit { workload, observed } => size(&(workload, observed)),
@@ -185,7 +187,10 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
         Form::VolcanoJob => volcano::job(&source, context)?,
     };
     let changes = match &reading {
-        Reading::Plain(changes) | Reading::Workload(changes) => &changes[..],
+        Reading::Plain(changes)
+        | Reading::Workload(changes)
+        | Reading::EachPod(changes)
+        | Reading::Unlabelled { changes, .. } => &changes[..],
         Reading::Job(owned) | Reading::Part(owned) => &owned.changes,
         Reading::Skipped(_) => &[],
     };

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use usher_engine::model::{
-    Change, DeclaredGroup, Membership, Name, Observed, Origin, Outcome, Pod, PodPhase, PodPurpose, PodSet, PodTemplate,
-    Spec, Terms, WorkloadSpec,
+    Change, DeclaredGroup, Membership, Name, Origin, Outcome, Pod, PodPhase, PodPurpose, PodSet, PodTemplate, Spec,
+    Terms, WorkloadSpec,
 };
 
 use super::{Context, Source, jobs, owner, template, topology, volcano};
@@ -27,36 +27,49 @@ pub(super) fn read(source: &Source<'_>, context: &mut Context) -> Result<Reading
     let management = management(source)?;
     let node = outside_node(source)?;
     if management == Management::Unmanaged && node.is_none() {
-        let is_bound = source.root.get("spec").get("nodeName").has_content();
-        let why = match is_bound {
-            true => "it was placed by topology, so its Workload holds its room".to_owned(),
-            false => format!("it is on no node, and {}", jobs::why_unmanaged(source)),
-        };
-        return Ok(Reading::Skipped(why));
+        if source.root.get("spec").get("nodeName").has_content() {
+            return Ok(Reading::Skipped("it was placed by topology, so its Workload holds its room".to_owned()));
+        }
+        let why = format!("it is on no node, and {}", jobs::why_unmanaged(source));
+        return Ok(jobs::unless_defaulted(source, why, || {
+            let template = template::of_pod(source.root, context)?;
+            Ok(vec![for_kueue(source, &context.share(template), own_outcome(source))?])
+        }));
     }
     let template = template::of_pod(source.root, context)?;
     let template = context.share(template);
-    let as_pod = |purpose| {
-        let phase = phase(source, &purpose);
-        source.apply(Spec::Pod(Pod { template: Arc::clone(&template), phase, purpose }))
-    };
-    let outside = node.map(|node| as_pod(PodPurpose::Outside { node }).map(Box::new)).transpose()?;
-    let class = source.root.get("spec").get("priorityClassName");
-    let (change, reading): (_, fn(OwnedChanges) -> Reading) = match management {
-        Management::KueueMember => (Some(as_pod(kueue_member(source, jobs::terms(source, class)?)?)?), Reading::Part),
-        Management::VolcanoMember => (Some(as_pod(volcano_member(source, context)?)?), Reading::Part),
-        Management::KueueAlone => (Some(alone(source, jobs::terms(source, class)?, &template, false)?), Reading::Job),
-        Management::VolcanoAlone => {
-            let terms = volcano::terms(source, source.annotation(VOLCANO_QUEUE_NAME), class)?;
-            (Some(alone(source, terms, &template, volcano::is_protected(&[source.root], context))?), Reading::Job)
-        }
+    let outside = node.map(|node| as_pod(source, &template, PodPurpose::Outside { node }).map(Box::new)).transpose()?;
+    let change = match management {
         Management::Unmanaged => {
             // It has its node already, so nothing that it asks for is passed over.
             context.notices.clear();
-            (outside.as_deref().cloned(), Reading::Part)
+            outside.as_deref().cloned()
         }
+        _ => queued(source, &template, own_outcome(source), context)?,
     };
-    Ok(reading(OwnedChanges { changes: change.into_iter().collect(), outside }))
+    let owned = OwnedChanges { changes: change.into_iter().collect(), outside };
+    Ok(if is_workload(source)? { Reading::Job(owned) } else { Reading::Part(owned) })
+}
+
+/// What a Pod, or one that will be made from a template, is to Kueue or Volcano. `None` if neither would queue it.
+pub(super) fn queued(
+    source: &Source<'_>,
+    template: &Arc<PodTemplate>,
+    ended: Option<Outcome>,
+    context: &mut Context,
+) -> Result<Option<Change>> {
+    Ok(Some(match management(source)? {
+        Management::KueueMember | Management::KueueAlone => for_kueue(source, template, ended)?,
+        Management::VolcanoMember => as_member(source, template, volcano_member(source, context)?, ended)?,
+        Management::VolcanoAlone => {
+            let terms = volcano::terms(source, source.annotation(VOLCANO_QUEUE_NAME), priority_class(source))?;
+            let mut spec = alone(source, terms, template)?;
+            spec.pod_sets[0].protected = volcano::is_protected(&[source.root], context);
+            spec.topology = spec.topology.or(volcano::annotated_topology(source.metadata.get("annotations"))?);
+            jobs::submit(source.workload(Origin::Job(owner("Pod", &source.key)), spec)?, ended)
+        }
+        Management::Unmanaged => return Ok(None),
+    }))
 }
 
 pub(super) fn is_workload(source: &Source<'_>) -> Result<bool> {
@@ -69,7 +82,7 @@ fn management(source: &Source<'_>) -> Result<Management> {
         true if kueue_group(source).has_content() => Management::KueueMember,
         _ if source.annotation(VOLCANO_GROUP_NAME).has_content() => Management::VolcanoMember,
         true => Management::KueueAlone,
-        false if source.root.get("spec").get("schedulerName").text()? == "volcano" => Management::VolcanoAlone,
+        false if source.root.get("spec").get("schedulerName").text()? == VOLCANO_SCHEDULER => Management::VolcanoAlone,
         false => Management::Unmanaged,
     })
 }
@@ -84,26 +97,55 @@ fn outside_node(source: &Source<'_>) -> Result<Option<Name>> {
     Ok(source.root.get("spec").get("nodeName").parse(syntax::name)?.filter(|_| !is_placed))
 }
 
-fn phase(source: &Source<'_>, purpose: &PodPurpose) -> PodPhase {
-    let is_member = matches!(purpose, PodPurpose::Member(_));
-    match source.status().get("phase").lenient() {
-        "Succeeded" => PodPhase::Succeeded,
-        "Failed" => PodPhase::Lost,
-        "Unknown" if is_member => PodPhase::Lost,
-        _ if is_member && source.metadata.get("deletionTimestamp").has_content() => PodPhase::Lost,
-        _ => PodPhase::Live,
+fn own_outcome(source: &Source<'_>) -> Option<Outcome> {
+    source.status().get("phase").choice(OUTCOMES).ok().flatten()
+}
+
+fn priority_class<'a>(source: &Source<'a>) -> Field<'a> {
+    source.root.get("spec").get("priorityClassName")
+}
+
+fn as_pod(source: &Source<'_>, template: &Arc<PodTemplate>, purpose: PodPurpose) -> Result<Change> {
+    source.apply(Spec::Pod(Pod { template: Arc::clone(template), phase: phase(own_outcome(source)), purpose }))
+}
+
+fn as_member(
+    source: &Source<'_>,
+    template: &Arc<PodTemplate>,
+    purpose: PodPurpose,
+    ended: Option<Outcome>,
+) -> Result<Change> {
+    let is_leaving =
+        source.status().get("phase").lenient() == "Unknown" || source.metadata.get("deletionTimestamp").has_content();
+    let phase = phase(ended.or(is_leaving.then_some(Outcome::Failed)));
+    source.apply(Spec::Pod(Pod { template: Arc::clone(template), phase, purpose }))
+}
+
+fn phase(ended: Option<Outcome>) -> PodPhase {
+    match ended {
+        None => PodPhase::Live,
+        Some(Outcome::Succeeded) => PodPhase::Succeeded,
+        Some(Outcome::Failed) => PodPhase::Lost,
     }
 }
 
-fn alone(source: &Source<'_>, terms: Terms, template: &Arc<PodTemplate>, protected: bool) -> Result<Change> {
+fn for_kueue(source: &Source<'_>, template: &Arc<PodTemplate>, ended: Option<Outcome>) -> Result<Change> {
+    let terms = jobs::terms(source, priority_class(source))?;
+    let change = match kueue_group(source).has_content() {
+        true => as_member(source, template, kueue_member(source, terms)?, ended)?,
+        false => {
+            let origin = Origin::Job(owner("Pod", &source.key));
+            jobs::submit(source.workload(origin, alone(source, terms, template)?)?, ended)
+        }
+    };
+    Ok(change.referring_to(jobs::references(source)))
+}
+
+fn alone(source: &Source<'_>, terms: Terms, template: &Arc<PodTemplate>) -> Result<WorkloadSpec> {
     let request = topology::annotated(source.root)?;
     topology::check_slices(request.as_ref(), 1, source.metadata.get("annotations"))?;
-    let (template, topology) = (Arc::clone(template), request.map(Arc::new));
-    let pod_sets = vec![PodSet { topology, protected, ..PodSet::new(MAIN, 1, template) }];
-    let spec = WorkloadSpec { terms, active: true, pod_sets, min_total: None, topology: topology::of_whole(source)? };
-    let finished: Option<Outcome> = source.status().get("phase").choice(OUTCOMES).ok().flatten();
-    let observed = finished.map(|_| Box::new(Observed { finished, ..Observed::default() }));
-    Ok(Change::Submit { workload: source.workload(Origin::Job(owner("Pod", &source.key)), spec)?, observed })
+    let pod_sets = vec![PodSet { topology: request.map(Arc::new), ..PodSet::new(MAIN, 1, Arc::clone(template)) }];
+    Ok(WorkloadSpec { terms, active: true, pod_sets, min_total: None, topology: topology::of_whole(source)? })
 }
 
 fn kueue_member(source: &Source<'_>, terms: Terms) -> Result<PodPurpose> {

@@ -53,6 +53,10 @@ pub(super) fn cluster_queue(source: &Source<'_>, context: &mut Context) -> Resul
     context.unsupported(spec.get("concurrentAdmissionPolicy"), "flavors are tried in turn, and nothing migrates");
     let parent = spec.get(if source.is_legacy() { "cohort" } else { "cohortName" });
     let groups = resource_groups(spec.get("resourceGroups"), Holder { parent, is_cohort: false })?;
+    if !spec.get("namespaceSelector").is_present() && !source.is_dumped() && !source.root.get("at").is_present() {
+        let message = "is not set, so the queue admits nothing; set it to {} for every namespace. If this is a patch, merge it first: it replaces the whole queue";
+        context.notice(spec.get("namespaceSelector"), message);
+    }
     let scope = spec.get("admissionScope").known("admissionMode")?;
     Ok(Spec::ClusterQueue(ClusterQueue {
         cohort: parent.parse(syntax::name)?,
@@ -93,7 +97,8 @@ pub(super) fn admission_check(source: &Source<'_>, context: &mut Context) -> Res
     if controller == "kueue.x-k8s.io/multikueue" {
         context.notice(spec.get("controllerName"), "MultiKueue is not supported; report this check's state yourself");
     }
-    let active = source.condition("Active").is_none() || source.holding("Active").is_some();
+    // In a cluster, it is inactive until its controller says otherwise.
+    let active = source.holding("Active").is_some() || (source.condition("Active").is_none() && !source.is_dumped());
     Ok(Spec::AdmissionCheck(AdmissionCheck { controller, active }))
 }
 

@@ -29,6 +29,8 @@ const USHER_ANNOTATIONS: &[&str] = &[
     OUTSIDE,
     DISTINCTION,
     DONE_RANKS,
+    DEFAULT_QUEUE,
+    DEFAULT_PRIORITY,
 ];
 
 /// Labels and annotations of Kueue's, besides those that ask for placement, whose misspelling would go unseen.
@@ -55,7 +57,6 @@ const UNSUPPORTED_KEYS: &[(&str, &str)] = &[
     ("kueue.x-k8s.io/pod-group-serving", "the group is treated as a batch group"),
     ("kueue.x-k8s.io/retriable-in-group", "a failed Pod may always be replaced"),
     ("kueue.x-k8s.io/job-completions-equal-parallelism", "a Job that starts small keeps its completions"),
-    ("scheduling.volcano.sh/group-min-member", "no PodGroup is generated; apply one"),
 ];
 
 /// An object of a known type whose key has been settled.
@@ -125,6 +126,17 @@ impl<'a> Source<'a> {
 
     pub(super) fn is_legacy(&self) -> bool {
         self.version != "v1beta2"
+    }
+
+    /// Whether it was read back from a cluster, and so has been through the cluster's webhooks and controllers.
+    pub(super) fn is_dumped(&self) -> bool {
+        self.metadata.get("resourceVersion").has_content()
+    }
+
+    /// An object or a template that this one holds, under the name `name`.
+    pub(super) fn inner(&self, root: Field<'a>, name: Name) -> Source<'a> {
+        let key = Key { namespace: self.key.namespace.clone(), name };
+        Source { root, metadata: root.get("metadata"), version: self.version, key }
     }
 
     pub(super) fn status(&self) -> Field<'a> {

@@ -33,14 +33,10 @@ pub(super) fn read(template: Field<'_>, context: &mut Context) -> Result<PodTemp
 /// Reads a Pod, or a template whose metadata has been checked.
 pub(super) fn of_pod(pod: Field<'_>, context: &mut Context) -> Result<PodTemplate> {
     let spec = pod.get("spec").known(POD_FIELDS)?;
-    let node_rules = NodeRules {
-        selector: spec.get("nodeSelector").labels()?,
-        affinity: required_affinity(spec.get("affinity"))?,
-        tolerations: tolerations(spec.get("tolerations"), context)?,
-    };
+    let node_rules = node_rules(spec, context)?;
     let template = PodTemplate {
-        containers: spec.get("containers").list(limits::CONTAINERS, |item| container(item, false))?,
-        init_containers: spec.get("initContainers").list(limits::CONTAINERS, |item| container(item, true))?,
+        containers: containers(spec.get("containers"), false)?,
+        init_containers: containers(spec.get("initContainers"), true)?,
         resources: requirements(spec.get("resources"))?,
         overhead: pod_resources(spec.get("overhead"))?,
         runtime_class: spec.get("runtimeClassName").parse(syntax::name)?,
@@ -71,6 +67,22 @@ pub(super) fn requirements(field: Field<'_>) -> Result<Requirements> {
     })
 }
 
+pub(super) fn node_rules(spec: Field<'_>, context: &mut Context) -> Result<NodeRules> {
+    Ok(NodeRules {
+        selector: spec.get("nodeSelector").labels()?,
+        affinity: required_affinity(spec.get("affinity"))?,
+        tolerations: tolerations(spec.get("tolerations"), context)?,
+    })
+}
+
+pub(super) fn report_affinity(affinity: Field<'_>, context: &mut Context) {
+    unbinding_affinity(affinity).into_iter().for_each(|(field, message)| context.unsupported(field, message));
+}
+
+pub(super) fn containers(list: Field<'_>, is_init: bool) -> Result<Vec<Container>> {
+    list.list(limits::CONTAINERS, |item| container(item, is_init))
+}
+
 fn container(field: Field<'_>, is_init: bool) -> Result<Container> {
     field.known(CONTAINER_FIELDS)?;
     Ok(Container {
@@ -99,18 +111,22 @@ fn required_affinity(affinity: Field<'_>) -> Result<Vec<NodeTerm>> {
     required.get("nodeSelectorTerms").list(limits::LIST_ENTRIES, selector::node_term)
 }
 
+fn unbinding_affinity(affinity: Field<'_>) -> [(Field<'_>, &'static str); 3] {
+    [
+        (affinity.get("nodeAffinity").get(PREFERRED), "preferred node affinity is not considered"),
+        (affinity.get("podAffinity"), "pod affinity is not considered"),
+        (affinity.get("podAntiAffinity"), "pod anti-affinity is not considered"),
+    ]
+}
+
 /// Hashes the settings that bind nothing here, and reports those that Kubernetes would act on.
 fn distinction(pod: Field<'_>, context: &mut Context) -> Result<u64> {
     let mut hasher = None;
     let mut add = |field: Field<'_>| field.hash_into(hasher.get_or_insert_with(|| Box::new(blake3::Hasher::new())));
-    let (spec, affinity) = (pod.get("spec"), pod.get("spec").get("affinity"));
-    let unbinding = [
-        (affinity.get("nodeAffinity").get(PREFERRED), "preferred node affinity is not considered"),
-        (affinity.get("podAffinity"), "pod affinity is not considered"),
-        (affinity.get("podAntiAffinity"), "pod anti-affinity is not considered"),
-        (spec.get("topologySpreadConstraints"), "spread constraints are not considered"),
-    ];
-    for (field, message) in unbinding.into_iter().filter(|(field, _)| field.has_content()) {
+    let spec = pod.get("spec");
+    let spread = (spec.get("topologySpreadConstraints"), "spread constraints are not considered");
+    let unbinding = unbinding_affinity(spec.get("affinity")).into_iter().chain([spread]);
+    for (field, message) in unbinding.filter(|(field, _)| field.has_content()) {
         context.notice(field, message);
         add(field);
     }

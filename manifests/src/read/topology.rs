@@ -41,7 +41,10 @@ pub(super) fn of_pod_set(pod_set: Field<'_>) -> Result<Option<TopologyRequest>> 
 
 /// The request that the annotations of a Pod, or of a job's template, make.
 pub(super) fn annotated(pod: Field<'_>) -> Result<Option<TopologyRequest>> {
-    let annotations = pod.get("metadata").get("annotations");
+    of_annotations(pod.get("metadata").get("annotations"))
+}
+
+pub(super) fn of_annotations(annotations: Field<'_>) -> Result<Option<TopologyRequest>> {
     let get = |key| annotations.get(key);
     for &key in PLACEMENT_ANNOTATIONS {
         Field::exclusive(&[get(key), get(TOPOLOGY_REQUEST)])?;

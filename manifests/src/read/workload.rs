@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use usher_engine::model::{
-    Change, Origin, Owner, PodSet, PodTemplate, PriorityRef, QueueRef, Span, Terms, TopologyRequest, WorkloadSpec,
+    Change, Origin, Owner, PodSet, PodTemplate, PriorityRef, QueueRef, References, Span, Terms, TopologyRequest,
+    WorkloadSpec,
 };
 
 use super::{Context, Source, status, template, topology, volcano};
 use crate::text::{ParseError, parse_span, syntax};
 use crate::tree::Field;
-use crate::vocabulary::DONE_RANKS;
 use crate::vocabulary::*;
 use crate::{Result, limits};
 
@@ -50,7 +50,11 @@ pub(super) fn read(source: &Source<'_>, context: &mut Context) -> Result<Change>
     let active = spec.get("active").flag()?.unwrap_or(true);
     let spec = WorkloadSpec { terms, active, pod_sets, min_total, topology: topology::of_whole(source)? };
     let observed = status::observed(source, &spec, context)?;
-    Ok(Change::Submit { workload: source.workload(origin, spec)?, observed })
+    // Kueue holds back, for one, the Workload of a StatefulSet that has been scaled to zero.
+    let is_held =
+        source.condition("QuotaReserved").is_some_and(|reserved| reserved.get("reason").lenient() == "OnHold");
+    let spec = WorkloadSpec { active: active && !is_held, ..spec };
+    Ok(Change::Submit { workload: source.workload(origin, spec)?, observed }.referring_to(references(source)?))
 }
 
 /// Reads the `name`, `count` and `minCount` of a PodSet.
@@ -158,6 +162,16 @@ fn priority_class(source: &Source<'_>, spec: Field<'_>) -> Result<Option<Priorit
     let class =
         name.map(if is_workload_class { PriorityRef::WorkloadPriorityClass } else { PriorityRef::PriorityClass });
     Ok(class.or(source.annotation(GLOBAL_DEFAULT).is_true()?.then_some(PriorityRef::GlobalDefault)))
+}
+
+fn references(source: &Source<'_>) -> Result<References> {
+    let replaced = |text: &str| syntax::name(text.rsplit('/').next().unwrap_or(text));
+    Ok(References {
+        default_queue: source.annotation(DEFAULT_QUEUE).is_true()?,
+        default_priority: source.annotation(DEFAULT_PRIORITY).is_true()?,
+        train_job: None,
+        replaces: source.annotation(REPLACED_SLICE).parse(replaced)?,
+    })
 }
 
 fn origin(source: &Source<'_>) -> Result<Origin> {

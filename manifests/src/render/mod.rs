@@ -4,16 +4,17 @@ mod cluster;
 mod pod;
 mod queue;
 mod terms;
+mod training;
 mod volcano;
 mod workload;
 
 use serde_json::{Map, Value, json};
-use usher_engine::model::{Amounts, Key, Kind, Labels, NameMap, Object, Resources, Span, Spec};
+use usher_engine::model::{Amounts, Change, Key, Kind, Labels, NameMap, Object, Resources, Span, Spec};
 pub use workload::render_workload;
 
 use crate::read::type_of;
 use crate::text::{format_amount, format_quantity};
-use crate::vocabulary::PREEMPTABLE;
+use crate::vocabulary::{DEFAULT_PRIORITY, DEFAULT_QUEUE, PREEMPTABLE, QUEUE_NAME, REPLACED_SLICE};
 
 /// The manifest of `object`, in Kueue's v1beta2 for Kueue's kinds.
 pub fn render_object(object: &Object) -> Value {
@@ -42,8 +43,31 @@ pub fn render_object(object: &Object) -> Value {
         Spec::VolcanoQueue(queue) => volcano::queue(queue, &mut manifest),
         Spec::VolcanoActions(actions) => volcano::actions(*actions),
         Spec::HyperNode(node) => volcano::hyper_node(node),
+        Spec::TrainingRuntime(runtime) | Spec::ClusterTrainingRuntime(runtime) => training::runtime(runtime),
     };
     manifest.with(body)
+}
+
+/// The manifest of a change that applies or submits something, with whatever it leaves to its request.
+pub fn render_change(change: &Change) -> Option<Value> {
+    let mut manifest = match change.stated() {
+        Change::Apply(object) => render_object(object),
+        Change::Submit { workload, .. } => render_workload(workload),
+        _ => return None,
+    };
+    let Change::Unresolved(stated, references) = change else { return Some(manifest) };
+    match (&**stated, &references.train_job) {
+        (Change::Submit { workload, .. }, Some(job)) => return Some(training::train_job(workload, job)),
+        (Change::Submit { .. }, None) => {
+            let metadata = &mut manifest["metadata"];
+            annotate(metadata, DEFAULT_QUEUE, flag(references.default_queue));
+            annotate(metadata, DEFAULT_PRIORITY, flag(references.default_priority));
+            annotate(metadata, REPLACED_SLICE, references.replaces.as_ref());
+        }
+        _ if references.default_queue => drop(manifest["metadata"]["labels"].as_object_mut()?.remove(QUEUE_NAME)),
+        _ => {}
+    }
+    Some(manifest)
 }
 
 /// The type and the metadata. In all of this module a null stands for a field that is left out.

@@ -100,7 +100,7 @@ fn container(container: &Container) -> Value {
     })
 }
 
-fn requirements(needs: &Requirements) -> Option<Value> {
+pub(super) fn requirements(needs: &Requirements) -> Option<Value> {
     let is_stated = *needs != Requirements::default();
     is_stated.then(|| json!({ "requests": resources(&needs.requests), "limits": resources(&needs.limits) }))
 }

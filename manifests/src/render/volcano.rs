@@ -85,7 +85,7 @@ fn sub_group(policy: &SubGroupPolicy) -> Value {
 }
 
 /// `None` if Volcano has no words for it.
-fn network_topology(compactness: &Compactness) -> Option<Value> {
+pub(super) fn network_topology(compactness: &Compactness) -> Option<Value> {
     match compactness {
         Compactness::Required(Level::Tier(tier)) => Some(json!({ "mode": "hard", "highestTierAllowed": tier })),
         Compactness::Required(Level::TierName(name)) => Some(json!({ "mode": "hard", "highestTierName": name })),

@@ -6,7 +6,6 @@ use usher_engine::model::{Compactness, Kind, Level, Origin, PodSet, PriorityRef,
 use super::terms::{annotate_offset, annotate_request, annotate_whole, topology_request};
 use super::{Manifest, annotate, annotate_protection, flag, list, pod, seconds, text};
 use crate::text::{format_indexes, format_span, format_time};
-use crate::vocabulary::DONE_RANKS;
 use crate::vocabulary::*;
 
 /// The workload as a Kueue v1beta2 Workload. Its `status` holds only reclaimable pods.

@@ -46,5 +46,7 @@ fn spellings(kind: Kind) -> &'static [&'static str] {
         Kind::VolcanoQueue => &["volcanoqueues", "q"],
         Kind::VolcanoActions => &["volcanoactions"],
         Kind::HyperNode => &["hypernodes", "hn"],
+        Kind::TrainingRuntime => &["trainingruntimes"],
+        Kind::ClusterTrainingRuntime => &["clustertrainingruntimes"],
     }
 }

@@ -83,6 +83,9 @@ impl<'a> Field<'a> {
     pub(crate) fn known_in(self, lists: &[&'static str]) -> Result<Field<'a>> {
         let names = lists.iter().flat_map(|names| names.split_ascii_whitespace());
         match self.entries()?.find(|entry| !names.clone().any(|name| name == entry.key())) {
+            Some(entry) if entry.key().starts_with('$') => Err(entry
+                .error("is a directive of a patch")
+                .with_hint("apply the whole object, as kustomize build renders it")),
             Some(entry) => Err(entry.error("unknown field").with_hint(suggest(entry.key(), names))),
             None => Ok(self),
         }
@@ -229,13 +232,26 @@ impl<'a> Field<'a> {
         &self.document.nodes[self.at]
     }
 
+    /// Names the cause of `error` if the value is one that a template was to fill in.
+    pub(super) fn blame_placeholder(self, error: Error) -> Error {
+        let text = self.lenient();
+        let is_placeholder = ["{{", "${", "$("].iter().any(|mark| text.contains(mark))
+            || text.strip_prefix('$').is_some_and(|name| name.starts_with(|c: char| c.is_ascii_alphabetic()))
+            || (text.starts_with('<') && text.ends_with('>'));
+        if is_placeholder {
+            error.with_hint("this is a placeholder; fill it in, or render the template first")
+        } else {
+            error
+        }
+    }
+
     pub(super) fn wrong_shape(self, wanted: &str) -> Error {
         let found = match self.shape() {
             Shape::List => "a list".to_owned(),
             Shape::Map => "a mapping".to_owned(),
             _ => quoted(self.lenient()),
         };
-        self.error(format!("expected {wanted}, found {found}"))
+        self.blame_placeholder(self.error(format!("expected {wanted}, found {found}")))
     }
 
     fn expect(self, shape: Shape, wanted: &str) -> Result<Field<'a>> {

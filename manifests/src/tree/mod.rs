@@ -67,7 +67,12 @@ pub(crate) fn each_document(
 ) -> Result<()> {
     // Files that were joined together have a byte-order mark at the start of each.
     let text = if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n").into() } else { Cow::from(text) };
-    parse(&text, Builder::new(file, true, &mut |nodes, implied| visit(Document::new(file, nodes).root(), implied)))
+    let mut is_refused = false;
+    let mut sink = |nodes: &[Node<'_>], implied: Implied<'_>| {
+        visit(Document::new(file, nodes).root(), implied).inspect_err(|_| is_refused = true)
+    };
+    parse(&text, Builder::new(file, true, &mut sink))
+        .map_err(|error| if is_refused { error } else { blame_template(error, &text) })
 }
 
 /// Reads JSON that is wholly on one line of a file, or on none if `line` is 0. It must be a single value.
@@ -100,6 +105,17 @@ fn parse<'t>(text: &'t str, builder: Builder<'t, '_>) -> Result<()> {
     let inside = start.trim_start_matches(|c: char| matches!(c, '{' | '[') || c.is_whitespace());
     let is_json = start.starts_with(['{', '[']) && inside.starts_with('"') && !text.contains("\n---");
     if is_json { json::parse(text, None, builder) } else { yaml::parse(text, builder) }
+}
+
+/// Names the cause of a syntax error if the text is a template: the line has an action, or some line starts with one.
+fn blame_template(error: Error, text: &str) -> Error {
+    let is_action = |text: &str| text.starts_with("{{") || text.starts_with("{%");
+    let at_fault = error.location().line.and_then(|line| text.lines().nth(line as usize - 1)).unwrap_or_default();
+    if at_fault.split_whitespace().any(is_action) || text.lines().any(|line| is_action(line.trim_start())) {
+        error.with_hint("this is a template; render it first, as with helm template")
+    } else {
+        error
+    }
 }
 
 fn count_lines(bytes: &[u8]) -> u32 {

@@ -34,7 +34,7 @@ impl<'a> Field<'a> {
     pub(crate) fn invalid(self, cause: ParseError) -> Error {
         let error = self.error(cause.message);
         let error = if cause.is_limit { error.past_limit() } else { error };
-        cause.hint.into_iter().fold(error, Error::with_hint)
+        self.blame_placeholder(cause.hint.into_iter().fold(error, Error::with_hint))
     }
 
     pub(crate) fn choice<T: Copy>(self, words: Words<T>) -> Result<Option<T>> {

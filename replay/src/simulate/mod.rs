@@ -89,17 +89,22 @@ pub fn simulate(
         simulator.request(vec![Change::Settings(Settings { observe: false, wait_for_stop: true })])?;
     }
 
-    let Batch { items, mut notices, mut skipped } = manifests;
-    simulator.apply(items)?;
+    let (mut notices, mut skipped) = (Vec::new(), Vec::new());
+    let mut apply = |simulator: &mut Simulator, mut batch: Batch| -> Result<()> {
+        let applied = simulator.apply(std::mem::take(&mut batch.items))?;
+        batch.conclude(&applied);
+        notices.extend(batch.notices);
+        skipped.extend(batch.skipped);
+        Ok(())
+    };
+    apply(&mut simulator, manifests)?;
     let mut next = first;
     while let Some((at, batch)) = next.filter(|(at, _)| options.until.is_none_or(|until| *at <= until)) {
         simulator.advance_to(at)?;
         if simulator.is_out_of_cycles() {
             break;
         }
-        notices.extend(batch.notices);
-        skipped.extend(batch.skipped);
-        simulator.apply(batch.items)?;
+        apply(&mut simulator, batch)?;
         next = lines.next_instant()?;
     }
     simulator.run_out(options.until)?;
@@ -144,17 +149,18 @@ impl Lines<'_> {
             self.0.iter_mut().filter_map(|timeline| (time(timeline) == Some(at)).then(|| timeline.next())?);
         let mut merged = steps.next().transpose()?.map(|step| step.batch).unwrap_or_default();
         for step in steps {
-            let Batch { items, notices, skipped } = step?.batch;
+            let Batch { items, notices, skipped, unlabelled } = step?.batch;
             merged.items.extend(items);
             merged.notices.extend(notices);
             merged.skipped.extend(skipped);
+            merged.unlabelled.extend(unlabelled);
         }
         Ok(Some((at, merged)))
     }
 }
 
 fn newest_timestamp(change: &Change) -> Option<Timestamp> {
-    let Change::Submit { workload, observed } = change else { return None };
+    let Change::Submit { workload, observed } = change.stated() else { return None };
     let of_status = observed
         .iter()
         .flat_map(|seen| [seen.reserved_at, seen.admitted_at, seen.eviction.as_ref().map(|eviction| eviction.at)]);
@@ -167,7 +173,7 @@ fn log_id<'a>(started: Timestamp, first: impl Iterator<Item = &'a Item>) -> LogI
     let mut hasher = blake3::Hasher::new();
     hasher.update(&started.0.to_le_bytes());
     for item in first.take(NAMES_HASHED) {
-        match &item.change {
+        match item.change.stated() {
             Change::Apply(object) => hasher.update(object.key.name.as_bytes()),
             Change::Submit { workload, .. } => hasher.update(workload.key.name.as_bytes()),
             _ => continue,

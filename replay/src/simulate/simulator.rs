@@ -9,7 +9,7 @@ use usher_engine::model::{
     Body, Change, Configuration, Effect, Finished, Input, Key, Kind, LogId, Readiness, Record, Signal, Span, Spec,
     Status, Timestamp, Workload,
 };
-use usher_engine::{Archive, Driver, Journal, Phase, Refused, Request, State};
+use usher_engine::{Applied, Archive, Driver, Journal, Phase, Refused, Request, State};
 use usher_manifests::Item;
 use usher_store::{Append, DataDir, Point, Reader, SaveSnapshot, StateAt, snapshot_due};
 
@@ -109,7 +109,7 @@ impl<'a> Simulator<'a> {
 
     /// Logs one request at the present time. Cycles run when the clock is next moved.
     pub(crate) fn request(&mut self, changes: Vec<Change>) -> Result<(), Box<Rejection>> {
-        self.submit(changes).map_err(|refused| Rejection::new(refused, &[]))
+        self.submit(changes).map(drop).map_err(|refused| Rejection::new(refused, &[]))
     }
 
     pub(crate) fn switch_rules(&mut self, rules: u32) {
@@ -118,7 +118,7 @@ impl<'a> Simulator<'a> {
         self.look_at_touched();
     }
 
-    pub(crate) fn apply(&mut self, items: Vec<Item>) -> Result<(), Box<Rejection>> {
+    pub(crate) fn apply(&mut self, items: Vec<Item>) -> Result<Vec<Applied>, Box<Rejection>> {
         let (changes, locations) = changes(items);
         self.submit(changes).map_err(|refused| Rejection::new(refused, &locations))
     }
@@ -174,10 +174,11 @@ impl<'a> Simulator<'a> {
         Simulator { driver, journal, runners, now, agenda, cycles_left: u64::MAX, tally, snapshots: None }
     }
 
-    fn submit(&mut self, changes: Vec<Change>) -> Result<(), Refused> {
-        self.driver.submit(Request { time: self.now, changes, ..Request::default() }, &mut self.journal)?;
+    fn submit(&mut self, changes: Vec<Change>) -> Result<Vec<Applied>, Refused> {
+        let receipt =
+            self.driver.submit(Request { time: self.now, changes, ..Request::default() }, &mut self.journal)?;
         self.look_at_touched();
-        Ok(())
+        Ok(receipt.applied)
     }
 
     fn run_cycles(&mut self) -> Result<()> {

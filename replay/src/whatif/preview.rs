@@ -137,7 +137,7 @@ fn without_finished(state: &State, lookup: &dyn Lookup, changes: Vec<Change>) ->
 }
 
 fn workload_of(change: &Change) -> Option<Key> {
-    match change {
+    match change.stated() {
         Change::Apply(object) => gang_of(object),
         Change::Delete { kind: Kind::Workload | Kind::PodGroup, key } | Change::Signal { workload: key, .. } => {
             Some(key.clone())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use usher_engine::State;
 use usher_engine::model::{Amount, Change, Input, Key, Kind, Object, Quota, ResourceGroup, Seq, Spec};
-use usher_manifests::{Item, Names, Reader, parse_bound, render_object};
+use usher_manifests::{Batch, Item, Names, Reader, parse_bound, render_object};
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type, schema::SchemaType};
 use utoipa::{PartialSchema, ToSchema};
 
@@ -112,7 +112,8 @@ impl Overrides {
         let mut names = Names::new(fork.position().seq);
         let mut reader = Reader::new(&mut names);
         reader.read(name, text.as_bytes())?;
-        let batch = reader.finish()?;
+        let mut batch = reader.finish()?;
+        leave_out_unqueued(&mut batch, fork);
         self.items.extend(batch.items);
         self.notices.extend(batch.notices.iter().map(|n| format!("{}: {}: {}", n.object, n.field, n.message)));
         self.notices.extend(batch.skipped.iter().map(|s| format!("{} {} is left out: {}", s.kind, s.name, s.why)));
@@ -120,9 +121,24 @@ impl Overrides {
     }
 }
 
+/// Checks the batch against `fork`, to learn which of the jobs that name no queue are queued.
+fn leave_out_unqueued(batch: &mut Batch, fork: &State) {
+    if batch.unlabelled.is_empty() {
+        return;
+    }
+    let changes = batch.items.iter().map(|item| item.change.clone()).collect();
+    // The run tells of a refusal.
+    let Ok(applied) = fork.check(changes) else { return };
+    let taken: BTreeSet<_> = applied.iter().map(|applied| (applied.kind, &applied.key)).collect();
+    batch.items.retain(|item| {
+        !item.change.needs_default_queue() || written(&item.change).is_some_and(|id| taken.contains(&id))
+    });
+    batch.conclude(&applied);
+}
+
 /// The object that a change creates or edits.
 pub(super) fn written(change: &Change) -> Option<(Kind, &Key)> {
-    match change {
+    match change.stated() {
         Change::Apply(object) => Some((object.kind(), &object.key)),
         Change::Submit { workload, .. } => Some((Kind::Workload, &workload.key)),
         _ => None,
@@ -131,7 +147,7 @@ pub(super) fn written(change: &Change) -> Option<(Kind, &Key)> {
 
 fn describe_change(change: &Change, fork: &State, later_edits: &[Seq]) -> Option<String> {
     let (kind, key) = written(change)?;
-    let what = match (change, fork.object(kind, key)) {
+    let what = match (change.stated(), fork.object(kind, key)) {
         (Change::Apply(new), Some(old)) if **old == *new => match later_edits {
             [] => "has that spec already".to_owned(),
             [only] => format!("keeps its spec: record {only}, which edits it, is ignored"),

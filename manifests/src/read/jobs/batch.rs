@@ -12,6 +12,8 @@ const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-index";
 const JOB_FIELDS: &str = "template parallelism completions completionMode suspend activeDeadlineSeconds backoffLimit \
     backoffLimitPerIndex managedBy manualSelector maxFailedIndexes podFailurePolicy podReplacementPolicy selector \
     successPolicy ttlSecondsAfterFinished";
+pub(super) const JOB_SET_FIELDS: &str = "replicatedJobs network successPolicy failurePolicy startupPolicy suspend \
+    coordinator managedBy ttlSecondsAfterFinished volumeClaimPolicies";
 
 pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> {
     let spec = source.spec(JOB_FIELDS)?;
@@ -41,17 +43,14 @@ pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> 
 }
 
 pub(super) fn job_set<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
-    let spec = source.spec(
-        "replicatedJobs network successPolicy failurePolicy startupPolicy suspend coordinator managedBy \
-         ttlSecondsAfterFinished volumeClaimPolicies",
-    )?;
+    let spec = source.spec(JOB_SET_FIELDS)?;
     let exclusive = source.annotation("alpha.jobset.sigs.k8s.io/exclusive-topology");
     context.unsupported(exclusive, "jobs do not get domains of their own; use Kueue's topology annotations");
     let roles = spec.get("replicatedJobs").filled_list(limits::POD_SETS, |field| replicated_job(field, source))?;
     Ok(Plan { roles, finished: finished(source, "Completed"), ..Plan::default() })
 }
 
-fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Result<Role<'a>> {
+pub(super) fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Result<Role<'a>> {
     field.known("name replicas template groupName dependsOn")?;
     let spec = field.get("template").known("metadata spec")?.get("spec").known(JOB_FIELDS)?;
     let (parallelism, completions) = sizes(spec)?;

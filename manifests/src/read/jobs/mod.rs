@@ -1,21 +1,28 @@
-//! Jobs that name a LocalQueue in a label, as workloads.
+//! Jobs of every kind, as the workloads or Pods that Kueue or Volcano would queue for them.
 
+mod app_wrapper;
 mod batch;
+mod each_pod;
+mod gang;
 mod kubeflow;
+mod kueue;
 mod ray;
+mod role;
 mod serving;
+mod spark;
+mod trainer;
 
-use std::ops::Range;
-use std::sync::Arc;
-
+pub(super) use kueue::{names_queue, references, terms, unless_defaulted, why_unmanaged};
+pub(super) use role::pod_template;
+use role::{Role, role_name};
+pub(super) use trainer::runtime;
 use usher_engine::model::{
-    Change, Container, Key, Name, Observed, Origin, Outcome, PodSet, PodTemplate, PriorityRef, QueueRef, RankLabels,
-    Span, Terms, Workload, WorkloadSpec,
+    Change, Key, Name, Observed, Origin, Outcome, PodSet, Span, Terms, TrainJob, Workload, WorkloadSpec,
 };
 
-use super::{Context, Source, delete_owned, owner, template, topology, workload};
+use super::{Context, Source, delete_owned, owner, topology, workload};
 use crate::entry::{OwnedChanges, Reading};
-use crate::text::{near_miss, syntax};
+use crate::text::syntax;
 use crate::tree::Field;
 use crate::vocabulary::*;
 use crate::{Result, limits};
@@ -25,11 +32,18 @@ pub(super) const KINDS: &[JobKind] = &[
     JobKind { kind: "Job", versions: &["batch/v1"], plan: batch::job },
     JobKind { kind: "JobSet", versions: &["jobset.x-k8s.io/v1alpha2"], plan: batch::job_set },
     JobKind { kind: "LeaderWorkerSet", versions: &["leaderworkerset.x-k8s.io/v1"], plan: serving::leader_worker_set },
+    JobKind { kind: "TrainJob", versions: &[TRAINER_VERSION], plan: trainer::train_job },
     JobKind { kind: "PyTorchJob", versions: &["kubeflow.org/v1"], plan: kubeflow::pytorch_job },
     JobKind { kind: "TFJob", versions: &["kubeflow.org/v1"], plan: kubeflow::tf_job },
+    JobKind { kind: "JAXJob", versions: &["kubeflow.org/v1"], plan: kubeflow::jax_job },
+    JobKind { kind: "XGBoostJob", versions: &["kubeflow.org/v1"], plan: kubeflow::xgboost_job },
+    JobKind { kind: "PaddleJob", versions: &["kubeflow.org/v1"], plan: kubeflow::paddle_job },
     JobKind { kind: "MPIJob", versions: &["kubeflow.org/v2beta1"], plan: kubeflow::mpi_job },
     JobKind { kind: "RayJob", versions: &["ray.io/v1"], plan: ray::job },
     JobKind { kind: "RayCluster", versions: &["ray.io/v1"], plan: ray::cluster },
+    JobKind { kind: "RayService", versions: &["ray.io/v1"], plan: ray::service },
+    JobKind { kind: "AppWrapper", versions: &["workload.codeflare.dev/v1beta2"], plan: app_wrapper::app_wrapper },
+    JobKind { kind: "SparkApplication", versions: &["sparkoperator.k8s.io/v1beta2"], plan: spark::application },
     JobKind { kind: "Deployment", versions: &["apps/v1"], plan: serving::deployment },
     JobKind { kind: "StatefulSet", versions: &["apps/v1"], plan: serving::stateful_set },
 ];
@@ -44,6 +58,8 @@ pub(super) struct JobKind {
 #[derive(Default)]
 struct Plan<'a> {
     roles: Vec<Role<'a>>,
+    /// Stands for the roles, which its runtime has.
+    train_job: Option<Box<TrainJob>>,
     /// Set for kinds that have a workload for each replica.
     replicas: Option<u32>,
     /// A PriorityClass that wins over those of the templates.
@@ -51,192 +67,92 @@ struct Plan<'a> {
     /// `activeDeadlineSeconds`.
     deadline: Option<Field<'a>>,
     finished: Option<Outcome>,
-}
-
-/// A PodSet to be.
-struct Role<'a> {
-    name: Name,
-    count: u32,
-    min_count: Option<u32>,
-    reclaimable: u32,
-    done_ranks: Vec<Range<u32>>,
-    /// Where it is written.
-    field: Field<'a>,
-    template: Field<'a>,
-    /// Containers that the job's controller adds to the template.
-    added: Vec<Container>,
-    ranks: RankLabels,
+    /// Set if its controller makes a PodGroup for it whenever Volcano is the scheduler.
+    gang: Option<gang::Request<'a>>,
+    /// Why it has no pods to queue.
+    skipped: Option<&'static str>,
 }
 
 pub(super) fn read(job: &JobKind, source: &Source<'_>, context: &mut Context) -> Result<Reading> {
-    if !names_queue(source.root) {
-        return Ok(Reading::Skipped(why_unmanaged(source)));
-    }
-    let plan = (job.plan)(source, context)?;
-    report_misplaced(source, &plan, context);
-    let pod_sets = pod_sets(&plan, source, context)?;
-    let of_templates = plan.roles.iter().map(|role| role.template.get("spec").get("priorityClassName"));
-    let class =
-        plan.priority_class.into_iter().chain(of_templates).reduce(Field::or).unwrap_or(source.label(PRIORITY_CLASS));
-    let mut terms = terms(source, class)?;
-    let deadline = plan.deadline.map(|seconds| seconds.seconds(0)).transpose()?.flatten();
-    terms.time_limit = terms.time_limit.into_iter().chain(deadline.map(|span| span.max(Span(1)))).min();
-    let spec = WorkloadSpec {
-        terms,
-        active: true,
-        min_total: workload::min_total(source.annotation(MIN_TOTAL), &pod_sets)?,
-        topology: topology::of_whole(source)?,
-        pod_sets,
+    let is_labelled = names_queue(source.root);
+    let plan = match (job.plan)(source, context) {
+        Ok(Plan { skipped: Some(why), .. }) => return Ok(Reading::Skipped(why.into())),
+        Ok(plan) => plan,
+        Err(error) if is_labelled || asks_for_a_queue(source.root) => return Err(error),
+        Err(error) => return Ok(unless_defaulted(source, why_unmanaged(source), || Err(error))),
     };
-    let workload = source.workload(Origin::Job(owner(job.kind, &source.key)), spec)?;
-    let changes = match plan.replicas {
-        Some(replicas) => {
-            let mut changes = replicate(&workload, replicas, source, context)?;
-            changes.push(delete_owned(job.kind, &source.key, replicas));
-            changes
-        }
-        None => {
-            let observed = plan.finished.map(|_| Box::new(Observed { finished: plan.finished, ..Observed::default() }));
-            vec![Change::Submit { workload, observed }]
-        }
-    };
-    Ok(Reading::Job(OwnedChanges { changes, outside: None }))
-}
-
-pub(super) fn names_queue(root: Field<'_>) -> bool {
-    root.get("metadata").get("labels").get(QUEUE_NAME).has_content()
-}
-
-pub(super) fn why_unmanaged(source: &Source<'_>) -> String {
-    let why = format!("it has no {QUEUE_NAME} label");
-    let slip = source.metadata.get("labels").contents().find(|label| near_miss(label.key(), [QUEUE_NAME]).is_some());
-    let in_template = source.root.get("spec").get("template").get("metadata").get("labels").get(QUEUE_NAME);
-    match slip.into_iter().chain([source.annotation(QUEUE_NAME), in_template]).find(|field| field.has_content()) {
-        Some(meant) => format!("{why}; {} does not count as one", meant.path()),
-        None => why,
-    }
-}
-
-/// The terms that Kueue's labels give, where `pod_class` names the pods' PriorityClass.
-pub(super) fn terms<'a>(source: &Source<'a>, pod_class: Field<'a>) -> Result<Terms> {
-    let queue = QueueRef::Local(source.label(QUEUE_NAME).require(syntax::name)?);
-    let class = match source.label(PRIORITY_CLASS).parse(syntax::name)? {
-        Some(name) => PriorityRef::WorkloadPriorityClass(name),
-        None => pod_class.parse(syntax::name)?.map_or(PriorityRef::GlobalDefault, PriorityRef::PriorityClass),
-    };
-    workload::timed_terms(source, queue, Some(class), source.label(MAX_EXEC_SECONDS))
-}
-
-/// Reads a template that pods will be made from, and which so needs a container.
-pub(super) fn pod_template(field: Field<'_>, context: &mut Context) -> Result<PodTemplate> {
-    let template = template::read(field, context)?;
-    if template.containers.is_empty() {
-        Err(field.get("spec").get("containers").error("is required"))
+    let whole = |changes| Reading::Job(OwnedChanges { changes, outside: None });
+    if is_labelled {
+        kueue::changes(job, &plan, source, context).map(whole)
+    } else if each_pod::applies(&plan) {
+        each_pod::changes(job, &plan, source, context).map(Reading::EachPod)
+    } else if gang::applies(&plan) {
+        gang::changes(job, plan, source, context).map(whole)
     } else {
-        Ok(template)
+        Ok(unless_defaulted(source, why_unmanaged(source), || kueue::changes(job, &plan, source, context)))
     }
 }
 
-impl<'a> Role<'a> {
-    fn new(name: impl Into<Name>, count: u32, field: Field<'a>, template: Field<'a>) -> Self {
-        let (done_ranks, added, ranks) = Default::default();
-        Role { name: name.into(), count, min_count: None, reclaimable: 0, done_ranks, field, template, added, ranks }
+pub(super) fn submit(workload: Workload, finished: Option<Outcome>) -> Change {
+    Change::Submit { workload, observed: finished.map(|_| Box::new(Observed { finished, ..Observed::default() })) }
+}
+
+impl<'a> Plan<'a> {
+    fn pod_class(&self, source: &Source<'a>) -> Field<'a> {
+        let of_templates = self.roles.iter().map(|role| role.template.get("spec").get("priorityClassName"));
+        let class = self.priority_class.into_iter().chain(of_templates).reduce(Field::or);
+        class.unwrap_or(source.root.get("spec").get("priorityClassName"))
     }
 
-    fn indexed_by(mut self, label: &str) -> Self {
-        self.ranks.index = Some(label.into());
-        self
+    fn spec(&self, source: &Source<'_>, mut terms: Terms, pod_sets: Vec<PodSet>) -> Result<WorkloadSpec> {
+        let deadline = self.deadline.map(|seconds| seconds.seconds(0)).transpose()?.flatten();
+        terms.time_limit = terms.time_limit.into_iter().chain(deadline.map(|span| span.max(Span(1)))).min();
+        let least = source.annotation(MIN_TOTAL);
+        let min_total = if self.train_job.is_some() { least.count(0)? } else { workload::min_total(least, &pod_sets)? };
+        Ok(WorkloadSpec { terms, active: true, min_total, topology: topology::of_whole(source)?, pod_sets })
     }
 
-    fn pod_set(&self, context: &mut Context) -> Result<PodSet> {
-        let is_implied = !self.template.is_present() && !self.added.is_empty();
-        let mut template = if is_implied { PodTemplate::default() } else { pod_template(self.template, context)? };
-        template.containers.extend_from_slice(&self.added);
-        let mut request = topology::annotated(self.template)?;
-        if self.ranks != RankLabels::default() {
-            let ranks = &mut request.get_or_insert_default().ranks;
-            *ranks = RankLabels { offset: ranks.offset.max(self.ranks.offset), ..self.ranks.clone() };
-        }
-        Ok(PodSet {
-            min_count: self.min_count,
-            reclaimable: self.reclaimable,
-            done_ranks: self.done_ranks.as_slice().into(),
-            topology: request.map(Arc::new),
-            ..PodSet::new(self.name.clone(), self.count, context.share(template))
-        })
+    /// Submits the job, or each of its replicas.
+    fn submit(
+        &self,
+        job: &JobKind,
+        spec: WorkloadSpec,
+        source: &Source<'_>,
+        context: &mut Context,
+    ) -> Result<Vec<Change>> {
+        let workload = source.workload(Origin::Job(owner(job.kind, &source.key)), spec)?;
+        let Some(replicas) = self.replicas else { return Ok(vec![submit(workload, self.finished)]) };
+        count_replicas(replicas.into(), source, context)?;
+        let replica = |index| {
+            let key = Key::new(source.key.namespace.clone(), replica_name(source, index)?);
+            Ok(submit(Workload { key, uid: None, ..workload.clone() }, None))
+        };
+        (0..replicas).map(replica).chain([Ok(delete_owned(job.kind, &source.key, replicas))]).collect()
     }
 }
 
-/// Kueue lower-cases the names of roles.
-fn role_name(field: Field<'_>) -> Result<Name> {
-    field.require(|name| syntax::short_name(&name.to_ascii_lowercase()))
+/// Whether anything in `field` hands pods to Kueue or Volcano, so that a fault in it must not pass for a skip.
+fn asks_for_a_queue(field: Field<'_>) -> bool {
+    match field.key() {
+        QUEUE_NAME | VOLCANO_GROUP_NAME => field.has_content(),
+        "schedulerName" | "batchScheduler" | ray::SCHEDULER => field.lenient() == VOLCANO_SCHEDULER,
+        _ => field.contents().any(asks_for_a_queue),
+    }
+}
+
+fn count_replicas(replicas: u64, source: &Source<'_>, context: &mut Context) -> Result<()> {
+    let total = usize::try_from(replicas).ok().and_then(|replicas| replicas.checked_add(context.replicas));
+    let message = || format!("takes the input past the limit of {} replicas", limits::REPLICAS);
+    let too_many = || source.root.get("spec").get("replicas").error(message()).past_limit();
+    context.replicas = total.filter(|&total| total <= limits::REPLICAS).ok_or_else(too_many)?;
+    Ok(())
+}
+
+fn replica_name(source: &Source<'_>, index: u32) -> Result<Name> {
+    syntax::name(&format!("{}-{index}", source.key.name)).map_err(|cause| source.metadata.get("name").invalid(cause))
 }
 
 /// How the job ended, where `success` is the condition that its kind sets when it succeeds.
 fn finished(source: &Source<'_>, success: &str) -> Option<Outcome> {
     source.holding(success).map(|_| Outcome::Succeeded).or(source.holding("Failed").map(|_| Outcome::Failed))
-}
-
-fn pod_sets(plan: &Plan<'_>, source: &Source<'_>, context: &mut Context) -> Result<Vec<PodSet>> {
-    if plan.roles.len() > limits::POD_SETS {
-        let message = format!("gives {} PodSets; the limit is {}", plan.roles.len(), limits::POD_SETS);
-        return Err(source.root.get("spec").error(message).past_limit());
-    }
-    let pod_sets = plan.roles.iter().map(|role| role.pod_set(context)).collect::<Result<Vec<_>>>()?;
-    workload::check_pod_sets(&pod_sets, plan.roles.iter().map(|role| role.field))?;
-    for (pod_set, role) in pod_sets.iter().zip(&plan.roles) {
-        check_group(pod_set, &pod_sets, role.template.get("metadata").get("annotations").get(PODSET_GROUP))?;
-    }
-    Ok(pod_sets)
-}
-
-/// A job's PodSet group is a leader and its workers, who ask for the same level.
-fn check_group(pod_set: &PodSet, all: &[PodSet], field: Field<'_>) -> Result<()> {
-    let Some(request) = pod_set.topology.as_deref().filter(|request| request.group.is_some()) else { return Ok(()) };
-    let members = all.iter().filter_map(|other| Some((other.count, other.topology.as_deref()?)));
-    match members.filter(|(_, other)| other.group == request.group).collect::<Vec<_>>()[..] {
-        [(one, _), (other, _)] if one != 1 && other != 1 => {
-            Err(field.error("one PodSet of a group must have a single pod"))
-        }
-        [(_, one), (_, other)] if one.compactness != other.compactness => {
-            Err(field.error("both PodSets of a group must ask for the same level"))
-        }
-        [_, _] => Ok(()),
-        ref members => Err(field.error(format!("a group needs 2 PodSets, and this one has {}", members.len()))),
-    }
-}
-
-fn replicate(workload: &Workload, replicas: u32, source: &Source<'_>, context: &mut Context) -> Result<Vec<Change>> {
-    context.replicas += replicas as usize;
-    if context.replicas > limits::REPLICAS {
-        let message = format!("takes the input past the limit of {} replicas", limits::REPLICAS);
-        return Err(source.root.get("spec").get("replicas").error(message).past_limit());
-    }
-    let replica = |index| {
-        let name = syntax::name(&format!("{}-{index}", workload.key.name));
-        let key =
-            Key::new(workload.key.namespace.clone(), name.map_err(|cause| source.metadata.get("name").invalid(cause))?);
-        Ok(Change::Submit { workload: Workload { key, uid: None, ..workload.clone() }, observed: None })
-    };
-    (0..replicas).map(replica).collect()
-}
-
-/// Reports settings that are in the wrong metadata, or that hand the job to another cluster.
-fn report_misplaced(source: &Source<'_>, plan: &Plan<'_>, context: &mut Context) {
-    for key in PLACEMENT_ANNOTATIONS {
-        context.unsupported(source.annotation(key), "has no effect on the job; move it to the pod template");
-    }
-    for role in &plan.roles {
-        for (section, key) in [("labels", PRIORITY_CLASS), ("labels", MAX_EXEC_SECONDS), ("annotations", RUNTIME)] {
-            if !source.metadata.get(section).get(key).is_present() {
-                let misplaced = role.template.get("metadata").get(section).get(key);
-                context.unsupported(misplaced, "has no effect on the pod template; move it to the job");
-            }
-        }
-    }
-    let spec = source.root.get("spec");
-    let manager = spec.get("managedBy").or(spec.get("runPolicy").get("managedBy"));
-    if manager.lenient() == "kueue.x-k8s.io/multikueue" {
-        context.notice(manager, "MultiKueue is not supported; the job counts as local");
-    }
 }

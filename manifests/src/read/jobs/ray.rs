@@ -1,12 +1,14 @@
-//! RayCluster and RayJob.
+//! RayCluster, RayJob and RayService.
 
-use usher_engine::model::{CPU, Container, MEMORY, Outcome, Quantity, Requirements, Resources};
+use usher_engine::model::{CPU, Container, MEMORY, Outcome, PodTemplate, Quantity, Requirements, Resources};
 
-use super::{Plan, Role, role_name};
+use super::{Plan, Role, gang, role_name};
 use crate::read::{Context, Source, template};
 use crate::tree::Field;
-use crate::vocabulary::Words;
+use crate::vocabulary::{VOLCANO_SCHEDULER, Words};
 use crate::{Result, limits};
+
+pub(super) const SCHEDULER: &str = "ray.io/scheduler-name";
 
 #[derive(Clone, Copy)]
 enum Submitter {
@@ -23,7 +25,16 @@ const SUBMITTERS: Words<Submitter> = &[
 ];
 
 pub(super) fn cluster<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
-    Ok(Plan { roles: roles(source.root.get("spec"), context)?, ..Plan::default() })
+    Ok(Plan { roles: roles(source.root.get("spec"), context)?, gang: Some(gang(source)), ..Plan::default() })
+}
+
+pub(super) fn service<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
+    let spec = source.spec(
+        "rayClusterConfig serveConfigV2 serveService upgradeStrategy excludeHeadPodFromServeSvc suspend managedBy \
+         rayClusterDeletionDelaySeconds serviceUnhealthySecondThreshold deploymentUnhealthySecondThreshold",
+    )?;
+    let roles = roles(spec.get("rayClusterConfig").required()?, context)?;
+    Ok(Plan { roles, gang: Some(gang(source)), ..Plan::default() })
 }
 
 pub(super) fn job<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
@@ -34,8 +45,10 @@ pub(super) fn job<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan
          suspend ttlSecondsAfterFinished",
     )?;
     if spec.get("clusterSelector").has_content() {
-        let error = spec.get("clusterSelector").error("a job on an existing cluster cannot be queued");
-        return Err(error.with_hint("remove its queue label, and queue the RayCluster"));
+        return Ok(Plan {
+            skipped: Some("it runs on an existing RayCluster, which holds the quota"),
+            ..Plan::default()
+        });
     }
     let mut roles = roles(spec.get("rayClusterSpec").required()?, context)?;
     let resources = Requirements { requests: sized(500, 200), limits: sized(1000, 1024) };
@@ -43,17 +56,21 @@ pub(super) fn job<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan
     match spec.get("submissionMode").choice(SUBMITTERS)?.unwrap_or(Submitter::OwnPod) {
         Submitter::OwnPod => {
             let template = spec.get("submitterPodTemplate");
-            let added = if template.is_present() { Vec::new() } else { vec![submitter] };
-            roles.push(Role { added, ..Role::new("submitter", 1, template, template) });
+            let implied = PodTemplate { containers: vec![submitter], ..PodTemplate::default() };
+            roles.push(Role {
+                composed: (!template.is_present()).then_some(implied),
+                ..Role::new("submitter", 1, template, template)
+            });
         }
         Submitter::Sidecar => roles[0].added.push(submitter),
         Submitter::None => {}
     }
-    let has_ended = matches!(source.status().get("jobDeploymentStatus").lenient(), "Complete" | "Failed");
+    let has_ended =
+        matches!(source.status().get("jobDeploymentStatus").lenient(), "Complete" | "Failed" | "ValidationFailed");
     let outcome =
         if source.status().get("jobStatus").lenient() == "SUCCEEDED" { Outcome::Succeeded } else { Outcome::Failed };
     let deadline = Some(spec.get("activeDeadlineSeconds"));
-    Ok(Plan { roles, deadline, finished: has_ended.then_some(outcome), ..Plan::default() })
+    Ok(Plan { roles, deadline, finished: has_ended.then_some(outcome), gang: Some(gang(source)), ..Plan::default() })
 }
 
 /// The head, and then the worker groups.
@@ -81,10 +98,22 @@ fn worker_group(field: Field<'_>) -> Result<Role<'_>> {
         "groupName replicas numOfHosts template minReplicas maxReplicas rayStartParams scaleStrategy suspend \
          idleTimeoutSeconds priority resources labels",
     )?;
-    let replicas = field.get("replicas").count(0)?.unwrap_or(1);
+    let (least, most) = (field.get("minReplicas").count(0)?.unwrap_or(0), field.get("maxReplicas").count(0)?);
+    let replicas = field.get("replicas").count(0)?.unwrap_or(0).min(most.unwrap_or(u32::MAX)).max(least);
+    let replicas = if field.get("suspend").is_true()? { 0 } else { replicas };
     let hosts = field.get("numOfHosts").count(0)?.unwrap_or(1).max(1);
     let count = field.pods_within_limit(u64::from(replicas) * u64::from(hosts))?;
     Ok(Role::new(role_name(field.get("groupName"))?, count, field, field.get("template")))
+}
+
+fn gang<'a>(source: &Source<'a>) -> gang::Request<'a> {
+    let queue = source.label("volcano.sh/queue-name");
+    gang::Request {
+        is_chosen: source.label(SCHEDULER).lenient() == VOLCANO_SCHEDULER || queue.has_content(),
+        queue: Some(queue),
+        priority_class: Some(source.label("ray.io/priority-class-name")),
+        ..gang::Request::default()
+    }
 }
 
 /// For the containers that KubeRay adds.

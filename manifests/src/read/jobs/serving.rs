@@ -1,9 +1,9 @@
 //! Kinds that run until they are deleted.
 
-use super::{Plan, Role};
+use super::{Plan, Role, gang};
 use crate::Result;
 use crate::read::{Context, Source};
-use crate::vocabulary::MAIN;
+use crate::vocabulary::{MAIN, VOLCANO_QUEUE_NAME};
 
 const WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
 const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
@@ -40,8 +40,13 @@ pub(super) fn leader_worker_set<'a>(source: &Source<'a>, context: &mut Context) 
     let (leader, worker) = (group.get("leaderTemplate"), group.get("workerTemplate"));
     let workers = |name, count| Role::new(name, count, worker, worker).indexed_by(WORKER_INDEX);
     let roles = match leader.is_present() {
-        true => vec![Role::new("leader", 1, leader, leader), workers("worker", size - 1)],
+        true => {
+            let (leader, mut workers) = (Role::new("leader", 1, leader, leader), workers("worker", size - 1));
+            workers.follow(&leader);
+            vec![leader, workers]
+        }
         false => vec![workers(MAIN, size)],
     };
-    Ok(Plan { roles, replicas: spec.get("replicas").count(0)?.or(Some(1)), ..Plan::default() })
+    let gang = gang::Request { queue: Some(source.annotation(VOLCANO_QUEUE_NAME)), ..gang::Request::default() };
+    Ok(Plan { roles, replicas: spec.get("replicas").count(0)?.or(Some(1)), gang: Some(gang), ..Plan::default() })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use usher_engine::model::{Change, Compactness, Level, Observed, Origin, Outcome, PodSet, Slice, WorkloadSpec};
 
 use super::{is_protected, network_topology, terms, whole_topology};
@@ -35,7 +36,8 @@ pub(in crate::read) fn job(source: &Source<'_>, context: &mut Context) -> Result
     let list = spec.get("tasks");
     let tasks =
         list.filled_list(limits::VOLCANO_POD_SETS, |field| task(field, position.next().unwrap_or(0), source, context))?;
-    let (pod_sets, min_total) = with_floors(tasks, spec.get("minAvailable"))?;
+    let (mut pod_sets, min_total) = with_floors(tasks, spec.get("minAvailable"))?;
+    mark_done(source, &mut pod_sets)?;
     workload::check_pod_sets(&pod_sets, list.contents())?;
 
     let mut terms = terms(source, spec.get("queue"), spec.get("priorityClassName"))?;
@@ -43,7 +45,9 @@ pub(in crate::read) fn job(source: &Source<'_>, context: &mut Context) -> Result
         return Err(spec.get("queue").error("a job cannot be in the root queue"));
     }
     terms.runtime = terms.runtime.or(spec.get("runningEstimate").parse(parse_span)?);
-    let spec = WorkloadSpec { terms, active: true, pod_sets, min_total, topology: whole_topology(source, spec)? };
+    // It may be resumed, so it has not ended.
+    let active = !matches!(phase(source), "Aborting" | "Aborted");
+    let spec = WorkloadSpec { terms, active, pod_sets, min_total, topology: whole_topology(source, spec)? };
     let workload = source.workload(Origin::Job(owner(VOLCANO_JOB, &source.key)), spec)?;
     let observed = outcome(source).map(|outcome| Box::new(Observed { finished: Some(outcome), ..Observed::default() }));
     Ok(Reading::Job(OwnedChanges { changes: vec![Change::Submit { workload, observed }], outside: None }))
@@ -118,8 +122,26 @@ fn report_unsupported(spec: Field<'_>, context: &mut Context) {
     }
 }
 
+/// Volcano counts only pods that have not ended. An aborted job has none, and one that restarts needs all of them.
+fn mark_done(source: &Source<'_>, pod_sets: &mut [PodSet]) -> Result<()> {
+    let counts = source.status().get("taskStatusCount").contents().filter(|_| phase(source) != "Restarting");
+    let counts: HashMap<_, _> = counts.map(|task| (task.key(), task.get("phase"))).collect();
+    for pod_set in pod_sets {
+        let pods_in = |phase| counts.get(pod_set.name.as_str()).map_or(Ok(None), |counts| counts.get(phase).count(0));
+        let (succeeded, failed) = (pods_in("Succeeded")?.unwrap_or(0), pods_in("Failed")?.unwrap_or(0));
+        pod_set.min_count = pod_set.min_count.map(|floor| floor.saturating_sub(succeeded));
+        pod_set.reclaimable =
+            if phase(source) == "Aborted" { pod_set.count } else { pod_set.count.min(succeeded + failed) };
+    }
+    Ok(())
+}
+
+fn phase<'a>(source: &Source<'a>) -> &'a str {
+    source.status().get("state").get("phase").lenient()
+}
+
 fn outcome(source: &Source<'_>) -> Option<Outcome> {
-    match source.status().get("state").get("phase").lenient() {
+    match phase(source) {
         "Completed" => Some(Outcome::Succeeded),
         "Failed" | "Terminated" => Some(Outcome::Failed),
         _ => None,

@@ -11,8 +11,8 @@ use usher_engine::model::{
 use super::{Context, Source, selector, topology, workload};
 use crate::text::{ParseError, parse_quantity, syntax};
 use crate::tree::Field;
-use crate::vocabulary::PREEMPTABLE;
 use crate::vocabulary::*;
+use crate::vocabulary::{NETWORK_MODE, NETWORK_TIER, PREEMPTABLE};
 use crate::{Result, limits};
 
 const MAX_WEIGHT: u32 = 65_535;
@@ -111,13 +111,21 @@ fn whole_topology(source: &Source<'_>, spec: Field<'_>) -> Result<Option<Compact
     }
 }
 
-fn network_topology(field: Field<'_>) -> Result<Option<Compactness>> {
+pub(super) fn network_topology(field: Field<'_>) -> Result<Option<Compactness>> {
     field.known("mode highestTierAllowed highestTierName")?;
     let (number, name) = (field.get("highestTierAllowed"), field.get("highestTierName"));
     Field::exclusive(&[number, name])?;
     let level = number.count(0)?.map(Level::Tier).or(name.parse(syntax::phrase)?.map(Level::TierName));
     let is_soft = field.get("mode").choice(&[("hard", false), ("soft", true)])?.unwrap_or(false);
     Ok(if is_soft { Some(Compactness::Preferred(Level::LowestTier)) } else { level.map(Compactness::Required) })
+}
+
+/// What a pod's annotations ask of the PodGroup that Volcano makes for it.
+pub(super) fn annotated_topology(annotations: Field<'_>) -> Result<Option<Compactness>> {
+    if annotations.get(NETWORK_MODE).lenient().eq_ignore_ascii_case("soft") {
+        return Ok(Some(Compactness::Preferred(Level::LowestTier)));
+    }
+    Ok(annotations.get(NETWORK_TIER).count(0)?.map(|tier| Compactness::Required(Level::Tier(tier))))
 }
 
 fn sub_group(field: Field<'_>, context: &mut Context) -> Result<SubGroupPolicy> {
