@@ -14,6 +14,7 @@ mod placement;
 mod preemption;
 mod quota;
 mod random;
+mod references;
 mod refusals;
 mod sizes;
 mod upgrades;

@@ -122,3 +122,31 @@ spec:
     - {type: Node, selector: {exactMatch: {name: n1}}}
     - {type: Node, selector: {regexMatch: {pattern: "^n[2-4]$"}}}
     - {type: Node, selector: {labelMatch: {matchLabels: {rack: r1}}}}
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: ClusterTrainingRuntime
+metadata: {name: mpi}
+spec:
+  mlPolicy: {numNodes: 2, mpi: {runLauncherAsNode: true}}
+  podGroupPolicy: {volcano: {networkTopology: {highestTierAllowed: 2}}}
+  template:
+    metadata: {annotations: {scheduling.volcano.sh/queue-name: vision}}
+    spec:
+      replicatedJobs:
+      - name: launcher
+        template:
+          metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}
+          spec: {template: {spec: {priorityClassName: high, containers: [{name: node}]}}}
+      - name: node
+        replicas: 2
+        template:
+          spec:
+            parallelism: 3
+            template:
+              metadata: {annotations: {kueue.x-k8s.io/podset-required-topology: rack}}
+              spec: {containers: [{name: node}]}
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainingRuntime
+metadata: {name: plain}
+spec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {containers: [{name: node}]}}}}}]}}}

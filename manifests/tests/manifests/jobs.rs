@@ -134,7 +134,7 @@ fn pods_without_a_queue_label_are_volcanos_or_outside() {
     assert_eq!(submitted(&pod("", "schedulerName: volcano")).0.spec.terms.queue, QueueRef::Volcano("default".into()));
     assert!(matches!(spec(&pod("", "nodeName: n1")), Spec::Pod(Pod { purpose: PodPurpose::Outside { .. }, .. })));
     let placed = pod("annotations: {kueue.x-k8s.io/podset-unconstrained-topology: 'true'}", "nodeName: n1");
-    assert_eq!((read(placed).skipped.len(), read(pod("", "")).skipped.len()), (1, 1));
+    assert_eq!((read(placed).skipped.len(), read(pod("", "")).unlabelled.len()), (1, 1));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The crate as its callers use it.
 
 mod jobs;
+mod kinds;
 mod objects;
 mod reading;
 mod refusals;
@@ -10,7 +11,7 @@ mod volcano;
 mod workloads;
 
 use usher_engine::model::{Change, Object, Observed, Spec, Workload};
-use usher_manifests::{Batch, Error, Names, Reader, render_object, render_workload};
+use usher_manifests::{Batch, Error, Item, Names, Reader, render_change, render_object, render_workload};
 
 const KUEUE: &str = "apiVersion: kueue.x-k8s.io/v1beta2";
 const POD: &str = "spec: {containers: [{name: c, resources: {requests: {cpu: 1}}}]}";
@@ -27,7 +28,18 @@ fn read(input: impl AsRef<[u8]>) -> Batch {
     let batch = try_read(input).unwrap_or_else(|error| panic!("{error}"));
     let again = |manifest: serde_json::Value| try_read(manifest.to_string()).unwrap_or_else(|error| panic!("{error}"));
     for item in &batch.items {
-        match &item.change {
+        if let Change::Unresolved(stated, references) = &item.change {
+            let [Item { change: Change::Unresolved(_, read_back), .. }] =
+                &again(render_change(&item.change).unwrap()).items[..]
+            else {
+                panic!("{stated:?} reads back as resolved");
+            };
+            assert_eq!(read_back, references);
+            if references.train_job.is_some() || (references.default_queue && matches!(**stated, Change::Apply(_))) {
+                continue;
+            }
+        }
+        match item.change.stated() {
             Change::Apply(object) => assert_eq!(objects(&again(render_object(object))), [object]),
             Change::Submit { workload, .. } => assert_eq!(workloads(&again(render_workload(workload))), [workload]),
             _ => {}
@@ -41,18 +53,20 @@ fn refusal(input: impl AsRef<[u8]>) -> Error {
 }
 
 fn changes(batch: &Batch) -> Vec<Change> {
-    batch.items.iter().map(|item| item.change.clone()).collect()
+    batch.items.iter().map(|item| item.change.stated().clone()).collect()
 }
 
 fn objects(batch: &Batch) -> Vec<&Object> {
     let all = batch.items.iter();
-    all.filter_map(|item| if let Change::Apply(object) = &item.change { Some(object) } else { None }).collect()
+    all.filter_map(|item| if let Change::Apply(object) = item.change.stated() { Some(object) } else { None }).collect()
 }
 
 fn workloads(batch: &Batch) -> Vec<&Workload> {
     let all = batch.items.iter();
-    all.filter_map(|item| if let Change::Submit { workload, .. } = &item.change { Some(workload) } else { None })
-        .collect()
+    all.filter_map(
+        |item| if let Change::Submit { workload, .. } = item.change.stated() { Some(workload) } else { None },
+    )
+    .collect()
 }
 
 fn spec(input: &str) -> Spec {

@@ -91,3 +91,18 @@ fn a_quota_or_limit_too_large_to_count_is_the_most() {
     let Spec::LimitRange(range) = spec(range) else { unreachable!() };
     assert_eq!(range.container.max.get("memory").unwrap().amount("memory"), most);
 }
+
+#[test]
+fn a_check_with_no_condition_is_inactive_only_in_a_cluster() {
+    let check = kueue("AdmissionCheck", "{controllerName: c}");
+    let is_active = |input: &str| matches!(spec(input), Spec::AdmissionCheck(AdmissionCheck { active: true, .. }));
+    assert!(is_active(&check) && !is_active(&check.replace("name: x", "name: x, resourceVersion: '7'")));
+}
+
+#[test]
+fn an_object_that_replaces_another_version_of_itself_is_reported() {
+    let (first, second) = (kueue("Cohort", "{parentName: p}"), kueue("Cohort", "{}"));
+    assert_eq!(read(format!("{first}---\n{first}")).notices, []);
+    assert!(read(format!("{first}---\n{second}")).notices[0].message.contains("replaces the one at in.yaml:1"));
+    assert_eq!(noticed(&read(kueue("ClusterQueue", "{queueingStrategy: StrictFIFO}"))), ["spec.namespaceSelector"]);
+}

@@ -113,3 +113,24 @@ fn slips_of_copy_and_paste_are_named() {
     assert_refused(r#"{"apiVersion": "v1", "kind": " Node ", "metadata": {"name": "n"}}"#, "kind", "\"Node\"?");
     assert!(refusal("apiVersion:\u{a0}v1\nkind:\u{a0}Node\n").to_string().contains("a plain space"));
 }
+
+#[test]
+fn what_must_be_rendered_first_is_told_so() {
+    let queue = |name| kueue("LocalQueue", &format!("\n  clusterQueue: {name}"));
+    for (input, cause) in [
+        (format!("{{{{- if .Values.on }}}}\n{}{{{{- end }}}}\n", queue("q")), "this is a template"),
+        (queue("{{ .Values.queue }}"), "this is a template"),
+        (queue("{{ .Release.Name }}-main"), "this is a template"),
+        (queue("'{{ .Values.queue }}'"), "this is a placeholder"),
+        (queue("${QUEUE}"), "this is a placeholder"),
+        ("resources: [a.yaml]".to_owned(), "this is a kustomization"),
+        ("{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}".to_owned(), "this is a kustomization"),
+        ("- {op: replace, path: /spec/weight, value: 2}".to_owned(), "this is a patch"),
+        (kueue("Cohort", "{$patch: replace}"), "a directive of a patch"),
+        ("{apiVersion: v2, name: chart, version: 1.0.0}".to_owned(), "a Helm chart"),
+    ] {
+        let error = refusal(&input).to_string();
+        assert!(error.contains(cause), "{input}: {error}");
+    }
+    assert!(!refusal(queue("[")).to_string().contains("template"));
+}

@@ -92,3 +92,31 @@ fn a_job_has_up_to_4096_tasks() {
     assert_eq!(submitted(&with_tasks(4096)).0.spec.pod_sets.len(), 4096);
     assert!(refusal(with_tasks(4097)).is_limit());
 }
+
+#[test]
+fn tasks_that_have_ended_hold_nothing_and_an_aborted_job_may_resume() {
+    let read_as = |phase: &str| {
+        let counts = "{default0: {phase: {Succeeded: 1, Failed: 1, Running: 2}}}";
+        let status = format!("status: {{state: {{phase: {phase}}}, taskStatusCount: {counts}}}");
+        let (workload, observed) = submitted(&(volcano_job("{replicas: 4, template: T}") + &status));
+        assert_eq!(observed, None);
+        (workload.spec.pod_sets[0].reclaimable, workload.spec.active)
+    };
+    assert_eq!(
+        ["Running", "Restarting", "Aborting", "Aborted"].map(read_as),
+        [(2, true), (0, true), (2, false), (4, false)]
+    );
+}
+
+#[test]
+fn the_gang_actions_evict_as_the_others_do_and_unknown_keys_are_reported() {
+    let config = |text: &str| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{volcano-scheduler.conf: '{text}'}}}}"
+        )
+    };
+    let actions = |reclaim, preempt| Spec::VolcanoActions(VolcanoActions { reclaim, preempt });
+    assert_eq!(spec(&config("actions: allocate, gangpreempt")), actions(false, true));
+    assert_eq!(spec(&config("{actions: gangreclaim, verbosity: 4}")), actions(true, false));
+    assert!(read(config("action: reclaim")).notices[0].message.ends_with("did you mean \"actions\"?"));
+}

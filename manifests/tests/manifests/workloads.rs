@@ -131,3 +131,12 @@ fn a_bad_submission_names_its_own_field() {
     let error = submission.into_change(&mut Names::new(0)).unwrap_err();
     assert_eq!(error.to_string(), "submission: podSets[0].requests.cpu: \"-5\" is negative");
 }
+
+#[test]
+fn a_workload_on_hold_is_inactive() {
+    let is_active = |reason: &str| {
+        let status = format!("status: {{conditions: [{{type: QuotaReserved, status: 'False', reason: {reason}}}]}}");
+        submitted(&(workload("", "{}") + &status)).0.spec.active
+    };
+    assert!(is_active("Pending") && !is_active("OnHold"));
+}
