@@ -447,10 +447,13 @@ declare namespace Api {
       priority: number;
       queue: string;
       runtime?: string | null;
+      shrinking?: Shrinking | null;
       source?: string | null;
       state: WorkloadState;
       submitted: number;
+      timeLimit?: string | null;
       uid: string;
+      uncheckedPods?: number;
       waiting?: Waiting | null;
     }>;
     next?: string | null;
@@ -597,6 +600,7 @@ declare namespace Api {
   };
   type RankView = {
     domain: Array<string>;
+    done?: boolean;
     index?: number | null;
     node: string;
     pod?: string | null;
@@ -703,6 +707,16 @@ declare namespace Api {
     summary: string;
     time: string;
     waiting: number;
+  };
+  type Shrinking = {
+    eviction: EvictionView;
+    from: number;
+    to: number;
+  };
+  type Shrunk = {
+    attempt?: number | null;
+    pods?: number | null;
+    uid?: string | null;
   };
   type Skipped = {
     file: string;
@@ -949,10 +963,13 @@ declare namespace Api {
     priority: number;
     queue: string;
     runtime?: string | null;
+    shrinking?: Shrinking | null;
     source?: string | null;
     state: WorkloadState;
     submitted: number;
+    timeLimit?: string | null;
     uid: string;
+    uncheckedPods?: number;
     waiting?: Waiting | null;
   };
   type u64 = number;

@@ -44,7 +44,7 @@ impl Rejection {
             Problem::MalformedGroup => "give each flavor one quota for each covered resource",
             Problem::MissingRuntime(..) => "apply the runtime first, or with it",
             Problem::UnknownReplicatedJob(_) => "name one of the runtime's replicatedJobs",
-            Problem::TooManyPods { .. } => "lower numNodes",
+            Problem::PodSetTooLarge { .. } => "lower numNodes",
             Problem::IncompleteSlice { .. } => "make numNodes a multiple of the slice size",
         }
     }

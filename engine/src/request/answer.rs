@@ -73,7 +73,7 @@ pub enum Problem {
     #[error("its runtime has no replicated job named {0} to patch")]
     UnknownReplicatedJob(Name),
     #[error("{pod_set} would have {pods} pods; the limit is {POD_LIMIT}")]
-    TooManyPods { pod_set: Name, pods: u64 },
+    PodSetTooLarge { pod_set: Name, pods: u64 },
     #[error("the {pods} pods of {pod_set} do not divide into slices of {size}")]
     IncompleteSlice { pod_set: Name, pods: u32, size: u32 },
 }

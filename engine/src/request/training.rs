@@ -76,7 +76,7 @@ fn pod_set(own: &ReplicatedJob, runtime: &TrainingRuntime, job: &TrainJob) -> Re
     let replicas = if own.is_trainer { 1 } else { own.replicas };
     let pods = u64::from(replicas) * u64::from(parallelism(own, runtime, job));
     let count = u32::try_from(pods).ok().filter(|&count| count <= POD_LIMIT);
-    let count = count.ok_or_else(|| Problem::TooManyPods { pod_set: own.name.clone(), pods })?;
+    let count = count.ok_or_else(|| Problem::PodSetTooLarge { pod_set: own.name.clone(), pods })?;
 
     let (mut template, mut request) = (PodTemplate::clone(&own.template), own.topology.clone());
     for patch in job.patches.iter().filter(|patch| patch.job == own.name) {

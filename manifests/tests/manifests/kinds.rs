@@ -1,6 +1,7 @@
 //! What is particular to each kind of job, and to jobs that have no queue label.
 
 use usher_engine::model::*;
+use usher_engine::{Action, Applied};
 
 use crate::jobs::{QUEUED, job, pod, roles};
 use crate::{POD, noticed, objects, read, refusal, submitted, workloads};
@@ -9,7 +10,7 @@ const WRAPPER: &str = "workload.codeflare.dev/v1beta2";
 const VOLCANO_POD: &str = "spec: {schedulerName: volcano, containers: [{name: c}]}";
 
 fn unlabelled(api_version: &str, kind: &str, metadata: &str, spec: &str) -> String {
-    job(api_version, kind, spec).replace(QUEUED, metadata)
+    job(api_version, kind, spec).replacen(QUEUED, metadata, 1)
 }
 
 fn ray_cluster(group: &str) -> String {
@@ -118,7 +119,7 @@ fn sparks_executors_have_their_gpus_sidecars_and_selectors() {
 #[test]
 fn a_train_job_is_left_for_its_request_to_size() {
     let overrides = "podTemplateOverrides: [{targetJobs: [{name: a}, {name: b}], spec: {nodeSelector: {k: v}}}]";
-    let spec = format!("{{runtimeRef: {{name: r, kind: TrainingRuntime}}, trainer: {{numNodes: 3}}, {overrides}}}");
+    let spec = format!("{{runtimeRef: {{name: r, kind: 'TrainingRuntime'}}, trainer: {{numNodes: 3}}, {overrides}}}");
     let batch = read(job("trainer.kubeflow.org/v1alpha1", "TrainJob", &spec));
     let Change::Unresolved(_, References { train_job: Some(job), .. }) = &batch.items[0].change else { unreachable!() };
     assert_eq!((&job.runtime, job.nodes), (&(Kind::TrainingRuntime, Key::new("default", "r")), Some(3)));
@@ -184,4 +185,16 @@ fn a_fault_in_a_job_is_a_refusal_only_if_the_job_asks_for_a_queue() {
 fn a_job_from_a_cluster_has_had_its_defaults() {
     let dumped = read(unlabelled("batch/v1", "Job", "resourceVersion: '7'", "{template: T}"));
     assert_eq!((dumped.items.len(), dumped.skipped.len()), (0, 1));
+}
+
+#[test]
+fn an_unlabelled_job_has_its_notices_if_it_is_queued_and_is_listed_if_not() {
+    let concluded = |applied: &[Applied]| {
+        let mut batch =
+            read(unlabelled("batch/v1", "Job", "", "{template: T}").replace("containers:", "nodeName: n, containers:"));
+        batch.conclude(applied);
+        (batch.notices.len(), batch.skipped.len())
+    };
+    let created = Applied { kind: Kind::Workload, key: Key::new("default", "j"), action: Action::Created };
+    assert_eq!((concluded(&[created]), concluded(&[])), ((1, 0), (0, 1)));
 }
