@@ -75,7 +75,8 @@ impl WhatIf {
         let reader = Reader::new(&mut names).in_namespace(self.namespace.namespace.as_deref().unwrap_or("default"));
         let mut reader = reader.map_err(|error| Error::usage(error, "give -n the name of a namespace"))?;
         manifest_files(&self.files)?.iter().try_for_each(|file| reader.read(&file.name, &*file.bytes))?;
-        let batch = reader.finish()?;
+        let mut batch = reader.finish()?;
+        batch.notices.extend(batch.unlabelled.drain(..).flat_map(|job| job.notices));
         note_some(
             "warning",
             batch.notices.iter().map(|it| format!("{}: {}: {}: {}", it.location, it.object, it.field, it.message)),

@@ -78,6 +78,15 @@ fn a_train_job_sizes_the_trainer_of_its_runtime() {
 }
 
 #[test]
+fn a_running_train_job_follows_its_own_edits_and_not_its_runtimes() {
+    let mut cluster = Scenario::with([queue("q", 16), sized(3, 2), torch()]);
+    let edited = runtime(json!({}), &[replicated("data", "dataset-initializer", 5), replicated("node", "trainer", 1)]);
+    cluster.apply_all([edited, sized(2, 2)]);
+    assert_eq!(cluster.used("q"), 5);
+    assert!(matches!(cluster.refusal_of([sized(2, 4)]), Problem::FrozenWhileRunning(_)));
+}
+
+#[test]
 fn an_mpi_launcher_that_trains_is_one_of_the_nodes() {
     let jobs = [replicated("launcher", "trainer", 0), replicated("node", "", 0)];
     let cluster =

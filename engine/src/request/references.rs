@@ -61,7 +61,7 @@ impl Draft<'_> {
             // A runtime that has been edited or deleted since does nothing to pods that have started.
             let has_started = !matches!(known, Known::Live(_, Some(status)) if status.reservation.is_none());
             match (old.filter(|_| has_started), self.runtime(job)) {
-                (Some(old), _) => training::keep(&mut workload.spec, &old.spec, job),
+                (Some(old), runtime) => training::keep(&mut workload.spec, &old.spec, runtime, job)?,
                 (None, Some(runtime)) => training::expand(&mut workload.spec, runtime, job)?,
                 (None, None) => return Err(Problem::MissingRuntime(job.runtime.0, job.runtime.1.name.clone())),
             }

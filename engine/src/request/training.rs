@@ -34,7 +34,14 @@ pub(super) fn expand(spec: &mut WorkloadSpec, runtime: &TrainingRuntime, job: &T
     if let Some(patch) = job.patches.iter().find(|patch| runtime.jobs.iter().all(|own| own.name != patch.job)) {
         return Err(Problem::UnknownReplicatedJob(patch.job.clone()));
     }
-    spec.pod_sets = runtime.jobs.iter().map(|own| pod_set(own, runtime, job)).collect::<Result<_, _>>()?;
+    spec.pod_sets = runtime
+        .jobs
+        .iter()
+        .map(|own| {
+            let nodes = runtime.policy.filter(|_| own.is_trainer).map(|policy| policy.nodes);
+            pod_set(own, nodes.unwrap_or(own.parallelism), runtime, job)
+        })
+        .collect::<Result<_, _>>()?;
     if let Some(class) = runtime.jobs.iter().find_map(|own| own.priority_class.clone()) {
         default_class(spec, PriorityRef::PriorityClass(class));
     }
@@ -45,14 +52,28 @@ pub(super) fn expand(spec: &mut WorkloadSpec, runtime: &TrainingRuntime, job: &T
     Ok(())
 }
 
-/// Gives it the pods that it has already.
-pub(super) fn keep(spec: &mut WorkloadSpec, old: &WorkloadSpec, job: &TrainJob) {
-    spec.pod_sets.clone_from(&old.pod_sets);
+/// Starts from the pods that it has already, so that they differ only where the TrainJob itself has been edited.
+pub(super) fn keep(
+    spec: &mut WorkloadSpec,
+    old: &WorkloadSpec,
+    runtime: Option<&TrainingRuntime>,
+    job: &TrainJob,
+) -> Result<(), Problem> {
+    let edited = |started: &PodSet| {
+        let own = runtime.and_then(|runtime| runtime.jobs.iter().find(|own| own.name == started.name));
+        let Some((runtime, own)) = runtime.zip(own) else { return Ok(started.clone()) };
+        let topology = started.topology.as_deref().cloned().unwrap_or_default();
+        let replicas = topology.ranks.sub_group_count.unwrap_or(1);
+        let own = ReplicatedJob { replicas, template: started.template.clone(), topology, ..own.clone() };
+        pod_set(&own, started.count / replicas.max(1), runtime, job)
+    };
+    spec.pod_sets = old.pod_sets.iter().map(edited).collect::<Result<_, _>>()?;
     spec.topology = spec.topology.take().or_else(|| old.topology.clone());
     if let Some(class @ PriorityRef::PriorityClass(_)) = &old.terms.priority_class {
         default_class(spec, class.clone());
     }
     complete(spec, job);
+    Ok(())
 }
 
 fn default_class(spec: &mut WorkloadSpec, class: PriorityRef) {
@@ -72,9 +93,15 @@ fn complete(spec: &mut WorkloadSpec, job: &TrainJob) {
     spec.min_total = spec.min_total.map(|least| least.min(pods));
 }
 
-fn pod_set(own: &ReplicatedJob, runtime: &TrainingRuntime, job: &TrainJob) -> Result<PodSet, Problem> {
+/// Each of its Jobs has `parallelism` pods, unless the TrainJob says otherwise.
+fn pod_set(
+    own: &ReplicatedJob,
+    parallelism: u32,
+    runtime: &TrainingRuntime,
+    job: &TrainJob,
+) -> Result<PodSet, Problem> {
     let replicas = if own.is_trainer { 1 } else { own.replicas };
-    let pods = u64::from(replicas) * u64::from(parallelism(own, runtime, job));
+    let pods = u64::from(replicas) * u64::from(asked_parallelism(own, runtime, job).unwrap_or(parallelism));
     let count = u32::try_from(pods).ok().filter(|&count| count <= POD_LIMIT);
     let count = count.ok_or_else(|| Problem::PodSetTooLarge { pod_set: own.name.clone(), pods })?;
 
@@ -97,14 +124,13 @@ fn pod_set(own: &ReplicatedJob, runtime: &TrainingRuntime, job: &TrainJob) -> Re
     Ok(PodSet { topology: Some(Arc::new(request)), ..PodSet::new(own.name.clone(), count, Arc::new(template)) })
 }
 
-fn parallelism(own: &ReplicatedJob, runtime: &TrainingRuntime, job: &TrainJob) -> u32 {
-    let asked = match runtime.policy.and_then(|policy| policy.mpi) {
+fn asked_parallelism(own: &ReplicatedJob, runtime: &TrainingRuntime, job: &TrainJob) -> Option<u32> {
+    match runtime.policy.and_then(|policy| policy.mpi) {
         None => job.nodes.filter(|_| own.is_trainer),
         Some(_) if own.name != NODE => None,
         Some(mpi) if mpi.launcher_is_node => job.nodes.map(|nodes| nodes.saturating_sub(1).max(1)),
         Some(_) => job.nodes,
-    };
-    asked.or(runtime.policy.filter(|_| own.is_trainer).map(|policy| policy.nodes)).unwrap_or(own.parallelism)
+    }
 }
 
 fn apply_patch(patch: &PodPatch, template: &mut PodTemplate, request: &mut TopologyRequest) {

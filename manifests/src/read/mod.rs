@@ -181,7 +181,12 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
             Reading::Part(OwnedChanges { changes: vec![source.apply(read(&source, context)?)?], outside: None })
         }
         Form::Object(_, read) => Reading::Plain(vec![source.apply(read(&source, context)?)?]),
-        Form::Workload => Reading::Workload(vec![workload::read(&source, context)?]),
+        Form::Workload => match workload::read(&source, context)? {
+            change if change.needs_default_queue() => {
+                Reading::Unlabelled { changes: vec![change], why: jobs::why_unmanaged(&source) }
+            }
+            change => Reading::Workload(vec![change]),
+        },
         Form::Pod => pod::read(&source, context)?,
         Form::Job(job) => jobs::read(job, &source, context)?,
         Form::VolcanoJob => volcano::job(&source, context)?,
