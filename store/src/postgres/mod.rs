@@ -9,6 +9,8 @@ mod history;
 mod lease;
 mod log_row;
 mod operations;
+mod parameters;
+mod password_file;
 mod pool;
 mod rows;
 mod schema;
@@ -43,12 +45,12 @@ pub struct Postgres {
 impl Postgres {
     /// For reading. Of several hosts it takes the primary, but one alone may be a standby. It connects when it is first used.
     pub fn to_read(url: &str) -> Result<Postgres> {
-        Ok(Postgres { pool: Pool::new(Address::parse(url)?.for_reading()), seen: Arc::default() })
+        Ok(Postgres { pool: Pool::new(Address::parse(url, &variable)?.for_reading()?), seen: Arc::default() })
     }
 
     /// Connects to the primary among the hosts, and makes or upgrades the tables.
     pub fn to_write(url: &str) -> Result<Postgres> {
-        let pool = Pool::new(Address::parse(url)?.of_primary());
+        let pool = Pool::new(Address::parse(url, &variable)?.of_primary()?);
         schema::migrate(&pool)?;
         Ok(Postgres { pool, seen: Arc::default() })
     }
@@ -83,4 +85,8 @@ impl fmt::Display for Postgres {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.pool.name())
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }

@@ -1,4 +1,4 @@
-//! libpq's `sslmode`, `sslrootcert`, `sslcert` and `sslkey`, on rustls.
+//! libpq's parameters for TLS, on rustls.
 
 use std::sync::Arc;
 
@@ -8,21 +8,25 @@ use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_sig
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_postgres::config::SslMode;
+use rustls::version::{TLS12, TLS13};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme, SupportedProtocolVersion};
+use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::parameters::{Parameter, Parameters};
 use crate::{Error, Result};
 
-#[derive(Default)]
 pub(super) struct Tls {
-    mode: Option<Mode>,
-    roots: Option<String>,
-    certificate: Option<String>,
-    key: Option<String>,
+    mode: Mode,
+    roots: Option<Parameter>,
+    certificate: Option<Parameter>,
+    key: Option<Parameter>,
+    versions: Vec<&'static SupportedProtocolVersion>,
+    negotiation: SslNegotiation,
+    sends_name: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
     Disable,
     Prefer,
@@ -31,73 +35,97 @@ enum Mode {
     VerifyFull,
 }
 
+const MODES: [(&str, Mode); 5] = [
+    ("disable", Mode::Disable),
+    ("prefer", Mode::Prefer),
+    ("require", Mode::Require),
+    ("verify-ca", Mode::VerifyCa),
+    ("verify-full", Mode::VerifyFull),
+];
+/// With their minor numbers. rustls has only the last two.
+const VERSIONS: [(&str, u8); 4] = [("TLSv1", 0), ("TLSv1.1", 1), ("TLSv1.2", 2), ("TLSv1.3", 3)];
+
 impl Tls {
-    /// Returns whether the parameter is one of these four.
-    pub(super) fn take(&mut self, name: &str, value: &str) -> Result<bool> {
-        match (name, value) {
-            ("sslmode", "disable") => self.mode = Some(Mode::Disable),
-            ("sslmode", "prefer") => self.mode = Some(Mode::Prefer),
-            ("sslmode", "require") => self.mode = Some(Mode::Require),
-            ("sslmode", "verify-ca") => self.mode = Some(Mode::VerifyCa),
-            ("sslmode", "verify-full") => self.mode = Some(Mode::VerifyFull),
-            ("sslmode", _) => {
-                return Err(Error::connection_string("sslmode is disable, prefer, require, verify-ca or verify-full"));
+    pub(super) fn take(given: &mut Parameters) -> Result<Tls> {
+        let [mut roots, mut certificate, mut key] = ["sslrootcert", "sslcert", "sslkey"].map(|name| given.take(name));
+        let is_system = roots.as_ref().is_some_and(|roots| roots.value == "system");
+        let mode = given.choose("sslmode", &MODES)?.unwrap_or(if is_system { Mode::VerifyFull } else { Mode::Prefer });
+        // With `prefer`, libpq goes on in the clear if this file refuses the server, so it protects nothing there.
+        if mode >= Mode::Require {
+            roots = roots.or(given.file_in_home(".postgresql/root.crt"));
+            if let Some(list) = given.file_in_home(".postgresql/root.crl").filter(|_| roots.is_some()) {
+                return Err(list.refuse(format!("usher cannot check the revocations in {}", list.value)));
             }
-            ("sslrootcert", _) => self.roots = Some(value.to_owned()),
-            ("sslcert", _) => self.certificate = Some(value.to_owned()),
-            ("sslkey", _) => self.key = Some(value.to_owned()),
-            _ => return Ok(false),
         }
-        Ok(true)
+        certificate = certificate.or(given.file_in_home(".postgresql/postgresql.crt"));
+        key = key.or(certificate.as_ref().and(given.file_in_home(".postgresql/postgresql.key")));
+        if given.choose("sslcertmode", &[("allow", true), ("disable", false)])? == Some(false) || mode == Mode::Disable
+        {
+            (certificate, key) = (None, None);
+        }
+        let least = given.choose("ssl_min_protocol_version", &VERSIONS)?.unwrap_or(2);
+        let most = given.choose("ssl_max_protocol_version", &VERSIONS[usize::from(least.max(2))..])?.unwrap_or(3);
+        let versions = [(3, &TLS13), (2, &TLS12)].into_iter().filter(|(minor, _)| (least..=most).contains(minor));
+        let negotiations = [("postgres", SslNegotiation::Postgres), ("direct", SslNegotiation::Direct)];
+        Ok(Tls {
+            mode,
+            roots: roots.filter(|_| is_system || mode != Mode::Disable),
+            certificate,
+            key,
+            versions: versions.map(|(_, version)| version).collect(),
+            negotiation: given.choose("sslnegotiation", &negotiations)?.unwrap_or(SslNegotiation::Postgres),
+            sends_name: given.choose("sslsni", &[("0", false), ("1", true)])?.unwrap_or(true),
+        })
     }
 
     pub(super) fn mode(&self) -> SslMode {
-        match self.chosen() {
+        match self.mode {
             Mode::Disable => SslMode::Disable,
             Mode::Prefer => SslMode::Prefer,
             Mode::Require | Mode::VerifyCa | Mode::VerifyFull => SslMode::Require,
         }
     }
 
+    pub(super) fn negotiation(&self) -> SslNegotiation {
+        self.negotiation
+    }
+
     pub(super) fn connector(&self) -> Result<MakeRustlsConnect> {
-        let builder = ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();
+        let builder = ClientConfig::builder_with_provider(cryptography()).with_protocol_versions(&self.versions);
         let builder = builder
             .map_err(Error::connection_string)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(self.checks()?));
-        Ok(MakeRustlsConnect::new(match (&self.certificate, &self.key) {
+        let mut config = match (&self.certificate, &self.key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => {
-                let key = PrivateKeyDer::from_pem_file(key)
-                    .map_err(|cause| Error::connection_string(format!("{key}: {cause}")))?;
-                builder.with_client_auth_cert(certificates(certificate)?, key).map_err(Error::connection_string)?
+                let der = PrivateKeyDer::from_pem_file(&key.value).map_err(|cause| unusable(key, cause))?;
+                builder.with_client_auth_cert(certificates(certificate)?, der).map_err(|cause| unusable(key, cause))?
             }
-            _ => return Err(Error::connection_string("sslcert and sslkey go together")),
-        }))
-    }
-
-    fn chosen(&self) -> Mode {
-        self.mode.unwrap_or(if self.roots.as_deref() == Some("system") { Mode::VerifyFull } else { Mode::Prefer })
+            (Some(alone), None) | (None, Some(alone)) => return Err(alone.refuse("sslcert and sslkey go together")),
+        };
+        config.enable_sni = self.sends_name;
+        if self.negotiation == SslNegotiation::Direct {
+            config.alpn_protocols = vec![b"postgresql".to_vec()];
+        }
+        Ok(MakeRustlsConnect::new(config))
     }
 
     fn checks(&self) -> Result<Verifier> {
         let (mut roots, mut listed) = (RootCertStore::empty(), Vec::new());
-        match (self.roots.as_deref(), self.chosen()) {
-            (None | Some("system"), Mode::VerifyFull) => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
-            // Anyone can get some certificate from a public authority.
-            (Some("system"), _) => {
-                return Err(Error::connection_string("sslrootcert=system needs sslmode=verify-full"));
+        match (&self.roots, self.mode) {
+            (Some(file), _) if file.value != "system" => {
+                listed = certificates(file)?;
+                listed.iter().try_for_each(|root| roots.add(root.clone())).map_err(|cause| unusable(file, cause))?;
             }
+            (_, Mode::VerifyFull) => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
+            // Anyone can get some certificate from a public authority.
+            (Some(system), _) => return Err(system.refuse("system needs sslmode=verify-full")),
             (None, Mode::VerifyCa) => return Err(Error::connection_string("sslmode=verify-ca needs sslrootcert=FILE")),
             (None, _) => {}
-            (Some(file), _) => {
-                listed = certificates(file)?;
-                let added = listed.iter().try_for_each(|root| roots.add(root.clone()));
-                added.map_err(|cause| Error::connection_string(format!("{file}: {cause}")))?;
-            }
         }
         let algorithms = cryptography().signature_verification_algorithms;
-        Ok(Verifier { roots, listed, checks_name: self.chosen() == Mode::VerifyFull, algorithms })
+        Ok(Verifier { roots, listed, checks_name: self.mode == Mode::VerifyFull, algorithms })
     }
 }
 
@@ -107,11 +135,15 @@ pub fn cryptography() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(Error::connection_string(format!("{file} holds no PEM certificate"))),
-        found => found.map_err(|cause| Error::connection_string(format!("{file}: {cause}"))),
+fn certificates(file: &Parameter) -> Result<Vec<CertificateDer<'static>>> {
+    match CertificateDer::pem_file_iter(&file.value).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(found) if found.is_empty() => Err(unusable(file, "it holds no PEM certificate")),
+        found => found.map_err(|cause| unusable(file, cause)),
     }
+}
+
+fn unusable(file: &Parameter, cause: impl std::fmt::Display) -> Error {
+    file.refuse(format!("{}: {cause}", file.value))
 }
 
 #[derive(Debug)]
