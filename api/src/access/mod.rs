@@ -2,6 +2,7 @@
 
 mod manifests;
 mod principal;
+mod shared_file;
 pub mod tokens;
 
 use std::net::IpAddr;
@@ -41,6 +42,14 @@ impl Access {
             },
         };
         Err(Problem::new(StatusCode::UNAUTHORIZED, detail).with_hint(hint))
+    }
+
+    /// Fails while the file of tokens cannot be read, since nobody is let in then.
+    pub(crate) fn check_tokens(&self) -> Result<(), Problem> {
+        match self {
+            Access::Tokens(keyring) if !keyring.is_readable() => Err(Problem::unavailable("the tokens cannot be read")),
+            _ => Ok(()),
+        }
     }
 
     /// With no token to ask for, this is all that keeps a web page in a local browser away from the server.

@@ -1,7 +1,7 @@
 //! The file of hashed bearer tokens.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::shared_file::SharedFile;
 use super::{Principal, Role};
 use crate::{Error, random};
 
@@ -42,23 +43,36 @@ pub fn revoke(file: &Path, name: &str) -> Result<(), Error> {
 /// The tokens of a file, read again whenever it changes.
 pub(crate) struct Keyring {
     file: PathBuf,
-    known: Mutex<(Option<FileVersion>, Principals)>,
+    /// `None` while the file cannot be read. The edit may have been meant to revoke a token, so nobody is let in.
+    known: Mutex<Option<(Option<FileVersion>, Principals)>>,
 }
 
 impl Keyring {
     pub(crate) fn open(file: &Path) -> Result<Keyring, Error> {
-        Ok(Keyring { file: file.to_owned(), known: Mutex::new((file_version(file), by_hash(read(file)?))) })
+        Ok(Keyring { file: file.to_owned(), known: Mutex::new(Some((file_version(file), by_hash(read(file)?)))) })
     }
 
     pub(crate) fn principal(&self, secret: &str) -> Option<Arc<Principal>> {
-        let (now, hash) = (file_version(&self.file), blake3::hash(secret.as_bytes()));
+        let hash = blake3::hash(secret.as_bytes());
+        self.with_principals(|principals| principals.get(&hash).cloned())?
+    }
+
+    pub(crate) fn is_readable(&self) -> bool {
+        self.with_principals(|_| ()).is_some()
+    }
+
+    /// A file that failed is tried each time, because mending its owner or its mode leaves its version as it was.
+    fn with_principals<T>(&self, look: impl FnOnce(&Principals) -> T) -> Option<T> {
+        let now = file_version(&self.file);
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.0 != now {
-            // The edit may have been meant to revoke a token, so a file that cannot be read lets nobody in.
-            let tokens = read(&self.file).inspect_err(|error| tracing::error!(%error, "refusing every token"));
-            *known = (now, by_hash(tokens.unwrap_or_default()));
+        if known.as_ref().is_none_or(|(version, _)| *version != now) {
+            let tokens = read(&self.file);
+            if let (Err(error), Some(_)) = (&tokens, &*known) {
+                tracing::error!(%error, "refusing every token");
+            }
+            *known = tokens.ok().map(|tokens| (now, by_hash(tokens)));
         }
-        known.1.get(&hash).cloned()
+        known.as_ref().map(|(_, principals)| look(principals))
     }
 }
 
@@ -108,34 +122,14 @@ fn load(file: &Path) -> io::Result<Contents> {
 
 fn edit(file: &Path, change: impl FnOnce(&mut Vec<Entry>) -> Result<(), String>) -> Result<(), Error> {
     let edit = || {
-        // The file itself is replaced, so two edits at once take turns on another.
-        let lock = File::create(file.with_added_extension("lock"))?;
-        lock.lock()?;
+        let locked = SharedFile::lock(file)?;
         let absent =
             |error: io::Error| if error.kind() == ErrorKind::NotFound { Ok(Contents::default()) } else { Err(error) };
         let mut contents = load(file).or_else(absent)?;
         change(&mut contents.tokens).map_err(io::Error::other)?;
-        replace(file, &contents)
+        locked.replace(&format!("{}\n", serde_json::to_string_pretty(&contents)?))
     };
     edit().map_err(|cause| Error::file(file, cause))
-}
-
-fn replace(file: &Path, contents: &Contents) -> io::Result<()> {
-    let partial = file.with_added_extension("partial");
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut out = options.write(true).create(true).truncate(true).open(&partial)?;
-    if let Ok(old) = fs::metadata(file) {
-        out.set_permissions(old.permissions())?;
-    }
-    writeln!(out, "{}", serde_json::to_string_pretty(contents)?)?;
-    // The file system's own clock is too coarse to tell two quick edits apart.
-    out.set_modified(SystemTime::now())?;
-    out.sync_all()?;
-    fs::rename(partial, file)?;
-    // A revoked token must not come back after a power cut.
-    File::open(std::path::absolute(file)?.with_file_name(""))?.sync_all()
 }
 
 fn check(Principal { name, role, namespaces }: &Principal) -> Result<(), String> {
