@@ -34,6 +34,8 @@ pub enum Error {
     Digest { seq: Seq },
     #[error("the writer met a broken invariant")]
     Panicked,
+    #[error("the server was told to stop while it recovered")]
+    Interrupted,
 }
 
 impl Error {
@@ -49,6 +51,7 @@ impl Error {
             Error::Unadvertised { .. } => "give its URL with --advertise, such as https://usher-1.example.com:7411",
             Error::Url { .. } => "write it as http://127.0.0.1:7411 or https://HOST:PORT",
             Error::Digest { .. } => "run `usher verify`, which names the first divergence",
+            Error::Interrupted => "start it again",
             Error::Panicked => "this is a bug in usher; please report it with the server's output",
         };
         hint.to_owned()

@@ -1,5 +1,7 @@
 //! What the server takes on at once.
 
+use std::time::Duration;
+
 /// Past one of these, a request is refused at once with the limit's name. docs/access.md lists the defaults.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -18,6 +20,8 @@ pub struct Limits {
     pub queue_depth: usize,
     /// Further connections wait to be accepted.
     pub connections: usize,
+    /// A writer that has been at one piece of work for longer counts as stuck, and the server as not ready.
+    pub stuck_after: Duration,
 }
 
 impl Default for Limits {
@@ -31,6 +35,7 @@ impl Default for Limits {
             waiting_replays: 128,
             queue_depth: 4096,
             connections: 8192,
+            stuck_after: Duration::from_secs(5),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What `/metrics` shows.
 
-use std::time::Duration;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use axum::http::{Method, StatusCode};
 use prometheus_client::encoding::{EncodeLabelSet, text};
@@ -32,6 +34,10 @@ pub(crate) struct Metrics {
     admissions: Counter,
     evictions: Counter,
     pub(crate) failures: Counter,
+    pub(crate) clock_offset: Gauge,
+    busy_seconds: Gauge<f64, AtomicU64>,
+    /// When the writer took up its present jobs. `None` while it waits for some.
+    busy_since: Mutex<Option<Instant>>,
 }
 
 impl Metrics {
@@ -58,6 +64,14 @@ impl Metrics {
             admissions: add(to, "admissions", "Workloads given quota", Counter::default()),
             evictions: add(to, "evictions", "Workloads told to stop", Counter::default()),
             failures: add(to, "writer_failures", "Times that the writer had to recover", Counter::default()),
+            clock_offset: add(to, "clock_offset_seconds", "The log's time less the system clock's", Gauge::default()),
+            busy_seconds: add(
+                to,
+                "writer_busy_seconds",
+                "How long the writer has been at its present work",
+                Gauge::default(),
+            ),
+            busy_since: Mutex::default(),
             registry,
         }
     }
@@ -77,7 +91,24 @@ impl Metrics {
         self.evictions.inc_by(counts.evictions);
     }
 
+    pub(crate) fn writer_works(&self) {
+        *self.busy_since() = Some(Instant::now());
+    }
+
+    pub(crate) fn writer_waits(&self) {
+        *self.busy_since() = None;
+    }
+
+    pub(crate) fn writer_busy_for(&self) -> Duration {
+        self.busy_since().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn busy_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.busy_since.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn render(&self, gauges: Option<&Registry>) -> String {
+        self.busy_seconds.set(self.writer_busy_for().as_secs_f64());
         let mut out = String::new();
         let mut registries = std::iter::once(&self.registry).chain(gauges);
         registries

@@ -181,7 +181,9 @@ impl From<&usher_store::Error> for Problem {
         let status = match error {
             usher_store::Error::Gone { .. } => StatusCode::GONE,
             usher_store::Error::PastHead { .. } => StatusCode::NOT_FOUND,
-            usher_store::Error::Database { .. } | usher_store::Error::Behind { .. } => StatusCode::SERVICE_UNAVAILABLE,
+            usher_store::Error::Database { .. } | usher_store::Error::Behind { .. } | usher_store::Error::Index(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Problem::new(status, error.to_string()).with_hint(error.hint())

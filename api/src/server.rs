@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use tokio::sync::{Semaphore, oneshot};
 use tokio_rustls::TlsAcceptor;
 use usher_manifests::{Batch, Names, Reader};
-use usher_replay::Rejection;
+
 use usher_store::{Append, DataDir, History, MemoryLog, Postgres, SaveSnapshot};
 
 use crate::access::Access;
@@ -18,8 +18,8 @@ use crate::metrics::Metrics;
 use crate::peers::Peers;
 use crate::tokens::Keyring;
 use crate::wire::Report;
-use crate::writer::{self, Core, Election, OpenLog, Outcome, Setup, Storage, Write, WriterThread};
-use crate::{Error, Limits, Problem, Tls, now, routes};
+use crate::writer::{self, Election, OpenLog, Setup, StartupFiles, Storage, WriterThread};
+use crate::{Error, Limits, Tls, now, routes};
 
 pub struct Config {
     pub log: Log,
@@ -28,7 +28,8 @@ pub struct Config {
     /// A file that [`crate::tokens::create`] wrote.
     pub tokens: Option<PathBuf>,
     pub tls: Option<Tls>,
-    /// Files and directories of manifests, applied as one request before any other. Their statuses are adopted.
+    /// Files and directories of manifests, applied as one request before any other, with their statuses adopted.
+    /// An object is left alone if they say the same of it as the files of the last start did.
     pub apply: Vec<PathBuf>,
     pub limits: Limits,
 }
@@ -149,10 +150,12 @@ impl Server {
                 (Setup::shared(&store, data, election)?, Some(peers))
             }
         };
-        let (core, applied) = match setup.open_to_lead(!batch.items.is_empty())? {
-            Some(core) => apply_first(core, batch).map(|(core, applied)| (Some(core), applied))?,
-            None => (None, Report::of(&batch)),
-        };
+        let (mut applied, files) = (Report::of(&batch), StartupFiles::new(batch.items));
+        let mut core = None;
+        if let Some(opened) = setup.open_at_start(&files)? {
+            let (opened, receipt) = files.apply(opened, now())?;
+            (core, applied) = (Some(opened), receipt.into_iter().fold(applied, Report::with));
+        }
         let (handle, running) = writer::start(setup, core, limits.queue_depth, metrics.clone());
         let app = App::new(Source::Writer(handle, peers.map(Box::new)), access, limits, metrics);
         Ok(Server { socket, address, tls, app, writer: Some(running), applied })
@@ -241,18 +244,4 @@ fn read_files(paths: &[PathBuf]) -> Result<Batch, usher_manifests::Error> {
     let mut reader = Reader::new(&mut names);
     paths.iter().try_for_each(|path| reader.read_path(path))?;
     reader.finish()
-}
-
-fn apply_first(core: Core, batch: Batch) -> Result<(Core, Report), Error> {
-    let report = Report::of(&batch);
-    if batch.items.is_empty() {
-        return Ok((core, report));
-    }
-    let (changes, locations) = usher_replay::changes(batch.items);
-    let (core, mut commit) = core.commit(now(), vec![Write { changes, ..Write::default() }])?;
-    match commit.outcomes.pop() {
-        Some(Outcome::Done(receipt)) => Ok((core, report.with(receipt))),
-        Some(Outcome::Refused(refused)) => Err(Error::Refused(Problem::from(&*Rejection::new(refused, &locations)))),
-        _ => unreachable!("a write with no key and no precondition is done or refused"),
-    }
 }

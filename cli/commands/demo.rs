@@ -63,7 +63,8 @@ impl Demo {
                 Log::opened(log, history)
             }
         };
-        until_signalled(Server::start(Config { listen: self.listen.address, ..Config::new(log) })?, welcome)
+        let config = Config { listen: self.listen.address, ..Config::new(log) };
+        until_signalled(|| Ok(Server::start(config)?), welcome)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use usher_replay::{At, Past};
-use usher_store::{DataDir, History, Point, Postgres, StateAt};
+use usher_store::{BackedUp, DataDir, History, Point, Postgres, Reader, StateAt};
 
 use crate::error::{Error, Result};
 use crate::output::Screen;
@@ -51,14 +51,22 @@ pub(crate) struct Salvage {
 
 impl Backup {
     pub(crate) fn run(self) -> Result {
-        let head = usher_store::backup(&*self.log.open()?, &DataDir::new(&self.target))?;
+        let BackedUp { head, set_aside } = usher_store::backup(&*self.log.open()?, &DataDir::new(&self.target))?;
+        if let Some(earlier) = set_aside {
+            say(format!("A prune has passed the earlier backup, which is now in {}.", earlier.display()))?;
+        }
         say(format!("Backed up to {}, and checked its chain. Head {}", self.target.display(), head.head()))
     }
 }
 
 impl Restore {
     pub(crate) fn run(self) -> Result {
-        let (head, place, _) = self.log.import(&*open_directory(&self.backup)?)?;
+        let source = open_directory(&self.backup)?;
+        let (head, place, _) = self.log.import(&*source)?;
+        if let Some(url) = &self.log.store {
+            // The archive stays behind.
+            usher_replay::upgrade_checkpoint(&Postgres::to_write(url)?.history()?, &*source)?;
+        }
         say(format!("Restored to {place}. Head {}", head.head()))
     }
 }
@@ -66,8 +74,8 @@ impl Restore {
 impl Prune {
     pub(crate) fn run(self) -> Result {
         let archive = match (self.archive, &self.log.store) {
-            (Some(archive), _) => archive,
-            (None, None) => self.log.data.join("archive"),
+            (Some(archive), _) => DataDir::new(archive),
+            (None, None) => DataDir::new(&self.log.data).archive(),
             (None, Some(_)) => return Err(Error::usage("the pruned records need a place", "add --archive DIR")),
         };
         let past = Past::offline(self.log.open()?);
@@ -77,15 +85,16 @@ impl Prune {
             return Err(Error::failed("there is nothing before that position to prune", "name a later one"));
         }
         let mut state = usher_replay::restore(past.history(), point.seq())?;
-        let checkpoint = StateAt::new(point, state.digest(), state.facts());
+        let carried = usher_replay::carry_until(past.history(), point.seq(), Reader::open(&archive).ok())?;
+        let checkpoint = StateAt::new(point, state.digest(), state.facts()).carrying(carried);
         match &self.log.store {
-            Some(url) => Postgres::to_write(url)?.prune(checkpoint, &DataDir::new(&archive))?,
-            None => usher_store::prune(&DataDir::new(&self.log.data), checkpoint, &DataDir::new(&archive))?,
+            Some(url) => Postgres::to_write(url)?.prune(checkpoint, &archive)?,
+            None => usher_store::prune(&DataDir::new(&self.log.data), checkpoint, &archive)?,
         }
         say(format!(
             "The log now starts from a checkpoint at {}. Earlier records are in {}.",
             point.head(),
-            archive.display()
+            archive.path().display()
         ))
     }
 }

@@ -1,5 +1,6 @@
 use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -65,6 +66,16 @@ pub(super) enum LogFormat {
 impl Serve {
     pub(crate) fn run(self) -> Result {
         trace(self.log_format, "info");
+        until_signalled(
+            || self.start(),
+            |url| {
+                tracing::info!(%url, "listening");
+                Ok(())
+            },
+        )
+    }
+
+    fn start(self) -> Result<Server> {
         let log = match (&self.bundle, &self.store) {
             (Some(file), _) => Log::ReadOnly(Arc::new(Bundle::open(file)?)),
             (_, Some(url)) => {
@@ -79,20 +90,28 @@ impl Serve {
             Config { listen: self.listen.address, tokens: self.tokens, tls, apply: self.files, ..Config::new(log) };
         let server = Server::start(config)?;
         note_omissions(server.applied());
-        until_signalled(server, |url| {
-            tracing::info!(%url, "listening");
-            Ok(())
-        })
+        Ok(server)
     }
 }
 
-/// Calls `announce` once a signal would be heard, and then serves until one comes.
-pub(super) fn until_signalled(server: Server, announce: impl FnOnce(&str) -> Result) -> Result {
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let signal = stop_signal()?;
+/// Starts a server, calls `announce`, and serves until a signal comes. A signal does not wait for the start, which may
+/// have an index to build: whatever that leaves half done, the next start recovers as it would after a crash.
+pub(super) fn until_signalled(
+    start: impl FnOnce() -> Result<Server> + Send + 'static,
+    announce: impl FnOnce(&str) -> Result,
+) -> Result {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(async {
+        let mut signal = Box::pin(stop_signal()?);
+        let server = tokio::select! {
+            started = tokio::task::spawn_blocking(start) => started.unwrap_or_else(|error| resume_unwind(error.into_panic()))?,
+            () = &mut signal => return Ok(()),
+        };
         announce(&server.url())?;
         Ok(server.run(signal).await?)
-    })
+    });
+    runtime.shutdown_background();
+    served
 }
 
 pub(super) fn trace(format: LogFormat, level: &str) {

@@ -61,7 +61,9 @@ pub fn timeline_line(at: Timestamp, input: &Input) -> Option<Value> {
             }
         }
         Input::Signal { workload, signal } => write_signal(&mut line, workload.to_string(), signal),
-        Input::Adopt { .. } | Input::Tick | Input::Settings(_) | Input::Rules(_) => return None,
+        Input::Adopt { .. } | Input::Tick | Input::Settings(_) | Input::Rules(_) | Input::StartupFiles(_) => {
+            return None;
+        }
     }
     Some(line)
 }

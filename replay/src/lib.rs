@@ -16,6 +16,7 @@ pub mod why;
 mod at;
 mod causes;
 mod changes;
+mod checkpoint;
 mod error;
 mod lookup;
 mod past;
@@ -26,6 +27,7 @@ mod words;
 
 pub use at::At;
 pub use changes::{Rejection, changes};
+pub use checkpoint::{carried, carry_until, keyed_request, upgrade_checkpoint};
 pub use error::{Error, Result};
 pub use lookup::{Lookup, mentioned};
 pub use past::Past;

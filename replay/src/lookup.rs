@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use usher_engine::State;
 use usher_engine::model::{Body, Effect, EvictionReason, Finished, Input, Key, Kind, Record, Seq};
-use usher_store::History;
+use usher_store::{Carried, History};
 
 use crate::Result;
 use crate::restore::{check_rules, restore};
@@ -44,7 +44,7 @@ pub(crate) fn subject(input: &Input) -> Option<(Kind, &Key)> {
         Input::Submit(workload) => Some((Kind::Workload, &workload.key)),
         Input::Adopt { workload, .. } | Input::Signal { workload, .. } => Some((Kind::Workload, workload)),
         Input::Delete { kind, key } => Some((*kind, key)),
-        Input::Tick | Input::Settings(_) | Input::Rules(_) => None,
+        Input::Tick | Input::Settings(_) | Input::Rules(_) | Input::StartupFiles(_) => None,
     }
 }
 
@@ -74,7 +74,7 @@ impl LogScan {
         let mut guard = self.folded.lock().unwrap_or_else(PoisonError::into_inner);
         let mut folded = match guard.take() {
             Some(folded) => folded,
-            None => Folded { state: restore(&*self.history, self.history.first()?.seq())?, ends: BTreeMap::new() },
+            None => Folded::at_start(&*self.history)?,
         };
         folded.extend(&*self.history, at)?;
         let stands =
@@ -87,6 +87,16 @@ impl LogScan {
 }
 
 impl Folded {
+    fn at_start(history: &dyn History) -> Result<Folded> {
+        let mut ends = BTreeMap::new();
+        for carried in crate::carried(history)? {
+            if let Carried::Finished(finished) = carried? {
+                ends.insert(finished.workload.key.clone(), vec![(*finished, None)]);
+            }
+        }
+        Ok(Folded { state: restore(history, history.first()?.seq())?, ends })
+    }
+
     fn extend(&mut self, history: &dyn History, until: Seq) -> Result<()> {
         let from = self.state.position().seq;
         if from >= until {

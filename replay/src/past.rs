@@ -43,9 +43,14 @@ impl Past {
     /// The head if `at` is `None`. `now` is what `ago:` counts back from.
     pub fn locate(&self, at: Option<At>, now: Timestamp) -> Result<Point> {
         Ok(match at {
-            Some(at) => self.history.locate(at.target(now))?,
+            Some(at) => self.history.locate(self.target(at, now)?)?,
             None => self.history.last()?,
         })
+    }
+
+    /// `ago:` counts back from the head if the log's time is ahead of the clock.
+    pub(crate) fn target(&self, at: At, now: Timestamp) -> Result<Target> {
+        Ok(at.target(if let At::Ago(_) = at { now.max(self.history.last()?.position.time) } else { now }))
     }
 
     /// The state just after record `seq`.
@@ -78,7 +83,9 @@ impl Past {
     /// As [`Past::locate`], for a position to read at: a time before the first record is refused.
     pub fn resolve(&self, at: Option<At>, now: Timestamp) -> Result<Point> {
         let point = self.locate(at, now)?;
-        let (Some(Target::Time(time)), 0) = (at.map(|at| at.target(now)), point.seq()) else { return Ok(point) };
+        let (Some(Target::Time(time)), 0) = (at.map(|at| self.target(at, now)).transpose()?, point.seq()) else {
+            return Ok(point);
+        };
         let (first, last) = (self.history().record(1)?.record.time, self.history().last()?.position.time);
         let [time, first, last] = [time, first, last].map(format_time);
         let problem = format!("{time} is before the log, which runs from {first} to {last}");

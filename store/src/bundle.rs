@@ -38,7 +38,9 @@ impl Bundle {
         }
         publish(&RealDisk, path, |out| {
             out.seek(SeekFrom::Start(CHECKPOINT_AT)).context("write", path)?;
-            let checkpoint_bytes = match start.filter(|_| first.seq() > 0) {
+            // The source's own checkpoint also has what it carries.
+            let is_later = first != source.first()?;
+            let checkpoint_bytes = match start.filter(|_| is_later) {
                 Some(state) => state.write(log, out, path)?,
                 None => source.best_snapshot(first.seq())?.map_or(Ok(0), |stored| stored.copy_to(out, path))?,
             };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use usher_engine::model::Seq;
 
-use crate::disk::{PARTIAL, RealDisk};
+use crate::disk::{PARTIAL, RealDisk, publish};
 use crate::error::IoContext;
 use crate::{Disk, Error, Result};
 
@@ -16,6 +16,8 @@ use crate::{Disk, Error, Result};
 pub struct DataDir {
     pub(crate) disk: Arc<dyn Disk>,
     path: PathBuf,
+    /// It lies in another, whose permissions cover it.
+    is_inner: bool,
 }
 
 impl DataDir {
@@ -24,7 +26,7 @@ impl DataDir {
     }
 
     pub fn on(disk: Arc<dyn Disk>, path: impl Into<PathBuf>) -> DataDir {
-        DataDir { disk, path: path.into() }
+        DataDir { disk, path: path.into(), is_inner: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -38,6 +40,49 @@ impl DataDir {
             return Err(Error::OtherStore { path: self.path.clone(), holds });
         }
         Ok(())
+    }
+
+    /// Where pruned records go unless another place is named.
+    pub fn archive(&self) -> DataDir {
+        self.inner("archive")
+    }
+
+    pub(crate) fn inner(&self, name: &str) -> DataDir {
+        DataDir { disk: self.disk.clone(), path: self.path.join(name), is_inner: true }
+    }
+
+    /// Fails where a part of a log, or the absence of one, would pass for all that there ever was.
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        if self.is_incomplete()? {
+            return Err(Error::Incomplete { path: self.path.clone() });
+        }
+        if self.exists(&self.head_path())? || self.holds_log()? {
+            return Ok(());
+        }
+        let remains = [
+            ("snapshots/", !self.numbers(Numbered::Snapshot)?.is_empty()),
+            ("index/", self.exists(&self.path.join("index/STATE"))?),
+            ("archive/", self.exists(&self.archive().head_path())?),
+        ];
+        let found = remains.into_iter().find(|&(_, is_there)| is_there);
+        found.map_or(Ok(()), |(remains, _)| Err(Error::LogLost { path: self.path.clone(), remains }))
+    }
+
+    pub(crate) fn is_incomplete(&self) -> Result<bool> {
+        self.exists(&self.incomplete_path())
+    }
+
+    /// Removes any log. Until [`DataDir::end_copy`], nothing but another copy opens the directory.
+    pub(crate) fn begin_copy(&self) -> Result<()> {
+        publish(&*self.disk, &self.incomplete_path(), |_| Ok(()))?;
+        for kind in [Numbered::Segment, Numbered::Checkpoint] {
+            self.numbers(kind)?.into_iter().try_for_each(|seq| self.remove(kind, seq))?;
+        }
+        self.remove_if_there(&self.head_path())
+    }
+
+    pub(crate) fn end_copy(&self) -> Result<()> {
+        self.remove_if_there(&self.incomplete_path())
     }
 
     pub(crate) fn holds_log(&self) -> Result<bool> {
@@ -96,11 +141,35 @@ impl DataDir {
 
     /// Makes the directory if need be, and takes the writer's lock.
     pub(crate) fn lock(&self) -> Result<Box<dyn Any + Send>> {
+        let is_new = !self.is_inner && self.disk.list(&self.path).is_err();
         self.disk.create_dir(&self.folder(Numbered::Segment)).context("create", &self.path)?;
+        // Reading the files needs no token. A file system that has no permissions refuses, and must still serve.
+        if is_new && let Err(error) = self.disk.restrict(&self.path) {
+            tracing::warn!(%error, path = %self.path.display(), "cannot close the directory to other users");
+        }
         match self.disk.lock(&self.path.join("LOCK")) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Err(Error::Locked { path: self.path.clone() }),
             lock => lock.context("lock", &self.path),
         }
+    }
+
+    fn incomplete_path(&self) -> PathBuf {
+        self.folder(Numbered::Segment).join("INCOMPLETE")
+    }
+
+    fn exists(&self, path: &Path) -> Result<bool> {
+        match self.disk.open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            opened => opened.map(|_| true).context("open", path),
+        }
+    }
+
+    /// `path` is in the log's folder.
+    fn remove_if_there(&self, path: &Path) -> Result<()> {
+        if self.exists(path)? {
+            self.disk.remove(path).context("remove", path)?;
+        }
+        self.sync_log_folder()
     }
 
     fn names(&self, kind: Numbered) -> Result<Vec<String>> {

@@ -14,6 +14,10 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("there is no log in {}", path.display())]
     NoLog { path: PathBuf },
+    #[error("the log of {} is gone, but its {remains} is still there", path.display())]
+    LogLost { path: PathBuf, remains: &'static str },
+    #[error("{} holds an unfinished copy of a log", path.display())]
+    Incomplete { path: PathBuf },
     #[error("{} already holds a log", path.display())]
     NotEmpty { path: PathBuf },
     #[error("{} is not a bundle", path.display())]
@@ -63,6 +67,10 @@ impl Error {
             }
             Error::Io { .. } => "check the path, its permissions and the health of the disk",
             Error::NoLog { .. } => "name the --data or the --store that `usher serve` or `usher simulate` was given",
+            Error::LogLost { .. } => {
+                "put log/ back or use `usher restore`; to start a new log, name an empty directory"
+            }
+            Error::Incomplete { .. } => "run the backup, restore, import or salvage that was making it again",
             Error::NotEmpty { .. } => "name a directory or a database that holds none",
             Error::NotABundle { .. } => "name a file that `usher export` wrote",
             Error::Locked { .. } => "stop that process, or use another data directory",
@@ -76,11 +84,13 @@ impl Error {
             Error::OutOfOrder { .. } => "this is a bug in usher; please report it",
             Error::Diverged { .. } => "use a new directory, or one that holds an earlier copy of this same log",
             Error::Stopped => "mend the cause of the first failure, then restart",
-            Error::Index(_) => "restart the server, which rebuilds the index from the log",
+            Error::Index(_) => "try again shortly; the server rebuilds the index from the log",
             Error::OtherStore { .. } => {
                 "check --store and --data; `usher restore` moves a log into a database, and `usher backup` out of one"
             }
-            Error::ConnectionString(_) => "write it as postgres://USER@HOST:5432/DATABASE?sslmode=verify-full",
+            Error::ConnectionString(_) => {
+                "write it as postgres://USER@HOST:5432/DATABASE?sslmode=verify-full, and check the PG variables"
+            }
             Error::Database { .. } => "check that the database runs, and the hosts, user and password in --store",
             Error::NewerSchema { .. } => "upgrade usher to the release that wrote these tables",
             Error::Deposed => "send the request again with the same Idempotency-Key",

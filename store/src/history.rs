@@ -1,6 +1,6 @@
 use usher_engine::model::{LogId, Seq};
 
-use crate::{Entry, Error, Frames, Head, Point, Records, Result, Snapshot, StateAt, Target};
+use crate::{Entry, Error, Frames, Head, Point, Reader, Records, Result, Snapshot, StateAt, Target};
 
 /// The reading end of a log: a directory, a database, a bundle or memory. It shows whole commits only, and follows a
 /// live writer.
@@ -21,6 +21,16 @@ pub trait History: Send + Sync {
 
     /// The frames from shortly before `target`, which the methods below are built on.
     fn frames(&self, target: Target) -> Result<Frames>;
+
+    /// The pruned records, if they are in the data directory's own archive.
+    fn archive(&self) -> Result<Option<Reader>> {
+        Ok(None)
+    }
+
+    /// `None` if the log starts with its genesis record.
+    fn checkpoint(&self) -> Result<Option<Snapshot>> {
+        self.best_snapshot(self.first()?.seq())
+    }
 
     fn head(&self) -> Result<Head> {
         Ok(self.last()?.head())
@@ -78,10 +88,13 @@ pub trait History: Send + Sync {
 pub trait SaveSnapshot: History {
     /// Stores a snapshot, thins the older ones, and returns its size for [`crate::snapshot_due`].
     fn save_snapshot(&self, state: StateAt<'_>) -> Result<u64>;
+
+    /// Stores the checkpoint again, to change what it carries. `state` is at [`History::first`].
+    fn replace_checkpoint(&self, state: StateAt<'_>) -> Result<()>;
 }
 
 pub(crate) fn verify(history: &(impl History + ?Sized)) -> Result<Point> {
-    history.best_snapshot(history.first()?.seq())?;
+    history.checkpoint()?;
     Records::after(history.frames(Target::Seq(0))?, 0).verify()
 }
 

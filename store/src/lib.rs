@@ -3,7 +3,9 @@
 //! Records go in through [`Append`] and come out through [`History`]. The store never folds them: state reaches it,
 //! and leaves it, as a stream of facts.
 
+mod backup;
 mod bundle;
+mod carried;
 mod chain;
 mod data_dir;
 mod disk;
@@ -27,7 +29,9 @@ mod segment;
 mod snapshot;
 mod writer;
 
+pub use backup::{BackedUp, backup, import};
 pub use bundle::Bundle;
+pub use carried::Carried;
 pub use chain::{Append, Chain};
 pub use data_dir::DataDir;
 pub use disk::{Disk, DiskFile};
@@ -37,7 +41,7 @@ pub use error::{Error, Result};
 pub use history::{History, SaveSnapshot};
 pub use index::{Batch, Index, Receipt};
 pub use memory::{MemoryHistory, MemoryLog};
-pub use operations::{Salvaged, backup, copy, import, prune, salvage};
+pub use operations::{Salvaged, copy, prune, salvage};
 pub use point::{Head, Point, Target};
 pub use postgres::{Lease, Postgres, PostgresHistory, PostgresWriter, cryptography};
 pub use prefix::Prefix;

@@ -163,6 +163,12 @@ impl SaveSnapshot for MemoryHistory {
         }
         Ok(size)
     }
+
+    fn replace_checkpoint(&self, state: StateAt<'_>) -> Result<()> {
+        let bytes = encode(self.log_id(), state)?;
+        self.write().checkpoint = Some(bytes);
+        Ok(())
+    }
 }
 
 impl Contents {

@@ -1,10 +1,11 @@
-//! Backup, import, prune and salvage: each copies records, with their hashes, from one log to another.
+//! Copying records, with their hashes, from one log to another, and the prune and salvage that are built on it.
 
 use usher_engine::model::Seq;
 
+use crate::backup::{archive_up_to, import};
 use crate::data_dir::Numbered;
 use crate::disk::publish;
-use crate::error::IoContext;
+
 use crate::head_file::Slots;
 use crate::history::check_point;
 use crate::segment::Segment;
@@ -26,31 +27,6 @@ pub fn copy(source: &dyn History, target: &mut dyn Append, until: Seq) -> Result
     copy_with(source, target, until, |_| Ok(()))?;
     target.sync()?;
     Ok(target.end())
-}
-
-/// Copies a log, which may be live, with its latest snapshot, then verifies the copy. An earlier backup of the same
-/// log in `target` is brought up to date. A backup is a data directory, so restoring is a backup the other way.
-pub fn backup(source: &dyn History, target: &DataDir) -> Result<Point> {
-    let mut writer = open_copy(source, target)?;
-    let head = copy(source, &mut writer, source.last()?.seq())?;
-    let first = source.first()?.seq();
-    if let Some(snapshot) = source.best_snapshot(head.seq())?.filter(|snapshot| snapshot.point().seq() > first) {
-        let (folder, path) =
-            (target.folder(Numbered::Snapshot), target.file(Numbered::Snapshot, snapshot.point().seq()));
-        target.disk.create_dir(&folder).context("create", &folder)?;
-        publish(&*target.disk, &path, |out| snapshot.copy_to(out, &path))?;
-        Reader::open(target)?.thin_snapshots()?;
-    }
-    Reader::open(target)?.verify()
-}
-
-/// Makes a new data directory of a history, such as a bundle. A damaged source leaves nothing behind.
-pub fn import(source: &dyn History, target: &DataDir) -> Result<Point> {
-    if target.holds_log()? {
-        return Err(Error::NotEmpty { path: target.path().to_owned() });
-    }
-    source.verify()?;
-    backup(source, target)
 }
 
 /// Makes the log start from `checkpoint`. The records up to it first go to `archive`, a log of its own that later
@@ -80,6 +56,9 @@ pub fn prune(dir: &DataDir, checkpoint: StateAt<'_>, archive: &DataDir) -> Resul
 
 /// Copies the whole commits that come before the first damage to a new directory. `dir` is only read.
 pub fn salvage(dir: &DataDir, target: &DataDir) -> Result<Salvaged> {
+    if dir.is_incomplete()? {
+        return Err(Error::Incomplete { path: dir.path().to_owned() });
+    }
     let no_log = || Error::NoLog { path: dir.path().to_owned() };
     let oldest = *dir.numbers(Numbered::Segment)?.first().ok_or_else(no_log)?;
     let log = Segment::open(dir.disk.clone(), &dir.file(Numbered::Segment, oldest), 0)?.log;
@@ -93,11 +72,6 @@ pub fn salvage(dir: &DataDir, target: &DataDir) -> Result<Salvaged> {
         claimed: Slots::read(dir).ok().flatten().map(|slots| slots.newest.point.head()),
         damage: Reader::open(dir).and_then(|reader| reader.verify()).err(),
     })
-}
-
-pub(crate) fn archive_up_to(log: &dyn History, seq: Seq, archive: &DataDir) -> Result<()> {
-    copy(log, &mut open_copy(log, archive)?, seq)?;
-    Reader::open(archive)?.verify().map(drop)
 }
 
 /// The end of the last commit before any damage.
@@ -136,17 +110,4 @@ pub(crate) fn copy_with<A: Append + ?Sized>(
         }
     }
     Ok(())
-}
-
-/// Opens a directory to copy `source` into. A new one starts where `source` does.
-fn open_copy(source: &dyn History, target: &DataDir) -> Result<Writer> {
-    let mut writer = Writer::open(target, Options { deferred: true, ..Options::default() })?;
-    match writer.reader() {
-        Some(earlier) if earlier.log_id() != source.log_id() => {
-            return Err(Error::NotEmpty { path: target.path().to_owned() });
-        }
-        Some(_) => {}
-        None => source.best_snapshot(source.first()?.seq())?.map_or(Ok(()), |start| writer.start_from(start))?,
-    }
-    Ok(writer)
 }

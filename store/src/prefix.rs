@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use usher_engine::model::{LogId, Seq};
 
-use crate::{Frames, History, Point, Result, SaveSnapshot, Snapshot, Target};
+use crate::{Frames, History, Point, Reader, Result, SaveSnapshot, Snapshot, Target};
 
 /// Hides what follows its end, so that a server shows no record that it has yet to fold.
 pub struct Prefix {
@@ -51,6 +51,10 @@ impl History for Prefix {
 
     fn open_snapshot(&self, seq: Seq) -> Result<Snapshot> {
         self.whole.open_snapshot(seq)
+    }
+
+    fn archive(&self) -> Result<Option<Reader>> {
+        self.whole.archive()
     }
 
     fn frames(&self, target: Target) -> Result<Frames> {

@@ -31,6 +31,7 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(dir: &DataDir) -> Result<Reader> {
+        dir.check_whole()?;
         Ok(Reader::new(dir, read_head(dir)?.log, None))
     }
 
@@ -62,7 +63,7 @@ impl Reader {
         Ok(low)
     }
 
-    fn checkpoint(&self) -> Result<Option<Seq>> {
+    fn checkpoint_seq(&self) -> Result<Option<Seq>> {
         Ok(self.dir.numbers(Numbered::Checkpoint)?.pop())
     }
 
@@ -71,7 +72,7 @@ impl Reader {
             self.dir.numbers(kind)?.into_iter().map(|seq| Ok((seq, self.dir.size(kind, seq)?))).collect()
         };
         let log_bytes = sizes(Numbered::Segment)?.iter().map(|(_, size)| size).sum();
-        let surplus = retention::surplus(sizes(Numbered::Snapshot)?, self.checkpoint()?.unwrap_or(0), log_bytes);
+        let surplus = retention::surplus(sizes(Numbered::Snapshot)?, self.checkpoint_seq()?.unwrap_or(0), log_bytes);
         surplus.into_iter().try_for_each(|seq| self.dir.remove(Numbered::Snapshot, seq))
     }
 }
@@ -82,7 +83,7 @@ impl History for Reader {
     }
 
     fn first(&self) -> Result<Point> {
-        let Some(seq) = self.checkpoint()? else { return Ok(Point::ORIGIN) };
+        let Some(seq) = self.checkpoint_seq()? else { return Ok(Point::ORIGIN) };
         let path = self.dir.file(Numbered::Checkpoint, seq);
         let mut file = self.dir.disk.open(&path).context("open", &path)?;
         Ok(Header::read(&mut file, snapshot::MAGIC, &path, 0)?.point)
@@ -93,13 +94,13 @@ impl History for Reader {
     }
 
     fn snapshots(&self) -> Result<Vec<Seq>> {
-        let checkpoint = self.checkpoint()?;
+        let checkpoint = self.checkpoint_seq()?;
         let later = self.dir.numbers(Numbered::Snapshot)?.into_iter().filter(|&seq| Some(seq) > checkpoint);
         Ok(checkpoint.into_iter().chain(later).collect())
     }
 
     fn open_snapshot(&self, seq: Seq) -> Result<Snapshot> {
-        let kind = if self.checkpoint()? == Some(seq) { Numbered::Checkpoint } else { Numbered::Snapshot };
+        let kind = if self.checkpoint_seq()? == Some(seq) { Numbered::Checkpoint } else { Numbered::Snapshot };
         Snapshot::open_file(&*self.dir.disk, &self.dir.file(kind, seq))
     }
 
@@ -124,6 +125,17 @@ impl History for Reader {
         Ok(Frames { first, head, place, source })
     }
 
+    fn archive(&self) -> Result<Option<Reader>> {
+        // A salvage leaves the archive where it is.
+        if self.fixed_head.is_some() {
+            return Ok(None);
+        }
+        match Reader::open(&self.dir.archive()) {
+            Err(Error::NoLog { .. } | Error::Incomplete { .. }) => Ok(None),
+            archive => Ok(Some(archive?).filter(|archive| archive.log == self.log)),
+        }
+    }
+
     fn verify(&self) -> Result<Point> {
         // Headers are read afresh, and a segment that has no record yet has one too.
         let fresh = Reader::new(&self.dir, self.log, self.fixed_head);
@@ -144,6 +156,11 @@ impl SaveSnapshot for Reader {
         let size = publish(&*self.dir.disk, &path, |out| state.write(self.log, out, &path))?;
         self.thin_snapshots()?;
         Ok(size)
+    }
+
+    fn replace_checkpoint(&self, state: StateAt<'_>) -> Result<()> {
+        let path = self.dir.file(Numbered::Checkpoint, state.point().seq());
+        publish(&*self.dir.disk, &path, |out| state.write(self.log, out, &path)).map(drop)
     }
 }
 

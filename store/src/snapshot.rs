@@ -1,4 +1,4 @@
-//! The state at one position, as a stream of facts. A checkpoint has the same bytes.
+//! The state at one position, as a stream of facts. A checkpoint has the same bytes, and then what it carries.
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -9,7 +9,7 @@ use usher_migrations::{MAX_BYTES, encode_fact};
 
 use crate::error::IoContext;
 use crate::header::{Header, Magic};
-use crate::{Disk, Error, Point, Result};
+use crate::{Carried, Disk, Error, Point, Result};
 
 pub(crate) const MAGIC: Magic = *b"USHERSNP";
 const HASH_BYTES: u64 = 32;
@@ -20,12 +20,18 @@ pub struct StateAt<'a> {
     point: Point,
     digest: Digest,
     facts: Box<dyn Iterator<Item = Fact> + 'a>,
+    carried: Box<dyn Iterator<Item = Result<Carried>> + 'a>,
 }
 
 impl<'a> StateAt<'a> {
     /// `digest` is the engine's digest of the state, which the store hands back unread.
     pub fn new(point: Point, digest: Digest, facts: impl IntoIterator<Item = Fact> + 'a) -> StateAt<'a> {
-        StateAt { point, digest, facts: Box::new(facts.into_iter()) }
+        StateAt { point, digest, facts: Box::new(facts.into_iter()), carried: Box::new(std::iter::empty()) }
+    }
+
+    /// For a checkpoint.
+    pub fn carrying(self, carried: impl Iterator<Item = Result<Carried>> + 'a) -> StateAt<'a> {
+        StateAt { carried: Box::new(carried), ..self }
     }
 
     pub(crate) fn point(&self) -> Point {
@@ -36,10 +42,10 @@ impl<'a> StateAt<'a> {
     pub(crate) fn write(self, log: LogId, out: &mut impl Write, path: &Path) -> Result<u64> {
         let mut hasher = blake3::Hasher::new();
         let mut chunk = Header { detail: self.digest, ..Header::new(log, self.point) }.encode(MAGIC);
-        for fact in self.facts {
+        let mut add = |encode: &dyn Fn(&mut Vec<u8>) -> Result<()>| -> Result<()> {
             let start = chunk.len();
             chunk.extend([0; 4]);
-            encode_fact(&fact, &mut chunk)?;
+            encode(&mut chunk)?;
             let length = (chunk.len() - start - 4) as u32;
             chunk[start..start + 4].copy_from_slice(&length.to_le_bytes());
             if chunk.len() >= CHUNK {
@@ -47,6 +53,18 @@ impl<'a> StateAt<'a> {
                 out.write_all(&chunk).context("write", path)?;
                 chunk.clear();
             }
+            Ok(())
+        };
+        for fact in self.facts {
+            add(&|out| Ok(encode_fact(&fact, out)?))?;
+        }
+        for (index, carried) in self.carried.enumerate() {
+            if index == 0 {
+                // An empty entry ends the facts.
+                add(&|_| Ok(()))?;
+            }
+            let carried = carried?;
+            add(&|out| carried.write(out))?;
         }
         chunk.extend(hasher.update(&chunk).finalize().as_bytes());
         out.write_all(&chunk).context("write", path)?;
@@ -61,8 +79,9 @@ pub struct Snapshot {
     path: PathBuf,
     /// Where it lies in `input`.
     extent: Range<u64>,
-    /// The bytes of the facts that are still to come.
+    /// The bytes of the entries that are still to come.
     unread: u64,
+    has_facts_left: bool,
     buffer: Vec<u8>,
 }
 
@@ -82,6 +101,20 @@ impl Snapshot {
     /// In bytes.
     pub fn size(&self) -> u64 {
         self.extent.end - self.extent.start
+    }
+
+    /// Format 1 had no place for what a checkpoint carries.
+    pub fn can_carry(&self) -> bool {
+        self.header.format.number() > 1
+    }
+
+    /// What a checkpoint carries, in the order in which it was saved.
+    pub fn carried(mut self) -> impl Iterator<Item = Result<Carried>> {
+        let mut read = move || {
+            while self.next_fact()? {}
+            self.next_entry()?.then(|| Carried::read(self.header.format, &self.buffer)).transpose()
+        };
+        std::iter::from_fn(move || read().transpose())
     }
 
     pub(crate) fn log_id(&self) -> LogId {
@@ -104,7 +137,7 @@ impl Snapshot {
         if !sound {
             return Err(damaged("the stored state does not match its hash"));
         }
-        Ok(Snapshot { header, input, path: path.to_owned(), extent, unread, buffer: Vec::new() })
+        Ok(Snapshot { header, input, path: path.to_owned(), extent, unread, has_facts_left: true, buffer: Vec::new() })
     }
 
     pub(crate) fn copy_to(mut self, out: &mut impl Write, path: &Path) -> Result<u64> {
@@ -113,16 +146,27 @@ impl Snapshot {
         io::copy(&mut self.input.take(size), out).context("write", path)
     }
 
-    fn read_fact(&mut self) -> Result<Fact> {
-        let mut length = [0; 4];
+    /// Whether there was one. It is then in `buffer`.
+    fn next_fact(&mut self) -> Result<bool> {
+        self.has_facts_left = self.has_facts_left && self.next_entry()? && !self.buffer.is_empty();
+        Ok(self.has_facts_left)
+    }
+
+    /// Whether there was one. It is then in `buffer`. None follows an error.
+    fn next_entry(&mut self) -> Result<bool> {
+        let (mut length, unread) = ([0; 4], std::mem::take(&mut self.unread));
+        if unread == 0 {
+            return Ok(false);
+        }
         self.input.read_exact(&mut length).context("read", &self.path)?;
         let length = u32::from_le_bytes(length) as usize;
-        let offset = self.extent.end - HASH_BYTES - self.unread;
-        let unread = self.unread.checked_sub(4 + length as u64).filter(|_| length <= MAX_BYTES);
-        self.unread = unread.ok_or_else(|| Error::damaged(&self.path, offset, "a fact is too long"))?;
+        let offset = self.extent.end - HASH_BYTES - unread;
+        let rest = unread.checked_sub(4 + length as u64).filter(|_| length <= MAX_BYTES + Carried::OVERHEAD);
+        let rest = rest.ok_or_else(|| Error::damaged(&self.path, offset, "an entry is too long"))?;
         self.buffer.resize(length, 0);
         self.input.read_exact(&mut self.buffer).context("read", &self.path)?;
-        Ok(self.header.format.decode_fact(&self.buffer)?)
+        self.unread = rest;
+        Ok(true)
     }
 }
 
@@ -130,7 +174,11 @@ impl Iterator for Snapshot {
     type Item = Result<Fact>;
 
     fn next(&mut self) -> Option<Result<Fact>> {
-        (self.unread > 0).then(|| self.read_fact().inspect_err(|_| self.unread = 0))
+        let fact = match self.next_fact() {
+            Ok(found) => found.then(|| Ok(self.header.format.decode_fact(&self.buffer)?))?,
+            Err(error) => Err(error),
+        };
+        Some(fact.inspect_err(|_| self.unread = 0))
     }
 }
 

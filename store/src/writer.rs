@@ -44,13 +44,23 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Locks the directory, which is made if need be, and recovers its log. If it has none, [`Append::end`] is
-    /// [`Point::ORIGIN`], and the caller commits a genesis record.
+    /// Locks the directory, which is made if need be, and recovers its log. If it has never had one, [`Append::end`]
+    /// is [`Point::ORIGIN`], and the caller commits a genesis record.
     pub fn open(dir: &DataDir, options: Options) -> Result<Writer> {
+        // Before the lock too, because taking it makes files.
+        dir.check_whole()?;
         let lock = dir.lock()?;
-        let files = recover(dir)?;
-        let chain = files.as_ref().map_or_else(Chain::default, |files| Chain::after(files.log, files.end.before));
-        Ok(Writer { dir: dir.clone(), options, committed: chain.end(), framer: Framer::new(chain), files, _lock: lock })
+        dir.check_whole()?;
+        Writer::recover(dir, options, lock)
+    }
+
+    /// For copying another log into `dir`. An unfinished copy counts as no log.
+    pub(crate) fn open_copy(dir: &DataDir) -> Result<Writer> {
+        let lock = dir.lock()?;
+        if dir.is_incomplete()? {
+            dir.begin_copy()?;
+        }
+        Writer::recover(dir, Options { deferred: true, ..Options::default() }, lock)
     }
 
     /// A reader of this log. `None` before the genesis record.
@@ -58,14 +68,23 @@ impl Writer {
         self.framer.log().map(|log| Reader::new(&self.dir, log, None))
     }
 
-    /// Starts a new log from a checkpoint.
-    pub(crate) fn start_from(&mut self, checkpoint: Snapshot) -> Result<()> {
+    /// Replaces any log by an unfinished copy, which starts from `checkpoint` or else awaits its genesis record.
+    pub(crate) fn begin_copy(&mut self, checkpoint: Option<Snapshot>) -> Result<()> {
+        (self.files, self.framer, self.committed) = (None, Framer::new(Chain::default()), Point::ORIGIN);
+        self.dir.begin_copy()?;
+        let Some(checkpoint) = checkpoint else { return Ok(()) };
         let (log, point) = (checkpoint.log_id(), checkpoint.point());
         let path = self.dir.file(Numbered::Checkpoint, point.seq());
         publish(&*self.dir.disk, &path, |out| checkpoint.copy_to(out, &path))?;
         self.files = Some(Files::create(&self.dir, log, point)?);
         (self.framer, self.committed) = (Framer::new(Chain::after(log, point)), point);
         Ok(())
+    }
+
+    fn recover(dir: &DataDir, options: Options, lock: Box<dyn Any + Send>) -> Result<Writer> {
+        let files = recover(dir)?;
+        let chain = files.as_ref().map_or_else(Chain::default, |files| Chain::after(files.log, files.end.before));
+        Ok(Writer { dir: dir.clone(), options, committed: chain.end(), framer: Framer::new(chain), files, _lock: lock })
     }
 
     fn write_commits(&mut self) -> Result<()> {

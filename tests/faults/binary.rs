@@ -83,12 +83,7 @@ impl Site {
 
     /// The error is what a server printed as it refused to start.
     pub(crate) fn try_serve(&self, options: &str) -> Result<Server, String> {
-        let listen = if options.contains("--listen") { "" } else { "--listen 127.0.0.1:0 " };
-        let mut command = self.command(&format!("serve {listen}{options}"));
-        command
-            .env("RUST_LOG", "trace,sled=warn,tokio_postgres::query=warn")
-            .stderr(File::create(self.path("traces")).unwrap());
-        let mut server = Server { process: command.spawn().unwrap(), url: String::new() };
+        let mut server = self.launch(options);
         server.url = eventually("the server starts", || {
             if let Some(status) = server.process.try_wait().unwrap() {
                 assert_eq!(status.code(), Some(1), "{}", self.traces());
@@ -97,6 +92,16 @@ impl Site {
             Some(Ok(self.traces().split_once("listening url=")?.1.split_once('\n')?.0.to_owned()))
         })?;
         Ok(server)
+    }
+
+    /// Does not wait for it to start.
+    pub(crate) fn launch(&self, options: &str) -> Server {
+        let listen = if options.contains("--listen") { "" } else { "--listen 127.0.0.1:0 " };
+        let mut command = self.command(&format!("serve {listen}{options}"));
+        command
+            .env("RUST_LOG", "trace,sled=warn,tokio_postgres::query=warn")
+            .stderr(File::create(self.path("traces")).unwrap());
+        Server { process: command.spawn().unwrap(), url: String::new() }
     }
 
     /// Of the latest server.
@@ -119,7 +124,7 @@ impl Site {
         fs::write(self.path(file), bytes).unwrap();
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_usher"));
         command.args(line.split(' ')).current_dir(&self.0).env_clear();
         command

@@ -39,16 +39,22 @@ fn a_damaged_log_stops_the_start_and_is_left_untouched() {
 #[test]
 fn a_damaged_snapshot_or_index_is_rebuilt() {
     let site = Site::with_history();
-    let answers = || {
+    let answers = |is_killed: bool| {
         let server = site.serve("--data data");
         let reads = ["/v1/head", "/v1/workloads", "/v1/workloads/default/w0/history"].map(|path| server.get(path));
         let retry = server.submit("w0");
-        server.stop();
+        if is_killed {
+            drop(server)
+        } else {
+            server.stop()
+        }
         (reads, retry)
     };
-    let (sound, snapshots) = (answers(), site.files("data/snapshots"));
+    let (sound, snapshots) = (answers(false), site.files("data/snapshots"));
     try_each(seeds("USHER_REBUILDS", 6), |seed| {
         let mut rng = Rng::with_seed(seed);
+        // An index that was not closed has no hash to check.
+        assert_eq!(answers(seed % 2 == 1), sound);
         let files = site.files(if seed % 3 == 0 { "data/snapshots" } else { "data/index" });
         let used: Vec<_> = files.into_iter().filter(|(_, bytes)| !bytes.is_empty()).collect();
         let (file, bytes) = rng.choice(used).unwrap();
@@ -56,7 +62,7 @@ fn a_damaged_snapshot_or_index_is_rebuilt() {
         let filled = bytes.iter().enumerate().filter(|&(_, &byte)| byte != 0).map(|(offset, _)| offset);
         let offset = rng.choice(filled.collect::<Vec<_>>()).unwrap();
         site.edit(&file, |bytes| if rng.bool() { bytes.truncate(offset) } else { bytes[offset] ^= 1 << rng.u8(..8) });
-        assert_eq!(answers(), sound, "after damage to {} at {offset}", file.display());
+        assert_eq!(answers(false), sound, "after damage to {} at {offset}", file.display());
         assert!(site.files("data/snapshots") == snapshots, "the snapshot was not written again");
     });
 }

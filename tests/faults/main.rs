@@ -12,6 +12,7 @@ mod golden;
 mod kills;
 mod operations;
 mod simulation;
+mod starts;
 mod stories;
 mod upgrades;
 

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde_json::json;
 use usher_api::writer::{self, Core, Write};
-use usher_engine::model::{Change, CheckState, Key, Kind, Settings, Signal, Span, Timestamp};
+use usher_engine::model::{Body, Change, CheckState, Envelope, Input, Key, Kind, Settings, Signal, Span, Timestamp};
 use usher_store::DataDir;
 
 use crate::build::*;
-use crate::upgrades::{EARLIER_RULES, begin_under};
+use crate::upgrades::{EARLIER_RULES, append, begin_under};
 use crate::{changes, read};
 
 pub(crate) const STORIES: [(&str, Tell); 3] = [("objects", objects), ("lives", lives), ("placement", placement)];
@@ -62,6 +62,8 @@ fn objects(dir: &Path) {
     story.request(read(include_str!("../../manifests/tests/manifests/every-kind.yaml")));
     story.request(read(include_str!("../../examples/volcano.yaml")));
     story.request(vec![Change::Delete { kind: Kind::Node, key: Key::global("n1") }]);
+    drop(story);
+    append(dir, Body::Input { input: Input::StartupFiles([1, 2].into()), envelope: Envelope::default() });
 }
 
 fn lives(dir: &Path) {

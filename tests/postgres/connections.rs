@@ -35,6 +35,7 @@ fn each_sslmode_checks_what_libpq_does() {
     for (host, query, refusal) in [
         ("127.0.0.1", "sslmode=prefer".to_owned(), None),
         ("localhost", "sslmode=require".to_owned(), None),
+        ("127.0.0.1", "channel_binding=require&ssl_max_protocol_version=TLSv1.2".to_owned(), None),
         ("127.0.0.1", format!("sslmode=require&sslrootcert={other_root}"), Some("certificate")),
         ("localhost", format!("sslmode=verify-ca&sslrootcert={root}"), None),
         ("127.0.0.1", format!("sslmode=verify-full&sslrootcert={root}"), None),
@@ -50,6 +51,22 @@ fn each_sslmode_checks_what_libpq_does() {
     reload_rules("cert", "sslmode=require");
     let (certificate, key) = issue(&database, &authority, "usher");
     connect("127.0.0.1", &format!("sslmode=require&sslcert={certificate}&sslkey={key}")).unwrap();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_variables_of_libpq_are_honoured() {
+    let (database, site) = (Database::start(), Site::with_history());
+    let restore = |variable: &str, value: &str| {
+        let output = site.command(&format!("restore data --store {}", database.url())).env(variable, value).output();
+        String::from_utf8(output.unwrap().stderr).unwrap()
+    };
+    assert_says(&restore("PGSSLMODE", "verify-full"), &["does not support TLS"]);
+    assert_says(&restore("PGCHANNELBINDING", "require"), &["channel binding"]);
+    assert_says(&restore("PGREQUIREAUTH", "scram-sha-256"), &["PGREQUIREAUTH"]);
+    database.sql("CREATE SCHEMA other");
+    assert_eq!(restore("PGOPTIONS", "-c search_path=other"), "");
+    assert_eq!(database.sql("SELECT schemaname FROM pg_tables WHERE tablename = 'usher_log'"), "other");
 }
 
 #[test]

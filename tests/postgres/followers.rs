@@ -82,6 +82,10 @@ fn a_leader_that_another_start_deposes_shows_nothing_stale() {
     std::fs::write(site.path("flavor.json"), flavor("spot").0.to_string()).unwrap();
     let _new = site.serve(&format!("--store {} -f flavor.json", database.url()));
     assert_eq!(old.server.get("/v1/resourceflavors/spot").0, 200);
+
+    let epoch = database.sql("SELECT epoch FROM usher_log");
+    let _same = site.serve(&format!("--data other --store {} -f flavor.json", database.url()));
+    assert_eq!(database.sql("SELECT epoch FROM usher_log"), epoch, "the same files depose nobody");
 }
 
 #[test]

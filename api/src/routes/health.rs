@@ -28,7 +28,18 @@ async fn healthz() -> &'static str {
 async fn readyz(State(app): State<Arc<App>>, headers: axum::http::HeaderMap) -> Result<&'static str, Problem> {
     // The cause may name the server's files, which a stranger has no need to learn.
     let guarded = |cause| app.access.identify(&headers).map_or_else(|_| Problem::unavailable("not ready"), |_| cause);
-    app.past().map(|_| "ok\n").map_err(guarded)
+    check_ready(&app).map(|()| "ok\n").map_err(guarded)
+}
+
+fn check_ready(app: &App) -> Result<(), Problem> {
+    app.past()?;
+    app.access.check_tokens()?;
+    let busy = app.metrics.writer_busy_for();
+    if busy > app.limits.stuck_after {
+        let detail = format!("the writer is stuck: it has been at one piece of work for {} s", busy.as_secs());
+        return Err(Problem::unavailable(detail).with_hint("check the disk or the database, and the largest requests"));
+    }
+    Ok(())
 }
 
 /// Metrics for Prometheus.
@@ -37,6 +48,8 @@ async fn readyz(State(app): State<Arc<App>>, headers: axum::http::HeaderMap) -> 
 async fn scrape(call: Call) -> impl IntoResponse {
     // The counters matter most when the writer cannot answer.
     let leads = call.app.writer().is_ok() && call.app.peers_if_following().is_none();
-    let gauges = call.app.read(None, move |state, _| Ok(metrics::gauges(state, leads))).await.ok();
+    let patience = call.app.limits.stuck_after.saturating_sub(call.app.metrics.writer_busy_for());
+    let gauges = call.app.read(None, move |state, _| Ok(metrics::gauges(state, leads)));
+    let gauges = tokio::time::timeout(patience, gauges).await.ok().and_then(Result::ok);
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], call.app.metrics.render(gauges.as_ref()))
 }

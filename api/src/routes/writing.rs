@@ -46,7 +46,8 @@ impl<Q> Call<Q> {
         let view = self.app.replay(move |past| {
             // A later request of the same commit may have deleted it.
             let at = |seq| show(&*past.state_at(seq)?, past.lookup());
-            at(end).or_else(|_| at(own_end))
+            // Once its commit is pruned, the checkpoint is the nearest state.
+            at(end.max(past.history().first()?.seq())).or_else(|_| at(own_end))
         });
         Ok((receipt, view.await?))
     }
@@ -116,14 +117,11 @@ struct Committed<T> {
 
 /// The receipt that these changes got when they were logged, from record `first` on.
 fn logged_receipt(past: &Past, first: Seq, changes: &[Change]) -> usher_replay::Result<Receipt> {
-    let mut inputs = Vec::new();
-    for entry in past.history().records_after(first - 1)? {
-        let Body::Input { input, envelope } = entry?.record.body else { break };
-        inputs.push((input, envelope.creates));
-        if envelope.remaining == 0 {
-            break;
-        }
-    }
+    let input = |record: Record| match record.body {
+        Body::Input { input, envelope } => Some((input, envelope.creates)),
+        _ => None,
+    };
+    let inputs: Vec<_> = usher_replay::keyed_request(past.history(), first)?.into_iter().filter_map(input).collect();
     let records = Some(first..=first - 1 + inputs.len() as u64);
     let mut inputs = inputs.into_iter().peekable();
     Ok(Receipt { applied: changes.iter().flat_map(|change| logged_actions(change, &mut inputs)).collect(), records })

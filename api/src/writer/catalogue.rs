@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use foldhash::HashMap;
 use usher_engine::model::{Body, Finished, Input, Key, Kind, Record, Seq, Timestamp};
 use usher_replay::{Lookup, mentioned};
-use usher_store::{Batch, History, Index, Point, Receipt, Result};
+use usher_store::{Batch, Carried, Error, History, Index, Point, Receipt, Result};
 
 /// Finished workloads, idempotency keys and mentions, for the whole log. Any thread may read it.
 ///
@@ -50,6 +50,40 @@ impl Catalogue {
 
     pub(super) fn has_index(&self) -> bool {
         self.index.is_some()
+    }
+
+    /// Fails once any thread has met damage in the index, which the next opening wipes.
+    pub(super) fn check_index(&self) -> Result<()> {
+        match self.index.as_ref().is_some_and(Index::is_damaged) {
+            true => Err(Error::Index("it is damaged".to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.index.as_ref().is_none_or(|index| index.covered().seq() == 0)
+    }
+
+    pub(super) fn mark_lacking(&self) -> Result<()> {
+        self.index.as_ref().map_or(Ok(()), Index::mark_lacking)
+    }
+
+    /// Takes in what the checkpoint at `first` carries, before any record.
+    pub(super) fn start_from(&self, first: Point, carried: impl Iterator<Item = Result<Carried>>) -> Result<()> {
+        if let Some(index) = &self.index {
+            return index.start_from(first, carried);
+        }
+        let mut recent = self.write();
+        for carried in carried {
+            match carried? {
+                Carried::Finished(finished) => {
+                    recent.endings.insert(finished.workload.key.clone(), vec![(finished.seq, Some(finished.into()))]);
+                }
+                Carried::Receipt(key, receipt) => _ = recent.receipts.insert(key, receipt),
+                Carried::Input(_) => {}
+            }
+        }
+        Ok(())
     }
 
     /// Where the records that are not indexed start.

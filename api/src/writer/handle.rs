@@ -1,6 +1,8 @@
 //! How other threads reach the writer, and what they know of it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{SyncSender, TrySendError};
 use std::thread::JoinHandle;
 
@@ -36,6 +38,7 @@ pub(crate) struct Handle {
 /// Stops the writer cleanly when it is dropped.
 pub(crate) struct WriterThread {
     pub(super) jobs: SyncSender<Job>,
+    pub(super) is_told_to_stop: Arc<AtomicBool>,
     pub(super) thread: Option<JoinHandle<Result<(), Error>>>,
 }
 
@@ -132,6 +135,7 @@ impl Handle {
 impl WriterThread {
     pub(crate) fn stop(&mut self) -> Result<(), Error> {
         let Some(thread) = self.thread.take() else { return Ok(()) };
+        self.is_told_to_stop.store(true, Relaxed);
         drop(self.jobs.send(Job::Stop));
         thread.join().unwrap_or(Err(Error::Panicked))
     }

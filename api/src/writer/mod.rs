@@ -1,6 +1,7 @@
 //! The one owner of the state. [`Core`] has no thread or clock of its own, so that a simulation can drive it.
 
 mod catalogue;
+mod clock;
 mod core;
 mod election;
 mod following;
@@ -8,6 +9,7 @@ mod handle;
 mod journal;
 mod recovery;
 mod setup;
+mod startup_files;
 mod storage;
 mod thread;
 mod workers;
@@ -18,7 +20,9 @@ pub use self::core::{Commit, Core, Outcome, Precondition, Snapshot, Write};
 pub use catalogue::Catalogue;
 pub(crate) use election::Election;
 pub(crate) use handle::{Handle, WriterThread};
+pub use recovery::Stops;
 pub(crate) use setup::Setup;
+pub(crate) use startup_files::StartupFiles;
 pub(crate) use storage::OpenLog;
 pub use storage::Storage;
 pub(crate) use thread::start;

@@ -4,10 +4,11 @@ use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use usher_engine::model::Timestamp;
 use usher_store::{DataDir, History, Postgres, PostgresHistory, PostgresWriter};
 
 use super::recovery::genesis;
-use super::{Core, Election, Storage};
+use super::{Core, Election, StartupFiles, Stops, Storage};
 use crate::{Error, now, random};
 
 pub(crate) enum Setup {
@@ -30,26 +31,27 @@ impl Setup {
         Ok(Setup::Shared { history, index, election, _lock })
     }
 
-    /// `None` if another server leads, unless this one `must`.
-    pub(crate) fn open_to_lead(&mut self, must: bool) -> Result<Option<Core>, Error> {
-        let Some(election) = self.election() else { return self.open().map(Some) };
+    /// The core to start with. On a shared log, it deposes a leader only if `files` have changes to apply, and with no
+    /// files it leaves a follower's core to the writer's thread.
+    pub(crate) fn open_at_start(&mut self, files: &StartupFiles) -> Result<Option<Core>, Error> {
+        let Some(election) = self.election() else { return self.open(&|| false).map(Some) };
         let free = election.free_lease()?;
-        if free.is_none() && !must {
+        if free.is_none() && files.is_empty() {
             return Ok(None);
         }
         // The state comes first, so that the leader goes on meanwhile.
-        let core = self.open()?;
-        match election.claim_at_start(free, must)? {
-            Some(log) => take_lead(core, log).map(Some),
+        let core = self.open(&|| false)?;
+        match election.claim_at_start(free, files.differ_from(core.state()))? {
+            Some(log) => take_lead(core, log, now()).map(Some),
             None => Ok(Some(core)),
         }
     }
 
     /// The core of a shared log starts as a follower.
-    pub(super) fn open(&mut self) -> Result<Core, Error> {
+    pub(super) fn open(&mut self, stops: Stops) -> Result<Core, Error> {
         match self {
-            Setup::Own { storage, index } => Core::open(&mut **storage, index.as_deref(), random(), now()),
-            Setup::Shared { history, index, .. } => Core::recover(history.clone(), history.last()?, Some(index)),
+            Setup::Own { storage, index } => Core::open_until(stops, &mut **storage, index.as_deref(), random(), now()),
+            Setup::Shared { history, index, .. } => Core::recover(stops, history.clone(), history.last()?, Some(index)),
         }
     }
 
@@ -59,10 +61,10 @@ impl Setup {
 }
 
 /// The last leader may have committed until the moment that `log` was taken.
-pub(super) fn take_lead(mut core: Core, log: PostgresWriter) -> Result<Core, Error> {
+pub(super) fn take_lead(mut core: Core, log: PostgresWriter, now: Timestamp) -> Result<Core, Error> {
     let epoch = log.epoch();
     core.follow()?;
-    let core = core.lead(Box::new(log), now())?;
+    let core = core.lead(Box::new(log), now)?;
     tracing::info!(epoch, seq = core.head().seq(), "leading");
     Ok(core)
 }

@@ -2,13 +2,17 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
+use usher_engine::model::Timestamp;
 use usher_replay::Past;
 use usher_store::Error::{Behind, Database};
 
+use super::clock::Clock;
 use super::election::POLL;
 use super::handle::{Job, Reply, Status};
 use super::setup::take_lead;
@@ -34,21 +38,34 @@ pub(crate) fn start(setup: Setup, core: Option<Core>, depth: usize, metrics: Arc
         (None, Setup::Own { .. }) => Status::Failed(Problem::unavailable("the server is starting")),
     });
     let election = setup.election();
-    let writer = Writer { election: election.clone(), setup, metrics, inbox, status: publisher, stopping: false };
+    let (clock, is_told_to_stop) = (Clock::new(now(), Instant::now()), Arc::<AtomicBool>::default());
+    let writer = Writer {
+        election: election.clone(),
+        setup,
+        metrics,
+        clock,
+        inbox,
+        status: publisher,
+        is_told_to_stop: is_told_to_stop.clone(),
+        stopping: false,
+    };
     let (alive, life) = watch::channel(());
     let thread = Some(spawn("writer", move || {
         let _alive = alive;
         writer.run(core)
     }));
-    (Handle { jobs: jobs.clone(), depth, status, life, election }, WriterThread { jobs, thread })
+    (Handle { jobs: jobs.clone(), depth, status, life, election }, WriterThread { jobs, is_told_to_stop, thread })
 }
 
 struct Writer {
     setup: Setup,
     election: Option<Arc<Election>>,
     metrics: Arc<Metrics>,
+    clock: Clock,
     inbox: Receiver<Job>,
     status: watch::Sender<Status>,
+    /// For a recovery, which takes no jobs.
+    is_told_to_stop: Arc<AtomicBool>,
     stopping: bool,
 }
 
@@ -58,12 +75,18 @@ impl Writer {
             let mut workers = None;
             // A broken invariant leaves the state as little to be trusted as a failed commit does.
             let served = catch_unwind(AssertUnwindSafe(|| {
-                let core = opened.take().map_or_else(|| self.setup.open(), Ok)?;
+                let stops = || self.is_told_to_stop.load(Relaxed);
+                let core = opened.take().map_or_else(|| self.setup.open(&stops), Ok)?;
                 let workers = workers.insert(Workers::start(core.catalogue().clone()));
                 self.serve(core, workers)
             }));
+            self.metrics.writer_waits();
             let error = match (served.unwrap_or(Err(Error::Panicked)), workers.as_mut()) {
                 (Ok(core), Some(workers)) => return self.close(core, workers),
+                (Err(Error::Interrupted), _) => {
+                    self.election.iter().for_each(|election| election.leave());
+                    return Ok(());
+                }
                 (result, _) => result.err().unwrap_or(Error::Panicked),
             };
             self.fail(&error);
@@ -82,11 +105,14 @@ impl Writer {
         self.publish_status(&core);
         let (mut grown, mut followed) = ((core.head(), Instant::now()), Instant::now());
         while !self.stopping {
+            self.metrics.writer_waits();
             let mut jobs = self.next_jobs(&core);
-            if let Some(election) = &self.election {
+            self.metrics.writer_works();
+            core.catalogue().check_index()?;
+            if let Some(election) = self.election.clone() {
                 let is_asked = jobs.iter().any(|job| matches!(job, Job::CatchUp(_)));
                 if is_asked || followed.elapsed() >= POLL || (core.is_leading() && !election.leads()) {
-                    core = self.update_role(core, election, is_asked)?;
+                    core = self.update_role(core, &election, is_asked)?;
                     followed = Instant::now();
                 }
                 if matches!(*self.status.borrow(), Status::Failed(_)) {
@@ -103,9 +129,20 @@ impl Writer {
         Ok(core)
     }
 
-    fn next_jobs(&self, core: &Core) -> Vec<Job> {
+    fn now(&mut self, core: &Core) -> Timestamp {
+        let system = now();
+        let time = self.clock.read(system, Instant::now(), core.head().position.time);
+        let offset = time.0.saturating_sub(system.0) / 1000;
+        if self.metrics.clock_offset.set(offset) == 0 && offset.abs() > 1 {
+            tracing::warn!(seconds = offset, "the log's time differs from the system clock; timers run on");
+        }
+        time
+    }
+
+    fn next_jobs(&mut self, core: &Core) -> Vec<Job> {
+        let now = self.now(core);
         let longest = if self.election.is_some() { POLL } else { IDLE };
-        let until_work = core.next_work().map(|time| Duration::from_millis(time.since(now()).0));
+        let until_work = core.next_work().map(|time| Duration::from_millis(time.since(now).0));
         match self.inbox.recv_timeout(until_work.map_or(longest, |wait| wait.min(longest))) {
             Ok(first) => std::iter::once(first).chain(self.inbox.try_iter()).take(MAX_JOBS).collect(),
             Err(RecvTimeoutError::Timeout) => Vec::new(),
@@ -129,13 +166,14 @@ impl Writer {
                 Job::Stop => self.stopping = true,
             }
         }
-        let has_work = !writes.is_empty() || core.next_work().is_some_and(|time| time <= now());
-        if has_work { self.commit(core, writes, replies) } else { Ok(core) }
+        let now = self.now(&core);
+        let has_work = !writes.is_empty() || core.next_work().is_some_and(|time| time <= now);
+        if has_work { self.commit(core, now, writes, replies) } else { Ok(core) }
     }
 
-    fn commit(&self, core: Core, writes: Vec<Write>, replies: Vec<Reply>) -> Result<Core, Error> {
+    fn commit(&self, core: Core, now: Timestamp, writes: Vec<Write>, replies: Vec<Reply>) -> Result<Core, Error> {
         let started = Instant::now();
-        let (core, commit) = core.commit(now(), writes)?;
+        let (core, commit) = core.commit(now, writes)?;
         if commit.counts.records > 0 {
             self.metrics.committed(commit.counts, started.elapsed());
             self.publish_status(&core);
@@ -145,7 +183,7 @@ impl Writer {
     }
 
     /// Steps down, follows or takes the lead, as the lease has it. The core outlasts a database that does not answer.
-    fn update_role(&self, mut core: Core, election: &Election, is_doubted: bool) -> Result<Core, Error> {
+    fn update_role(&mut self, mut core: Core, election: &Election, is_doubted: bool) -> Result<Core, Error> {
         if core.is_leading() {
             if (!is_doubted || election.renew().is_ok()) && election.leads() {
                 return Ok(core);
@@ -155,7 +193,10 @@ impl Writer {
             core.step_down();
         }
         match core.follow().and_then(|()| Ok(election.claim()?)) {
-            Ok(Some(log)) => core = take_lead(core, log)?,
+            Ok(Some(log)) => {
+                let now = self.now(&core);
+                core = take_lead(core, log, now)?;
+            }
             Ok(None) => {}
             Err(error) if matches!(error.of_store(), Some(Database { .. })) => {
                 self.fail(&error);

@@ -125,6 +125,41 @@ fn a_revoked_token_stops_working_at_once_and_was_never_stored() {
     assert_eq!(refusal(watch.next().unwrap()).status, 401);
 }
 
+#[cfg(unix)]
+#[test]
+fn an_edit_of_the_tokens_keeps_their_owner_mode_and_links() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+    let keys = Keys::new();
+    let target = keys.file().with_file_name("target");
+    std::fs::write(&target, "").unwrap();
+    symlink(&target, keys.file()).unwrap();
+    std::fs::set_permissions(&target, std::fs::Permissions::from_mode(0o640)).unwrap();
+    // Only root can give a file away.
+    drop(chown(&target, Some(65534), Some(65533)));
+    let access = |path: &PathBuf| std::fs::metadata(path).map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
+    let before = access(&target);
+
+    keys.create("ci", Viewer, &[]);
+    assert_eq!([access(&target), access(&target.with_extension("lock"))], [before; 2]);
+    assert_eq!(tokens::list(&target).unwrap().len(), 1);
+}
+
+#[test]
+fn tokens_that_cannot_be_read_show_in_readiness_and_work_again_once_they_can() {
+    let keys = Keys::new();
+    let site = keys.site();
+    let sound = std::fs::read(keys.file()).unwrap();
+    // Mending an owner changes neither the length nor the time.
+    let rewrite = |bytes: &[u8]| {
+        std::fs::write(keys.file(), bytes).unwrap();
+        std::fs::File::open(keys.file()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    };
+    rewrite(&vec![b'x'; sound.len()]);
+    assert_eq!((refusal(site.client.head(None)).status, site.call("GET /readyz", &[], "").status), (401, 503));
+    rewrite(&sound);
+    assert!(site.client.head(None).is_ok() && site.client.readyz().is_ok());
+}
+
 #[test]
 fn without_tokens_only_this_machine_is_served() {
     let exposed = Server::start(Config { listen: "0.0.0.0:0".parse().unwrap(), ..Config::new(Log::memory()) });

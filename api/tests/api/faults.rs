@@ -1,9 +1,12 @@
-use std::sync::Arc;
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, mpsc};
 
-use usher_api::writer::{Core, Outcome, Write};
-use usher_engine::model::{Change, Idempotency, Timestamp};
+use usher_api::Limits;
+use usher_api::writer::{Core, Outcome, Stops, Write};
+use usher_engine::model::{Change, Digest, Idempotency, Record, Timestamp};
 use usher_manifests::{Names, Reader};
-use usher_store::{DataDir, Fault, History, SimulatedDisk};
+use usher_migrations::Format;
+use usher_store::{Append, DataDir, Fault, History, MemoryLog, Point, SimulatedDisk};
 
 use super::*;
 
@@ -95,4 +98,73 @@ fn a_second_writer_is_refused() {
     let start = || Server::start(Config::new(Log::directory(dir.path())));
     let _first = start().unwrap();
     assert!(matches!(start(), Err(usher_api::Error::Store(usher_store::Error::Locked { .. }))));
+}
+
+#[test]
+fn a_recovery_gives_up_when_the_server_is_told_to_stop() {
+    let dir = TempDir::new().unwrap();
+    let open =
+        |stops: Stops| Core::open_until(stops, &mut DataDir::new(dir.path()), Some(dir.path()), [7; 16], Timestamp(0));
+    let backlog = vec![manifest("generateName: w-", ""); 100].join("---\n");
+    let head = open(&|| false).unwrap().commit(Timestamp(1), vec![write(1, &backlog)]).unwrap().0.head();
+    std::fs::remove_dir_all(dir.path().join("index")).unwrap();
+
+    let asked = Cell::new(0);
+    let stopped = open(&|| asked.replace(asked.get() + 1) == 10);
+    assert!(matches!(stopped, Err(usher_api::Error::Interrupted)) && asked.get() == 11);
+    assert_eq!(open(&|| false).unwrap().head(), head);
+}
+
+#[test]
+fn a_stuck_writer_shows_in_readiness_and_in_the_metrics() {
+    let (log, gate) = (MemoryLog::default(), Arc::new(Mutex::new(())));
+    let (history, (entered, enters)) = (log.history(), mpsc::channel());
+    let config = Config::new(Log::opened(Gated { log, gate: gate.clone(), entered }, history));
+    let site = Site::start(Config { limits: Limits { stuck_after: Duration::ZERO, ..config.limits }, ..config }, None);
+    let busy_seconds = || -> f64 {
+        let metrics = site.call("GET /metrics", &[], "").text;
+        metrics.lines().find_map(|line| line.strip_prefix("usher_writer_busy_seconds ")).unwrap().parse().unwrap()
+    };
+    std::thread::scope(|scope| {
+        let held = gate.lock().unwrap();
+        enters.try_iter().for_each(drop);
+        scope.spawn(|| site.submit("a/w", 1));
+        enters.recv().unwrap();
+
+        assert!(site.call("GET /readyz", &[], "").problem(503).detail.contains("stuck"));
+        assert!(busy_seconds() > 0.0 && site.client.healthz().is_ok());
+        drop(held);
+    });
+    eventually(|| site.client.readyz().is_ok() && busy_seconds() == 0.0);
+}
+
+/// A log whose commits wait for a lock, as they would for a disk that hangs.
+struct Gated {
+    log: MemoryLog,
+    gate: Arc<Mutex<()>>,
+    entered: mpsc::Sender<()>,
+}
+
+impl Append for Gated {
+    fn end(&self) -> Point {
+        self.log.end()
+    }
+
+    fn append(&mut self, record: &Record) -> usher_store::Result<Digest> {
+        self.log.append(record)
+    }
+
+    fn append_stored(&mut self, format: Format, record: &[u8]) -> usher_store::Result<Digest> {
+        self.log.append_stored(format, record)
+    }
+
+    fn commit(&mut self) -> usher_store::Result<()> {
+        _ = self.entered.send(());
+        drop(self.gate.lock());
+        self.log.commit()
+    }
+
+    fn appended_bytes(&self) -> u64 {
+        self.log.appended_bytes()
+    }
 }

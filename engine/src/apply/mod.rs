@@ -20,7 +20,7 @@ pub(crate) use adopt::is_adopted;
 
 use crate::model::{Body, Finished, Input, Kind, Record, Signal};
 use crate::rules::Rules;
-use crate::state::State;
+use crate::state::{StartupFiles, State};
 
 impl State {
     /// Folds in the next record, and returns the workloads that it finished. It cannot fail on a logged record.
@@ -59,6 +59,7 @@ impl State {
                 self.unsettled.wake_all = true;
             }
             Input::Rules(revision) => self.switch_rules(*revision),
+            Input::StartupFiles(fingerprints) => self.startup_files = StartupFiles::of(fingerprints.clone()),
         }
     }
 
@@ -72,6 +73,7 @@ fn is_outside_change(input: &Input) -> bool {
     !matches!(
         input,
         Input::Tick
+            | Input::StartupFiles(_)
             | Input::Signal {
                 signal: Signal::Stopped | Signal::Shrunk(_) | Signal::Ready(_) | Signal::Check { .. },
                 ..

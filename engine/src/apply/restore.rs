@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::model::{Fact, Kind, Status, Workload};
 use crate::rules::Rules;
-use crate::state::State;
+use crate::state::{StartupFiles, State};
 
 impl State {
     /// Builds every index afresh from the facts.
@@ -22,6 +22,7 @@ impl State {
                 Fact::Usage(key, usage) => state.recent_usage.set(key, Some(usage), &mut state.hasher),
                 Fact::Terminating(name, spec) => state.restore_terminating(&name, spec),
                 Fact::NodesAreGone => state.volcano.has_had_nodes = true,
+                Fact::StartupFiles(fingerprints) => state.startup_files = StartupFiles::of(fingerprints),
                 Fact::Class(..) | Fact::Sticky(..) | Fact::Tree(..) => of_indexes.push(fact),
             }
         }

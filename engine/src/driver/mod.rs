@@ -1,6 +1,7 @@
 //! Turns requests and cycles into records. The server, the simulator and what-ifs all run the engine through this.
 
 mod check;
+mod startup_files;
 #[cfg(test)]
 mod tests;
 

@@ -1,7 +1,9 @@
+use serde::Serialize;
+
 use super::{Key, Kind, Name, Object, Observed, Outcome, Owner, Settings, Signal, Workload};
 
 /// One item of a request, before it is checked against the state. It becomes no, one or several inputs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Change {
     Apply(Object),
     /// Creates or updates a workload. `observed` is a status to adopt.

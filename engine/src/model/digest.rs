@@ -24,6 +24,8 @@ pub(crate) enum Sort {
     Shape = 9,
     Scans = 10,
     Uid = 11,
+    StartupFiles = 20,
+    Change = 21,
 }
 
 impl Hasher {

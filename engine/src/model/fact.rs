@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{Since, UnitSince};
+use super::format::{Since, UnitSince, VariantSince};
 use super::{
-    Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Key, LogId, Name, NameMap, Object,
-    Outcome, Resize, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
+    Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Fingerprints, Key, LogId, Name,
+    NameMap, Object, Outcome, Resize, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
 };
 
 /// A place in a log: just after record `seq`.
@@ -42,6 +42,9 @@ pub enum Fact {
     /// There were Nodes and are none, so Volcano's Queues have nothing to give.
     #[serde(with = "UnitSince::<2>")]
     NodesAreGone,
+    /// The files that a server last started with.
+    #[serde(with = "VariantSince::<2>")]
+    StartupFiles(Fingerprints),
 }
 
 /// Everything that has happened to a workload and still matters.

@@ -11,6 +11,8 @@ use super::{Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, O
 pub type Seq = u64;
 pub type Digest = [u8; 32];
 pub type LogId = [u8; 16];
+/// A hash of what some files say of each of their objects, in rising order.
+pub type Fingerprints = Arc<[u64]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -70,6 +72,9 @@ pub enum Input {
     Settings(Settings),
     /// Later records are under this rules revision.
     Rules(u32),
+    /// A server has started with files that differ from the last ones.
+    #[serde(with = "VariantSince::<2>")]
+    StartupFiles(Fingerprints),
 }
 
 /// What a runner, a check controller or an operator says of a workload.

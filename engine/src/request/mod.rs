@@ -27,7 +27,7 @@ pub(crate) fn check(state: &State, archive: &dyn Archive, changes: Vec<Change>) 
     Ok(draft.checked)
 }
 
-fn subject(change: &Change) -> (Kind, Key) {
+pub(crate) fn subject(change: &Change) -> (Kind, Key) {
     match change {
         Change::Apply(object) => (object.kind(), object.key.clone()),
         Change::Submit { workload, .. } => (Kind::Workload, workload.key.clone()),

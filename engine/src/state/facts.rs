@@ -11,6 +11,7 @@ impl State {
         let hasher = &mut self.hasher;
         let parts = [
             self.objects_digest,
+            self.startup_files.digest,
             self.recent_usage.digest(),
             hasher.hash(Sort::Settings, &(self.revision, self.settings)),
             self.workloads.digest(hasher),
@@ -46,6 +47,7 @@ impl State {
             .map(|cohort_tree| Fact::Tree(cohort_tree.quota.root.clone(), cohort_tree.status.clone()));
         let header = std::iter::once(Fact::Header { log, rules, settings, position });
         let header = header.chain(self.nodes_are_gone().then_some(Fact::NodesAreGone));
+        let header = header.chain(self.startup_files.fingerprints.clone().map(Fact::StartupFiles));
         header.chain(objects).chain(terminating).chain(usage).chain(workloads).chain(classes).chain(sticky).chain(trees)
     }
 

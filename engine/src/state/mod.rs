@@ -13,6 +13,7 @@ mod read;
 mod recent_usage;
 mod routing;
 mod row_index;
+mod startup_files;
 mod unsettled;
 mod upkeep;
 mod workloads;
@@ -33,6 +34,7 @@ pub use queues::Inactivity;
 pub(crate) use queues::{Queue, Queues, TreePosition};
 pub use read::{Live, Phase, QuotaHolder, SlotUsage};
 pub(crate) use recent_usage::RecentUsage;
+pub(crate) use startup_files::StartupFiles;
 pub(crate) use unsettled::{Claim, Unsettled};
 pub(crate) use upkeep::Upkeep;
 pub use workloads::NotQueued;
@@ -62,6 +64,7 @@ pub struct State {
     pub(crate) fleet: Fleet,
     pub(crate) recent_usage: RecentUsage,
     pub(crate) volcano: Volcano,
+    pub(crate) startup_files: StartupFiles,
 
     /// The Pods of each gang, by name.
     pub(crate) gangs: BTreeMap<Key, BTreeMap<Name, Arc<Object>>>,

@@ -104,7 +104,7 @@ impl IncidentBuilder<'_> {
         }
         match &record.body {
             Body::Cycle(cycle) => cycle.effects.iter().for_each(|effect| self.effect(record, effect)),
-            Body::Input { input: Input::Tick, .. } | Body::Genesis { .. } => {}
+            Body::Input { input: Input::Tick | Input::StartupFiles(_), .. } | Body::Genesis { .. } => {}
             Body::Input { input, .. } => self.input(record, input, before),
         }
         if ends_request(record) {

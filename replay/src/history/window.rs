@@ -41,7 +41,7 @@ impl Window {
     pub(crate) fn of(past: &Past, from: Option<&str>, to: Option<&str>, now: Timestamp) -> Result<Window> {
         let (history, end) = (past.history(), past.resolve(position(to)?, now)?.seq());
         let first = history.first()?.seq();
-        let from = position(from)?.map(|from| from.target(now));
+        let from = position(from)?.map(|from| past.target(from, now)).transpose()?;
         let start = from.map_or(Ok(first), |from| before(history, from))?.max(first);
         // Two times may have no record between them, but a numbered record must itself be in the window.
         let is_numbered = matches!(from, Some(Target::Seq(_) | Target::Cycle(_))) && start > first;

@@ -31,7 +31,7 @@ pub struct LogQuery {
 pub fn records(past: &Past, query: &LogQuery, now: Timestamp, scope: &Scope) -> Result<Page<RecordView>> {
     let position = |text: &Option<String>| text.as_deref().map(str::parse::<At>).transpose();
     let until = past.resolve(position(&query.to)?, now)?.seq();
-    let before_from = match position(&query.from)?.map(|from| from.target(now)) {
+    let before_from = match position(&query.from)?.map(|from| past.target(from, now)).transpose()? {
         Some(Target::Time(time)) => {
             past.history().locate(Target::Time(Timestamp(time.0.saturating_sub(1)))).map(|point| point.seq())
         }

@@ -316,6 +316,7 @@ pub(crate) fn describe(input: &Input, creates: bool) -> (EventKind, String) {
         }
         Input::Settings(_) => (EventKind::Settings, "scheduling; evictions last at most their grace period"),
         Input::Rules(rules) => return (EventKind::Rules, format!("rules {rules} from here on")),
+        Input::StartupFiles(_) => (EventKind::Settings, "a server started with new or changed files"),
     };
     (action, verb.to_owned())
 }

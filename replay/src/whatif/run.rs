@@ -139,7 +139,9 @@ impl<'a> ScriptRunner<'a> {
                 self.overridden.remove(&(*kind, key.clone()));
                 Change::Delete { kind: *kind, key: key.clone() }
             }
-            Input::Adopt { .. } | Input::Tick | Input::Settings(_) | Input::Rules(_) => return None,
+            Input::Adopt { .. } | Input::Tick | Input::Settings(_) | Input::Rules(_) | Input::StartupFiles(_) => {
+                return None;
+            }
         };
         let is_masked = written(&change).is_some_and(|(kind, key)| self.overridden.contains(&(kind, key.clone())));
         self.masked.extend(is_masked.then_some(line.seq));

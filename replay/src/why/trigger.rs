@@ -136,6 +136,7 @@ fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
         Input::Signal { signal: Signal::Check { .. }, .. } => "heard from an admission check",
         Input::Tick => "a deadline passed",
         Input::Settings(_) | Input::Rules(_) => "usher's settings changed",
+        Input::StartupFiles(_) => "a server started",
     };
     let releases = matches!(
         input,

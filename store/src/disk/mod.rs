@@ -27,6 +27,10 @@ pub trait Disk: Send + Sync {
     /// Makes a directory and its parents, durably.
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Shuts out those who are neither a directory's owner nor in its group.
+    fn restrict(&self, _dir: &Path) -> io::Result<()> {
+        Ok(())
+    }
     /// Holds a lock until the result is dropped. Fails with `WouldBlock` if another holds it.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send>>;
 }
@@ -73,6 +77,12 @@ impl Disk for RealDisk {
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         // Only Unix opens a directory as a file.
         if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }
+    }
+
+    #[cfg(unix)]
+    fn restrict(&self, dir: &Path) -> io::Result<()> {
+        use std::os::unix::fs::PermissionsExt;
+        fs::set_permissions(dir, fs::Permissions::from_mode(fs::metadata(dir)?.permissions().mode() & !0o007))
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Any + Send>> {

@@ -81,7 +81,7 @@ impl Batch {
             Input::Delete { kind: Kind::Workload, key } => self.note(Kind::Workload, key, EventKind::Deleted),
             Input::Delete { kind, key } => self.note(*kind, key, EventKind::Mentioned),
             Input::Signal { workload, .. } => self.mention(workload),
-            Input::Tick | Input::Settings(_) | Input::Rules(_) => {}
+            Input::Tick | Input::Settings(_) | Input::Rules(_) | Input::StartupFiles(_) => {}
         }
     }
 

@@ -2,12 +2,11 @@
 
 use usher_engine::model::{Key, Kind, Seq, Timestamp};
 
-use super::Receipt;
 use crate::frame::{read_varint, write_varint};
 use crate::point::take;
 use crate::{Error, Result};
 
-/// The first byte of a key. An index of layout 1 may also hold rows under 7 and 8, which nothing reads.
+/// The first byte of a key. An index of format 1 may also hold other rows under 7 and 8, which nothing reads.
 #[derive(Clone, Copy)]
 pub(super) enum Space {
     /// -> the point covered
@@ -24,6 +23,8 @@ pub(super) enum Space {
     Receipts,
     /// last time, last seq -> idempotency keys, in the order in which they expire
     Expiry,
+    /// -> nothing. The index started from a checkpoint of format 1, and lacks what came before.
+    Lacking,
 }
 
 /// What a record did to a name. Of a finish and a deletion in one record, the deletion sorts last and so stands.
@@ -99,23 +100,6 @@ pub(super) fn ordinal(time: Timestamp) -> u64 {
 
 pub(super) fn receipt(key: &[u8; 16]) -> Vec<u8> {
     [&[Space::Receipts as u8][..], key].concat()
-}
-
-pub(super) fn write_receipt(receipt: &Receipt) -> Vec<u8> {
-    let numbers = [receipt.first.to_le_bytes(), receipt.last.to_le_bytes(), receipt.time.0.to_le_bytes()];
-    [&receipt.request[..], numbers.as_flattened()].concat()
-}
-
-pub(super) fn read_receipt(mut bytes: &[u8]) -> Result<Receipt> {
-    if bytes.len() != 40 {
-        return Err(malformed());
-    }
-    Ok(Receipt {
-        request: take(&mut bytes),
-        first: u64::from_le_bytes(take(&mut bytes)),
-        last: u64::from_le_bytes(take(&mut bytes)),
-        time: Timestamp(i64::from_le_bytes(take(&mut bytes))),
-    })
 }
 
 pub(super) fn hash(bytes: &[u8]) -> u64 {

@@ -1,12 +1,14 @@
 //! Opening and closing, and deciding whether what is on disk can be trusted.
 //!
-//! sled does not survive a power cut, so a `STATE` file says either that all was synced, or in which boot of the
-//! machine the index was last open.
+//! sled does not survive a power cut, so a `STATE` file says either that all was synced and what its hash is, or
+//! in which boot of the machine the index was last open. sled finds damage only when it reads a page, so all of it is
+//! checked on opening: by that hash, or else by reading every row.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, RwLock};
 use std::time::Duration;
 
@@ -22,7 +24,9 @@ use crate::history::check_point;
 use crate::{Disk, Error, History, Point, Result};
 
 const LAYOUT: u32 = 1;
-const STATE: &str = "STATE";
+pub(super) const FOLDER: &str = "index";
+pub(super) const STATE: &str = "STATE";
+const CLOSED: &str = "closed";
 const CACHE_BYTES: u64 = 32 << 20;
 const POINT_BYTES: usize = 56;
 
@@ -30,21 +34,26 @@ impl Index {
     /// Opens the index of `log` in the data directory `dir`, whose writer the caller must be. An index that cannot
     /// be trusted, or that does not match the log, is wiped and then covers nothing.
     pub fn open(dir: &Path, log: &dyn History) -> Result<Index> {
-        let folder = dir.join("index");
-        let found = fs::read_to_string(folder.join(STATE)).ok();
-        let open_now = boot_id().map(|boot| state(log.log_id(), &format!("open in boot {boot}")));
-        let open_state = open_now.clone().unwrap_or_else(|| state(log.log_id(), "open"));
-        if found.is_some() && (found == open_now || found == Some(state(log.log_id(), "closed"))) {
-            write_state(&folder, &open_state)?;
-            match catch_unwind(AssertUnwindSafe(|| Index::load(&folder, log))) {
-                Ok(Ok(index)) => return Ok(index),
-                Ok(Err(error)) => tracing::warn!(%error, "wiping the index"),
-                Err(_) => tracing::warn!("wiping the index, on which sled panicked"),
+        let (folder, title) = (dir.join(FOLDER), title(log.log_id(), Format::CURRENT));
+        let found = fs::read_to_string(folder.join(STATE)).unwrap_or_default();
+        let open = format!("{title}\nopen in boot {}\n", boot_id().as_deref().unwrap_or("unknown"));
+        let is_unclean = found == open && boot_id().is_some();
+        let is_closed = found.starts_with(&format!("{title}\n{CLOSED}"))
+            && closed_state(&folder, &title).is_ok_and(|closed| closed == found);
+        if is_closed || is_unclean {
+            write_state(&folder, &open)?;
+            // Half a first batch may lie in one that covers nothing, and a prune may have passed it since.
+            let loaded = Index::load_sound(&folder, log, Format::CURRENT, is_unclean)?;
+            if let Some(index) = loaded.filter(|index| index.covered().seq() > 0)
+                && !index.is_outdated_by(log)?
+            {
+                return Ok(index);
             }
         }
+        await_release(&folder);
         wipe(&folder).context("empty", &folder)?;
-        write_state(&folder, &open_state)?;
-        Index::load(&folder, log)
+        write_state(&folder, &open)?;
+        Index::load(&folder, log, Format::CURRENT)
     }
 
     /// Makes the index durable, so that it outlasts a reboot. Merely dropping it counts as an unclean stop.
@@ -56,15 +65,34 @@ impl Index {
         // With no state, the index has failed, and must not be marked as sound.
         let Ok(open) = fs::read_to_string(folder.join(STATE)) else { return Ok(()) };
         sync_tree(&folder).context("sync", &folder)?;
-        write_state(&folder, &format!("{}\nclosed\n", open.lines().next().unwrap_or_default()))
+        let closed = closed_state(&folder, open.lines().next().unwrap_or_default()).context("read", &folder)?;
+        write_state(&folder, &closed)
     }
 
     pub(super) fn mark_damaged(&self) {
+        self.is_damaged.store(true, Relaxed);
         // If this fails too, the next opening still has its own checks.
         let _ = fs::remove_file(self.folder.join(STATE));
     }
 
-    fn load(folder: &Path, log: &dyn History) -> Result<Index> {
+    /// `None` if the index is damaged or does not match the log. `scan` has every row read.
+    pub(super) fn load_sound(folder: &Path, log: &dyn History, format: Format, scan: bool) -> Result<Option<Index>> {
+        let load = || {
+            let index = Index::load(folder, log, format)?;
+            index.db.iter().take_while(|_| scan).try_for_each(|row| index.checked(row).map(drop))?;
+            Ok(index)
+        };
+        match catch_unwind(AssertUnwindSafe(load)) {
+            Ok(Ok(index)) => return Ok(Some(index)),
+            // That says nothing of the index.
+            Ok(Err(error @ (Error::Database { .. } | Error::Behind { .. }))) => return Err(error),
+            Ok(Err(error)) => tracing::warn!(%error, "wiping the index"),
+            Err(_) => tracing::warn!("wiping the index, on which sled panicked"),
+        }
+        Ok(None)
+    }
+
+    fn load(folder: &Path, log: &dyn History, format: Format) -> Result<Index> {
         await_release(folder);
         let db = sled::Config::new().path(folder.join("sled")).cache_capacity(CACHE_BYTES).open();
         let db = db.map_err(|error| Error::Index(error.to_string()))?;
@@ -79,6 +107,8 @@ impl Index {
         let index = Index {
             db,
             folder: folder.to_owned(),
+            format,
+            is_damaged: AtomicBool::new(false),
             covered: RwLock::new(covered),
             finished_names: BloomFilter::new(),
             request_keys: BloomFilter::new(),
@@ -99,9 +129,25 @@ impl Index {
     }
 }
 
-fn state(log: LogId, condition: &str) -> String {
-    let (format, log) = (Format::CURRENT.number(), u128::from_be_bytes(log));
-    format!("layout {LAYOUT}, format {format}, log {log:032x}\n{condition}\n")
+/// The first line of `STATE`.
+pub(super) fn title(log: LogId, format: Format) -> String {
+    format!("layout {LAYOUT}, format {}, log {}", format.number(), hex::encode(log))
+}
+
+fn closed_state(folder: &Path, title: &str) -> io::Result<String> {
+    let mut hasher = blake3::Hasher::new();
+    hash_tree(&folder.join("sled"), &mut hasher)?;
+    Ok(format!("{title}\n{CLOSED} with hash {}\n", hasher.finalize()))
+}
+
+fn hash_tree(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
+    hasher.update(path.file_name().unwrap_or_default().as_encoded_bytes());
+    if !path.is_dir() {
+        return hasher.update_reader(File::open(path)?).map(drop);
+    }
+    let mut paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    paths.iter().try_for_each(|path| hash_tree(path, hasher))
 }
 
 fn write_state(folder: &Path, state: &str) -> Result<()> {

@@ -9,10 +9,13 @@ mod filter;
 mod keys;
 mod lifecycle;
 mod receipt;
+mod upgrade;
 mod write;
 
 use std::ops::Bound;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
@@ -29,6 +32,9 @@ use crate::{Error, Point, Result};
 pub struct Index {
     db: sled::Db,
     folder: PathBuf,
+    /// Of the finished workloads.
+    format: Format,
+    is_damaged: AtomicBool,
     covered: RwLock<Point>,
     /// The workloads that have ever finished, and the idempotency keys. They keep a miss away from sled.
     finished_names: BloomFilter,
@@ -42,11 +48,16 @@ impl Index {
         *self.covered.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Whether a read or a write has failed. The next opening then wipes it.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Relaxed)
+    }
+
     /// The records that mention an object or a workload, in rising order.
     pub fn mentions(&self, kind: Kind, key: &Key) -> Result<Vec<Seq>> {
         let covered = self.covered().seq();
-        let mut events = self.events(Space::Mentions, kind, key)?;
-        events.extend(self.events(Space::Endings, kind, key)?);
+        let mut events = self.guarded(|| self.events(Space::Mentions, kind, key))?;
+        events.extend(self.guarded(|| self.events(Space::Endings, kind, key))?);
         let mut seqs: Vec<Seq> = events.iter().map(|event| event.seq).filter(|&seq| seq <= covered).collect();
         seqs.sort_unstable();
         seqs.dedup();
@@ -59,7 +70,7 @@ impl Index {
         if !self.finished_names.may_hold(keys::hash_name(key)) {
             return Ok(None);
         }
-        self.finished_at(&self.events(Space::Endings, Kind::Workload, key)?, at)
+        self.guarded(|| self.finished_at(&self.events(Space::Endings, Kind::Workload, key)?, at))
     }
 
     /// All that [`Index::finished`] would find, in key order, after the key `after`. It reads as it is consumed.
@@ -70,7 +81,7 @@ impl Index {
             None => Bound::Included(vec![Space::Endings as u8]),
         };
         let mut rows = self.db.range((start, Bound::Excluded(vec![Space::Endings as u8 + 1]))).peekable();
-        let next_name = move || {
+        let mut next_name = move || {
             let first = rows.next()?;
             Some(self.checked(first).and_then(|(name, value)| {
                 let mut events = Event::read_all(&value)?;
@@ -81,7 +92,7 @@ impl Index {
                 self.finished_at(&events, at)
             }))
         };
-        std::iter::from_fn(next_name).filter_map(Result::transpose)
+        std::iter::from_fn(move || self.guarded(|| next_name().transpose()).transpose()).filter_map(Result::transpose)
     }
 
     /// The request that used this idempotency key in the 24 hours before `now`.
@@ -90,7 +101,9 @@ impl Index {
         if !self.request_keys.may_hold(keys::hash(key)) {
             return Ok(None);
         }
-        Ok(self.stored_receipt(key)?.filter(|receipt| receipt.last <= covered && !receipt.has_expired(now)))
+        Ok(self
+            .guarded(|| self.stored_receipt(key))?
+            .filter(|receipt| receipt.last <= covered && !receipt.has_expired(now)))
     }
 
     fn events(&self, space: Space, kind: Kind, key: &Key) -> Result<Vec<Event>> {
@@ -109,11 +122,24 @@ impl Index {
         };
         let chunk = self.checked(self.db.get(keys::numbered(vec![Space::Finished as u8], chunk)))?;
         let bytes = chunk.as_ref().and_then(|chunk| chunk.get(start as usize..end as usize));
-        Ok(Some(Format::CURRENT.decode_finished(bytes.ok_or_else(keys::malformed)?)?))
+        Ok(Some(self.format.decode_finished(bytes.ok_or_else(keys::malformed)?)?))
     }
 
     fn stored_receipt(&self, key: &[u8; 16]) -> Result<Option<Receipt>> {
-        self.checked(self.db.get(keys::receipt(key)))?.map(|value| keys::read_receipt(&value)).transpose()
+        let value = self.checked(self.db.get(keys::receipt(key)))?;
+        value.map(|value| Receipt::from_bytes(&value).ok_or_else(keys::malformed)).transpose()
+    }
+
+    /// sled meets damage with an error, a panic or a value that makes no sense.
+    fn guarded<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cause = match catch_unwind(AssertUnwindSafe(read)) {
+            Ok(Ok(found)) => return Ok(found),
+            Ok(Err(Error::Index(cause))) => cause,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "sled panicked".to_owned(),
+        };
+        self.mark_damaged();
+        Err(Error::Index(cause))
     }
 
     /// Once sled has failed, the next opening wipes the index.

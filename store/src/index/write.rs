@@ -6,13 +6,14 @@ use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
 use usher_migrations::encode_finished;
 
 use super::keys::{self, Event, EventKind, Space};
-use super::receipt::KEY_LIFETIME;
 use super::{Batch, Index, Receipt};
-use crate::{Error, Result};
+use crate::{Carried, Error, Point, Result};
 
 /// Values stay small, because sled moves a page of large ones to a file of its own.
 const CHUNK_BYTES: usize = 4 << 10;
 const CHUNK_ITEMS: usize = 256;
+/// How much of what a checkpoint carries is in memory at once.
+const CARRIED_AT_ONCE: usize = 10_000;
 
 impl Index {
     /// Adds the records that follow [`Index::covered`]. They must be durable in the log already.
@@ -29,10 +30,40 @@ impl Index {
         self.write_events(batch.events)?;
         self.write_receipts(&batch.receipts)?;
         self.expire_receipts(batch.end.position.time)?;
+        self.cover(batch.end)
+    }
+
+    /// Fills an index that covers nothing with what the checkpoint at `first` carries.
+    pub fn start_from(&self, first: Point, mut carried: impl Iterator<Item = Result<Carried>>) -> Result<()> {
+        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut receipts = Vec::new();
+        loop {
+            let (mut finished, mut events) = (Vec::new(), Vec::new());
+            while finished.len() < CARRIED_AT_ONCE
+                && let Some(carried) = carried.next()
+            {
+                match carried? {
+                    Carried::Finished(workload) => finished.push((workload.seq, *workload)),
+                    Carried::Receipt(key, receipt) => receipts.push((key, receipt)),
+                    Carried::Input(_) => {}
+                }
+            }
+            self.write_finished(&finished, &mut events)?;
+            self.write_events(events)?;
+            if finished.len() < CARRIED_AT_ONCE {
+                break;
+            }
+        }
+        receipts.sort_unstable_by_key(|(_, receipt)| receipt.first);
+        self.write_receipts(&receipts)?;
+        self.cover(first)
+    }
+
+    fn cover(&self, end: Point) -> Result<()> {
         let mut point = Vec::new();
-        batch.end.write(&mut point);
+        end.write(&mut point);
         self.insert(vec![Space::Covered as u8], &point)?;
-        *self.covered.write().unwrap_or_else(PoisonError::into_inner) = batch.end;
+        *self.covered.write().unwrap_or_else(PoisonError::into_inner) = end;
         Ok(())
     }
 
@@ -82,15 +113,13 @@ impl Index {
             let listed: Vec<u8> = chunk.iter().flat_map(|(key, _)| *key).collect();
             self.insert(keys::ordered(Space::Expiry, keys::ordinal(newest.time), newest.first), &listed)?;
             self.request_keys.extend(chunk.iter().map(|(key, _)| keys::hash(key)));
-            chunk
-                .iter()
-                .try_for_each(|(key, receipt)| self.insert(keys::receipt(key), &keys::write_receipt(receipt)))?;
+            chunk.iter().try_for_each(|(key, receipt)| self.insert(keys::receipt(key), &receipt.to_bytes()))?;
         }
         Ok(())
     }
 
     fn expire_receipts(&self, now: Timestamp) -> Result<()> {
-        let cutoff = keys::ordinal(now).saturating_sub(KEY_LIFETIME.0);
+        let cutoff = keys::ordinal(now).saturating_sub(Receipt::LIFETIME.0);
         for row in self.db.range(vec![Space::Expiry as u8]..=keys::ordered(Space::Expiry, cutoff, Seq::MAX)) {
             let (chunk, listed) = self.checked(row)?;
             for key in listed.as_chunks().0 {

@@ -93,6 +93,12 @@ impl SaveSnapshot for PostgresHistory {
             Ok(size)
         })
     }
+
+    fn replace_checkpoint(&self, state: StateAt<'_>) -> Result<()> {
+        let (seq, mut bytes) = (state.point().seq(), Vec::new());
+        state.write(self.log, &mut bytes, &rows::snapshot_name(seq))?;
+        self.store.pool.session()?.transaction(|session| rows::write_snapshot(session, seq, &bytes))
+    }
 }
 
 /// The last frame that a search for `target` may start from.

@@ -8,9 +8,10 @@ use usher_engine::model::Record;
 use super::pool::Session;
 use super::writer::append;
 use super::{Postgres, rows};
+use crate::backup::archive_up_to;
 use crate::frame::Framer;
 use crate::history::check_point;
-use crate::operations::{archive_up_to, copy_with, intact_end};
+use crate::operations::{copy_with, intact_end};
 use crate::{Append, Chain, DataDir, Error, History, MemoryLog, Point, Prefix, Result, Salvaged, Snapshot, StateAt};
 
 /// How much of an import goes into one statement.
@@ -34,7 +35,7 @@ impl Postgres {
     /// Copies a history with its latest snapshot, whole or not at all, to a database that has no log.
     pub fn import(&self, source: &dyn History) -> Result<Point> {
         let (log, first, head) = (source.log_id(), source.first()?, source.verify()?);
-        let checkpoint = source.best_snapshot(first.seq())?;
+        let checkpoint = source.checkpoint()?;
         let latest = source.best_snapshot(head.seq())?.filter(|snapshot| snapshot.point() != first);
         self.pool.urgent_session()?.transaction(|session| {
             let sql = "

@@ -150,10 +150,10 @@ pub(crate) fn a_backup_beside_the_writer_can_be_brought_up_to_date(backend: &dyn
     let ((history, _), target) = (filled(backend, 10), Written::nothing());
     let mut writer = backend.writer();
     history.save_snapshot(state_at(&*history, 10)).unwrap();
-    assert_eq!(backup(&*history, &target.dir).unwrap(), writer.end());
+    assert_eq!(backup(&*history, &target.dir).unwrap().head, writer.end());
 
     fill(&mut *writer, 2, 10);
-    assert_eq!(backup(&*history, &target.dir).unwrap(), writer.end());
+    assert_eq!(backup(&*history, &target.dir).unwrap().head, writer.end());
     let copy = target.reader();
     assert_eq!(read_all(&copy).unwrap(), read_all(&*history).unwrap());
     assert_eq!(best_snapshot(&copy, 99), Some(10));

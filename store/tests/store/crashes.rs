@@ -67,6 +67,38 @@ fn a_prune_that_is_cut_short_loses_nothing() {
     }
 }
 
+#[test]
+fn a_copy_that_is_cut_short_never_passes_for_whole_and_can_be_made_again() {
+    let source = Written::with_commits(20);
+    prune(&source.dir, state_at(&source.reader(), 10), &source.dir.archive()).unwrap();
+    let (unpruned, mut refusals) = (Written::with_commits(20), 0);
+    for log in [source.reader(), unpruned.reader()] {
+        for operations in 0.. {
+            let run = Run::new(operations);
+            run.disk.inject(Fault::Crash, operations);
+            let finished = import(&log, &run.dir).is_ok();
+            run.disk.restart();
+
+            match Writer::open(&run.dir, SMALL).map(|writer| writer.end()) {
+                Err(Error::Incomplete { .. }) => {
+                    refusals += 1;
+                    assert!(matches!(Reader::open(&run.dir), Err(Error::Incomplete { .. })));
+                    import(&log, &run.dir).unwrap();
+                }
+                Ok(Point::ORIGIN) => _ = import(&log, &run.dir).unwrap(),
+                opened => _ = opened.unwrap(),
+            }
+            let copy = Reader::open(&run.dir).unwrap();
+            assert_eq!(copy.verify().unwrap(), log.last().unwrap(), "after {operations} operations");
+            assert_eq!(copy.archive().unwrap().is_some(), log.archive().unwrap().is_some());
+            if finished {
+                break;
+            }
+        }
+    }
+    assert!(refusals > 20);
+}
+
 struct Run {
     rng: Rng,
     disk: SimulatedDisk,

@@ -144,6 +144,43 @@ fn an_index_that_sled_cannot_read_is_wiped() {
     }
 }
 
+#[test]
+fn a_closed_index_with_any_byte_changed_is_wiped() {
+    let Server { dir, log, index, .. } = Server::used();
+    index.close().unwrap();
+    edit(&dir.path().join("index/sled/db"), |bytes| *bytes.last_mut().unwrap() ^= 1);
+    assert_eq!(Index::open(dir.path(), &log.history()).unwrap().covered(), Point::ORIGIN);
+}
+
+#[test]
+fn the_names_and_keys_of_an_index_of_format_1_outlive_it() {
+    let mut server = Server::new();
+    let first = server.keyed([1; 16]);
+    let last = server.finish("a");
+    server.finish("deleted");
+    server.delete("deleted");
+    in_format(1, || server.flush());
+    let Server { dir, log, index, .. } = server;
+    index.close().unwrap();
+    let state = dir.path().join("index/STATE");
+    let title = fs::read_to_string(&state).unwrap().replace(&format!("format {FORMAT}"), "format 1");
+    fs::write(&state, format!("{}\nclosed\n", title.lines().next().unwrap())).unwrap();
+    let whole = log.history();
+    let pruned = MemoryLog::from_checkpoint(whole.log_id(), state_at(&whole, log.end().seq())).unwrap().history();
+
+    // A crash may come between this and the wipe.
+    (0..2).for_each(|_| Index::upgrade_checkpoint(dir.path(), &pruned).unwrap());
+    let index = Index::open(dir.path(), &pruned).unwrap();
+    assert_eq!((index.covered(), pruned.checkpoint().unwrap().unwrap().carried().count()), (Point::ORIGIN, 2));
+    index.start_from(log.end(), pruned.checkpoint().unwrap().unwrap().carried()).unwrap();
+
+    let finished: Vec<_> = index.list_finished(None, Seq::MAX).map(|finished| finished.unwrap().workload).collect();
+    assert_eq!(finished, [workload(key("a"))]);
+    let receipt = Receipt { request: [9; 16], first, last, time: Timestamp(0) };
+    assert_eq!(index.receipt(&[1; 16], Timestamp(0)).unwrap(), Some(receipt));
+    assert_eq!(best_snapshot(&pruned, Seq::MAX), Some(log.end().seq()));
+}
+
 fn key(name: &str) -> Key {
     Key::new("ns", name)
 }

@@ -83,7 +83,9 @@ fn the_files_keep_their_bytes() {
     append(&mut writer, 6, input(Input::Tick)).unwrap();
     writer.commit().unwrap();
     let reader = written.reader();
-    reader.save_snapshot(state_at(&reader, 1)).unwrap();
+    let receipt = Receipt { request: [2; 16], first: 3, last: 4, time: Timestamp(5) };
+    let carried = [Carried::Receipt([1; 16], receipt), Carried::Input(reader.record(2).unwrap().record.into())];
+    reader.save_snapshot(state_at(&reader, 1).carrying(carried.into_iter().map(Ok))).unwrap();
     let bundle = written.dir.path().join("snapshots/a.bundle");
     Bundle::export(&reader, Some(state_at(&reader, 1)), 2, &bundle).unwrap();
 
@@ -91,7 +93,7 @@ fn the_files_keep_their_bytes() {
         written.contents().values().map(|bytes| blake3::hash(bytes).to_hex()[..16].into()).collect();
     assert_eq!(
         hashes,
-        ["143a811bf4f4d587", "b28a0639ea965ffe", "5a3a1082582db728", "5fc4881705f8727c"],
+        ["1d37f02633ccd3cf", "f161fc5532084a02", "3777b560ce789e95", "f0c7d366ae130205"],
         "segment, HEAD, snapshot, bundle"
     );
 }

@@ -95,3 +95,16 @@ fn salvage_saves_everything_when_only_head_is_lost() {
     let salvaged = salvage(&written.dir, &written.beside("salvaged")).unwrap();
     assert_eq!((salvaged.head.hash, salvaged.claimed), (written.entries.last().unwrap().hash, None));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_new_directory_is_closed_to_other_users_and_an_existing_one_is_left_alone() {
+    use std::os::unix::fs::PermissionsExt;
+    let written = Written::with_commits(1);
+    let (new, existing) = (written.beside("new"), written.beside("existing"));
+    fs::create_dir(existing.path()).unwrap();
+    fs::set_permissions(existing.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    [&new, &existing].into_iter().for_each(|dir| _ = backup(&written.reader(), dir).unwrap());
+    let of_others = |dir: &DataDir| fs::metadata(dir.path()).unwrap().permissions().mode() & 0o007;
+    assert_eq!([&written.dir, &new, &existing].map(of_others), [0, 0, 5]);
+}
