@@ -1,7 +1,9 @@
+use serde::Serialize;
+
 use super::{Key, Kind, Name, Object, Observed, Outcome, Owner, Settings, Signal, TrainJob, Workload};
 
 /// One item of a request, before it is checked against the state. It becomes no, one or several inputs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Change {
     Apply(Object),
     /// Creates or updates a workload. `observed` is a status to adopt.
@@ -33,7 +35,7 @@ pub enum Change {
 }
 
 /// What a manifest leaves for its request to look up.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct References {
     /// It names no queue, so it is passed over unless its namespace has the LocalQueue [`References::DEFAULT`].
     pub default_queue: bool,

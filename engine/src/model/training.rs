@@ -49,7 +49,7 @@ pub struct ReplicatedJob {
 }
 
 /// What a TrainJob states of its pods. It is never stored: a request makes PodSets of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct TrainJob {
     pub runtime: (Kind, Key),
     pub nodes: Option<u32>,
@@ -63,7 +63,7 @@ pub struct TrainJob {
 }
 
 /// A change to the pods of one replicated job. The selector is merged, and any other part replaces what was there.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PodPatch {
     pub job: Name,
     pub selector: Labels,
