@@ -66,4 +66,9 @@ rules! {
     built_in_priority_classes since 2,
     /// PodSets whose pods are interchangeable are placed as one, so a gang may have thousands.
     alike_pod_sets_are_merged since 2,
+    /// A cycle's searches share one budget, only a placement that is used is tightened, and a costly search that
+    /// failed is not repeated at once.
+    searches_are_bounded since 2,
+    /// Room that comes free on the nodes wakes only the trees in which something waits for nodes.
+    nodes_wake_who_waits_for_them since 2,
 }

@@ -59,7 +59,7 @@ codes! {
     EventKind {
         Genesis, Create, Update, Delete, Adopt, Finish, Stopped, Ready, Unready, Activate, Deactivate, Check, Tick,
         Settings, Rules, Cycle, Admit, ScaleUp, Place, ReplaceNodes, Evict, Release, Requeue, Wait, Park, Scan,
-        Sample, Preempt, Fail, Shrink, Shrunk,
+        Sample, Preempt, Fail, Shrink, Shrunk, Retry,
     }
 }
 

@@ -13,6 +13,8 @@ use crate::{Error, Problem};
 
 /// The cycles of one commit, beyond two for each of its writes. Any that remain run in the next.
 const CYCLES: usize = 256;
+/// A commit starts no further cycle once its searches have taken this many steps.
+const STEPS: u64 = 20_000_000;
 
 /// A log's writer and the state that the log folds into.
 pub struct Core {
@@ -76,7 +78,8 @@ impl Core {
         let cycles = CYCLES + 2 * writes.len();
         let mut outcomes: Vec<Outcome> = writes.into_iter().map(|write| self.take(now, write)).collect();
         self.driver.tick(now, &mut self.journal);
-        self.cycles_remain = (0..cycles).all(|_| self.driver.cycle(&mut self.journal));
+        let enough = self.driver.steps() + STEPS;
+        self.cycles_remain = (0..cycles).all(|_| self.driver.steps() >= enough || self.driver.cycle(&mut self.journal));
         let counts = self.journal.commit()?;
         self.history.extend_to(self.journal.log.end());
         for outcome in &mut outcomes {

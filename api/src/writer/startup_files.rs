@@ -96,7 +96,8 @@ impl StartupFiles {
     }
 }
 
-fn name_of(change: &Change) -> Option<(Kind, Key)> { match change.stated() {
+fn name_of(change: &Change) -> Option<(Kind, Key)> {
+    match change.stated() {
         Change::Apply(object) => Some((object.kind(), object.key.clone())),
         Change::Submit { workload, .. } => Some((Kind::Workload, workload.key.clone())),
         _ => None,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::model::digest::Sort;
 use crate::model::{
     Admission, AfterEviction, Amendment, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness,
-    Reservation, Scan, ScanPosition, Verdict, WaitMode, WaitReason,
+    Reservation, Rest, Scan, ScanPosition, Status, Verdict, WaitMode, WaitReason,
 };
 use crate::rules::CROWD;
 use crate::state::{ClassId, OwnClass, QueueId, State, WorkloadId};
@@ -43,6 +43,15 @@ impl State {
             _ => {}
         }
         self.workloads.status_mut(id).scan = scan.map(Box::new);
+    }
+
+    pub(super) fn set_rest(&mut self, id: WorkloadId, rest: Option<Rest>) {
+        let Status { submitted, rest: old, .. } = &self.workloads[id].status;
+        if old.is_some() || rest.is_some() {
+            old.iter().for_each(|old| _ = self.resting.remove(&(old.until, *submitted, id)));
+            self.resting.extend(rest.as_ref().map(|rest| (rest.until, *submitted, id)));
+            self.workloads.status_mut(id).rest = rest.map(Box::new);
+        }
     }
 
     /// The workload must be detached.
@@ -83,6 +92,12 @@ impl State {
                             fingerprint.wrapping_add(self.hasher.hash(Sort::Scans, &(workload, positions)).as_u64());
                     }
                 }
+            }
+            Effect::Retry(_) => {
+                self.set_rest(id, None);
+                self.unsettled
+                    .wake_queues
+                    .extend(self.workloads[id].links.class.map(|class| self.classes[class].key.queue));
             }
             Effect::Sample => {}
         }
@@ -150,9 +165,19 @@ impl State {
         Some(())
     }
 
-    fn keep_waiting(&mut self, id: WorkloadId, reason: WaitReason, wait_mode: WaitMode) {
+    fn keep_waiting(&mut self, id: WorkloadId, reason: WaitReason, mut wait_mode: WaitMode) {
         let Some(class) = self.workloads[id].links.class else { return };
         let queue = self.classes[class].key.queue;
+        if let WaitMode::Resting(span) = wait_mode {
+            self.set_rest(id, Some(Rest { since: self.position.seq, until: self.now() + span }));
+            let blocks = self.queues[queue].is_strict() && !self.workloads[id].links.wants_surplus;
+            wait_mode = if blocks { WaitMode::Competing } else { WaitMode::Parked };
+        }
+        // Only a workload of one size that searched in full can be sure that quota alone stopped it.
+        let is_sure = !self.classes[class].shape.is_elastic() && self.workloads[id].status.rest.is_none();
+        if !(is_sure && matches!(reason, WaitReason::InsufficientQuota | WaitReason::ExceedsMaximumQuota)) {
+            self.note_want_of_nodes(queue);
+        }
         let parked_at = (wait_mode == WaitMode::Parked).then_some(self.position.seq);
         let verdict = Verdict { reason, cycle: self.position.cycle, parked_at };
         if wait_mode == WaitMode::Parked {
@@ -177,6 +202,13 @@ impl State {
         }
     }
 
+    fn note_want_of_nodes(&mut self, queue: QueueId) {
+        let in_tree = self.queues[queue].in_tree.filter(|_| self.rules.nodes_wake_who_waits_for_them);
+        if let Some(in_tree) = in_tree.filter(|in_tree| self.cohort_trees.all()[in_tree.tree].places) {
+            self.cohort_trees.status_mut(in_tree.tree).waits_for_nodes = true;
+        }
+    }
+
     /// Workloads equivalent to a class that are kept out of it by their namespace or limits. They park with it.
     fn refused_twins(&self, id: ClassId) -> Vec<ClassId> {
         let class = &self.classes[id];
@@ -198,6 +230,7 @@ impl State {
         let (cycle, at) = (self.position.cycle, self.position.seq);
         let scan = (!positions.is_empty()).then(|| Scan { positions: positions.to_vec(), cycle, at, outdated: false });
         self.set_scan(id, queue, scan);
+        self.note_want_of_nodes(queue);
         Some(self.queues[queue].in_tree?.tree)
     }
 

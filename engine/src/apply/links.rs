@@ -39,6 +39,7 @@ impl State {
                 self.queues.set_sticky(queue, None);
             }
             self.set_scan(id, queue, None);
+            self.set_rest(id, None);
             if std::mem::take(&mut self.workloads.status_mut(id).claim) {
                 self.unsettled.claims.push(Claim { id, submitted, queue, sticky });
             }
@@ -207,7 +208,7 @@ impl State {
             self.awaiting_nodes.remove(&(entry.status.submitted, id));
         }
         if reservation.admission.pod_sets.iter().any(|held| held.placement != Placing::None) {
-            self.cohort_trees.mark_placing_trees();
+            self.cohort_trees.mark_nodes();
         }
         self.unsettled.changed_queues.push(held.queue);
     }
@@ -272,6 +273,7 @@ impl State {
         if entry.status.scan.as_ref().is_some_and(|scan| !scan.outdated) {
             self.queues[queue].scanning.push(id);
         }
+        self.resting.extend(entry.status.rest.as_ref().map(|rest| (rest.until, entry.status.submitted, id)));
         self.queues[queue].waiting += 1;
         self.unsettled.changed_queues.push(queue);
         if let Some(class) = self.classes.find(&key) {

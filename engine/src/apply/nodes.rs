@@ -17,7 +17,7 @@ impl State {
         self.evicting_nodes = self.evicting_nodes + evicts(new) - evicts(old);
         self.unsettled.volcano |= self.volcano.count_node(old, new, self.rules);
         self.unsettled.wake_placing |= new.is_some_and(|node| node.ready && !node.cordoned);
-        self.cohort_trees.mark_placing_trees();
+        self.cohort_trees.mark_nodes();
         if old.is_some_and(|old| {
             new.is_none_or(|new| old.ready != new.ready || !old.evicting_taints().eq(new.evicting_taints()))
         }) {
@@ -32,7 +32,7 @@ impl State {
         }
         if let Some((node, amounts)) = new.and_then(outside_usage) {
             self.fleet.add_outside(node, &amounts);
-            self.cohort_trees.mark_placing_trees();
+            self.cohort_trees.mark_nodes();
         }
     }
 

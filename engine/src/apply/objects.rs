@@ -11,6 +11,10 @@ impl State {
     pub(super) fn set_object(&mut self, kind: Kind, key: &Key, new: Option<Arc<Object>>) {
         let old = self.store_object(kind, key, new.clone());
         let (old, new) = (old.as_ref(), new.as_ref());
+        // An admin who changes the rules of preemption expects to see it at once.
+        if matches!(kind, Kind::ClusterQueue | Kind::Cohort | Kind::VolcanoQueue | Kind::VolcanoActions) {
+            self.resting.clone().into_iter().for_each(|(.., id)| self.set_rest(id, None));
+        }
         match kind {
             Kind::Workload | Kind::TrainingRuntime | Kind::ClusterTrainingRuntime => {}
             Kind::Configuration => {

@@ -58,7 +58,11 @@ impl State {
         // More quota can give any queue of a crowded tree a head. Freed nodes alone cannot.
         woken.iter().for_each(|&tree| self.cohort_trees.mark_tree(tree));
         if take(&mut self.unsettled.wake_placing) {
-            woken.extend(self.cohort_trees.placing());
+            let concerned = |&&tree: &&usize| {
+                !self.rules.nodes_wake_who_waits_for_them || self.cohort_trees.all()[tree].status.waits_for_nodes
+            };
+            woken.extend(self.cohort_trees.placing().iter().filter(concerned));
+            self.cohort_trees.mark_nodes();
         }
         for tree in woken {
             self.cohort_trees.wake(tree, self.position.seq);

@@ -3,18 +3,20 @@
 use super::flavors::{Choice, FlavorSearch, Flavors, Start};
 use super::heads::{Head, Reach};
 use super::partial;
-use super::preemption::{self, Need};
+use super::preemption::{self, Lacks, Need};
 use super::recorder::Trial;
 use super::victim::{Counts, Victim};
 use super::working_copy::{Placed, WorkingCopy};
 
-use crate::model::{Admission, Amount, Assignment, Charge, Name, Placement, Placing, WaitReason};
-use crate::placement::{Gang, Kept, Member, Refusal};
+use crate::model::{Admission, Amount, Assignment, Charge, Name, Placement, Placing, PreemptionPolicy, WaitReason};
+use crate::placement::{Effort, Gang, Kept, Member, Refusal};
 use crate::rules::PREEMPTION_LOOP_LIMIT;
 use crate::state::{State, Want};
 
 /// Its checks make the nodes, so there is nothing to place on before they pass.
 const PROVISIONING_CONTROLLER: &str = "kueue.x-k8s.io/provisioning-request";
+/// What choosing the flavors of one PodSet counts as.
+const STEPS_PER_POD_SET: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FitMode {
@@ -24,6 +26,15 @@ pub(crate) enum FitMode {
     /// It may preempt, but has no victims.
     Short(WaitReason),
     NoFit(WaitReason),
+}
+
+impl FitMode {
+    pub(crate) fn is_out_of_steps(self) -> bool {
+        matches!(
+            self,
+            FitMode::Short(WaitReason::PlacementBudgetSpent) | FitMode::NoFit(WaitReason::PlacementBudgetSpent)
+        )
+    }
 }
 
 pub(crate) struct Evaluation<'a> {
@@ -61,43 +72,78 @@ pub(crate) fn evaluate<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, s
     if gently.succeeds() {
         return gently;
     }
-    partial::smallest(head.shape, |counts| Some(at_size(working, head, counts, start)).filter(Evaluation::succeeds))
-        .unwrap_or(gently)
+    at_smallest(working, head, start).unwrap_or(gently)
 }
 
 fn at_largest<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
-    let full = at_size(working, head, head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect(), start);
-    if full.succeeds() || !head.shape.is_elastic() {
-        return full;
+    let full_size = head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect();
+    if !head.shape.is_elastic() {
+        return at_size(working, head, full_size, start, Effort::Tight);
+    }
+    let full = at_size(working, head, full_size, start, Effort::Probe);
+    if full.succeeds() {
+        return tightened(working, head, full, start);
     }
     let mut smallest = full.mode;
-    let attempt = |counts| {
-        let evaluation = at_size(working, head, counts, start);
+    let mut attempt = |counts, effort| {
+        let evaluation = (!working.nodes.is_spent()).then(|| at_size(working, head, counts, start, effort))?;
         smallest = evaluation.mode;
         Some(evaluation).filter(Evaluation::succeeds)
     };
+    // Placing several PodSets is costly, so no other size is tried unless the smallest goes.
+    let largest = match head.queue.places && head.shape.pod_sets.len() > 1 && head.is_bounded {
+        true => partial::smallest(head.shape, |counts| attempt(counts, Effort::Thorough))
+            .map(|least| partial::largest(head.shape, |counts| attempt(counts, Effort::Probe)).unwrap_or(least)),
+        false => partial::largest(head.shape, |counts| attempt(counts, Effort::Probe)),
+    };
     // It waits for whatever stops it at its smallest.
-    partial::largest(head.shape, attempt).unwrap_or_else(|| match (full.mode, smallest) {
-        (FitMode::NoFit(_), FitMode::NoFit(reason) | FitMode::Short(reason)) => {
+    match (largest, full.mode, smallest) {
+        (Some(largest), ..) => tightened(working, head, largest, start),
+        (None, FitMode::NoFit(_), FitMode::NoFit(reason) | FitMode::Short(reason)) => {
             Evaluation { mode: FitMode::NoFit(reason), ..full }
         }
         _ => full,
+    }
+}
+
+fn at_smallest<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Option<Evaluation<'a>> {
+    partial::smallest(head.shape, |counts| {
+        (!working.nodes.is_spent())
+            .then(|| at_size(working, head, counts, start, Effort::Tight))
+            .filter(Evaluation::succeeds)
     })
 }
 
-pub(crate) fn at_size<'a>(
+/// The size that probes found, placed well if it is to start now.
+fn tightened<'a>(
+    working: &mut WorkingCopy<'_, 'a>,
+    head: &Head<'a>,
+    probed: Evaluation<'a>,
+    start: Start,
+) -> Evaluation<'a> {
+    if probed.mode != FitMode::Fit || probed.placed.is_empty() || !head.is_bounded {
+        return probed;
+    }
+    Some(at_size(working, head, probed.counts.clone(), start, Effort::Tight))
+        .filter(|tight| tight.mode == FitMode::Fit)
+        .unwrap_or(probed)
+}
+
+fn at_size<'a>(
     working: &mut WorkingCopy<'_, 'a>,
     head: &Head<'a>,
     counts: Counts,
     start: Start,
+    effort: Effort,
 ) -> Evaluation<'a> {
+    working.nodes.spend(STEPS_PER_POD_SET * counts.len() + counts.len().pow(2));
     let mut trial = working.recording.then(Box::<Trial>::default);
     let flavors = FlavorSearch { working, head, counts: &counts, start, trial: trial.as_deref_mut() }.run();
     let mut evaluation =
         Evaluation { mode: FitMode::Fit, counts, flavors, victims: Vec::new(), placed: Vec::new(), trial };
     evaluation.mode = match evaluation.flavors.refusal {
         Some(reason) => FitMode::NoFit(reason),
-        None => evaluation.find_room(working, head),
+        None => evaluation.find_room(working, head, effort),
     };
     if let Some(trial) = &mut evaluation.trial {
         let names = head.shape.pod_sets.iter().map(|pod_set| pod_set.name.clone());
@@ -213,7 +259,7 @@ impl<'a> Evaluation<'a> {
         charges.sort_by(|a, b| a.resource.cmp(&b.resource));
     }
 
-    fn find_room(&mut self, working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>) -> FitMode {
+    fn find_room(&mut self, working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, effort: Effort) -> FitMode {
         let Ok(to_place) = to_place(working.state, head, &self.counts, &self.flavors.choices) else {
             return FitMode::NoFit(WaitReason::NoMatchingFlavor);
         };
@@ -223,7 +269,7 @@ impl<'a> Evaluation<'a> {
                 trial.nodes = Some((to_place.names(head), working.nodes.account(&to_place.gang)));
             }
             if self.flavors.short.is_empty() {
-                match working.nodes.place(&to_place.gang) {
+                match working.nodes.place(&to_place.gang, effort) {
                     Ok(placements) => {
                         self.placed = to_place.placed(placements);
                         return FitMode::Fit;
@@ -231,7 +277,13 @@ impl<'a> Evaluation<'a> {
                     Err(refusal) => lacks = self.unplaced(refusal),
                 }
             }
-            match working.nodes.place_on_empty(&to_place.gang) {
+            let effort = if effort == Effort::Tight { Effort::Thorough } else { effort };
+            // A head that can reclaim anything reserves nothing, and so needs no placement to reserve.
+            let on_empty = match head.is_bounded && head.spec.preemption.reclaim == PreemptionPolicy::Any {
+                true => working.nodes.check_on_empty(&to_place.gang, effort).map(|()| Vec::new()),
+                false => working.nodes.place_on_empty(&to_place.gang, effort),
+            };
+            match on_empty {
                 Ok(placements) => self.placed = to_place.placed(placements),
                 Err(refusal) => return FitMode::NoFit(self.unplaced(refusal)),
             }
@@ -239,7 +291,8 @@ impl<'a> Evaluation<'a> {
         } else if self.flavors.short.is_empty() {
             return FitMode::Fit;
         }
-        self.find_victims(working, head, to_place.as_ref()).unwrap_or(FitMode::Short(lacks))
+        self.find_victims(working, head, to_place.as_ref(), lacks == WaitReason::InsufficientQuota)
+            .unwrap_or(FitMode::Short(lacks))
     }
 
     fn find_victims(
@@ -247,6 +300,7 @@ impl<'a> Evaluation<'a> {
         working: &mut WorkingCopy<'_, 'a>,
         head: &Head<'a>,
         to_place: Option<&ToPlace<'a>>,
+        lacked_quota: bool,
     ) -> Option<FitMode> {
         let need = Need {
             amounts: &self.flavors.usage,
@@ -254,11 +308,20 @@ impl<'a> Evaluation<'a> {
             gang: to_place.map(|to_place| &to_place.gang),
         };
         let place = |working: &mut WorkingCopy<'_, 'a>| match to_place {
-            Some(to_place) => working.nodes.place(&to_place.gang).map(|placements| to_place.placed(placements)),
+            Some(to_place) => {
+                working.nodes.place(&to_place.gang, Effort::Probe).map(|placements| to_place.placed(placements))
+            }
             None => Ok(Vec::new()),
         };
         let spared = self.trial.as_mut().map(|trial| &mut trial.spared);
-        let (victims, placed) = preemption::find(working, head, &need, spared, place)?;
+        let (victims, placed) = match preemption::find(working, head, &need, spared, place) {
+            Ok(found) => found,
+            Err(Lacks::Quota) => return None,
+            Err(Lacks::Nodes) if working.nodes.is_spent() => {
+                return Some(FitMode::Short(WaitReason::PlacementBudgetSpent));
+            }
+            Err(Lacks::Nodes) => return lacked_quota.then_some(FitMode::Short(WaitReason::NoPlacement)),
+        };
         let starts_more = victims.iter().any(|victim| victim.is_untold(&working.state.workloads[victim.id]));
         if starts_more && head.cohort_tree.preemptions_by(&head.entry.status) >= PREEMPTION_LOOP_LIMIT {
             return Some(FitMode::NoFit(WaitReason::PreemptionLoop));
@@ -281,7 +344,7 @@ impl<'a> Evaluation<'a> {
     fn mark_short(&mut self, head: &Head, to_place: &ToPlace) {
         for choice in &self.flavors.choices {
             let placed = |want: &&Want| {
-                usize::from(want.group) == choice.group && to_place.pod_sets.contains(&want.member.into())
+                usize::from(want.group) == choice.group && to_place.pod_sets.binary_search(&want.member.into()).is_ok()
             };
             for want in head.parts[choice.part].wants.iter().filter(placed) {
                 let cell = head.cell(choice.group, choice.flavor, want.resource.into());

@@ -14,7 +14,7 @@ use crate::state::{Mismatch, Part, Want, amounts};
 #[derive(Clone, Copy)]
 pub(crate) enum Start<'s> {
     Resume(&'s [ScanPosition]),
-    /// Only these flavors are looked at.
+    /// Only these flavors are looked at. They are by part, and then by group.
     Keep(&'s [Choice]),
 }
 
@@ -241,7 +241,7 @@ impl FlavorSearch<'_, '_, '_> {
         let Graded { cell, needs, .. } = *graded;
         let need = Need { amounts: &[(cell, needs)], short: &[cell], gang: None };
         let level_without = |working: &mut WorkingCopy| working.ledger.borrowing(cell, needs).level;
-        if let Some((victims, level)) = preemption::find(self.working, self.head, &need, None, level_without) {
+        if let Ok((victims, level)) = preemption::find(self.working, self.head, &need, None, level_without) {
             let in_own_queue = victims.iter().any(|victim| victim.cause == PreemptionCause::InClusterQueue);
             (graded.grade, graded.level) = (if in_own_queue { Grade::Preempt } else { Grade::Reclaim }, level);
         }
@@ -308,7 +308,9 @@ impl Start<'_> {
                 .iter()
                 .find(|at| (usize::from(at.pod_set), usize::from(at.group)) == (part, group))
                 .is_none_or(|at| flavor >= at.flavor.into()),
-            Start::Keep(choices) => choices.contains(&Choice { part, group, flavor }),
+            Start::Keep(choices) => choices
+                .binary_search_by_key(&(part, group, flavor), |kept| (kept.part, kept.group, kept.flavor))
+                .is_ok(),
         }
     }
 }

@@ -29,6 +29,7 @@ pub(crate) struct Head<'a> {
     /// Its queue's, unless its class forbids it to preempt.
     pub(crate) policy: Preemption,
     pub(crate) reach: Reach,
+    pub(crate) is_bounded: bool,
 }
 
 /// Which workloads a head may evict whole. From any that it may preempt, it can take the pods above their minimum.
@@ -54,7 +55,21 @@ impl<'a> Head<'a> {
         let entry = &state.workloads[id];
         let policy = if shape.restraints.never_preempts { Preemption::default() } else { spec.preemption };
         let reach = if entry.links.wants_surplus { Reach::SurplusOnly } else { Reach::Any };
-        Some(Head { id, entry, shape, parts, queue_id, queue, spec, in_tree, cohort_tree, fair, policy, reach })
+        Some(Head {
+            id,
+            entry,
+            shape,
+            parts,
+            queue_id,
+            queue,
+            spec,
+            in_tree,
+            cohort_tree,
+            fair,
+            policy,
+            reach,
+            is_bounded: state.rules.searches_are_bounded,
+        })
     }
 
     pub(crate) fn cell(&self, group: usize, flavor: usize, resource: usize) -> CellId {
@@ -81,10 +96,9 @@ impl<'a> Head<'a> {
 /// One for each active queue of these trees that has an unparked workload.
 pub(crate) fn of<'a>(state: &'a State, trees: &[usize], idle: &mut Idle) -> Vec<Head<'a>> {
     let mut heads = Vec::new();
-    for cohort_tree in
-        trees.iter().map(|&tree| &state.cohort_trees.all()[tree]).filter(|cohort_tree| !cohort_tree.status.asleep)
-    {
-        for member in cohort_tree.marked_members() {
+    for &tree in trees {
+        let (cohort_tree, before) = (&state.cohort_trees.all()[tree], heads.len());
+        for member in cohort_tree.marked_members().filter(|_| !cohort_tree.status.asleep) {
             let Some(id) = cohort_tree.quota.members[member].queue else { continue };
             match head_of(state, cohort_tree, id) {
                 Some((workload, class)) => heads.extend(Head::new(state, workload, id, (&class.shape, &class.parts))),
@@ -92,6 +106,7 @@ pub(crate) fn of<'a>(state: &'a State, trees: &[usize], idle: &mut Idle) -> Vec<
                 None => idle.headless.extend(state.queues[id].in_tree),
             }
         }
+        idle.have_heads.extend(cohort_tree.places.then_some((tree, heads.len() > before)));
     }
     heads
 }

@@ -20,6 +20,7 @@ use round::Round;
 pub(crate) struct Decision {
     pub(crate) effects: Vec<Effect>,
     pub(crate) idle: Idle,
+    pub(crate) steps: u64,
     /// Empty unless it was asked for.
     pub(crate) heads: Vec<HeadAccount>,
 }
@@ -31,22 +32,25 @@ impl State {
     }
 
     pub(crate) fn decision(&self, recording: bool) -> Decision {
-        let mut decision = Decision { effects: Vec::new(), idle: Idle::default(), heads: Vec::new() };
+        let mut decision = Decision { effects: Vec::new(), idle: Idle::default(), steps: 0, heads: Vec::new() };
         if self.settings.observe {
             return decision;
         }
         // What running workloads are owed takes a cycle of its own, so that heads see the room as it then is.
-        let trees = self.cohort_trees.changed();
-        decision.effects = upkeep::effects(self, &trees);
+        let mut nodes = self.fleet.working_nodes();
+        (decision.effects, decision.steps) = (upkeep::effects(self, &mut nodes), nodes.steps());
         if !decision.effects.is_empty() {
             return decision;
         }
 
+        let trees = self.cohort_trees.changed();
         let mut round = Round::new(self, &trees, recording);
         let heads = heads::of(self, &trees, &mut decision.idle);
         let mut evaluated: Vec<_> = heads.into_iter().map(|head| round.evaluate(head)).collect();
         order::handle_all(&mut round, &mut evaluated);
+        decision.steps += round.steps();
         (decision.effects, decision.heads, decision.idle.trees) = round.close();
+        decision.idle.nodes = decision.effects.is_empty();
         decision
     }
 }

@@ -12,15 +12,24 @@ use super::victim::Victim;
 use super::working_copy::{Placed, Removal, WorkingCopy, fits_nodes, occupy_nodes};
 
 use crate::model::{
-    Amendment, Effect, EvictionReason, PreemptionPolicy, ScanPosition, Shrink, Verdict, WaitMode, WaitReason,
+    Amendment, Effect, EvictionReason, Preemption, PreemptionPolicy, ScanPosition, Shrink, Span, Verdict, WaitMode,
+    WaitReason,
 };
 use crate::placement::WorkingNodes;
 use crate::quota::{Ledger, Share};
 use crate::state::{OwnClass, State, WorkloadId};
 
+/// A search that failed is not repeated for a time in proportion to its cost, so that what waiting workloads cost
+/// does not grow with the cluster. One that is too cheap for the shortest rest is repeated at every chance.
+const STEPS_PER_SECOND_OF_REST: u64 = 10_000;
+const SHORTEST_REST: Span = Span::seconds(10);
+const LONGEST_REST: Span = Span::seconds(300);
+
 pub(super) struct Evaluated<'a> {
     pub(super) head: Head<'a>,
     pub(super) evaluation: Evaluation<'a>,
+    /// What its evaluation cost.
+    steps: u64,
 }
 
 /// How a head came to be next, for the account.
@@ -89,6 +98,10 @@ impl<'a> Round<'a> {
         self.recording
     }
 
+    pub(super) fn steps(&self) -> u64 {
+        self.nodes.steps()
+    }
+
     /// Whether a head must wait for a later cycle, since a Queue of higher priority is served in full first.
     pub(super) fn defers(&self, head: &Head) -> bool {
         head.queue.is_volcano && self.serving > Some(head.queue.standing.priority)
@@ -107,19 +120,28 @@ impl<'a> Round<'a> {
             Some(OwnClass::Growing) | None => head.shape.overflow.as_ref().map(|_| WaitReason::TooLarge),
         };
         let start = Start::Resume(self.scan_of(&head));
-        let evaluation = match refusal {
+        let head = if self.is_resting(&head) { Head { policy: Preemption::default(), ..head } } else { head };
+        let (before, has_most) = (self.nodes.steps(), self.nodes.begin_head(self.is_thorough(&head)));
+        let mut evaluation = match refusal {
             Some(reason) => Evaluation::refused(reason, self.recording),
             None => evaluate(&mut self.working(&head, &[]), &head, start),
         };
+        if !has_most
+            && !evaluation.succeeds()
+            && (self.nodes.is_spent() || evaluation.mode.is_out_of_steps())
+            && !self.is_resting(&head)
+        {
+            evaluation.mode = FitMode::NoFit(WaitReason::LostToEarlierHead);
+        }
         self.unhandled += 1;
-        Evaluated { head, evaluation }
+        Evaluated { head, evaluation, steps: self.nodes.steps() - before }
     }
 
     pub(super) fn handle(&mut self, entry: &mut Evaluated<'a>, turn: Turn) -> HeadOutcome {
         self.unhandled -= 1;
         let before = self.effects.len();
         let outcome = self.settle(entry);
-        let Evaluated { head, evaluation } = entry;
+        let Evaluated { head, evaluation, .. } = entry;
         self.copy_of(head.in_tree.tree).has_effects |= self.effects.len() > before;
         if head.queue.is_volcano
             && self.effects.len() > before
@@ -151,7 +173,8 @@ impl<'a> Round<'a> {
         (self.effects, self.accounts, quiet)
     }
 
-    fn settle(&mut self, Evaluated { head, evaluation }: &mut Evaluated<'a>) -> HeadOutcome {
+    fn settle(&mut self, Evaluated { head, evaluation, steps }: &mut Evaluated<'a>) -> HeadOutcome {
+        self.nodes.begin_head(self.is_thorough(head));
         let claimed = self.claimed_near(head, evaluation);
         let is_among =
             |victim: &Victim, evaluation: &Evaluation| evaluation.victims.iter().any(|own| own.id == victim.id);
@@ -178,10 +201,12 @@ impl<'a> Round<'a> {
             }
         }
         match evaluation.mode {
-            FitMode::NoFit(reason) => self.leave_waiting(head, evaluation, reason),
+            // Earlier heads spent the cycle's steps, so it has its turn in the next.
+            FitMode::NoFit(reason @ WaitReason::LostToEarlierHead) => self.wait(head, reason, WaitMode::Competing),
+            FitMode::NoFit(reason) => self.leave_waiting(head, evaluation, reason, *steps),
             FitMode::Short(reason) => {
                 self.reserve(head, evaluation);
-                self.leave_waiting(head, evaluation, reason)
+                self.leave_waiting(head, evaluation, reason, *steps)
             }
             _ if overlaps(evaluation) || self.still_fits(head, evaluation, &claimed) != (true, true) => {
                 self.move_scan(head, &evaluation.flavors.scan);
@@ -281,7 +306,7 @@ impl<'a> Round<'a> {
         )
     }
 
-    fn leave_waiting(&mut self, head: &Head, evaluation: &Evaluation, reason: WaitReason) -> HeadOutcome {
+    fn leave_waiting(&mut self, head: &Head, evaluation: &Evaluation, reason: WaitReason, steps: u64) -> HeadOutcome {
         let scan = &evaluation.flavors.scan;
         self.move_scan(head, scan);
         // An earlier flavor of this search had the quota and lacked the nodes, which says more than the later ones do.
@@ -290,6 +315,10 @@ impl<'a> Round<'a> {
         let earlier = self.verdict_on(head).map(|verdict| verdict.reason).filter(unplaced);
         let resumed = reason == WaitReason::InsufficientQuota && !self.scan_of(head).is_empty();
         let reason = earlier.filter(|_| resumed).unwrap_or(reason);
+        let rest = Span::seconds(steps / STEPS_PER_SECOND_OF_REST).min(LONGEST_REST);
+        if head.is_bounded && rest >= SHORTEST_REST && scan.is_empty() && !self.is_resting(head) {
+            return self.wait(head, reason, WaitMode::Resting(rest));
+        }
         let blocks = head.queue.is_strict() && !head.entry.links.wants_surplus;
         let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !blocks);
         self.wait(head, reason, if parks { WaitMode::Parked } else { WaitMode::Competing })
@@ -327,7 +356,7 @@ impl<'a> Round<'a> {
     fn wait(&mut self, head: &Head, reason: WaitReason, wait_mode: WaitMode) -> HeadOutcome {
         let verdict = self.verdict_on(head);
         let changes = match wait_mode {
-            WaitMode::Parked => true,
+            WaitMode::Parked | WaitMode::Resting(_) => true,
             WaitMode::Sticky => head.queue.sticky != Some(head.id),
             WaitMode::Competing => head.entry.status.claim && !reason.keeps_claim(),
         };
@@ -335,6 +364,16 @@ impl<'a> Round<'a> {
             self.effects.push(Effect::Wait { workload: head.entry.key().clone(), reason, wait_mode });
         }
         HeadOutcome::Waiting(reason)
+    }
+
+    fn is_resting(&self, head: &Head) -> bool {
+        head.entry.status.rest.is_some()
+    }
+
+    /// A head whose victims are stopping has been placed by a probe, and so will be again.
+    fn is_thorough(&self, head: &Head) -> bool {
+        !self.is_resting(head)
+            && self.verdict_on(head).is_none_or(|verdict| verdict.reason != WaitReason::WaitingForVictims)
     }
 
     fn verdict_on(&self, head: &Head) -> Option<Verdict> {

@@ -6,27 +6,29 @@ use crate::model::{
     Admission, AfterEviction, Amendment, Deactivation, Effect, Eviction, EvictionReason, Name, Placing, Shrink, Span,
     Timestamp, WaitForPodsReady,
 };
-use crate::placement::{Gang, Kept, Member, WorkingNodes};
+use crate::placement::{Effort, Gang, Kept, Member, WorkingNodes};
 
 use crate::state::{Entry, State, Upkeep};
 
-pub(super) fn effects(state: &State, changed: &[usize]) -> Vec<Effect> {
+pub(super) fn effects(state: &State, nodes: &mut WorkingNodes) -> Vec<Effect> {
     let now = state.now();
-    let mut nodes = state.fleet.working_nodes();
     let mut effects = Vec::new();
     for &(_, _, id) in state.due.iter().take_while(|(time, ..)| *time <= now) {
         let entry = &state.workloads[id];
-        effects.extend(state.next_upkeep(entry).map(|(_, upkeep)| carry_out(state, entry, upkeep, &mut nodes)));
+        effects.extend(state.next_upkeep(entry).map(|(_, upkeep)| carry_out(state, entry, upkeep, nodes)));
     }
     // Unless a tree that places pods has changed, the nodes are as they were when these last failed.
-    if changed.iter().any(|&tree| state.cohort_trees.all()[tree].places) {
+    if state.cohort_trees.have_nodes_changed() {
         let awaiting = state.awaiting_nodes.iter().map(|&(_, id)| &state.workloads[id]);
         for entry in awaiting.filter(|entry| entry.links.due.is_none_or(|due| due > now)) {
-            let admission = place_again(state, entry, &[], &mut nodes);
+            let admission = place_again(state, entry, &[], nodes);
             let why = Amendment::PlacedAfterChecks;
             effects.extend(admission.map(|admission| Effect::Amend { workload: entry.key().clone(), admission, why }));
         }
     }
+    let rested = state.owed_searches().take_while(|&(until, _)| until <= now).map(|(_, id)| &state.workloads[id]);
+    let rested = rested.filter(|entry| entry.links.due.is_none_or(|due| due > now));
+    effects.extend(rested.map(|entry| Effect::Retry(entry.key().clone())));
     let sharing = state.catalog.configuration().usage_sharing.as_ref();
     if sharing.and_then(|sharing| state.recent_usage.next_sample(sharing)).is_some_and(|time| time <= now) {
         effects.push(Effect::Sample);
@@ -108,7 +110,7 @@ fn place_again(state: &State, entry: &Entry, failed: &[Name], nodes: &mut Workin
             kept,
         });
     }
-    let placements = nodes.place(&gang).ok()?;
+    let placements = nodes.place(&gang, Effort::Tight).ok()?;
     let mut new = old.clone();
     for (held, placement) in new.pod_sets.iter_mut().filter(|held| held.placement != Placing::None).zip(placements) {
         held.placement.placement().into_iter().for_each(|old| nodes.remove(old));

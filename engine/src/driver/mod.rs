@@ -46,6 +46,7 @@ pub enum Divergence {
 #[derive(Clone)]
 pub struct Driver {
     state: State,
+    steps: u64,
 }
 
 impl Driver {
@@ -58,7 +59,7 @@ impl Driver {
     }
 
     pub fn resume(state: State) -> Driver {
-        Driver { state }
+        Driver { state, steps: 0 }
     }
 
     pub fn state(&self) -> &State {
@@ -67,6 +68,11 @@ impl Driver {
 
     pub fn into_state(self) -> State {
         self.state
+    }
+
+    /// What its cycles have spent on searching, so far. It measures their work with no clock.
+    pub fn steps(&self) -> u64 {
+        self.steps
     }
 
     pub fn digest(&mut self) -> Digest {
@@ -155,6 +161,7 @@ impl Driver {
     fn decide(&mut self) -> Vec<Effect> {
         let decision = self.state.decision(false);
         self.state.cohort_trees.note_idle(&decision.idle);
+        self.steps += decision.steps;
         decision.effects
     }
 

@@ -14,7 +14,7 @@ use crate::decide::{order, partial};
 use crate::demand::Violation;
 
 use crate::model::{Amount, Key, Name, WaitReason};
-use crate::placement::{Account, Refusal};
+use crate::placement::{Account, Effort, Refusal};
 use crate::quota::Ledger;
 
 use crate::state::{Inactivity, NotQueued, Phase, Rank, State};
@@ -249,7 +249,10 @@ fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
                 return false;
             }
             let placeable = to_place(state, head, &counts, choices).is_ok_and(|to_place| {
-                to_place.is_none_or(|to_place| working.nodes.place_on_empty(&to_place.gang) != Err(Refusal::DoesNotFit))
+                to_place.is_none_or(|to_place| {
+                    working.nodes.is_spent()
+                        || working.nodes.check_on_empty(&to_place.gang, Effort::Probe) != Err(Refusal::DoesNotFit)
+                })
             });
             reason = WaitReason::NoPlacement;
             placeable

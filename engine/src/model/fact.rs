@@ -75,6 +75,8 @@ pub struct Status {
     pub preempted_at: Seq,
     /// A victim has stopped for it, so it goes first until it is admitted or gives up.
     pub claim: bool,
+    #[serde(with = "Since::<2>")]
+    pub rest: Option<Box<Rest>>,
 }
 
 impl Status {
@@ -114,6 +116,14 @@ pub enum Readiness {
     LostAt(Timestamp),
 }
 
+/// After a costly search has failed, a workload is admitted only into room that is plainly there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rest {
+    /// The cycle record of that search. If its tree has woken since, it is owed another once the rest is over.
+    pub since: Seq,
+    pub until: Timestamp,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scan {
     pub positions: Vec<ScanPosition>,
@@ -148,6 +158,9 @@ pub struct TreeStatus {
     /// A hash of the scan positions after each cycle of the present run that has moved nothing else.
     pub idle_scans: Vec<u64>,
     pub asleep: bool,
+    /// Since it last woke, a head has been refused for what may be a want of nodes.
+    #[serde(with = "Since::<2>")]
+    pub waits_for_nodes: bool,
 }
 
 /// Amounts here have 32 fractional bits.

@@ -173,6 +173,9 @@ pub enum Effect {
     /// Tells some pods of a workload to stop. They hold their room until they have.
     #[serde(with = "VariantSince::<2>")]
     Shrink(Box<Shrink>),
+    /// Ends the rest of a workload that is owed another search.
+    #[serde(with = "VariantSince::<2>")]
+    Retry(Key),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -192,7 +195,8 @@ impl Effect {
             | Effect::Release { workload }
             | Effect::Requeue { workload }
             | Effect::Wait { workload, .. }
-            | Effect::Scan { workload, .. } => Some(workload),
+            | Effect::Scan { workload, .. }
+            | Effect::Retry(workload) => Some(workload),
             Effect::Shrink(shrink) => Some(&shrink.workload),
             Effect::Sample => None,
         }
@@ -227,6 +231,9 @@ pub enum WaitMode {
     Sticky,
     /// It and its equivalents wait for a change that could help.
     Parked,
+    /// Its search was costly, and is not repeated for so long. It is parked, unless its queue is strict.
+    #[serde(with = "VariantSince::<2>")]
+    Resting(Span),
 }
 
 /// The code that a cycle logs for a waiting head. Evaluating it again gives the numbers.

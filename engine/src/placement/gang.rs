@@ -20,6 +20,17 @@ pub(crate) struct Gang<'a> {
     pub(crate) lasting: bool,
 }
 
+impl Gang<'_> {
+    pub(crate) fn pods(&self) -> usize {
+        self.members.iter().map(|member| member.count as usize).sum()
+    }
+
+    pub(crate) fn requires_a_level(&self) -> bool {
+        let own = self.members.iter().filter_map(|member| member.request?.compactness.as_ref());
+        own.chain(self.whole).any(|compactness| matches!(compactness, Compactness::Required(_)))
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Member<'a> {
     pub(crate) flavor: &'a Name,

@@ -1,7 +1,7 @@
 //! Plans a gang: first some valid placement, then a tighter one.
 
 use super::Refusal;
-use super::budget::{self, Budget, Spent};
+use super::budget::{self, Budget, STEPS_PER_RUN, Spent};
 use super::fleet::tree::Domain;
 use super::multi::search::Search;
 use super::multi::sequence::any_order;
@@ -11,32 +11,42 @@ use super::problem::{Layout, Problem, Tie};
 use super::search_state::SearchState;
 use crate::model::Level;
 
-pub(super) fn is_feasible(mut search_state: SearchState) -> bool {
+/// How far a search goes, and what it has cost.
+pub(super) struct Limits {
+    pub(super) finding: Budget,
+    /// `None` takes the first placement that is found.
+    pub(super) tightening: Option<Budget>,
+}
+
+pub(super) fn check(search_state: &mut SearchState, finding: &mut Budget) -> Result<(), Refusal> {
     if search_state.problem.units.len() < 2 {
-        each_fits_alone(&mut search_state)
+        each_fits_alone(search_state).then_some(()).ok_or(Refusal::DoesNotFit)
     } else {
-        find(&mut search_state).is_ok()
+        find(search_state, finding).map(drop)
     }
 }
 
-pub(super) fn plan(search_state: &mut SearchState) -> Result<Layout, Refusal> {
+pub(super) fn plan(search_state: &mut SearchState, limits: &mut Limits) -> Result<Layout, Refusal> {
     if search_state.problem.units.len() < 2 {
-        return pack_alone(search_state).ok_or(Refusal::DoesNotFit);
+        let effort = if limits.tightening.is_some() { budget::PACKING } else { 0 };
+        return pack_alone(search_state, effort, &mut limits.finding).ok_or(Refusal::DoesNotFit);
     }
-    let (mut layout, mut ties) = (find(search_state)?, search_state.problem.ties.clone());
-    let mut budget = Budget::new(budget::TIGHTENING);
+    let (mut layout, mut ties) = (find(search_state, &mut limits.finding)?, search_state.problem.ties.clone());
+    let Some(budget) = &mut limits.tightening else { return Ok(layout) };
     if search_state.problem.together {
         budget.lend(budget::TIGHTENING / 2, |budget| gather(search_state, &mut layout, &mut ties, budget));
     }
     let scopes = chosen_scopes(&search_state.problem, &ties, &layout);
-    Ok(tighten(search_state, &scopes, layout, &mut budget))
+    Ok(tighten(search_state, &scopes, layout, budget))
 }
 
-fn pack_alone(search_state: &mut SearchState) -> Option<Layout> {
+fn pack_alone(search_state: &mut SearchState, effort: u64, budget: &mut Budget) -> Option<Layout> {
     let mut layout = std::mem::take(&mut search_state.layout);
     if let Some(&unit) = search_state.problem.units.first() {
         let scope = search_state.problem.parts[unit.main].scope;
-        let packing = search_state.packer(unit).pack(scope, budget::PACKING)?;
+        let packer = search_state.packer(unit);
+        let packing = packer.pack(scope, effort)?;
+        budget.note(packer.steps() + STEPS_PER_RUN * packing.spots.len());
         layout[unit.main] = packing.spots;
         unit.leader.zip(packing.leader).into_iter().for_each(|(part, node)| layout[part].push((node, 1)));
     }
@@ -51,12 +61,12 @@ fn each_fits_alone(search_state: &mut SearchState) -> bool {
     })
 }
 
-fn find(search_state: &mut SearchState) -> Result<Layout, Refusal> {
+fn find(search_state: &mut SearchState, budget: &mut Budget) -> Result<Layout, Refusal> {
     if !each_fits_alone(search_state) {
         return Err(Refusal::DoesNotFit);
     }
     let ties = search_state.problem.ties.clone();
-    let found = find_within(search_state, &ties, &mut Budget::new(budget::FINDING));
+    let found = find_within(search_state, &ties, budget);
     found.map_err(|Spent| Refusal::BudgetSpent)?.ok_or(Refusal::DoesNotFit)
 }
 

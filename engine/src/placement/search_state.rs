@@ -32,7 +32,16 @@ impl<'a> SearchState<'a> {
         working: Option<&'a Overlay>,
         gang: &Gang<'a>,
     ) -> Result<SearchState<'a>, Unplaceable> {
-        let (problem, nodes) = (Problem::new(fleet, gang)?, &fleet.nodes);
+        Ok(SearchState::over(fleet, working, gang, Problem::new(fleet, gang)?))
+    }
+
+    pub(super) fn over(
+        fleet: &'a Fleet,
+        working: Option<&'a Overlay>,
+        gang: &Gang<'a>,
+        problem: Problem<'a>,
+    ) -> SearchState<'a> {
+        let nodes = &fleet.nodes;
         let mut room = Room::new(nodes, working);
         for (member, ask) in gang.members.iter().zip(&problem.asks) {
             let Some(kept) = member.kept else { continue };
@@ -52,7 +61,7 @@ impl<'a> SearchState<'a> {
             cache.open(&room, flavor, filter, &part.demand, &part.grains)
         });
         let tables = tables.collect();
-        Ok(SearchState { layout: vec![NodeCounts::new(); problem.parts.len()], problem, room, cache, tables })
+        SearchState { layout: vec![NodeCounts::new(); problem.parts.len()], problem, room, cache, tables }
     }
 
     /// Brings these parts' tables up to date with what is put down.

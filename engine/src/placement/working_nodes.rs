@@ -1,25 +1,74 @@
-//! A working copy of the fleet, for one cycle or one search for victims.
+//! A working copy of the fleet, for one cycle. It counts the steps that are spent on it.
+
+use std::cell::Cell;
 
 use super::account::{Account, account};
+use super::budget::{self, Budget, STEPS_PER_RUN};
 use super::fleet::room::{Overlay, Room};
 use super::merge::Merged;
+use super::plan::{self, Limits};
+use super::problem::Problem;
+use super::required::RequiredDomains;
 use super::search_state::SearchState;
-use super::{Fleet, Gang, Refusal, plan};
+use super::{Fleet, Gang, Refusal};
 use crate::model::Placement;
+
+/// A gang is not searched for if it has more shapes to place than this, or if those times the nodes come to more than
+/// the second: each shape needs a table of every node.
+const MOST_SHAPES: usize = 1024;
+const MOST_CELLS: usize = 16 << 20;
 
 #[derive(Clone)]
 pub(crate) struct WorkingNodes<'a> {
     fleet: &'a Fleet,
     overlay: Overlay,
+    steps: Cell<u64>,
+    /// The count of steps at which the present head must stop.
+    limit: u64,
+    /// The most that one of its searches may take to find a placement.
+    finding: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// One of many tries, of which the placement is not used.
+    Probe,
+    /// Any valid placement will do.
+    Thorough,
+    Tight,
 }
 
 impl Fleet {
     pub(crate) fn working_nodes(&self) -> WorkingNodes<'_> {
-        WorkingNodes { fleet: self, overlay: Overlay::default() }
+        let limit = if self.rules.searches_are_bounded { budget::CYCLE } else { u64::MAX };
+        WorkingNodes { fleet: self, overlay: Overlay::default(), steps: Cell::new(0), limit, finding: budget::FINDING }
     }
 }
 
-impl WorkingNodes<'_> {
+impl<'a> WorkingNodes<'a> {
+    /// Gives the next head what is left of the cycle's steps, and returns whether that is most of them. Unless it is
+    /// `thorough`, each of its searches is only a probe.
+    pub(crate) fn begin_head(&mut self, thorough: bool) -> bool {
+        if !self.fleet.rules.searches_are_bounded {
+            return true;
+        }
+        self.limit = budget::CYCLE.max(self.steps() + budget::LEAST_FOR_A_HEAD);
+        self.finding = if thorough { budget::FINDING } else { budget::PROBE };
+        self.steps() < budget::CYCLE / 4
+    }
+
+    pub(crate) fn steps(&self) -> u64 {
+        self.steps.get()
+    }
+
+    pub(crate) fn spend(&self, steps: usize) {
+        self.steps.set(self.steps() + steps as u64);
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.steps() >= self.limit
+    }
+
     pub(crate) fn add(&mut self, placement: &Placement) {
         self.shift(placement, 1);
     }
@@ -27,6 +76,17 @@ impl WorkingNodes<'_> {
     /// As if the placement's pods were gone.
     pub(crate) fn remove(&mut self, placement: &Placement) {
         self.shift(placement, -1);
+    }
+
+    pub(crate) fn shift(&mut self, placement: &Placement, sign: i64) {
+        let nodes = &self.fleet.nodes;
+        let demand = nodes.demand(&placement.per_pod);
+        for run in placement.runs.iter().filter(|run| run.takes_room()) {
+            if let Some(slot) = nodes.slot(&run.node) {
+                self.overlay.take(slot, &demand, sign * i64::from(run.pods));
+            }
+        }
+        self.spend(STEPS_PER_RUN * placement.runs.len());
     }
 
     /// Whether the nodes have room for all of these together.
@@ -47,50 +107,89 @@ impl WorkingNodes<'_> {
         true
     }
 
-    /// True exactly when [`WorkingNodes::place`] would succeed.
+    /// True exactly when a probe would place it.
     pub(crate) fn can_place(&self, gang: &Gang) -> bool {
-        let merged = self.merged(gang);
-        SearchState::new(self.fleet, Some(&self.overlay), merged.as_ref().map_or(gang, |merged| &merged.gang))
-            .is_ok_and(plan::is_feasible)
+        self.check(Some(&self.overlay), gang, Effort::Probe).is_ok()
     }
 
     /// One placement for each member, in order.
-    pub(crate) fn place(&self, gang: &Gang) -> Result<Vec<Placement>, Refusal> {
-        self.place_over(Some(&self.overlay), gang)
+    pub(crate) fn place(&self, gang: &Gang, effort: Effort) -> Result<Vec<Placement>, Refusal> {
+        self.place_over(Some(&self.overlay), gang, effort)
     }
 
     /// As if no other admitted workload were on the nodes. Outside usage stays.
-    pub(crate) fn place_on_empty(&self, gang: &Gang) -> Result<Vec<Placement>, Refusal> {
-        self.place_over(None, gang)
+    pub(crate) fn place_on_empty(&self, gang: &Gang, effort: Effort) -> Result<Vec<Placement>, Refusal> {
+        self.place_over(None, gang, effort)
     }
 
+    /// The same, where only the answer matters.
+    pub(crate) fn check_on_empty(&self, gang: &Gang, effort: Effort) -> Result<(), Refusal> {
+        self.check(None, gang, effort)
+    }
+
+    /// `None` unless the whole gang must be in one domain.
+    pub(crate) fn required_domains<'g>(&self, gang: &Gang<'g>) -> Option<RequiredDomains<'g>>
+    where
+        'a: 'g,
+    {
+        RequiredDomains::of(self.fleet, &self.overlay, gang)
+    }
+
+    /// It has a budget of its own, so that keeping an account changes no decision.
     pub(crate) fn account(&self, gang: &Gang) -> Account {
-        account(self.fleet, &self.overlay, gang, self.place(gang))
+        let steps = self.steps();
+        let outcome = self.place(gang, Effort::Tight);
+        self.steps.set(steps);
+        account(self.fleet, &self.overlay, gang, outcome)
     }
 
-    fn place_over(&self, overlay: Option<&Overlay>, asked: &Gang) -> Result<Vec<Placement>, Refusal> {
+    fn check(&self, overlay: Option<&Overlay>, asked: &Gang, effort: Effort) -> Result<(), Refusal> {
         let merged = self.merged(asked);
         let gang = merged.as_ref().map_or(asked, |merged| &merged.gang);
-        let mut search_state = SearchState::new(self.fleet, overlay, gang).map_err(|_| Refusal::DoesNotFit)?;
-        let layout = plan::plan(&mut search_state)?;
-        let placements = search_state.problem.placements(gang, layout);
+        self.search(overlay, gang, effort, |search_state, limits| plan::check(search_state, &mut limits.finding))
+    }
+
+    fn place_over(&self, overlay: Option<&Overlay>, asked: &Gang, effort: Effort) -> Result<Vec<Placement>, Refusal> {
+        let merged = self.merged(asked);
+        let gang = merged.as_ref().map_or(asked, |merged| &merged.gang);
+        let placements = self.search(overlay, gang, effort, |search_state, limits| {
+            plan::plan(search_state, limits).map(|layout| search_state.problem.placements(gang, layout))
+        })?;
         Ok(match &merged {
             Some(merged) => merged.split(asked, placements),
             None => placements,
         })
     }
 
-    fn merged<'g>(&self, gang: &Gang<'g>) -> Option<Merged<'g>> {
-        self.fleet.rules.alike_pod_sets_are_merged.then(|| Merged::of(gang))?
+    fn search<T>(
+        &self,
+        overlay: Option<&Overlay>,
+        gang: &Gang,
+        effort: Effort,
+        run: impl FnOnce(&mut SearchState, &mut Limits) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let is_bounded = self.fleet.rules.searches_are_bounded;
+        let problem = Problem::new(self.fleet, gang).map_err(|_| Refusal::DoesNotFit)?;
+        let (shapes, nodes) =
+            (problem.parts.len(), problem.parts.iter().map(|part| part.tree.len()).max().unwrap_or(0));
+        if is_bounded && (shapes > MOST_SHAPES || shapes * nodes > MOST_CELLS) {
+            return Err(Refusal::BudgetSpent);
+        }
+        // Tables may be cached, so what they cost is charged by the gang's size alone.
+        let pods: u64 = problem.parts.iter().map(|part| part.count).sum();
+        let tables = if shapes > 1 { shapes * (nodes + 8 * pods.min(nodes as u64) as usize) } else { 0 };
+        self.spend(200 + gang.members.len().pow(2) + tables);
+
+        let left = self.limit.saturating_sub(self.steps());
+        let finding = if is_bounded && effort == Effort::Probe { 0 } else { self.finding.min(left) };
+        let tightening = (!is_bounded || effort == Effort::Tight).then(|| Budget::new(budget::TIGHTENING));
+        let mut limits = Limits { finding: Budget::new(finding.max(budget::PROBE)), tightening };
+        let outcome = run(&mut SearchState::over(self.fleet, overlay, gang, problem), &mut limits);
+        self.steps.set(self.steps() + limits.finding.used() + limits.tightening.map_or(0, |budget| budget.used()));
+        outcome
     }
 
-    pub(crate) fn shift(&mut self, placement: &Placement, sign: i64) {
-        let nodes = &self.fleet.nodes;
-        let demand = nodes.demand(&placement.per_pod);
-        for run in placement.runs.iter().filter(|run| run.takes_room()) {
-            if let Some(slot) = nodes.slot(&run.node) {
-                self.overlay.take(slot, &demand, sign * i64::from(run.pods));
-            }
-        }
+    fn merged<'g>(&self, gang: &Gang<'g>) -> Option<Merged<'g>> {
+        self.fleet.rules.alike_pod_sets_are_merged.then(|| Merged::of(gang))?
     }
 }

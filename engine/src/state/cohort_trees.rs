@@ -17,6 +17,8 @@ pub(crate) struct CohortTrees {
     placing: Vec<usize>,
     /// Cache: the trees in which a cycle may have something to do.
     changed: BTreeSet<usize>,
+    /// Cache: the nodes may not be as they were when a cycle last found nothing to do.
+    nodes_changed: bool,
     hashes: RowHashes,
 }
 
@@ -28,6 +30,8 @@ pub(crate) struct CohortTree {
     pub(crate) is_volcano: bool,
     pub(crate) places: bool,
     classes: usize,
+    /// Cache: the last cycle to look found a head. Without one, nothing that happens on the nodes concerns it.
+    has_heads: bool,
     /// Cache, by member: the queue has been found to have no head, and nothing has happened since that could give it one.
     headless: Vec<bool>,
     /// Cache, by member: the queue may have parked a class since the tree last woke.
@@ -39,6 +43,10 @@ pub(crate) struct CohortTree {
 pub(crate) struct Idle {
     pub(crate) trees: Vec<usize>,
     pub(crate) headless: Vec<TreePosition>,
+    /// For each tree that places pods, whether it had a head.
+    pub(crate) have_heads: Vec<(usize, bool)>,
+    /// Nothing is to be done with the nodes as they are.
+    pub(crate) nodes: bool,
 }
 
 impl CohortTree {
@@ -73,12 +81,16 @@ impl CohortTrees {
     /// In root order.
     pub(crate) fn changed(&self) -> Vec<usize> {
         let mut trees: Vec<usize> = self.changed.iter().copied().collect();
-        if trees.iter().any(|&tree| self.trees[tree].places) {
-            trees.extend(&self.placing);
+        if self.have_nodes_changed() {
+            trees.extend(self.placing.iter().filter(|&&tree| self.trees[tree].has_heads));
             trees.sort_unstable();
             trees.dedup();
         }
         trees
+    }
+
+    pub(crate) fn have_nodes_changed(&self) -> bool {
+        !self.placing.is_empty() && (self.nodes_changed || self.changed.iter().any(|&tree| self.trees[tree].places))
     }
 
     /// Takes over newly built trees. Each keeps the status of the old tree with its root.
@@ -100,7 +112,16 @@ impl CohortTrees {
             }
             let status = statuses.remove(&tree.root).unwrap_or_default();
             let (headless, parking) = (vec![false; tree.members.len()], vec![true; tree.members.len()]);
-            self.trees.push(CohortTree { quota: tree, status, is_volcano, places, classes, headless, parking });
+            self.trees.push(CohortTree {
+                quota: tree,
+                status,
+                is_volcano,
+                places,
+                classes,
+                has_heads: true,
+                headless,
+                parking,
+            });
         }
         self.placing = (0..self.trees.len()).filter(|&tree| self.trees[tree].places).collect();
         self.changed = (0..self.trees.len()).collect();
@@ -142,20 +163,25 @@ impl CohortTrees {
 
     /// Unparks every class of a tree. That gives a head only to a queue that had parked one.
     pub(crate) fn wake(&mut self, tree: usize, at: Seq) {
-        self.status_mut(tree).woken_at = at;
+        let status = self.status_mut(tree);
+        (status.woken_at, status.waits_for_nodes) = (at, false);
         let CohortTree { headless, parking, .. } = &mut self.trees[tree];
         headless.iter_mut().zip(parking).for_each(|(headless, parking)| *headless &= !std::mem::take(parking));
         self.changed.insert(tree);
     }
 
-    pub(crate) fn mark_placing_trees(&mut self) {
-        self.changed.extend(self.placing.first());
+    pub(crate) fn mark_nodes(&mut self) {
+        self.nodes_changed = true;
     }
 
     pub(crate) fn note_idle(&mut self, idle: &Idle) {
         for in_tree in &idle.headless {
             self.trees[in_tree.tree].headless[in_tree.member] = true;
         }
+        for &(tree, has_heads) in &idle.have_heads {
+            self.trees[tree].has_heads = has_heads;
+        }
+        self.nodes_changed &= !idle.nodes;
         for tree in &idle.trees {
             self.changed.remove(tree);
         }

@@ -73,6 +73,8 @@ pub struct State {
     /// Workloads whose checks have passed and whose pods wait for nodes.
     pub(crate) awaiting_nodes: BTreeSet<(Seq, WorkloadId)>,
     pub(crate) not_queued: BTreeSet<WorkloadId>,
+    /// Waiting workloads by the end of their rest, then in order of submission.
+    pub(crate) resting: BTreeSet<(Timestamp, Seq, WorkloadId)>,
     pub(crate) terminating: BTreeSet<QueueId>,
     /// Workloads that hold quota, have not been told to stop, and whose pods are not ready.
     pub(crate) unready: usize,

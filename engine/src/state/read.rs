@@ -147,7 +147,12 @@ impl State {
         let sharing = self.catalog.configuration().usage_sharing.as_ref();
         let sample = sharing.and_then(|sharing| self.recent_usage.next_sample(sharing));
         let upkeep = self.due.first().map(|&(time, ..)| time);
-        upkeep.into_iter().chain(sample).min().filter(|_| !self.settings.observe)
+        upkeep.into_iter().chain(sample).chain(self.next_retry()).min().filter(|_| !self.settings.observe)
+    }
+
+    /// When a costly search that failed is next made again.
+    pub fn next_retry(&self) -> Option<Timestamp> {
+        self.owed_searches().next().map(|(until, _)| until)
     }
 
     pub fn object(&self, kind: Kind, key: &Key) -> Option<&Arc<Object>> {

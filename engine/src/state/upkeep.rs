@@ -1,6 +1,6 @@
 //! What a workload needs next apart from admission, and when.
 
-use super::{Entry, State};
+use super::{Entry, State, WorkloadId};
 use crate::model::{
     Assignment, CheckState, Deactivation, EvictionReason, Name, OtherPods, QueueRef, Readiness, Reservation, Span,
     StopPolicy, Timestamp, Workload,
@@ -64,6 +64,16 @@ impl State {
         let limit = reservation.admitted_at.zip(entry.workload.spec.terms.time_limit);
         let past_limit = limit.map(|(since, limit)| (since + limit, Upkeep::Evict(EvictionReason::TimeLimitExceeded)));
         [past_limit, out_of_time, unready, resize, replace].into_iter().flatten().min_by_key(|(time, _)| *time)
+    }
+
+    /// The resting workloads whose trees have woken since they last searched, by when they may again.
+    pub(crate) fn owed_searches(&self) -> impl Iterator<Item = (Timestamp, WorkloadId)> + '_ {
+        self.resting.iter().filter_map(|&(until, _, id)| {
+            let entry = &self.workloads[id];
+            let in_tree = self.queues[self.classes[entry.links.class?].key.queue].in_tree?;
+            (self.cohort_trees.all()[in_tree.tree].status.woken_at > entry.status.rest.as_ref()?.since)
+                .then_some((until, id))
+        })
     }
 
     /// When a workload evicted `at` loses its quota. One that never started has nothing to stop.

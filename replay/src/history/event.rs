@@ -122,7 +122,7 @@ impl Event {
     pub(super) fn of_effect(record: &Record, effect: &Effect, scope: &Scope) -> Option<Event> {
         let EffectView { effect: code, reason, message, .. } = EffectView::of(effect, scope);
         let (code, message) = match effect {
-            Effect::Scan { .. } | Effect::Sample => return None,
+            Effect::Scan { .. } | Effect::Retry(_) | Effect::Sample => return None,
             Effect::Admit { checks, .. } if checks.is_empty() => (code, format!("admitted: {message}")),
             Effect::Admit { .. } => (code, format!("reserved quota: {message}")),
             Effect::Evict { .. } => (code, format!("evicted: {message}")),

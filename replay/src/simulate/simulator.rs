@@ -236,7 +236,7 @@ impl<'a> Simulator<'a> {
                     .as_ref()
                     .map_or(live.status().not_before, |held| held.eviction.as_ref().or(held.shrinking())?.deadline)
             });
-            ends.min().filter(|_| all().any(will_end))
+            ends.min().filter(|_| all().any(will_end)).into_iter().chain(state.next_retry()).min()
         })
     }
 

@@ -242,13 +242,21 @@ impl EffectView {
                 let (code, message) = words::wait_reason(*reason);
                 EffectView {
                     reason: Some(code),
-                    ..plain(if *wait_mode == WaitMode::Parked { EventKind::Park } else { EventKind::Wait }, message)
+                    ..plain(
+                        if matches!(wait_mode, WaitMode::Parked | WaitMode::Resting(_)) {
+                            EventKind::Park
+                        } else {
+                            EventKind::Wait
+                        },
+                        message,
+                    )
                 }
             }
             Effect::Scan { positions, .. } => {
                 let next = positions.first().map_or(0, |position| position.flavor) + 1;
                 plain(EventKind::Scan, format!("its next search starts at flavor {next}"))
             }
+            Effect::Retry(_) => plain(EventKind::Retry, "is searched for in full again".to_owned()),
             Effect::Sample => plain(EventKind::Sample, "the usage of LocalQueues is sampled".to_owned()),
         }
     }

@@ -114,7 +114,12 @@ impl<'a> Search<'_, '_, 'a> {
                 .first
                 .map(|first| (first.costs(), source.standing, first.portion, source.queue_priority, first.holder))
         };
-        while let Some(next) = (0..sources.len()).min_by_key(|&index| order(&sources[index])) {
+        while let Some(next) =
+            (0..sources.len()).min_by_key(|&index| order(&sources[index])).filter(|_| !self.must_stop())
+        {
+            if self.owes_test(sources[next].candidates.first) && self.fits(borrowing) {
+                return true;
+            }
             let source = &mut sources[next];
             let mut path =
                 self.working.ledger.tree.path(source.candidates.member).take_while(|&member| member != source.meets_at);
@@ -132,12 +137,15 @@ impl<'a> Search<'_, '_, 'a> {
             match self.cause(source.standing, candidate.holder) {
                 (_, true) if borrowing => self.note(candidate.holder.id, Spared::PreemptorWouldBorrow),
                 (cause, _) => {
-                    if self.take(candidate, cause) && self.fits(borrowing) {
+                    if self.take(candidate, cause) && self.is_enough(borrowing) {
                         sources.iter().for_each(|source| self.note_all(&source.candidates, Spared::NotNeeded));
                         return true;
                     }
                 }
             }
+        }
+        if self.owes_test(None) && self.fits(borrowing) {
+            return true;
         }
         self.put_all_back();
         false

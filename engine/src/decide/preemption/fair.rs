@@ -46,8 +46,11 @@ fn first_pass<'a>(
 ) -> bool {
     let own = search.head.in_tree.member;
     let within_quota = !search.is_over_in_short(own);
-    while let Some(picked) = pick(search, lists) {
+    while let Some(picked) = pick(search, lists).filter(|_| !search.must_stop()) {
         let list = &mut lists[picked];
+        if search.owes_test(list.first) && test(search, Search::fits) {
+            return true;
+        }
         let member = list.member;
         let cause = match member {
             _ if member == own => PreemptionCause::InClusterQueue,
@@ -61,7 +64,7 @@ fn first_pass<'a>(
                 || cause != PreemptionCause::InCohortFairSharing
                 || passes(search, strategy, member, candidate.holder);
             if is_fair && search.take(candidate, cause) {
-                if fits(search) {
+                if test(search, Search::is_enough) {
                     return true;
                 }
                 break;
@@ -77,18 +80,18 @@ fn first_pass<'a>(
             }
         }
     }
-    false
+    search.owes_test(None) && test(search, Search::fits)
 }
 
 fn second_pass<'a>(search: &mut Search<'_, '_, 'a>, retries: Vec<(MemberId, Vec<Candidate<'a>>)>) -> bool {
     let mut lists: Vec<_> = retries.into_iter().map(|(member, holders)| Candidates::listed(member, holders)).collect();
-    while let Some(picked) = pick(search, &lists) {
+    while let Some(picked) = pick(search, &lists).filter(|_| !search.must_stop()) {
         let Candidates { member, first, .. } = lists.swap_remove(picked);
         if let Some(first) =
             first.filter(|first| passes(search, FairStrategy::LessThanInitialShare, member, first.holder))
         {
             search.take(first, PreemptionCause::InCohortFairSharing);
-            if fits(search) {
+            if test(search, Search::fits) {
                 return true;
             }
         }
@@ -111,9 +114,10 @@ fn passes(search: &mut Search, strategy: FairStrategy, member: MemberId, holder:
     passes
 }
 
-fn fits(search: &mut Search) -> bool {
+/// Runs a test with the preemptor not counted as admitted.
+fn test<'s, 'w, 'a>(search: &mut Search<'s, 'w, 'a>, fits: fn(&mut Search<'s, 'w, 'a>, bool) -> bool) -> bool {
     search.working.ledger.charge_all(search.need.amounts, -1);
-    let fits = search.fits(true);
+    let fits = fits(search, true);
     search.working.ledger.charge_all(search.need.amounts, 1);
     fits
 }

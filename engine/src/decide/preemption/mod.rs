@@ -6,6 +6,7 @@ mod classic;
 mod fair;
 mod search;
 mod shrink;
+mod trim;
 
 pub(super) use search::Need;
 use search::Search;
@@ -14,7 +15,13 @@ use super::heads::Head;
 use super::recorder::Spared;
 use super::victim::Victim;
 use super::working_copy::WorkingCopy;
-use crate::model::{Key, PreemptionPolicy};
+use crate::model::Key;
+
+/// Why no victims were found.
+pub(super) enum Lacks {
+    Quota,
+    Nodes,
+}
 
 /// The victims, and what `with_them_gone` made of the working copy without them. The copy is left as it was.
 pub(super) fn find<'w, 'a, T>(
@@ -23,23 +30,13 @@ pub(super) fn find<'w, 'a, T>(
     need: &Need,
     spared: Option<&mut Vec<(Key, Spared)>>,
     with_them_gone: impl FnOnce(&mut WorkingCopy<'w, 'a>) -> T,
-) -> Option<(Vec<Victim>, T)> {
+) -> Result<(Vec<Victim>, T), Lacks> {
     if !head.may_preempt() && spared.is_none() {
-        return None;
+        return Err(Lacks::Quota);
     }
     let mut search = Search::new(working, head, need, spared.is_some());
-    let mut borrowing = in_order(&mut search);
-    // Spare pods that do not suffice can leave a queue no longer borrowing, and so shield its whole workloads.
-    if borrowing.is_none() && search.has_cut {
-        search.surplus_first = false;
-        borrowing = in_order(&mut search);
-    }
-    if borrowing.is_none() && search.lacked_only_nodes && head.policy.reclaim != PreemptionPolicy::Never {
-        borrowing = by_place::find(&mut search, in_order);
-    }
-    let found = borrowing.map(|borrowing| {
-        search.trim(search.removed.len().saturating_sub(1), borrowing);
-        search.lessen(borrowing);
+    let found = remove_enough(&mut search).map(|borrowing| {
+        search.keep_the_fewest(borrowing);
         search.lift_pods();
         (search.victims(), with_them_gone(search.working))
     });
@@ -47,7 +44,24 @@ pub(super) fn find<'w, 'a, T>(
     if let Some(spared) = spared {
         *spared = search.account(found.as_ref().map(|(victims, _)| &victims[..]));
     }
-    found
+    found.ok_or(if search.lacked_only_nodes || search.is_spent() { Lacks::Nodes } else { Lacks::Quota })
+}
+
+/// Tries the ways to choose victims, the cheapest and most orderly first.
+fn remove_enough(search: &mut Search) -> Option<bool> {
+    let mut borrowing = in_order(search);
+    if borrowing.is_none() && search.stop_being_brief() {
+        borrowing = by_place::domain_by_domain(search, in_order).or_else(|| in_order(search));
+    }
+    // Spare pods that do not suffice can leave a queue no longer borrowing, and so shield its whole workloads.
+    if borrowing.is_none() && search.has_cut {
+        search.surplus_first = false;
+        borrowing = in_order(search);
+    }
+    if borrowing.is_none() && search.lacked_only_nodes {
+        borrowing = by_place::anywhere(search, in_order);
+    }
+    borrowing
 }
 
 /// Removes candidates until the head fits, and says whether it may then borrow. On failure all are put back.

@@ -14,6 +14,11 @@ use crate::placement::Gang;
 use crate::quota::{CellId, MemberId};
 use crate::state::{QueueId, WorkloadId};
 
+/// How often the nodes are tested after every single victim.
+const TESTS_IN_A_ROW: usize = 8;
+/// A brief search may take this many more victims than the gang has pods.
+const BRIEF: usize = 64;
+
 pub(crate) struct Need<'n> {
     pub(crate) amounts: &'n [(CellId, i128)],
     pub(crate) short: &'n [CellId],
@@ -32,10 +37,26 @@ pub(super) struct Search<'s, 'w, 'a> {
     pub(super) has_cut: bool,
     /// At some point the quota fitted and the pods did not.
     pub(super) lacked_only_nodes: bool,
+    pace: Pace,
+    pub(super) has_skipped_tests: bool,
+    /// Victims in order are all over a large cluster. For a gang that needs one domain, no more than this are tried.
+    brief_limit: usize,
+    was_brief: bool,
     /// The only workloads that are candidates, and those of them that have been taken.
     pub(super) only: Option<(BTreeSet<WorkloadId>, BTreeSet<WorkloadId>)>,
     /// Why candidates were passed over, if an account is kept.
     pub(super) notes: Option<BTreeMap<WorkloadId, Spared>>,
+}
+
+/// How the tests of the nodes have gone, since victims were last all put back.
+#[derive(Default)]
+struct Pace {
+    refusals: usize,
+    /// The number of victims at which to test again.
+    next_test: usize,
+    is_untested: bool,
+    /// A victim has been taken that would otherwise run on.
+    has_cost: bool,
 }
 
 pub(super) struct Removed {
@@ -60,6 +81,13 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
             surplus_first: true,
             has_cut: false,
             lacked_only_nodes: false,
+            pace: Pace::default(),
+            has_skipped_tests: false,
+            was_brief: false,
+            brief_limit: need
+                .gang
+                .filter(|gang| gang.requires_a_level())
+                .map_or(usize::MAX, |gang| BRIEF + gang.pods()),
             only: None,
             notes: recording.then(BTreeMap::new),
         }
@@ -109,6 +137,7 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
             },
         };
         self.has_cut |= portion == Portion::Surplus;
+        self.pace.has_cost |= portion >= Portion::Surplus;
         self.withdraw(id);
         self.insert(self.removed.len(), Victim { id, cause, cut });
         if let Some((_, taken)) = &mut self.only {
@@ -125,12 +154,21 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
     }
 
     pub(super) fn insert(&mut self, at: usize, victim: Victim) {
-        self.working.shift_quota(&victim, -1);
-        self.removed.insert(at, Removed { victim, off_nodes: false });
+        let removed = self.lift(victim);
+        self.removed.insert(at, removed);
     }
 
     pub(super) fn put_back(&mut self, at: usize) -> Victim {
-        let Removed { victim, off_nodes } = self.removed.remove(at);
+        let removed = self.removed.remove(at);
+        self.restore(removed)
+    }
+
+    pub(super) fn lift(&mut self, victim: Victim) -> Removed {
+        self.working.shift_quota(&victim, -1);
+        Removed { victim, off_nodes: false }
+    }
+
+    pub(super) fn restore(&mut self, Removed { victim, off_nodes }: Removed) -> Victim {
         self.working.shift_quota(&victim, 1);
         if off_nodes {
             self.working.shift_pods(&victim, 1);
@@ -140,13 +178,19 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
 
     pub(super) fn put_all_back(&mut self) {
         (0..self.removed.len()).rev().for_each(|at| drop(self.put_back(at)));
+        self.pace = Pace::default();
     }
 
-    pub(super) fn fits(&mut self, borrowing: bool) -> bool {
+    pub(super) fn quota_fits(&self, borrowing: bool) -> bool {
         let ledger = &*self.working.ledger;
         let within_nominal =
             |&(cell, amount): &(CellId, i128)| ledger.used(cell) + amount <= ledger.tree.cells[cell].nominal;
-        if !((borrowing || self.need.amounts.iter().all(within_nominal)) && ledger.fits(self.need.amounts)) {
+        (borrowing || self.need.amounts.iter().all(within_nominal)) && ledger.fits(self.need.amounts)
+    }
+
+    pub(super) fn fits(&mut self, borrowing: bool) -> bool {
+        self.pace.is_untested = false;
+        if !self.quota_fits(borrowing) {
             return false;
         }
         let Some(gang) = self.need.gang else { return true };
@@ -154,6 +198,41 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
         let fits = self.working.nodes.can_place(gang);
         self.lacked_only_nodes |= !fits && self.working.state.rules.victims_are_sought_by_place;
         fits
+    }
+
+    /// As [`Search::fits`] after one more victim, but once the nodes have said no a few times they are asked ever less often.
+    pub(super) fn is_enough(&mut self, borrowing: bool) -> bool {
+        if !self.head.is_bounded || !self.quota_fits(borrowing) {
+            return self.fits(borrowing);
+        }
+        let victims = self.removed.len();
+        self.was_brief |= victims > self.brief_limit && self.pace.refusals > 0;
+        if self.pace.refusals >= TESTS_IN_A_ROW && victims < self.pace.next_test {
+            (self.pace.is_untested, self.has_skipped_tests) = (true, true);
+            return false;
+        }
+        (self.pace.refusals, self.pace.next_test) = (self.pace.refusals + 1, victims + victims / 2);
+        self.fits(borrowing)
+    }
+
+    /// Whether a test that was put off must be made before `next` is taken, or before giving up.
+    pub(super) fn owes_test(&self, next: Option<Candidate>) -> bool {
+        self.pace.is_untested && next.is_none_or(|next| next.costs() && !self.pace.has_cost)
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        self.need.gang.is_some() && self.working.nodes.is_spent()
+    }
+
+    /// Whether the search in order should go no further.
+    pub(super) fn must_stop(&self) -> bool {
+        self.was_brief || self.is_spent()
+    }
+
+    /// Lets later searches take any number of victims, and returns whether the last was stopped short.
+    pub(super) fn stop_being_brief(&mut self) -> bool {
+        self.brief_limit = usize::MAX;
+        std::mem::take(&mut self.was_brief)
     }
 
     pub(super) fn lift_pods(&mut self) {
@@ -166,23 +245,6 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
     pub(super) fn note(&mut self, id: WorkloadId, why: Spared) {
         if let Some(notes) = &mut self.notes {
             notes.insert(id, why);
-        }
-    }
-
-    /// Of the victims before `end`, puts back each that later ones made needless. Most of a long list often are, so
-    /// they go back in ever longer stretches.
-    pub(super) fn trim(&mut self, mut end: usize, borrowing: bool) {
-        let mut stretch = 1;
-        while end > 0 {
-            let start = end.saturating_sub(stretch);
-            let back: Vec<Victim> = (start..end).rev().map(|at| self.put_back(at)).collect();
-            if self.fits(borrowing) {
-                end = start;
-                stretch *= if self.working.state.rules.victims_are_sought_by_place { 2 } else { 1 };
-            } else {
-                (end, stretch) = (if back.len() == 1 { start } else { end }, 1);
-                back.into_iter().for_each(|victim| self.insert(start, victim));
-            }
         }
     }
 }

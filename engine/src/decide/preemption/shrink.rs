@@ -8,6 +8,9 @@ use crate::demand;
 use crate::model::PreemptionCause;
 use crate::state::{Entry, WorkloadId};
 
+/// What trying one size counts as, for each PodSet of the victim.
+const STEPS_PER_POD_SET: usize = 50;
+
 impl Search<'_, '_, '_> {
     /// All the pods above its minimum that may be taken. Another queue gives them only while it borrows, and for
     /// fair sharing only while its share stays the higher. `None` if that is none.
@@ -23,6 +26,10 @@ impl Search<'_, '_, '_> {
         let is_for_shares = cause == PreemptionCause::InCohortFairSharing;
         let counts = self.cut_while(entry, |search, before, after| {
             let with = |search: &mut Self, counts: &Counts, test: &dyn Fn(&Self) -> bool| {
+                search.working.nodes.spend(STEPS_PER_POD_SET * counts.len());
+                if search.working.nodes.is_spent() {
+                    return false;
+                }
                 let victim = Victim { id, cause, cut: Some(Cut::to(entry, counts.clone())) };
                 search.working.shift_quota(&victim, -1);
                 let passes = test(search);
@@ -50,12 +57,16 @@ impl Search<'_, '_, '_> {
         let state = self.working.state;
         for at in (0..self.removed.len()).rev() {
             let entry = &state.workloads[self.removed[at].victim.id];
-            if !entry.links.held.as_ref().is_some_and(|held| held.is_elastic) {
+            if !entry.links.held.as_ref().is_some_and(|held| held.is_elastic) || self.is_spent() {
                 continue;
             }
             let victim = self.put_back(at);
             let cut_to = |counts: &Counts| Victim { cut: Some(Cut::to(entry, counts.clone())), ..victim.clone() };
             let fits_with = |search: &mut Self, counts: &Counts| {
+                search.working.nodes.spend(STEPS_PER_POD_SET * counts.len());
+                if search.working.nodes.is_spent() {
+                    return false;
+                }
                 search.insert(at, cut_to(counts));
                 let fits = search.fits(borrowing);
                 search.put_back(at);

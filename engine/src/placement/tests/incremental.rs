@@ -87,14 +87,20 @@ fn a_fleet_with_a_history_decides_as_one_rebuilt_in_another_order() {
         if !facts.placed.is_empty() {
             let (victim, mut working) = (rng.usize(..facts.placed.len()), fleet.working_nodes());
             working.remove(&facts.placed[victim]);
-            assert_eq!(working.place(&gang), facts.rebuild(Some(victim), &mut rng).working_nodes().place(&gang));
+            assert_eq!(
+                working.place(&gang, Effort::Tight),
+                facts.rebuild(Some(victim), &mut rng).working_nodes().place(&gang, Effort::Tight)
+            );
         }
         let rebuilt = facts.rebuild(None, &mut rng);
         assert_eq!(fleet.domains(TOPOLOGY), rebuilt.domains(TOPOLOGY));
         assert_eq!(fleet.working_nodes().account(&gang), rebuilt.working_nodes().account(&gang));
-        assert_eq!(fleet.working_nodes().place_on_empty(&gang), rebuilt.working_nodes().place_on_empty(&gang));
-        let outcome = fleet.working_nodes().place(&gang);
-        assert_eq!(outcome, rebuilt.working_nodes().place(&gang));
+        assert_eq!(
+            fleet.working_nodes().place_on_empty(&gang, Effort::Tight),
+            rebuilt.working_nodes().place_on_empty(&gang, Effort::Tight)
+        );
+        let outcome = fleet.working_nodes().place(&gang, Effort::Tight);
+        assert_eq!(outcome, rebuilt.working_nodes().place(&gang, Effort::Tight));
         if let Some(placements) = outcome.ok().filter(|_| facts.placed.len() < 16) {
             assert!(fleet.working_nodes().fits(placements.iter()));
             placements.iter().for_each(|placement| fleet.charge(placement));

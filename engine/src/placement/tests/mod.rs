@@ -144,7 +144,7 @@ impl Fleet {
     }
 
     fn admit(&mut self, set: &Pods) -> Placement {
-        let placement = self.working_nodes().place(&gang(std::slice::from_ref(set))).unwrap().remove(0);
+        let placement = self.working_nodes().place(&gang(std::slice::from_ref(set)), Effort::Tight).unwrap().remove(0);
         self.charge(&placement);
         placement
     }
@@ -155,7 +155,7 @@ impl Fleet {
 
     /// The runs of each PodSet as `a:2 b:1 | c:4`, or the refusal.
     fn show_gang(&self, gang: &Gang) -> String {
-        let outcome = self.working_nodes().place(gang);
+        let outcome = self.working_nodes().place(gang, Effort::Tight);
         assert_eq!(self.working_nodes().can_place(gang), outcome.is_ok());
         match outcome {
             Ok(placements) => placements.iter().map(show).collect::<Vec<_>>().join(" | "),

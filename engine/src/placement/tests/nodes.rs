@@ -46,8 +46,8 @@ fn charges_wait_for_their_node_and_outlast_it() {
     let usage = fleet.node_usage("a");
     assert_eq!((usage.placed.get(GPU), usage.outside.get(GPU)), (Some(&3), Some(&2)));
 
-    assert!(fleet.working_nodes().place_on_empty(&gang(&[pods(6, 1)])).is_ok());
-    assert_eq!(fleet.working_nodes().place_on_empty(&gang(&[pods(7, 1)])), Err(Refusal::DoesNotFit));
+    assert!(fleet.working_nodes().place_on_empty(&gang(&[pods(6, 1)]), Effort::Tight).is_ok());
+    assert_eq!(fleet.working_nodes().place_on_empty(&gang(&[pods(7, 1)]), Effort::Tight), Err(Refusal::DoesNotFit));
 }
 
 #[test]

@@ -51,6 +51,9 @@ fn kept_pods_still_take_their_room_on_empty_nodes() {
     let mut fleet = racks(&[("r/a", 4)]);
     fleet.admit(&pods(2, 1));
     let set = running(&mut fleet, pods(4, 1), &[("a", 2)], &[]);
-    assert!(fleet.working_nodes().place_on_empty(&gang(std::slice::from_ref(&set))).is_ok());
-    assert_eq!(fleet.working_nodes().place_on_empty(&gang(&[Pods { count: 5, ..set }])), Err(Refusal::DoesNotFit));
+    assert!(fleet.working_nodes().place_on_empty(&gang(std::slice::from_ref(&set)), Effort::Tight).is_ok());
+    assert_eq!(
+        fleet.working_nodes().place_on_empty(&gang(&[Pods { count: 5, ..set }]), Effort::Tight),
+        Err(Refusal::DoesNotFit)
+    );
 }

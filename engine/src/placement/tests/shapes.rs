@@ -52,7 +52,8 @@ fn racks_of_one_name_in_two_blocks_are_two_racks() {
 fn with_no_hostname_level_pods_still_need_real_nodes() {
     let fleet = cluster(&["rack"], &[("r/a", 3), ("r/b", 3)]);
     assert_eq!(fleet.show(&[pods(3, 2).required("rack")]), "DoesNotFit");
-    let placement = fleet.working_nodes().place(&gang(&[pods(2, 2).required("rack")])).unwrap().remove(0);
+    let placement =
+        fleet.working_nodes().place(&gang(&[pods(2, 2).required("rack")]), Effort::Tight).unwrap().remove(0);
     assert_eq!((show(&placement), placement.runs[1].domain()), ("a:1 b:1".into(), &["r".into()][..]));
 }
 
