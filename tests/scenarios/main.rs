@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod bounds;
 mod crowds;
 mod elastic;
 mod fair_sharing;

@@ -8,7 +8,7 @@ use usher_engine::model::{Body, Cycle, Digest, Finished, Input, Key, Kind, Recor
 use usher_engine::{Archive, Driver, Journal, State};
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(crate) struct Log {
     pub(super) records: Vec<Record>,
     /// The account of each cycle.
     pub(super) heads: Vec<Vec<HeadAccount>>,
@@ -16,7 +16,7 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn cycles(&self) -> impl DoubleEndedIterator<Item = &Cycle> {
+    pub(crate) fn cycles(&self) -> impl DoubleEndedIterator<Item = &Cycle> {
         self.records.iter().filter_map(|record| if let Body::Cycle(cycle) = &record.body { Some(cycle) } else { None })
     }
 

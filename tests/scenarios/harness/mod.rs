@@ -7,7 +7,7 @@ mod outcomes;
 mod waiting;
 
 pub(crate) use build::*;
-use journal::Log;
+pub(crate) use journal::Log;
 pub(crate) use serde_json::json;
 pub(crate) use usher_engine::explain::*;
 pub(crate) use usher_engine::model::*;

@@ -177,7 +177,7 @@ fn pods_are_replaced_and_added_exactly_when_they_fit() {
     for _ in 0..2000 {
         let mut case = Case::random(&mut rng);
         let mut fleet = case.fleet();
-        let Some(placements) = case.place(&fleet, Effort::Tight) else { continue };
+        let Some(placements) = case.place(&fleet) else { continue };
         let old = case.check(Some(&placements), &Ranks::new()).unwrap();
         let failed = old[0][rng.usize(..old[0].len())];
         case.failed = Some(failed);
@@ -186,7 +186,7 @@ fn pods_are_replaced_and_added_exactly_when_they_fit() {
             set.kept = Some((placement.clone(), vec![failed.to_string().into()]));
             set.count += if rng.usize(..5) == 0 { set.request.slices.first().map_or(1, |slice| slice.size) } else { 0 };
         }
-        outcomes[usize::from(case.check(case.place(&fleet, Effort::Tight).as_ref(), &old).is_some())] += 1;
+        outcomes[usize::from(case.check(case.place(&fleet).as_ref(), &old).is_some())] += 1;
     }
     assert!(outcomes.iter().all(|&cases| cases > 100), "{outcomes:?}");
 }

@@ -11,7 +11,7 @@ mod shapes;
 
 use std::sync::Arc;
 
-use super::{Fleet, Gang, Kept, Member, Refusal};
+use super::{Effort, Fleet, Gang, Kept, Member, Refusal};
 use crate::model::*;
 
 const GPU: &str = "gpu";
