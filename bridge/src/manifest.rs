@@ -1,5 +1,7 @@
 //! What the bridge sends to usher. Each manifest is read here first, so that one bad object never holds up the rest.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use usher_engine::model::{Change, Key, Kind, Labels, Membership, Object, Observed, Pod, PodPurpose, Spec};
 use usher_manifests::{Batch, Names, Reader, render_object};
@@ -19,6 +21,8 @@ pub(crate) struct Manifest {
     pub(crate) change: Change,
     /// Settings that are not honoured.
     pub(crate) notices: Vec<String>,
+    /// The manifest of the cluster's object, if this one adds to it.
+    pub(crate) original: Option<Arc<Manifest>>,
 }
 
 impl Manifest {
@@ -42,7 +46,19 @@ impl Manifest {
     }
 
     pub(crate) fn of(object: Object) -> Manifest {
-        Manifest { text: render_object(&object).to_string(), change: Change::Apply(object), notices: Vec::new() }
+        Manifest {
+            text: render_object(&object).to_string(),
+            change: Change::Apply(object),
+            notices: Vec::new(),
+            original: None,
+        }
+    }
+
+    pub(crate) fn amended(self: &Arc<Manifest>, amend: impl FnOnce(&mut Value)) -> Option<Manifest> {
+        let mut json = serde_json::from_str(&self.text).ok()?;
+        amend(&mut json);
+        let original = Some(self.original.as_ref().unwrap_or(self).clone());
+        Some(Manifest { original, ..Manifest::read(json).ok()? })
     }
 
     pub(crate) fn id(&self) -> Id {
@@ -85,7 +101,9 @@ impl Manifest {
             return Err(unlabelled.skipped.why);
         }
         match batch.items.first().map(|item| item.change.stated().clone()) {
-            Some(change @ (Change::Apply(_) | Change::Submit { .. })) => Ok(Manifest { text, change, notices }),
+            Some(change @ (Change::Apply(_) | Change::Submit { .. })) => {
+                Ok(Manifest { text, change, notices, original: None })
+            }
             _ => Err(batch.skipped.into_iter().next().map(|skipped| skipped.why).unwrap_or_default()),
         }
     }

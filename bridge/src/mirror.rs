@@ -73,6 +73,13 @@ impl Mirror {
         (refused.manifest.change == manifest.change).then_some(&refused.problem)
     }
 
+    /// Why usher would not take this manifest, as it is or as it was amended.
+    pub(crate) fn refusal_of_original(&self, manifest: &Manifest) -> Option<&Problem> {
+        let refused = self.refused.get(&manifest.id())?;
+        let original = refused.manifest.original.as_ref().unwrap_or(&refused.manifest);
+        (original.change == manifest.change).then_some(&refused.problem)
+    }
+
     /// The workloads that usher refused, or refused a part of.
     pub(crate) fn refused_workloads(&self) -> impl Iterator<Item = Key> {
         let of_work = self.refused.iter().filter(|(id, _)| is_work(id.0));

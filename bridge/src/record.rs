@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use usher_engine::model::{Key, Kind, Name};
 use usher_manifests::format_time;
 
@@ -105,10 +105,8 @@ impl Recorder {
 }
 
 /// A status that says nothing leaves usher's as it is, so an admission that vanished without a trace needs words.
-fn released(manifest: &Manifest) -> Option<Manifest> {
-    let mut workload: Value = serde_json::from_str(&manifest.text).ok()?;
+fn released(manifest: &Arc<Manifest>) -> Option<Manifest> {
     let now = format_time(usher_api::now());
-    workload["status"]["conditions"] =
-        json!([{"type": "Evicted", "status": "True", "reason": "QuotaReleased", "lastTransitionTime": now}]);
-    Manifest::read(workload).ok()
+    let evicted = json!({"type": "Evicted", "status": "True", "reason": "QuotaReleased", "lastTransitionTime": now});
+    manifest.amended(|workload| workload["status"]["conditions"] = json!([evicted]))
 }

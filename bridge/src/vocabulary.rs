@@ -14,9 +14,13 @@ pub(crate) const NOTICES: &str = "usher/notices";
 pub(crate) const RELEASE: &str = "usher/release";
 /// On a Job's pod template: its pods belong to the Job's workload.
 pub(crate) const OF_JOB: &str = "usher/job";
+/// In what usher is sent of a Job's pod template, or of a gang's Pod: the ranks that are done.
+pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 
 pub(crate) const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 pub(crate) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+/// The Job controller counts only the pods that have this finalizer as failed.
+pub(crate) const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 pub(crate) const VOLCANO_SCHEDULER: &str = "volcano";
 pub(crate) const VOLCANO_GROUP_NAME: &str = "scheduling.k8s.io/group-name";
 pub(crate) const VOLCANO_QUEUE_NAME: &str = "scheduling.volcano.sh/queue-name";

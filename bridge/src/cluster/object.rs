@@ -136,6 +136,8 @@ impl Object {
             owner: job.flatten().or(gang.map(PodOwner::Gang)).unwrap_or(PodOwner::Standalone),
             is_gated,
             is_ready: holds(&raw["status"], "Ready"),
+            is_dismissed: release.dismissed,
+            finalizers: items(&metadata["finalizers"]).iter().map(|finalizer| text(finalizer).to_owned()).collect(),
             node,
             pod_set: release.pod_set,
             rank: release.rank,

@@ -19,7 +19,9 @@ pub(crate) struct Pod {
     pub(crate) owner: PodOwner,
     pub(crate) is_gated: bool,
     pub(crate) is_ready: bool,
-
+    /// The bridge has begun to delete it.
+    pub(crate) is_dismissed: bool,
+    pub(crate) finalizers: Vec<String>,
     /// The node that it is bound to, or else was sent to.
     pub(crate) node: Option<Name>,
     /// The PodSet and the rank that it was given when its gate was lifted.
@@ -54,6 +56,9 @@ pub(crate) struct Release {
     /// The fields of `spec` that the bridge then changed, as they were, so that the pod keeps its shape in usher.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub(crate) asked: serde_json::Map<String, Value>,
+    /// Set as a Job stops tracking the pod, which must then be deleted whatever happens next.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) dismissed: bool,
 }
 
 /// `None` unless it was made from a Job's gated template, and `Some(None)` if the Job has since orphaned it.

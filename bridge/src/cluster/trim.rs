@@ -23,6 +23,8 @@ const POD_SPEC: &[&str] = &[
     "workloadRef",
 ];
 const CONTAINER: &[&str] = &["name", "resources", "ports", "restartPolicy"];
+const JOB_SPEC: &[&str] =
+    &["parallelism", "completions", "completionMode", "managedBy", "suspend", "activeDeadlineSeconds"];
 const METADATA: &[&str] = &["name", "namespace", "uid", "creationTimestamp", "labels"];
 
 /// Everything but the type.
@@ -33,14 +35,12 @@ pub(super) fn trimmed(resource: Resource, object: &Value) -> Value {
         Resource::Node => {
             let mut kept = json!({"spec": pick(spec, &["taints", "unschedulable"])});
             kept["status"] = pick(status, &["allocatable", "capacity"]);
-            kept["status"]["conditions"] =
-                each(&status["conditions"], |condition| pick(condition, &["type", "status"]));
+            kept["status"]["conditions"] = conditions(status);
             kept
         }
         Resource::Pod => json!({"spec": pod_spec(spec)}),
         Resource::Job => {
-            let mut kept =
-                json!({"spec": pick(spec, &["parallelism", "completions", "completionMode", "managedBy", "suspend"])});
+            let mut kept = json!({"spec": pick(spec, JOB_SPEC)});
             kept["spec"]["template"] = template(&spec["template"]);
             kept["status"] = pick(status, &["succeeded", "completedIndexes", "failedIndexes", "startTime"]);
             kept
@@ -52,6 +52,7 @@ pub(super) fn trimmed(resource: Resource, object: &Value) -> Value {
             }
             kept
         }
+        Resource::AdmissionCheck => json!({"spec": spec, "status": {"conditions": conditions(status)}}),
         Resource::Webhooks => json!({"webhooks": each(&object["webhooks"], webhook)}),
         Resource::Queue | Resource::PodGroup => json!({"spec": spec, "status": pick(status, &["state", "phase"])}),
         Resource::KueueConfig | Resource::VolcanoConfig => pick(object, &["data"]),
@@ -100,6 +101,10 @@ fn metadata(metadata: &Value, fields: &[&str]) -> Value {
     let mut kept = pick(metadata, fields);
     kept["annotations"] = annotations.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>().into();
     kept
+}
+
+fn conditions(status: &Value) -> Value {
+    each(&status["conditions"], |condition| pick(condition, &["type", "status"]))
 }
 
 fn webhook(webhook: &Value) -> Value {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use usher_engine::model::Change;
+use usher_engine::model::{Change, PodPhase};
 use usher_replay::view::{WorkloadState, WorkloadView};
 
 use super::members;
@@ -33,7 +33,10 @@ impl WorkloadChange {
                 let (new, old) = (workload.spec.pod_sets.first()?, view.pod_sets.first()?);
                 (new.count != old.count || new.reclaimable < old.reclaimable).then_some(new.count as usize)
             }
-            _ => (manifest.member().is_some() && !stored.contains(&manifest.uid())).then_some(usize::MAX),
+            _ => {
+                let (pod, _) = manifest.member()?;
+                (pod.phase == PodPhase::Lost || !stored.contains(&manifest.uid())).then_some(usize::MAX)
+            }
         })
     }
 }
@@ -51,6 +54,7 @@ pub(super) fn workload_change(snapshot: &Snapshot) -> WorkloadChange {
         (Some(view), Some(owner)) => match view.state {
             _ if owner.is_withdrawn() || !snapshot.is_controlled => WorkloadChange::Keep,
             WorkloadState::Finished => WorkloadChange::Keep,
+            _ if snapshot.is_out_of_time() => WorkloadChange::Keep,
             // A gang that shrank would give its quota back before its pods were gone.
             WorkloadState::Evicting if is_running => WorkloadChange::Keep,
             WorkloadState::Admitted if owner.outcome().is_some() => WorkloadChange::Keep,
@@ -77,9 +81,11 @@ fn is_obsolete(snapshot: &Snapshot, owner: &Owner, view: &WorkloadView) -> bool 
     let group_was_remade = owner.parent.zip(view.labels.get(SOURCE_UID)).is_some_and(|(group, uid)| group.uid != *uid);
     let is_stored = |uid: &str| snapshot.stored.iter().any(|stored| stored.uid() == Some(uid));
     let has_survivor = owner.pods.iter().any(|pod| !pod.object.is_deleting && is_stored(&pod.object.uid));
+    // A PodGroup's controller makes its pods again, which must not start a run that has failed afresh.
+    let has_failed = owner.parent.is_some() && snapshot.is_out_of_time();
     group_was_remade
         || (view.state == WorkloadState::Admitted && !has_survivor)
-        || (is_finished && members::chosen(owner).iter().any(|member| member.is_waiting()))
+        || (is_finished && !has_failed && members::chosen(owner).iter().any(|member| member.is_waiting()))
 }
 
 fn send_objects(snapshot: &Snapshot, owner: &Owner) -> WorkloadChange {

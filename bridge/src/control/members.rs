@@ -36,8 +36,10 @@ pub(super) fn changes(snapshot: &Snapshot, owner: &Owner) -> (Vec<Arc<Manifest>>
     }
     let mut put: Vec<_> = owner.parent.and_then(|group| group.manifest()).into_iter().chain(present).cloned().collect();
     let mut remove = Vec::from_iter(owner.parent.is_none().then(|| (Kind::PodGroup, snapshot.key.clone())));
-    // Deleting is a request of its own. To make a swap in one, the old Pod is first sent as failed.
-    let is_swap = is_admitted && !present_names.is_subset(&stored_names);
+    // Deleting is a request of its own. So the old Pod is first sent as failed, if its successor must arrive with
+    // that, or the usage of the nodes because ranks that are done will be numbered afresh.
+    let has_done = put.iter().chain(&snapshot.stored).any(|pod| has_succeeded(pod));
+    let is_swap = is_admitted && (has_done || !present_names.is_subset(&stored_names));
     for pod in lost {
         match as_failed(pod).filter(|_| is_swap) {
             Some(failed) => put.push(failed.into()),
@@ -58,6 +60,10 @@ pub(super) fn chosen<'a>(owner: &Owner<'a>) -> Vec<Member<'a>> {
     let totals = chosen.iter().filter_map(|member| declared_total(member.object.manifest()?));
     chosen.truncate(totals.max().unwrap_or(usize::MAX));
     chosen
+}
+
+pub(super) fn has_succeeded(manifest: &Manifest) -> bool {
+    manifest.member().is_some_and(|(pod, _)| pod.phase == PodPhase::Succeeded)
 }
 
 /// The lost Pods that keep their place: for a pod that is still stopping, for one that runs on a later rank, or for a
@@ -87,7 +93,7 @@ fn vacancies<'m>(
             let (count, all) = (has.get(&shape).copied().unwrap_or(0), present.len() + kept.len());
             let of_role: usize = has.iter().filter(|(other, _)| other.0 == shape.0).map(|(_, count)| count).sum();
             let floor = group.and_then(|group| group.min_per_role.get(shape.0)).map_or(0, |&floor| floor as usize);
-            let is_needed = pod.member().is_some_and(|(pod, _)| pod.phase == PodPhase::Succeeded)
+            let is_needed = has_succeeded(pod)
                 || count < in_use.get(&shape).copied().unwrap_or(0)
                 || of_role < floor
                 || (makes_up_total && all < least);

@@ -4,11 +4,13 @@
 //! tells usher what has changed (`change`) or, if nothing has, acts on the cluster (`plan`).
 
 mod change;
+mod done;
 mod members;
 mod namespaces;
 mod owner;
 mod patch;
 mod plan;
+mod rank_table;
 mod ranks;
 mod reconcile;
 mod snapshot;

@@ -109,6 +109,10 @@ impl Member<'_> {
         &self.object.key.name
     }
 
+    pub(super) fn is_stopping(&self) -> bool {
+        self.object.is_deleting || self.pod.is_dismissed
+    }
+
     pub(super) fn is_waiting(&self) -> bool {
         self.pod.is_gated && !self.object.is_deleting && self.object.outcome.is_none()
     }

@@ -3,11 +3,11 @@
 use serde_json::{Map, Value, json};
 use usher_engine::model::HOSTNAME_LABEL;
 
-use super::owner::is_suspended;
+use super::owner::{Member, is_suspended};
 use super::ranks::Startable;
 use super::snapshot::{Flavors, Snapshot};
 use crate::cluster::{Object, PodOwner, Release, gates_its_pods, has_gate, items};
-use crate::vocabulary::{GATE, OF_JOB, RELEASE};
+use crate::vocabulary::{GATE, JOB_TRACKING, OF_JOB, RELEASE};
 
 /// What usher charges a Volcano Queue's quota to. There is no such ResourceFlavor.
 pub(super) const VOLCANO_FLAVOR: &str = "Volcano";
@@ -28,6 +28,24 @@ pub(super) fn hold_job(job: &Object, suspend: bool) -> Option<Value> {
         );
     }
     (!spec.is_empty()).then(|| json!({"spec": spec}))
+}
+
+/// Makes the Job controller stop a Job's pods and mark it as failed. Its deadline does not run while it is suspended.
+/// `None` if it is so already.
+pub(super) fn fail_job(job: &Object) -> Option<Value> {
+    let has_passed = job.json["spec"]["activeDeadlineSeconds"].as_u64().is_some_and(|seconds| seconds <= 1);
+    let mut patch = hold_job(job, false).or_else(|| (!has_passed).then(|| json!({})))?;
+    patch["spec"]["activeDeadlineSeconds"] = 1.into();
+    Some(patch)
+}
+
+/// Keeps a Job from counting the deletion of a pod as a failure, as its controller does for those that it deletes.
+/// `None` if the Job does not track the pod.
+pub(super) fn dismiss(member: &Member) -> Option<Value> {
+    let (tracking, others): (Vec<_>, Vec<_>) = member.pod.finalizers.iter().partition(|&name| name == JOB_TRACKING);
+    let release = Release { dismissed: true, ..serde_json::from_str(member.object.annotation(RELEASE)).ok()? };
+    let metadata = json!({"finalizers": others, "annotations": {RELEASE: json!(release).to_string()}});
+    (!tracking.is_empty()).then(|| json!({"metadata": metadata}))
 }
 
 /// Lifts a pod's gate and ties it to its place. Kubernetes allows both only at once.
@@ -71,6 +89,7 @@ pub(super) fn release(
         rank: rank.map(|rank| rank.rank),
         node: rank.map(|rank| rank.node.as_str().into()),
         asked: spec.keys().filter(|_| is_sent_to_usher).map(|field| (field.clone(), asked[field].clone())).collect(),
+        dismissed: false,
     };
     let others: Vec<_> = items(&asked["schedulingGates"]).iter().filter(|gate| gate["name"] != GATE).collect();
     spec.insert("schedulingGates".into(), json!(Some(others).filter(|others| !others.is_empty())));

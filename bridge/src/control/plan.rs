@@ -1,6 +1,6 @@
 //! What to do in the cluster, and what to report, once usher knows all that there is to know of a name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -33,6 +33,8 @@ pub(super) struct Plan {
 pub(super) enum Report {
     Ready(bool),
     Stopped,
+    /// To so many pods.
+    Shrunk(u64),
     Finished(Outcome),
 }
 
@@ -79,10 +81,11 @@ impl Plan {
             }
             let why = Status::new(WorkloadState::Evicting, "NodeReplaced", "its rank has moved to another node");
             matching.displaced.iter().for_each(|member| self.delete(member, &why));
+            self.stop_surplus(snapshot, owner, view, matching);
         } else if !is_admitted {
             self.stop_pods(snapshot, owner, &status);
         }
-        self.edit_parent(snapshot, owner, !is_admitted, &status);
+        self.edit_parent(snapshot, owner, !is_admitted, &Status::of_parent(view));
         if owner.kind != OwnerKind::Job {
             self.edit_pods(snapshot, owner, view, &mut edits);
         }
@@ -97,7 +100,9 @@ impl Plan {
             (_, Some(outcome)) => (!is_running).then_some(Report::Finished(outcome)),
             (WorkloadState::Evicting, _) => (!is_running && self.writes.is_empty()).then_some(Report::Stopped),
             (WorkloadState::Admitted, _) => {
-                Some(matching.unready == 0).filter(|&is_ready| is_ready != view.pods_ready).map(Report::Ready)
+                let shrunk = view.shrinking.as_ref().filter(|_| matching.surplus.is_empty());
+                let ready = Some(matching.unready == 0).filter(|&is_ready| is_ready != view.pods_ready);
+                shrunk.map(|shrinking| Report::Shrunk(shrinking.to)).or(ready.map(Report::Ready))
             }
             _ => None,
         };
@@ -141,6 +146,22 @@ impl Plan {
         running.for_each(|member| self.delete(member, why));
     }
 
+    /// A Job keeps its parallelism, since its controller would choose other pods. It makes these again, gated.
+    fn stop_surplus(&mut self, snapshot: &Snapshot, owner: &Owner, view: &WorkloadView, matching: &RankMatching) {
+        let why = Status::of_surplus(view);
+        let dismissed = owner.pods.iter().filter(|member| member.pod.is_dismissed && snapshot.runs(member));
+        let mut seen: BTreeSet<_> = matching.displaced.iter().map(|member| member.name()).collect();
+        for member in matching.surplus.iter().chain(dismissed) {
+            if member.object.is_deleting || !seen.insert(member.name()) {
+                continue;
+            }
+            match patch::dismiss(member).map(Edit::Merge) {
+                Some(edit) => self.writes.push(Write { target: member.object.clone(), edit, note: None }),
+                None => self.delete(member, &why),
+            }
+        }
+    }
+
     fn delete(&mut self, member: &Member, why: &Status) {
         self.writes.push(Write { target: member.object.clone(), edit: Edit::Delete, note: why.note(member.object) });
     }
@@ -150,12 +171,9 @@ impl Plan {
         let refusal = refusal(snapshot, parent).filter(|_| snapshot.view.is_none() && !snapshot.was_deleted);
         let status = refusal.as_ref().unwrap_or(status);
         if owner.kind == OwnerKind::Job {
-            return self.edit(
-                snapshot,
-                parent,
-                patch::hold_job(parent, suspend).filter(|_| parent.outcome.is_none()),
-                status,
-            );
+            let has_failed = snapshot.is_out_of_time() && snapshot.view.as_ref().is_some_and(|view| owner.made(view));
+            let action = if has_failed { patch::fail_job(parent) } else { patch::hold_job(parent, suspend) };
+            return self.edit(snapshot, parent, action.filter(|_| parent.outcome.is_none()), status);
         }
         // Volcano's Job controller, and others, create no pods until the PodGroup has been enqueued.
         if snapshot.view.is_some() && matches!(text(&parent.json["status"]["phase"]), "" | "Pending") {
@@ -174,9 +192,8 @@ impl Plan {
     ) {
         let whole = Status::of(view);
         let whole = if owner.pods.len() > SMALL_GANG { whole.without_numbers(view) } else { whole };
-        let chosen: std::collections::BTreeSet<_> =
-            members::chosen(owner).iter().map(|member| &member.object.uid).collect();
-        let deleted: std::collections::BTreeSet<_> = self.writes.iter().map(|write| write.target.uid.clone()).collect();
+        let chosen: BTreeSet<_> = members::chosen(owner).iter().map(|member| &member.object.uid).collect();
+        let deleted: BTreeSet<_> = self.writes.iter().map(|write| write.target.uid.clone()).collect();
         for member in owner.pods.iter().filter(|pod| !pod.object.is_deleting && !deleted.contains(&pod.object.uid)) {
             let release = releases.remove(member.name());
             let status = match refusal(snapshot, member.object) {

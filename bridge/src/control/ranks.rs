@@ -7,29 +7,26 @@ use usher_engine::model::{Name, TaintEffect};
 use usher_replay::view::{AssignmentView, RankView};
 
 use super::owner::{Member, Owner, OwnerKind};
+use super::rank_table::{DoneRanks, RankTable};
 use super::snapshot::Snapshot;
 
 #[derive(Default)]
 pub(super) struct RankMatching<'a> {
-    /// The pods that the placement accounts for on their nodes.
-    placed: BTreeMap<Name, HeldRank>,
+    /// Of each PodSet that is placed on nodes.
+    pub(super) tables: BTreeMap<&'a str, RankTable<'a>>,
     /// Pods whose ranks have moved away from under them.
     pub(super) displaced: Vec<Member<'a>>,
+    /// Pods that must be gone before a shrinking workload has shrunk.
+    pub(super) surplus: Vec<Member<'a>>,
     /// Gated pods that there is room for.
     pub(super) startable: Vec<Startable<'a>>,
     pub(super) unready: usize,
 }
 
-struct HeldRank {
-    rank: usize,
-    /// Its rank is within the number of pods that quota is still charged for.
-    is_charged: bool,
-}
-
 pub(super) struct Startable<'a> {
     pub(super) member: Member<'a>,
     pub(super) assignment: &'a AssignmentView,
-    /// `None` if its flavor has no topology.
+    /// `None` if its admission has no placement.
     pub(super) rank: Option<&'a RankView>,
 }
 
@@ -54,101 +51,53 @@ pub(super) fn match_ranks<'a>(snapshot: &'a Snapshot, owner: &Owner<'a>) -> Rank
         matching.unready += unready(snapshot, owner, &pods, admitted);
         let mut waiting: Vec<Member> = pods.iter().filter(|member| member.is_waiting()).copied().collect();
         waiting.sort_by_key(|member| (member.pod.index, member.object.created()));
-        let running = pods.into_iter().filter(|member| snapshot.runs(member));
-        if assignment.topology_assignment.is_none() {
-            let room = admitted.saturating_sub(running.filter(|member| !snapshot.is_stranded(member)).count());
-            matching.startable.extend(waiting.into_iter().take(room).map(|member| Startable {
-                member,
-                assignment,
-                rank: None,
-            }));
-        } else if let Some(placed) = snapshot.ranks.pod_sets.iter().find(|placed| placed.name == assignment.name) {
-            let mut places = RankTable { ranks: &placed.ranks, occupants: vec![None; placed.ranks.len()], admitted };
-            let room = admitted.saturating_sub(matching.settle(snapshot, &mut places, running.collect()));
-            let startable = places.admit(waiting, owner.kind, room).into_iter();
-            matching.startable.extend(startable.map(|(member, rank)| Startable {
-                member,
-                assignment,
-                rank: Some(rank),
-            }));
+        let mut running: Vec<Member> = pods.iter().filter(|member| snapshot.runs(member)).copied().collect();
+        running
+            .sort_by_key(|member| (member.is_stopping(), member.pod.rank, member.pod.index, member.object.created()));
+
+        let placed = snapshot.ranks.pod_sets.iter().find(|placed| placed.name == assignment.name);
+        let mut table = placed.map(|placed| RankTable::new(&placed.ranks, admitted, &pods));
+        if let Some(table) = &mut table {
+            table.seat(&mut running);
+            let is_displaced =
+                |member: &mut Member| !member.object.is_deleting && !is_on_healthy_node(snapshot, member);
+            matching.displaced.extend(running.extract_if(.., is_displaced));
         }
+        // Those with no rank count too. They run on, as after their Job was scaled down, unless their quota is wanted.
+        running.retain(|member| !snapshot.is_stranded(member));
+        let room = admitted.saturating_sub(table.as_ref().map_or(0, RankTable::staying_pods));
+        let leaving: Vec<Member> = table.iter().flat_map(RankTable::leaving_pods).collect();
+        if view.shrinking.is_some() {
+            matching.surplus.extend(leaving.iter().chain(running.iter().skip(room)));
+        }
+        let room = room.saturating_sub(running.len() + if view.shrinking.is_some() { 0 } else { leaving.len() });
+        let startable: Vec<_> = match &table {
+            Some(table) => table.offer(waiting, owner.kind).into_iter().map(|(pod, rank)| (pod, Some(rank))).collect(),
+            None if assignment.topology_assignment.is_none() => waiting.into_iter().map(|pod| (pod, None)).collect(),
+            None => Vec::new(),
+        };
+        let startable = startable.into_iter().take(room).map(|(member, rank)| Startable { member, assignment, rank });
+        matching.startable.extend(startable);
+        matching.tables.extend(table.map(|table| (assignment.name.as_str(), table)));
     }
     matching
 }
 
-/// The ranks of one PodSet, and the pod on each.
-struct RankTable<'a> {
-    ranks: &'a [RankView],
-    occupants: Vec<Option<Member<'a>>>,
-    /// Fewer than the ranks once pods are done.
-    admitted: usize,
-}
-
 impl<'a> RankMatching<'a> {
-    /// Whether the placement holds the pod's room, and still will after being resized to `resized` pods. A resize keeps
-    /// only the lowest ranks, and no more of them than are charged for, whichever pods are on them.
-    pub(super) fn accounts_for(&self, pod: &Name, resized: Option<usize>) -> bool {
-        self.placed.get(pod).is_some_and(|held| resized.is_none_or(|pods| held.is_charged && held.rank < pods))
-    }
-
-    /// Finds the pods that run their places, and returns how many count against the admission.
-    fn settle(&mut self, snapshot: &Snapshot, places: &mut RankTable<'a>, mut running: Vec<Member<'a>>) -> usize {
-        running.sort_by_key(|member| member.object.is_deleting);
-        running
-            .retain(|&member| !member.pod.rank.is_some_and(|rank| places.take_rank_on_its_node(member, rank as usize)));
-        running.retain(|&member| !(0..places.ranks.len()).any(|rank| places.take_rank_on_its_node(member, rank)));
-        for (rank, occupant) in places.occupants.iter().enumerate() {
-            let held = HeldRank { rank, is_charged: rank < places.admitted };
-            self.placed.extend(occupant.map(|member| (member.name().clone(), held)));
-        }
-        // A pod on a healthy node is never stopped for being out of place, as after its Job was scaled down.
-        let is_healthy = |node: &str| {
-            let (node, _) = snapshot.cluster.node(node)?;
-            Some(node.ready && node.taints.iter().all(|taint| taint.effect != TaintEffect::NoExecute))
-        };
-        let is_stray = |member: &Member| member.pod.node.as_deref().and_then(is_healthy) == Some(true);
-        let (strays, displaced): (Vec<_>, _) =
-            running.into_iter().filter(|member| !member.object.is_deleting).partition(is_stray);
-        self.displaced.extend(displaced);
-        places.occupants.iter().flatten().count() + strays.len()
+    /// The pods whose room the placement holds, and still will once usher has heard that these ranks are `done` and
+    /// that it is `resized` to so many pods.
+    pub(super) fn accounted_for(&self, done: &DoneRanks, resized: Option<usize>) -> BTreeSet<&'a Name> {
+        let none = BTreeSet::new();
+        self.tables
+            .iter()
+            .flat_map(|(name, table)| table.keeping_room(done.get(name).unwrap_or(&none), resized))
+            .collect()
     }
 }
 
-impl<'a> RankTable<'a> {
-    fn take_rank_on_its_node(&mut self, member: Member<'a>, rank: usize) -> bool {
-        let is_there = self.ranks.get(rank).is_some_and(|rank| member.pod.node.as_deref() == Some(&rank.node));
-        let fits = is_there && self.occupants[rank].is_none();
-        if fits {
-            self.occupants[rank] = Some(member);
-        }
-        fits
-    }
-
-    /// Each pod gets its own rank if it has one and that is free. The others fill what is left, in order.
-    fn admit(&mut self, waiting: Vec<Member<'a>>, kind: OwnerKind, room: usize) -> Vec<(Member<'a>, &'a RankView)> {
-        let numbered = || self.ranks.iter().enumerate();
-        let by_name: BTreeMap<_, _> = numbered().filter_map(|(at, rank)| Some((rank.pod.as_deref()?, at))).collect();
-        let by_index: BTreeMap<_, _> = numbered().filter_map(|(at, rank)| Some((rank.index?, at))).collect();
-        let (mut admitted, mut others) = (Vec::new(), Vec::new());
-        for member in waiting {
-            let own = match kind {
-                OwnerKind::Gang => by_name.get(member.name().as_str()),
-                OwnerKind::Job | OwnerKind::Pod => member.pod.index.and_then(|index| by_index.get(&index)),
-            };
-            match own.map(|&at| (at, self.occupants[at])) {
-                Some((at, None)) => {
-                    self.occupants[at] = Some(member);
-                    admitted.push((member, &self.ranks[at]));
-                }
-                // Its predecessor is still stopping there.
-                Some((_, Some(occupant))) if occupant.object.is_deleting => {}
-                _ => others.push(member),
-            }
-        }
-        let free =
-            self.ranks.iter().zip(&self.occupants).filter(|(_, occupant)| occupant.is_none()).map(|(rank, _)| rank);
-        admitted.into_iter().chain(others.into_iter().zip(free)).take(room).collect()
-    }
+fn is_on_healthy_node(snapshot: &Snapshot, member: &Member) -> bool {
+    let node = member.pod.node.as_deref().and_then(|node| snapshot.cluster.node(node));
+    node.is_some_and(|(node, _)| node.ready && node.taints.iter().all(|taint| taint.effect != TaintEffect::NoExecute))
 }
 
 /// As in Kueue, a Job's pods that have succeeded stay ready, so that it does not flap as its pods turn over.

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use usher_api::wire::{Finish, Guard, Ready};
+use usher_api::wire::{Finish, Guard, Ready, Shrunk};
 use usher_api::{Client, ClientError};
 use usher_engine::model::{Key, Kind, Name};
 use usher_replay::history::HistoryQuery;
 use usher_replay::view::{RanksView, WorkloadState, WorkloadView};
 
 use super::change::{WorkloadChange, workload_change};
+use super::done;
 use super::namespaces::ManagedNamespaces;
 use super::owner::{OwnerKind, owners};
 use super::patch::VOLCANO_FLAVOR;
@@ -38,8 +39,9 @@ impl Reconciler {
         let owners = owners(cluster, key, self.pods.get(key).into_iter().flatten());
         let objects =
             owners.iter().flat_map(|owner| owner.parent.into_iter().chain(owner.pods.iter().map(|pod| pod.object)));
-        let refusals = objects
-            .filter_map(|object| Some((object.uid.as_str(), mirror.refusal(object.manifest()?)?.detail.clone())));
+        let refusals = objects.filter_map(|object| {
+            Some((object.uid.as_str(), mirror.refusal_of_original(object.manifest()?)?.detail.clone()))
+        });
         let mut snapshot = Snapshot {
             key,
             cluster,
@@ -54,12 +56,14 @@ impl Reconciler {
         };
         ask_further(usher, &mut snapshot)?;
         let matching = snapshot.holder().map(|holder| match_ranks(&snapshot, holder)).unwrap_or_default();
-        let change = workload_change(&snapshot);
+        let mut change = workload_change(&snapshot);
+        let done = done::state_ranks(&snapshot, &matching, &mut change);
         let resized = change.resizes_to(&snapshot);
         let has_changes = stage(mirror, key, change);
-        // In the same request as a resize, so that no cycle gives away the room of a pod that it leaves with no rank.
+        // In the same request as the change, so that no cycle gives away the room of a pod that it leaves with no rank.
+        let accounted_for = matching.accounted_for(&done, resized.filter(|_| has_changes));
         for member in snapshot.owners.iter().flat_map(|owner| &owner.pods) {
-            let is_outside = !matching.accounts_for(member.name(), resized.filter(|_| has_changes));
+            let is_outside = !accounted_for.contains(member.name());
             usage.set(&member.object.key, member.object.footprint.as_ref().filter(|_| is_outside));
         }
         if has_changes {
@@ -86,7 +90,9 @@ fn ask_further(usher: &Client, snapshot: &mut Snapshot) -> Result {
     match snapshot.view.as_ref().map(|view| view.admission.as_ref()) {
         Some(Some(admission)) => {
             let is_placed = admission.pod_set_assignments.iter().any(|held| held.topology_assignment.is_some());
-            if is_placed || holder.kind == OwnerKind::Gang {
+            // The admission shows no placement for a PodSet that is losing all its pods.
+            let is_shrinking = snapshot.view.as_ref().is_some_and(|view| view.shrinking.is_some());
+            if is_placed || is_shrinking || holder.kind == OwnerKind::Gang {
                 snapshot.ranks = found(usher.ranks(snapshot.key, None))?.unwrap_or_default();
             }
         }
@@ -131,6 +137,7 @@ fn send(usher: &Client, key: &Key, view: &WorkloadView, report: Report) -> Resul
     let answer = match report {
         Report::Ready(ready) => usher.ready(key, &Ready { uid, attempt, ready: Some(ready) }),
         Report::Stopped => usher.stopped(key, &Guard { uid, attempt }),
+        Report::Shrunk(pods) => usher.shrunk(key, &Shrunk { uid, attempt, pods: Some(pods) }),
         Report::Finished(outcome) => usher.finish(key, &Finish { uid, attempt, outcome: Some(outcome) }),
     };
     tracing::debug!(workload = %key, ?report, "reported");

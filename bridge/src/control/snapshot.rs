@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use usher_engine::model::{Key, Timestamp};
+use usher_replay::codes::ReasonCode;
 use usher_replay::view::{RanksView, WorkloadState, WorkloadView};
 
 use super::owner::{Member, Owner};
@@ -36,6 +37,14 @@ pub(super) struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     pub(super) fn state(&self) -> Option<WorkloadState> {
         self.view.as_ref().map(|view| view.state)
+    }
+
+    /// Whether it has passed its time limit, and so fails or has failed.
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| {
+            let ending = view.finished.as_ref().and_then(|ending| ending.reason.as_ref());
+            ending.or(view.eviction.as_ref().map(|eviction| &eviction.reason)) == Some(&ReasonCode::TimeLimitExceeded)
+        })
     }
 
     /// Whether a bridge made the workload, as opposed to someone who used its name over REST.

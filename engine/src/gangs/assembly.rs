@@ -1,7 +1,7 @@
 //! Makes a workload of the Pods that have arrived for a Kueue Pod group or a Volcano PodGroup.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -249,15 +249,18 @@ impl Batch<'_> {
         })
     }
 
-    /// Ranks follow the Pods' indexes if all have one, and otherwise their order.
+    /// Unless the Pods state them, ranks follow their indexes if all have one, and otherwise their order.
     fn done_ranks(&self) -> Box<[Range<u32>]> {
         let index = |member: &Member| member.membership.index.as_ref()?.parse::<u64>().ok();
         let mut members = self.members.clone();
         if members.iter().all(|member| index(member).is_some()) {
             members.sort_by_key(index);
         }
+        let end = count(members.len());
+        let done = (0..).zip(members).filter(|(_, member)| member.pod.phase == PodPhase::Succeeded);
+        let ranks: BTreeSet<u32> = done.map(|(rank, member)| member.membership.done_rank.unwrap_or(rank)).collect();
         let mut ranges: Vec<Range<u32>> = Vec::new();
-        for (rank, _) in (0..).zip(members).filter(|(_, member)| member.pod.phase == PodPhase::Succeeded) {
+        for &rank in ranks.range(..end) {
             match ranges.last_mut() {
                 Some(last) if last.end == rank => last.end += 1,
                 _ => ranges.push(rank..rank + 1),

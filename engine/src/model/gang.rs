@@ -43,6 +43,9 @@ pub struct Membership {
     pub index: Option<Name>,
     /// Set for a Kueue Pod group, which has no object of its own. Otherwise the group is a [`PodGroup`].
     pub declared: Option<DeclaredGroup>,
+    /// The rank that it leaves once it has succeeded, if its runner states one.
+    #[serde(with = "Since::<2>")]
+    pub done_rank: Option<u32>,
     /// As for a [`PodSet`](super::PodSet).
     #[serde(with = "Since::<2>")]
     pub protected: bool,

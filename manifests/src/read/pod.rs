@@ -179,6 +179,7 @@ fn member<'a>(source: &Source<'a>, group: Field<'a>, role: Field<'a>, index: Fie
         topology: topology::annotated(source.root)?.map(Arc::new),
         index: source.annotation(POD_INDEX).or(index).parse(syntax::phrase)?,
         declared: None,
+        done_rank: source.annotation(DONE_RANKS).integer(0..=u32::MAX)?,
         protected: false,
     })
 }

@@ -74,6 +74,7 @@ fn membership(member: &Membership, metadata: &mut Value, spec: &mut Value) {
     annotate(metadata, group, Some(&member.group));
     annotate(metadata, role, text(&member.role));
     annotate(metadata, POD_INDEX, member.index.as_ref());
+    annotate(metadata, DONE_RANKS, member.done_rank);
     if member.declared.is_none() {
         annotate_protection(metadata, member.protected);
     }

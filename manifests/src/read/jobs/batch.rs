@@ -4,7 +4,7 @@ use super::{Plan, Role, finished, role_name};
 use crate::read::{Context, Source, workload};
 use crate::text::{count_indexes, parse_indexes};
 use crate::tree::Field;
-use crate::vocabulary::{MAIN, MIN_PARALLELISM};
+use crate::vocabulary::{DONE_RANKS, MAIN, MIN_PARALLELISM};
 use crate::{Result, limits};
 
 const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
@@ -37,6 +37,10 @@ pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> 
         role.reclaimable = count.saturating_sub(completions.saturating_sub(done));
         // With more completions than pods, an index says nothing of a rank.
         role.done_ranks = if count == completions { indexes } else { Vec::new() };
+    }
+    let stated = role.template.get("metadata").get("annotations").get(DONE_RANKS);
+    if let Some(ranks) = stated.parse(|text| parse_indexes(&[text], count))? {
+        role.done_ranks = ranks;
     }
     let deadline = Some(spec.get("activeDeadlineSeconds"));
     Ok(Plan { roles: vec![role], deadline, finished: finished(source, "Complete"), ..Plan::default() })
