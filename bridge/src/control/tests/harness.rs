@@ -11,6 +11,7 @@ use usher_replay::query::LogQuery;
 use usher_replay::view::{WorkloadState, WorkloadView};
 
 use super::fake_cluster::FakeCluster;
+use super::jobs::run_job_controller;
 use crate::cluster::{Mode, Resource, Sources, text};
 use crate::control::Controller;
 use crate::link::{Handler, Link};
@@ -45,9 +46,10 @@ impl Harness {
             "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}],
         });
         let named = |name: &str, spec: Value| json!({"metadata": {"name": name}, "spec": spec});
-        let members = json!([{"type": "Node", "selector": {"regexMatch": {"pattern": "n"}}}]);
+        let actions = json!({"volcano-scheduler.conf": "actions: enqueue, allocate, preempt"});
         let objects = [
-            (Resource::HyperNode, named("leaf", json!({"tier": 1, "members": members}))),
+            (Resource::VolcanoConfig, json!({"metadata": key("volcano-scheduler-configmap"), "data": actions})),
+            (Resource::PriorityClass, json!({"metadata": {"name": "urgent"}, "value": 1})),
             (Resource::Namespace, json!({"metadata": {"name": "a", "labels": {CONTROLLED: "true"}}})),
             (Resource::Topology, named("t", json!({"levels": [{"nodeLabel": HOSTNAME_LABEL}]}))),
             (Resource::Flavor, named("f", json!({"nodeLabels": {"pool": "gpu"}, "topologyName": "t"}))),
@@ -111,6 +113,50 @@ impl Harness {
     pub(super) fn add(&mut self, pods: impl IntoIterator<Item = Value>) {
         pods.into_iter().for_each(|pod| self.fake_cluster().create(Resource::Pod, pod));
         self.settle();
+    }
+
+    pub(super) fn create(&mut self, resource: Resource, object: Value) {
+        self.fake_cluster().create(resource, object);
+        self.run_jobs();
+    }
+
+    /// Until neither the bridge nor the Job controller has anything left to do.
+    pub(super) fn run_jobs(&mut self) {
+        loop {
+            self.settle();
+            let before = self.fake_cluster().version();
+            run_job_controller(&mut self.fake_cluster());
+            if self.fake_cluster().version() == before {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn succeed(&mut self, pod: &str) {
+        self.edit(pod, json!({"status": {"phase": "Succeeded"}}));
+        self.run_jobs();
+    }
+
+    /// A workload's pods that were let through, and have neither ended nor been deleted.
+    pub(super) fn running(&self, workload: &str) -> Vec<String> {
+        let runs = |pod: &Value| pod["spec"]["schedulingGates"].is_null() && pod["status"].is_null();
+        self.pods(workload, |pod| runs(pod) && pod["metadata"]["deletionTimestamp"].is_null())
+    }
+
+    pub(super) fn stopping(&self, workload: &str) -> Vec<String> {
+        self.pods(workload, |pod| !pod["metadata"]["deletionTimestamp"].is_null())
+    }
+
+    fn pods(&self, workload: &str, is_wanted: impl Fn(&Value) -> bool) -> Vec<String> {
+        let fake_cluster = self.fake_cluster();
+        let pods = fake_cluster
+            .all(Resource::Pod)
+            .filter(|(key, pod)| key.name.split('-').next() == Some(workload) && is_wanted(pod));
+        pods.map(|(key, _)| key.name.to_string()).collect()
+    }
+
+    pub(super) fn job(&self, name: &str) -> Value {
+        self.fake_cluster().objects[&(Resource::Job, key(name))].clone()
     }
 
     pub(super) fn edit(&mut self, pod: &str, patch: Value) {
@@ -191,8 +237,13 @@ pub(super) fn group(name: &str, total: usize) -> Vec<Value> {
 }
 
 pub(super) fn pod_group(name: &str, least: usize) -> Value {
-    let metadata = json!({"namespace": "a", "name": name, "annotations": {"usher/unconstrained-topology": "true"}});
-    json!({"metadata": metadata, "spec": {"minMember": least}})
+    json!({"metadata": key(name), "spec": {"minMember": least}})
+}
+
+pub(super) fn urgent_pod_group(name: &str, least: usize) -> Value {
+    let mut group = pod_group(name, least);
+    group["spec"]["priorityClassName"] = "urgent".into();
+    group
 }
 
 /// Its name starts with its PodGroup's and a dash.

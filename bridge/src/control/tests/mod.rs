@@ -1,9 +1,13 @@
 //! What a real control plane will not do on demand. tests/cluster.rs has the rest.
 
+mod done;
 mod fake_cluster;
 mod harness;
 mod jobs;
 mod random;
+mod resize;
+mod time_limits;
+mod volcano;
 
 use fake_cluster::Fault;
 use harness::*;

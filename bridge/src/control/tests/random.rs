@@ -9,7 +9,7 @@ use usher_replay::query::WorkloadQuery;
 
 use super::fake_cluster::{FakeCluster, Fault};
 use super::harness::*;
-use super::jobs::{job, run_job_controller};
+use super::jobs::{elastic, job, run_job_controller, unindexed};
 use crate::cluster::{Resource, text};
 use crate::vocabulary::VOLCANO_GROUP_NAME;
 
@@ -39,19 +39,27 @@ fn no_node_or_quota_is_ever_overdrawn_and_all_work_ends() {
 }
 
 fn submit(fake_cluster: &mut FakeCluster, rng: &mut Rng, name: &str) {
-    let (resource, objects) = match rng.u32(0..4) {
+    let is_urgent = rng.bool();
+    let (resource, objects) = match rng.u32(0..6) {
         0 => (Resource::Pod, vec![lone(name)]),
         1 => (Resource::Pod, group(name, rng.usize(2..4))),
-        2 => (Resource::Job, vec![job(name, rng.usize(1..4))]),
+        2 | 3 => (Resource::Job, vec![any_job(rng, name)]),
         _ => {
+            let pod_group = if is_urgent { urgent_pod_group } else { pod_group };
             fake_cluster.create(Resource::PodGroup, pod_group(name, rng.usize(1..3)));
             (Resource::Pod, (0..rng.u32(2..5)).map(|index| volcano_member(&format!("{name}-{index}"))).collect())
         }
     };
-    let is_urgent = rng.bool();
     objects
         .into_iter()
         .for_each(|object| fake_cluster.create(resource, if is_urgent { urgent(object) } else { object }));
+}
+
+fn any_job(rng: &mut Rng, name: &str) -> Value {
+    let pods = rng.usize(1..5);
+    let mut job = elastic(job(name, pods), rng.usize(1..=pods));
+    job["spec"]["completions"] = (pods + rng.usize(0..2)).into();
+    if rng.bool() { job } else { unindexed(job) }
 }
 
 fn upset_cluster(fake_cluster: &mut FakeCluster, rng: &mut Rng) {
