@@ -12,5 +12,7 @@ mod cluster {
     mod process;
     mod record;
     mod recovery;
+    mod resize;
     mod testbed;
+    mod time_limits;
 }

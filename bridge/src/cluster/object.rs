@@ -47,7 +47,14 @@ impl Object {
             footprint: None,
             pod: None,
         };
-        let kept = || trimmed(served.resource, raw);
+        let kept = || {
+            let mut kept = trimmed(served.resource, raw);
+            // This tells usher that Kueue has seen it, and so that nothing is left for usher to default.
+            if mode == Mode::Record {
+                kept["metadata"]["resourceVersion"] = metadata["resourceVersion"].clone();
+            }
+            kept
+        };
         match (served.resource, mode) {
             (Resource::Pod, _) => object.read_pod(raw, mode),
             (Resource::Job, _) if metadata["labels"][QUEUE_NAME].is_null() && !gates_its_pods(raw) => {}

@@ -118,6 +118,8 @@ impl State {
     /// Takes back the room of the pods that are not to run.
     pub(super) fn end_resize(&mut self, id: WorkloadId) {
         self.detach(id);
+        // If an edit has just said that a pod is done, that one's rank goes, and not the highest.
+        self.mark_done_ranks(id);
         self.note_room_freed(id);
         let now = self.now();
         let status = self.workloads.status_mut(id);

@@ -175,3 +175,15 @@ fn a_node_with_no_hostname_label_is_named_by_affinity() {
     );
     assert_eq!(harness.state("p"), Some(Admitted));
 }
+
+#[test]
+fn an_admission_check_that_is_not_active_admits_nothing() {
+    let mut harness = Harness::new(1, 1);
+    let status = json!({"conditions": [{"type": "Active", "status": "False"}]});
+    let check = json!({"metadata": {"name": "c"}, "spec": {"controllerName": "c"}, "status": status});
+    harness.create(Resource::AdmissionCheck, check);
+    let checks = json!({"spec": {"admissionChecksStrategy": {"admissionChecks": [{"name": "c"}]}}});
+    harness.fake_cluster().patch(Resource::ClusterQueue, &Key::global("q"), &checks);
+    harness.add([lone("p")]);
+    assert_eq!(harness.state("p"), Some(Pending));
+}
