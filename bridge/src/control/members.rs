@@ -79,7 +79,8 @@ fn vacancies<'m>(
         _ => None,
     });
     let (mut has, had) = (tally(present.iter().copied()), tally(snapshot.stored.iter()));
-    let in_use = places_in_use(snapshot, owner);
+    let done = tally(present.iter().chain(lost).copied().filter(|pod| has_succeeded(pod)));
+    let in_use = places_in_use(snapshot, owner, &done);
     let total = present.iter().chain(lost).find_map(|pod| declared_total(pod));
     let least = total.or(group.map(|group| group.min_member as usize)).unwrap_or(usize::MAX);
     let position = |pod: &'m Arc<Manifest>| pod.member().map(|(_, member)| (&member.role, &member.index));
@@ -108,12 +109,16 @@ fn vacancies<'m>(
     kept
 }
 
-/// For each shape, how many places it takes to cover every pod that runs.
-fn places_in_use<'a>(snapshot: &Snapshot, owner: &Owner<'a>) -> BTreeMap<Shape<'a>, usize> {
+/// For each shape, how many places it takes to cover every pod that runs, beside those that are `done`.
+fn places_in_use<'a>(
+    snapshot: &Snapshot,
+    owner: &Owner<'a>,
+    done: &BTreeMap<Shape<'a>, usize>,
+) -> BTreeMap<Shape<'a>, usize> {
     let mut pods_and_ranks: BTreeMap<Shape, (usize, usize)> = BTreeMap::new();
     for member in owner.pods.iter().filter(|member| snapshot.runs(member)) {
         let Some(shape) = member.object.manifest().and_then(|manifest| shape(manifest)) else { continue };
-        let (pods, ranks) = pods_and_ranks.entry(shape).or_default();
+        let (pods, ranks) = pods_and_ranks.entry(shape).or_insert((done.get(&shape).copied().unwrap_or(0), 0));
         (*pods, *ranks) = (*pods + 1, member.pod.rank.map_or(0, |rank| rank as usize + 1).max(*ranks));
     }
     pods_and_ranks.into_iter().map(|(shape, (pods, ranks))| (shape, pods.max(ranks))).collect()

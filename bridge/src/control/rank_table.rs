@@ -117,8 +117,7 @@ impl<'a> RankTable<'a> {
     /// The pods whose ranks hold room, and still will when those that are `done` have been marked. A resize to so many
     /// pods keeps the lowest ranks, but numbers them afresh if any is done, so that nothing is sure.
     pub(super) fn keeping_room(&self, done: &BTreeSet<usize>, resized: Option<usize>) -> Vec<&'a Name> {
-        let is_renumbered = done.first().is_some_and(|&first| first < self.slots.len())
-            || self.slots.iter().any(|slot| slot.standing == Standing::Done);
+        let is_renumbered = !done.is_empty() || self.slots.iter().any(|slot| slot.standing == Standing::Done);
         let kept = resized.map_or(usize::MAX, |pods| if is_renumbered { 0 } else { pods });
         let slots = self.slots.iter().enumerate().take(kept);
         let holding = slots.filter(|(at, slot)| slot.standing != Standing::Done && !done.contains(at));

@@ -104,3 +104,17 @@ fn added_pods_wait_for_the_admission_checks() {
         assert_eq!(harness.running("j").len(), pods);
     }
 }
+
+#[test]
+fn a_gang_holds_the_node_of_a_stopping_pod_that_had_taken_over_from_one_that_is_done() {
+    let mut harness = Harness::new(2, 0);
+    harness.create(Resource::PodGroup, pod_group("v", 1));
+    harness.add(["v-0", "v-1", "v-2"].map(volcano_member));
+    harness.succeed("v-1");
+    harness.create(Resource::PodGroup, urgent_pod_group("u", 1));
+    harness.add([volcano_member("u-0")]);
+    assert_eq!(harness.workload("v").unwrap().shrinking.map(|shrinking| shrinking.to), Some(1));
+    assert_eq!((harness.stopping("v"), harness.state("u")), (vec!["v-2".to_owned()], Some(Pending)));
+    harness.remove("v-2");
+    assert_eq!(harness.node_of("u-0"), harness.node_of("v-1"));
+}
