@@ -7,6 +7,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use usher_api::{Background, Client, ClientOptions, Config, Log, Server};
 use usher_engine::model::{HOSTNAME_LABEL, Key};
+use usher_replay::codes::EventKind;
 use usher_replay::query::LogQuery;
 use usher_replay::view::{WorkloadState, WorkloadView};
 
@@ -23,6 +24,8 @@ pub(super) const GPU: &str = "example.com/gpu";
 
 pub(super) struct Harness {
     pub(super) usher: Client,
+    /// How often usher has told a workload to shrink.
+    pub(super) shrinks: usize,
     fake_cluster: Rc<RefCell<FakeCluster>>,
     link: Link,
     controller: Controller,
@@ -37,8 +40,15 @@ impl Harness {
         let server = Server::start(Config::new(Log::memory())).unwrap().spawn();
         let (usher, fake_cluster) = (Client::new(server.url(), ClientOptions::default()).unwrap(), Rc::default());
         let link = Link::new(usher.clone(), Rc::<RefCell<FakeCluster>>::clone(&fake_cluster), Mode::Control);
-        let mut harness =
-            Harness { usher, fake_cluster, link, controller: Controller::new(&[]), seen: 0, _server: server };
+        let mut harness = Harness {
+            usher,
+            shrinks: 0,
+            fake_cluster,
+            link,
+            controller: Controller::new(&[]),
+            seen: 0,
+            _server: server,
+        };
         let flavors = json!([{"name": "f", "resources": [{"name": GPU, "nominalQuota": quota}]}]);
         let queue = json!({
             "namespaceSelector": {},
@@ -91,6 +101,8 @@ impl Harness {
         }
         for record in self.usher.log(&LogQuery { after: Some(self.seen), ..LogQuery::default() }).unwrap().items {
             self.seen = record.seq;
+            let effects = record.cycle.iter().flat_map(|cycle| &cycle.effects);
+            self.shrinks += effects.filter(|effect| effect.effect == EventKind::Shrink).count();
             self.controller.decided(&self.link, workloads_in(record));
         }
         self.controller.step(&mut self.link).unwrap();

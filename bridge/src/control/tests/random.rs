@@ -19,8 +19,13 @@ const QUOTA: u32 = 5;
 /// `USHER_SEEDS` asks for more runs.
 #[test]
 fn no_node_or_quota_is_ever_overdrawn_and_all_work_ends() {
+    let mut shrinks = 0;
     for seed in 0..std::env::var("USHER_SEEDS").map_or(4, |seeds| seeds.parse().unwrap()) {
         let (mut harness, mut rng) = (Harness::new(NODES, QUOTA), Rng::with_seed(seed));
+        // Half the runs start on a full cluster, where what is urgent must take pods from what is elastic.
+        if seed % 2 == 1 {
+            fill(&mut harness, &mut rng);
+        }
         for turn in 0..120 {
             match rng.u32(0..24) {
                 0 => harness.restart(),
@@ -35,7 +40,20 @@ fn no_node_or_quota_is_ever_overdrawn_and_all_work_ends() {
         }
         harness.fake_cluster().faults.clear();
         drain(&mut harness, seed);
+        shrinks += harness.shrinks;
     }
+    assert!(shrinks > 0);
+}
+
+fn fill(harness: &mut Harness, rng: &mut Rng) {
+    let mut job = elastic(job("job", QUOTA as usize - 1), 1);
+    job["spec"]["completions"] = rng.u32(QUOTA - 1..QUOTA + 3).into();
+    harness.create(Resource::Job, if rng.bool() { job } else { unindexed(job) });
+    harness.create(Resource::PodGroup, pod_group("gang", 1));
+    harness.add((0..rng.u32(3..7)).map(|index| volcano_member(&format!("gang-{index}"))));
+    harness.fake_cluster().create(Resource::Pod, urgent(lone("first")));
+    harness.fake_cluster().create(Resource::PodGroup, urgent_pod_group("second", 1));
+    harness.fake_cluster().create(Resource::Pod, volcano_member("second-0"));
 }
 
 fn submit(fake_cluster: &mut FakeCluster, rng: &mut Rng, name: &str) {
