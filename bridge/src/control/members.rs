@@ -36,8 +36,10 @@ pub(super) fn changes(snapshot: &Snapshot, owner: &Owner) -> (Vec<Arc<Manifest>>
     }
     let mut put: Vec<_> = owner.parent.and_then(|group| group.manifest()).into_iter().chain(present).cloned().collect();
     let mut remove = Vec::from_iter(owner.parent.is_none().then(|| (Kind::PodGroup, snapshot.key.clone())));
-    // Deleting is a request of its own. To make a swap in one, the old Pod is first sent as failed.
-    let is_swap = is_admitted && !present_names.is_subset(&stored_names);
+    // Deleting is a request of its own. So the old Pod is first sent as failed, if its successor must arrive with
+    // that, or the usage of the nodes because ranks that are done will be numbered afresh.
+    let has_done = put.iter().chain(&snapshot.stored).any(|pod| has_succeeded(pod));
+    let is_swap = is_admitted && (has_done || !present_names.is_subset(&stored_names));
     for pod in lost {
         match as_failed(pod).filter(|_| is_swap) {
             Some(failed) => put.push(failed.into()),
@@ -60,6 +62,10 @@ pub(super) fn chosen<'a>(owner: &Owner<'a>) -> Vec<Member<'a>> {
     chosen
 }
 
+pub(super) fn has_succeeded(manifest: &Manifest) -> bool {
+    manifest.member().is_some_and(|(pod, _)| pod.phase == PodPhase::Succeeded)
+}
+
 /// The lost Pods that keep their place: for a pod that is still stopping, for one that runs on a later rank, or for a
 /// minimum of the gang.
 fn vacancies<'m>(
@@ -73,7 +79,8 @@ fn vacancies<'m>(
         _ => None,
     });
     let (mut has, had) = (tally(present.iter().copied()), tally(snapshot.stored.iter()));
-    let in_use = places_in_use(snapshot, owner);
+    let done = tally(present.iter().chain(lost).copied().filter(|pod| has_succeeded(pod)));
+    let in_use = places_in_use(snapshot, owner, &done);
     let total = present.iter().chain(lost).find_map(|pod| declared_total(pod));
     let least = total.or(group.map(|group| group.min_member as usize)).unwrap_or(usize::MAX);
     let position = |pod: &'m Arc<Manifest>| pod.member().map(|(_, member)| (&member.role, &member.index));
@@ -87,7 +94,7 @@ fn vacancies<'m>(
             let (count, all) = (has.get(&shape).copied().unwrap_or(0), present.len() + kept.len());
             let of_role: usize = has.iter().filter(|(other, _)| other.0 == shape.0).map(|(_, count)| count).sum();
             let floor = group.and_then(|group| group.min_per_role.get(shape.0)).map_or(0, |&floor| floor as usize);
-            let is_needed = pod.member().is_some_and(|(pod, _)| pod.phase == PodPhase::Succeeded)
+            let is_needed = has_succeeded(pod)
                 || count < in_use.get(&shape).copied().unwrap_or(0)
                 || of_role < floor
                 || (makes_up_total && all < least);
@@ -102,12 +109,16 @@ fn vacancies<'m>(
     kept
 }
 
-/// For each shape, how many places it takes to cover every pod that runs.
-fn places_in_use<'a>(snapshot: &Snapshot, owner: &Owner<'a>) -> BTreeMap<Shape<'a>, usize> {
+/// For each shape, how many places it takes to cover every pod that runs, beside those that are `done`.
+fn places_in_use<'a>(
+    snapshot: &Snapshot,
+    owner: &Owner<'a>,
+    done: &BTreeMap<Shape<'a>, usize>,
+) -> BTreeMap<Shape<'a>, usize> {
     let mut pods_and_ranks: BTreeMap<Shape, (usize, usize)> = BTreeMap::new();
     for member in owner.pods.iter().filter(|member| snapshot.runs(member)) {
         let Some(shape) = member.object.manifest().and_then(|manifest| shape(manifest)) else { continue };
-        let (pods, ranks) = pods_and_ranks.entry(shape).or_default();
+        let (pods, ranks) = pods_and_ranks.entry(shape).or_insert((done.get(&shape).copied().unwrap_or(0), 0));
         (*pods, *ranks) = (*pods + 1, member.pod.rank.map_or(0, |rank| rank as usize + 1).max(*ranks));
     }
     pods_and_ranks.into_iter().map(|(shape, (pods, ranks))| (shape, pods.max(ranks))).collect()
