@@ -9,6 +9,9 @@ pub const RULES: u32 = 2;
 /// A tree with more classes than this is crowded: its heads are only those that could be admitted.
 pub const CROWD: usize = 128;
 
+/// In a tree with more classes than this, one that was parked is not tried again while its quota is plainly short.
+pub(crate) const MANY_CLASSES: usize = 16;
+
 /// A workload that has started this many preemptions with no outside change to its tree starts no more.
 pub const PREEMPTION_LOOP_LIMIT: u32 = 16;
 

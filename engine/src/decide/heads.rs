@@ -143,6 +143,13 @@ pub(crate) fn head_of<'a>(
     let first_of = |lane: &'a Lane| {
         if cohort_tree.is_crowded() && !queue.is_strict() {
             QuotaBounds::new(state, cohort_tree, queue)?.first_in(lane)
+        } else if state.rules.searches_are_bounded && cohort_tree.has_many_classes() && !queue.is_strict() {
+            let mut bounds = QuotaBounds::new(state, cohort_tree, queue)?;
+            let mut awake =
+                lane.places().map(|place| &state.classes[place.class]).filter(|class| !class.is_parked(woken_at));
+            awake.find(|class| {
+                class.verdict.is_none_or(|verdict| verdict.parked_at.is_none()) || bounds.could_now_admit(class)
+            })
         } else {
             lane.places().map(|place| &state.classes[place.class]).find(|class| !class.is_parked(woken_at))
         }
@@ -203,12 +210,24 @@ impl<'a> QuotaBounds<'a> {
                     continue;
                 }
                 if !class.is_parked(self.cohort_tree.status.woken_at) {
+                    if self.is_resting(class) && !self.could_now_admit(class) {
+                        continue;
+                    }
                     return Some(class);
                 }
                 tried += 1;
             }
         }
         None
+    }
+
+    fn could_now_admit(&mut self, class: &Class) -> bool {
+        self.bound(class.key.priority, !self.is_resting(class));
+        self.could_admit(class)
+    }
+
+    fn is_resting(&self, class: &Class) -> bool {
+        !self.state.resting.is_empty() && self.state.workloads[class.first.id].status.rest.is_some()
     }
 
     fn bound(&mut self, priority: i32, preempting: bool) {

@@ -22,7 +22,7 @@ use crate::state::{OwnClass, State, WorkloadId};
 /// A search that failed is not repeated for a time in proportion to its cost, so that what waiting workloads cost
 /// does not grow with the cluster. One that is too cheap for the shortest rest is repeated at every chance.
 const STEPS_PER_SECOND_OF_REST: u64 = 10_000;
-const SHORTEST_REST: Span = Span::seconds(10);
+const SHORTEST_REST: Span = Span::seconds(5);
 const LONGEST_REST: Span = Span::seconds(300);
 
 pub(super) struct Evaluated<'a> {
@@ -313,7 +313,8 @@ impl<'a> Round<'a> {
         let unplaced =
             |reason: &WaitReason| matches!(reason, WaitReason::NoPlacement | WaitReason::PlacementBudgetSpent);
         let earlier = self.verdict_on(head).map(|verdict| verdict.reason).filter(unplaced);
-        let resumed = reason == WaitReason::InsufficientQuota && !self.scan_of(head).is_empty();
+        let resumed =
+            reason == WaitReason::InsufficientQuota && (!self.scan_of(head).is_empty() || self.is_resting(head));
         let reason = earlier.filter(|_| resumed).unwrap_or(reason);
         let rest = Span::seconds(steps / STEPS_PER_SECOND_OF_REST).min(LONGEST_REST);
         if head.is_bounded && rest >= SHORTEST_REST && scan.is_empty() && !self.is_resting(head) {

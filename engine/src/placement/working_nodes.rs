@@ -49,6 +49,7 @@ impl<'a> WorkingNodes<'a> {
     /// Gives the next head what is left of the cycle's steps, and returns whether that is most of them. Unless it is
     /// `thorough`, each of its searches is only a probe.
     pub(crate) fn begin_head(&mut self, thorough: bool) -> bool {
+        self.overlay.compact();
         if !self.fleet.rules.searches_are_bounded {
             return true;
         }

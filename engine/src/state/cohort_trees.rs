@@ -8,7 +8,7 @@ use super::{Queues, TreePosition};
 use crate::model::digest::{Hasher, RowHashes, Sort};
 use crate::model::{Seq, Status, TreeRoot, TreeStatus};
 use crate::quota::{MemberId, Tree};
-use crate::rules::CROWD;
+use crate::rules::{CROWD, MANY_CLASSES};
 
 #[derive(Clone, Default)]
 pub(crate) struct CohortTrees {
@@ -52,6 +52,10 @@ pub(crate) struct Idle {
 impl CohortTree {
     pub(crate) fn is_crowded(&self) -> bool {
         self.classes > CROWD
+    }
+
+    pub(crate) fn has_many_classes(&self) -> bool {
+        self.classes > MANY_CLASSES
     }
 
     /// How many preemptions a workload has started since the last outside change to this tree.
@@ -139,9 +143,9 @@ impl CohortTrees {
     /// Keeps count as a queue goes from `before` to `after` classes.
     pub(crate) fn count_classes(&mut self, in_tree: TreePosition, before: usize, after: usize) {
         let cohort_tree = &mut self.trees[in_tree.tree];
-        let was_crowded = cohort_tree.is_crowded();
+        let was = (cohort_tree.is_crowded(), cohort_tree.has_many_classes());
         cohort_tree.classes = cohort_tree.classes + after - before;
-        if was_crowded != cohort_tree.is_crowded() {
+        if was != (cohort_tree.is_crowded(), cohort_tree.has_many_classes()) {
             self.mark_tree(in_tree.tree);
         }
     }

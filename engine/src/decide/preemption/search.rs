@@ -14,6 +14,7 @@ use crate::placement::Gang;
 use crate::quota::{CellId, MemberId};
 use crate::state::{QueueId, WorkloadId};
 
+const STEPS_PER_CANDIDATE: usize = 50;
 /// How often the nodes are tested after every single victim.
 const TESTS_IN_A_ROW: usize = 8;
 /// A brief search may take this many more victims than the gang has pods.
@@ -128,6 +129,7 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
     pub(super) fn take(&mut self, Candidate { holder, portion }: Candidate, cause: PreemptionCause) -> bool {
         let (id, entry) = (holder.id, &self.working.state.workloads[holder.id]);
         self.note(id, Spared::NotNeeded);
+        self.working.nodes.spend(if self.head.queue.places { STEPS_PER_CANDIDATE } else { 0 });
         let cut = match portion {
             Portion::Evicting | Portion::Whole => None,
             Portion::Stopping => Some(Cut::to(entry, staying(entry))),

@@ -137,9 +137,12 @@ impl Cache {
             shape.followed[0].follow(working, &mut changed);
         }
         shape.followed[1].follow(&room.own, &mut changed);
-        if changed.len() > tree.len() {
-            changed.sort_unstable();
-            changed.dedup();
+        if changed.len() > 64 {
+            let mut seen = vec![0u64; changed.iter().max().map_or(0, |slot| slot / 64 + 1)];
+            changed.retain(|slot| {
+                let (word, bit) = (&mut seen[slot / 64], 1 << (slot % 64));
+                std::mem::replace(word, *word | bit) & bit == 0
+            });
         }
         for (slot, node) in changed.into_iter().filter_map(|slot| Some((slot, tree.position(slot)?))) {
             shape.table.set(tree, node, if eligible[node] { room.fit(slot, &shape.demand) } else { 0 });

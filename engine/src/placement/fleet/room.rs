@@ -17,6 +17,8 @@ pub(crate) struct Overlay {
     pub(crate) id: u64,
     /// Every change, in order.
     pub(crate) journal: Vec<Slot>,
+    /// Its length when it was last compacted.
+    settled: usize,
     taken: HashMap<Slot, Vec<(Resource, i128)>>,
 }
 
@@ -41,6 +43,17 @@ impl Overlay {
         }
     }
 
+    /// Forgets changes that were undone, so that no table has to follow them.
+    pub(crate) fn compact(&mut self) {
+        if self.journal.len() > 64 + 2 * self.settled {
+            self.taken.retain(|_, row| row.iter().any(|&(_, amount)| amount != 0));
+            self.journal.retain(|slot| self.taken.contains_key(slot));
+            self.journal.sort_unstable();
+            self.journal.dedup();
+            (self.id, self.settled) = (fresh_id(), self.journal.len());
+        }
+    }
+
     fn touch(&mut self, slot: Slot) {
         if self.id == 0 {
             self.id = fresh_id();
@@ -56,7 +69,7 @@ impl Overlay {
 impl Clone for Overlay {
     fn clone(&self) -> Overlay {
         let id = if self.id == 0 { 0 } else { fresh_id() };
-        Overlay { id, journal: self.journal.clone(), taken: self.taken.clone() }
+        Overlay { id, journal: self.journal.clone(), settled: self.settled, taken: self.taken.clone() }
     }
 }
 
