@@ -1,8 +1,11 @@
 //! Lays out the answers of `why`. The words are the server's; `-o json` has the lists at greater length.
 
 use usher_replay::codes::ReasonCode;
+use usher_replay::view::WorkloadState;
+use usher_replay::volcano;
 use usher_replay::why::{
     Blocker, CompetingHead, FlavorVerdict, Listed, SparedGroup, Victim, Why, WhyAdmitted, WhyCurrent, WhyEvicted,
+    WhyGrown, WhyRecorded,
 };
 
 use crate::error::Result;
@@ -25,13 +28,14 @@ pub(crate) fn why(screen: &mut Screen, why: &Why) -> Result {
     let notes =
         why.current.notes.iter().filter(|note| !why.summary.contains(&note.message) && !is_told_below(&note.reason));
     points(screen, "Now", notes.map(|note| note.message.clone()))?;
-    waiting(screen, &why.current)?;
+    waiting(screen, &why.current, why.state == WorkloadState::Admitted)?;
     // The later decision first.
     let evicted_last =
         eviction.is_some_and(|eviction| admission.is_none_or(|admission| admission.cycle < eviction.cycle));
-    eviction.filter(|_| evicted_last).map_or(Ok(()), |eviction| evicted(screen, eviction))?;
+    eviction.filter(|_| evicted_last).map_or(Ok(()), |eviction| evicted(screen, "Evicted", eviction))?;
+    recorded.map_or(Ok(()), |recorded| resized(screen, recorded))?;
     admission.map_or(Ok(()), |admission| admitted(screen, admission))?;
-    eviction.filter(|_| !evicted_last).map_or(Ok(()), |eviction| evicted(screen, eviction))?;
+    eviction.filter(|_| !evicted_last).map_or(Ok(()), |eviction| evicted(screen, "Evicted", eviction))?;
     screen.section(format!("As of record {}.", why.at))
 }
 
@@ -53,14 +57,20 @@ pub(crate) fn heads(screen: &mut Screen, title: &str, heads: &Listed<CompetingHe
     more(screen, heads.total, heads.items.len())
 }
 
-fn waiting(screen: &mut Screen, current: &WhyCurrent) -> Result {
-    points(screen, "What blocks it", current.blockers.iter().map(|blocker| blocker.message.clone()))?;
+fn waiting(screen: &mut Screen, current: &WhyCurrent, runs: bool) -> Result {
+    let whom = if runs { "its other pods" } else { "it" };
+    points(screen, &format!("What blocks {whom}"), current.blockers.iter().map(|blocker| blocker.message.clone()))?;
     let note =
         current.fixes_note.iter().filter(|note| note.reason != ReasonCode::NotAsked).map(|note| note.message.clone());
-    let title = if current.fixes.is_empty() { "Fixes" } else { "Fixes (any one admits it; each was tried on a fork)" };
-    points(screen, title, current.fixes.iter().map(|fix| fix.message.clone()).chain(note))?;
+    let title = if current.fixes.is_empty() {
+        "Fixes".to_owned()
+    } else {
+        format!("Fixes (any one admits {whom}; each was tried on a fork)")
+    };
+    points(screen, &title, current.fixes.iter().map(|fix| fix.message.clone()).chain(note))?;
     if let Some(estimate) = &current.estimate {
-        screen.section(format!("Estimated start: {} ({} after this record), if", estimate.time, estimate.after))?;
+        let what = if runs { "full size" } else { "start" };
+        screen.section(format!("Estimated {what}: {} ({} after this record), if", estimate.time, estimate.after))?;
         estimate.assumptions.iter().try_for_each(|assumption| point(screen, assumption))?;
     }
     shortfalls(screen, &current.blockers)?;
@@ -79,7 +89,7 @@ fn waiting(screen: &mut Screen, current: &WhyCurrent) -> Result {
             holder.workload.clone(),
             holder.cluster_queue.clone(),
             holder.priority.to_string(),
-            holder.flavor.clone(),
+            flavor_cell(&holder.flavor),
             held,
         ]
     });
@@ -91,7 +101,8 @@ fn shortfalls(screen: &mut Screen, blockers: &[Blocker]) -> Result {
     let needs = blockers.iter().flat_map(|blocker| blocker.quota.iter().map(move |need| (blocker, need.clone())));
     let rows: Vec<_> = needs
         .map(|(blocker, need)| {
-            let (flavor, short) = (blocker.flavor.clone().unwrap_or_default(), need.short.unwrap_or_default());
+            let (flavor, short) =
+                (blocker.flavor.as_deref().map(flavor_cell).unwrap_or_default(), need.short.unwrap_or_default());
             [flavor, need.resource, need.needs, need.free, short, need.used, need.nominal, need.maximum]
         })
         .collect();
@@ -128,13 +139,16 @@ fn admitted(screen: &mut Screen, why: &WhyAdmitted) -> Result {
     }
     screen.section("Quota in use")?;
     let rows = why.quota.iter().cloned().map(|moved| {
-        let holder = format!("{} {}", moved.kind, moved.name);
-        [holder, moved.flavor, moved.resource, moved.used_before, moved.used_after, moved.nominal]
+        let holder = volcano::holder(moved.kind, &moved.name, &moved.flavor);
+        [holder, flavor_cell(&moved.flavor), moved.resource, moved.used_before, moved.used_after, moved.nominal]
     });
     screen.indented_table(INDENT, ["OF", "FLAVOR", "RESOURCE", "BEFORE", "AFTER", "NOMINAL"], rows)
 }
 
 fn flavors(screen: &mut Screen, flavors: &[FlavorVerdict]) -> Result {
+    if flavors.iter().all(|tried| volcano::is_flavor(&tried.flavor)) {
+        return Ok(());
+    }
     let several = flavors.iter().any(|tried| tried.pod_sets != flavors[0].pod_sets);
     let line = |tried: &FlavorVerdict| {
         let pod_sets = if several { format!(" for {}", tried.pod_sets.join(" and ")) } else { String::new() };
@@ -143,14 +157,25 @@ fn flavors(screen: &mut Screen, flavors: &[FlavorVerdict]) -> Result {
     points(screen, "Flavors tried", flavors.iter().map(line))
 }
 
-fn evicted(screen: &mut Screen, why: &WhyEvicted) -> Result {
+/// The later decision first.
+fn resized(screen: &mut Screen, WhyRecorded { shrink, growth, .. }: &WhyRecorded) -> Result {
+    let grown = |screen: &mut Screen, why: &WhyGrown| {
+        points(screen, &format!("Scaled up in cycle {}, at {}", why.cycle, why.time), [why.message.clone()].into_iter())
+    };
+    let is_last = |growth: &&WhyGrown| shrink.as_ref().is_none_or(|shrink| shrink.cycle < growth.cycle);
+    growth.iter().filter(is_last).try_for_each(|growth| grown(screen, growth))?;
+    shrink.iter().try_for_each(|shrink| evicted(screen, "Shrunk", shrink))?;
+    growth.iter().filter(|growth| !is_last(growth)).try_for_each(|growth| grown(screen, growth))
+}
+
+fn evicted(screen: &mut Screen, verb: &str, why: &WhyEvicted) -> Result {
     let lines = [
         Some(why.message.clone()),
         why.preemptor.as_ref().map(|preemptor| preemptor.message.clone()),
         why.lost.as_ref().map(|lost| lost.message.clone()),
         why.unexplained.as_ref().map(|why| why.message.clone()),
     ];
-    points(screen, &format!("Evicted in cycle {}, at {}", why.cycle, why.time), lines.into_iter().flatten())?;
+    points(screen, &format!("{verb} in cycle {}, at {}", why.cycle, why.time), lines.into_iter().flatten())?;
     victims(screen, "Victims of that preemption", &why.victims)?;
     let line = |group: &SparedGroup| format!("{}: {}", group.message, names(&group.workloads));
     points(screen, "Spared", why.spared.iter().map(line))
@@ -172,6 +197,10 @@ fn victims(screen: &mut Screen, title: &str, victims: &Listed<Victim>) -> Result
     });
     screen.indented_table(INDENT, ["WORKLOAD", "QUEUE", "PRIORITY", "HELD", "RAN FOR"], rows)?;
     more(screen, victims.total, victims.items.len())
+}
+
+fn flavor_cell(flavor: &str) -> String {
+    if volcano::is_flavor(flavor) { String::new() } else { flavor.to_owned() }
 }
 
 fn names(names: &Listed<String>) -> String {

@@ -10,7 +10,7 @@ use usher_engine::model::Span;
 use usher_manifests::parse_time;
 
 use crate::error::{Error, Result};
-use crate::escape::printable;
+use crate::escape::{PrintableJson, is_active, printable};
 
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Output {
@@ -36,10 +36,7 @@ impl Output {
         let mut screen = Screen::new();
         match self.output {
             Format::Table => for_people(&mut screen, value)?,
-            Format::Json if io::IsTerminal::is_terminal(&io::stdout()) => {
-                serde_json::to_writer_pretty(&mut screen.0, value)?;
-                screen.blank()?;
-            }
+            Format::Json if io::IsTerminal::is_terminal(&io::stdout()) => screen.json_lines(value)?,
             Format::Json => screen.json_line(value)?,
             Format::Yaml => screen.yaml(value)?,
         }
@@ -94,13 +91,19 @@ impl Screen {
     }
 
     pub(crate) fn json_line(&mut self, value: &impl Serialize) -> Result {
-        serde_json::to_writer(&mut self.0, value)?;
+        serde_json::to_writer(PrintableJson(&mut self.0), value)?;
+        self.blank()
+    }
+
+    fn json_lines(&mut self, value: &impl Serialize) -> Result {
+        serde_json::to_writer_pretty(PrintableJson(&mut self.0), value)?;
         self.blank()
     }
 
     pub(crate) fn yaml(&mut self, value: &impl Serialize) -> Result {
         let text = serde_saphyr::to_string(value).map_err(|error| Error::failed(error, "use `-o json`"))?;
-        self.raw(text.as_bytes())
+        // JSON is YAML too, and can escape what a plain or a block scalar cannot.
+        if text.contains(|c| c != '\n' && is_active(c)) { self.json_lines(value) } else { self.raw(text.as_bytes()) }
     }
 
     pub(crate) fn raw(&mut self, bytes: &[u8]) -> Result {

@@ -1,11 +1,11 @@
 //! The tables that several commands print.
 
-use usher_replay::codes::QueueKind;
+use usher_replay::codes::{QueueKind, ReasonCode};
 use usher_replay::resources::scarcity;
-use usher_replay::view::{EffectView, PodSetView, QuotaView, ResourceQuota, WorkloadView};
+use usher_replay::view::{EffectView, EvictionView, PodSetView, QuotaView, ResourceQuota, Shrinking, WorkloadView};
 
 use crate::error::Result;
-use crate::output::{Screen, between};
+use crate::output::{Screen, between, counted};
 
 /// `now` is what ages count up to.
 pub(crate) fn workloads(screen: &mut Screen, workloads: &[WorkloadView], now: &str) -> Result {
@@ -65,10 +65,21 @@ pub(crate) fn status_line(workload: &WorkloadView) -> String {
     let detail = match (&workload.eviction, &workload.waiting, &workload.admission) {
         (Some(eviction), ..) => format!(": {}", eviction.message),
         (None, Some(waiting), None) => format!(": {}", waiting.message),
-        (None, _, Some(admission)) => format!(" in {}", admission.cluster_queue),
+        (None, _, Some(admission)) => format!(" in {}{}", admission.cluster_queue, resizing(workload)),
         (None, None, None) => String::new(),
     };
     format!("{}/{} is {}{detail}", workload.namespace, workload.name, workload.state)
+}
+
+fn resizing(workload: &WorkloadView) -> String {
+    match (&workload.shrinking, workload.unchecked_pods, &workload.waiting) {
+        (Some(Shrinking { from, to, eviction }), ..) => {
+            format!(", and shrinks from {from} to {}: {}", counted(*to, "pod"), eviction.message)
+        }
+        (None, pods @ 1.., _) => format!(", and waits for its admission checks to add {}", counted(pods, "pod")),
+        (None, 0, Some(waiting)) => format!(", and waits to grow: {}", waiting.message),
+        (None, 0, None) => String::new(),
+    }
 }
 
 /// With those admitted first, if they are fewer.
@@ -94,10 +105,13 @@ fn main_request(pod_sets: &[PodSetView]) -> String {
 }
 
 fn reason(workload: &WorkloadView) -> String {
-    let eviction = workload.eviction.as_ref().map(|eviction| match &eviction.by {
+    let cause = |eviction: &EvictionView| match &eviction.by {
         Some(by) => format!("{} by {by}", eviction.reason),
         None => eviction.reason.to_string(),
-    });
+    };
+    let shrinking = workload.shrinking.as_ref().map(|shrinking| format!("Shrinking: {}", cause(&shrinking.eviction)));
+    let unchecked = (workload.unchecked_pods > 0).then(|| ReasonCode::AdmissionChecks.to_string());
+    let eviction = workload.eviction.as_ref().map(cause).or(shrinking).or(unchecked);
     let waiting = workload.waiting.as_ref().map(|waiting| waiting.reason.to_string());
     let inactive = workload.inactive.as_ref().map(|why| why.reason.to_string());
     eviction

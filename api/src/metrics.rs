@@ -22,6 +22,8 @@ pub struct CommitCounts {
     pub cycles: u64,
     pub admissions: u64,
     pub evictions: u64,
+    pub shrinks: u64,
+    pub scale_ups: u64,
 }
 
 pub(crate) struct Metrics {
@@ -31,6 +33,8 @@ pub(crate) struct Metrics {
     commit_seconds: Histogram,
     commit_records: Histogram,
     cycles: Counter,
+    shrinks: Counter,
+    scale_ups: Counter,
     admissions: Counter,
     evictions: Counter,
     pub(crate) failures: Counter,
@@ -61,6 +65,8 @@ impl Metrics {
             commit_seconds: add(to, "commit_seconds", "Time to apply, decide and sync a commit", seconds()),
             commit_records: add(to, "commit_records", "Records in a commit", records),
             cycles: add(to, "cycles", "Cycles logged", Counter::default()),
+            shrinks: add(to, "shrinks", "Workloads told to stop some of their pods", Counter::default()),
+            scale_ups: add(to, "scale_ups", "Running workloads given more pods", Counter::default()),
             admissions: add(to, "admissions", "Workloads given quota", Counter::default()),
             evictions: add(to, "evictions", "Workloads told to stop", Counter::default()),
             failures: add(to, "writer_failures", "Times that the writer had to recover", Counter::default()),
@@ -87,6 +93,8 @@ impl Metrics {
         self.commit_seconds.observe(took.as_secs_f64());
         self.commit_records.observe(counts.records as f64);
         self.cycles.inc_by(counts.cycles);
+        self.shrinks.inc_by(counts.shrinks);
+        self.scale_ups.inc_by(counts.scale_ups);
         self.admissions.inc_by(counts.admissions);
         self.evictions.inc_by(counts.evictions);
     }

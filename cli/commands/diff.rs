@@ -1,7 +1,8 @@
 use clap::Args;
 use usher_replay::At;
-use usher_replay::codes::QueueKind;
-use usher_replay::history::{self, DiffQuery, QueueChange, UsageChange};
+use usher_replay::codes::{AdmissionChangeKind, QueueKind};
+use usher_replay::history::{self, AdmissionChange, DiffQuery, QueueChange, UsageChange};
+use usher_replay::volcano::on_flavor;
 
 use crate::error::Result;
 use crate::narrative::{self, shift};
@@ -54,7 +55,11 @@ fn show(
     }
     if !admissions.is_empty() {
         screen.section("Admissions")?;
-        let rows = admissions.iter().map(|it| [it.change.to_string(), it.workload.clone(), it.message.clone()]);
+        let change = |it: &AdmissionChange| match &it.reason {
+            Some(resized) if it.change == AdmissionChangeKind::Moved => resized.to_string(),
+            _ => it.change.to_string(),
+        };
+        let rows = admissions.iter().map(|it| [change(it), it.workload.clone(), it.message.clone()]);
         narrative::table(screen, ["CHANGE", "WORKLOAD", "DETAIL"], rows)?;
         narrative::more(screen, totals.gained + totals.lost + totals.moved, admissions.len(), ADVICE)?;
     }
@@ -65,7 +70,7 @@ fn show(
 fn usage(queue: &QueueChange) -> Vec<[String; 7]> {
     let row = |UsageChange { flavor, resource, nominal, used, borrowed }: &UsageChange| {
         let [nominal, used, borrowed] = [nominal, used, borrowed].map(|pair| shift(pair.each_ref()));
-        [String::new(), String::new(), String::new(), format!("{resource} on {flavor}"), nominal, used, borrowed]
+        [String::new(), String::new(), String::new(), on_flavor(resource, flavor), nominal, used, borrowed]
     };
     let mut rows: Vec<_> = queue.resources.iter().map(row).collect();
     rows.resize(rows.len().max(1), Default::default());

@@ -6,7 +6,7 @@ use usher_manifests::{format_time, near_miss, parse_time, plural};
 use usher_replay::At;
 use usher_replay::codes::QueueKind;
 use usher_replay::query::{ListQuery, PAGE_LIMIT, WorkloadQuery};
-use usher_replay::view::{QuotaView, RanksView, WorkloadState, WorkloadView};
+use usher_replay::view::{QuotaView, RankView, RanksView, WorkloadState, WorkloadView};
 
 use crate::error::{Error, Result};
 use crate::output::{Output, Screen, note};
@@ -191,7 +191,9 @@ impl Get {
 
 fn unplaced(workload: &WorkloadView) -> String {
     let why = match workload.state {
-        WorkloadState::Admitted => ", by quota alone: usher picks nodes only in a flavor with a topology",
+        WorkloadState::Admitted => {
+            ", by quota alone: usher picks nodes only in a flavor with a topology, or for Volcano once it knows Nodes"
+        }
         WorkloadState::QuotaReserved => ", and waits for its admission checks",
         _ => "",
     };
@@ -205,8 +207,11 @@ fn rank_table(screen: &mut Screen, ranks: &RanksView) -> Result {
             .iter()
             .for_each(|fallback| note("warning", format!("PodSet {}: {}", pod_set.name, fallback.message)));
     }
+    let all_run = ranks.pod_sets.iter().flat_map(|pod_set| &pod_set.ranks).all(|rank| rank_state(rank).is_empty());
+    let header = ["PODSET", "RANK", "NODE", "INDEX", "POD", "STATE"];
+    let columns = header.len() - usize::from(all_run);
     let rows = ranks.pod_sets.iter().flat_map(|pod_set| {
-        pod_set.ranks.iter().map(|rank| {
+        pod_set.ranks.iter().map(move |rank| {
             let index = rank
                 .index
                 .map(|index| rank.sub_group_index.map_or(index.to_string(), |group| format!("{group}/{index}")));
@@ -216,8 +221,16 @@ fn rank_table(screen: &mut Screen, ranks: &RanksView) -> Result {
                 rank.node.clone(),
                 index.unwrap_or_default(),
                 rank.pod.clone().unwrap_or_default(),
+                rank_state(rank).to_owned(),
             ]
+            .into_iter()
+            .take(columns)
         })
     });
-    screen.table(["PODSET", "RANK", "NODE", "INDEX", "POD"], rows)
+    screen.table(header.into_iter().take(columns), rows)
+}
+
+fn rank_state(rank: &RankView) -> &'static str {
+    let states = [(rank.done, "Done"), (rank.stopping, "Stopping"), (rank.unchecked, "Unchecked")];
+    states.into_iter().find(|&(is, _)| is).map_or("", |(_, state)| state)
 }

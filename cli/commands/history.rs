@@ -4,6 +4,7 @@ use usher_manifests::format_amount;
 use usher_replay::At;
 use usher_replay::codes::QueueKind;
 use usher_replay::history::{HistoryQuery, Moment as Point, ObjectHistory, QueueSeries, ResourceSeries, Usage};
+use usher_replay::volcano::on_flavor;
 
 use crate::error::{Error, Result};
 use crate::narrative::{self, clock, day};
@@ -100,7 +101,7 @@ fn usage(screen: &mut Screen, points: &[Point], queue: &QueueSeries, series: &Re
     let header = ["TIME", "RECORD", "NOMINAL", "USED", "BORROWED", "SHARE", "RUNNING", "PENDING"];
     // A cohort has no workloads of its own.
     let columns = if queue.kind == QueueKind::Cohort { header.len() - 2 } else { header.len() };
-    screen.section(format!("{} on {}", series.resource, series.flavor))?;
+    screen.section(on_flavor(&series.resource, &series.flavor))?;
     screen.indented_table(
         "  ",
         header.into_iter().take(columns),

@@ -30,7 +30,7 @@ pub(crate) struct Simulate {
     /// Stop after this many cycles
     #[arg(long, value_name = "N")]
     cycles: Option<u64>,
-    /// When an evicted workload gives its quota back
+    /// When a victim gives its quota back
     #[arg(long, value_enum, default_value_t)]
     evictions: Release,
     /// Leave an ordinary log in this new directory
@@ -150,6 +150,15 @@ fn summary(screen: &mut Screen, Report { head, queues, simulation, .. }: &Report
         head.seq,
         head.hash
     ))?;
+    let (shrinks, scale_ups) =
+        queues.iter().fold((0, 0), |sum, queue| (sum.0 + queue.shrinks, sum.1 + queue.scale_ups));
+    if shrinks + scale_ups > 0 {
+        screen.line(format!(
+            "Running workloads had {} and {}.",
+            counted(shrinks, "shrink"),
+            counted(scale_ups, "scale-up")
+        ))?;
+    }
     if queues.is_empty() {
         return Ok(());
     }

@@ -119,7 +119,8 @@ fn show(screen: &mut Screen, report: &whatif::WhatIf) -> Result {
     if !differing.is_empty() {
         screen.section("Queues (without the change -> with it)")?;
         let header = ["NAME", "ADMISSIONS", "EVICTIONS", "WAIT P50", "WAIT MAX", "UTILISATION"];
-        narrative::table(screen, header, differing.into_iter().map(queue))?;
+        narrative::table(screen, header, differing.iter().copied().map(queue))?;
+        differing.into_iter().filter_map(resizes).try_for_each(|line| narrative::paragraph(screen, "  ", &line))?;
         if !same.is_empty() {
             screen.line(format!("  No difference in {}.", counted(same.len() as u64, "other queue")))?;
         }
@@ -128,6 +129,12 @@ fn show(screen: &mut Screen, report: &whatif::WhatIf) -> Result {
         screen.blank()?;
     }
     report.notes.iter().try_for_each(|note| narrative::paragraph(screen, "", note))
+}
+
+fn resizes(QueueOutcomes { cluster_queue, baseline, what_if, .. }: &QueueOutcomes) -> Option<String> {
+    let (shrinks, scale_ups) = ([baseline.shrinks, what_if.shrinks], [baseline.scale_ups, what_if.scale_ups]);
+    ([shrinks, scale_ups] != [[0; 2]; 2])
+        .then(|| format!("Shrinks in {cluster_queue}: {}. Scale-ups: {}.", shift(shrinks), shift(scale_ups)))
 }
 
 /// With the utilisation of its fullest resource.

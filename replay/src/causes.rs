@@ -41,7 +41,10 @@ pub(crate) fn never_fits(state: &State, workload: &Workload, queue: &str, reason
         let (covered, requests) = (covered(state, queue), state.pod_requests(workload));
         let mut asked = requests.iter().flat_map(|requests| requests.iter());
         let (resource, _) = asked.find(|&(resource, &amount)| amount > 0 && !covered.contains(resource))?;
-        Some(format!("ClusterQueue {queue} has no quota for {resource}{}", coverage(state, queue)))
+        Some(match workload.spec.terms.queue {
+            QueueRef::Local(_) => format!("ClusterQueue {queue} has no quota for {resource}{}", coverage(state, queue)),
+            QueueRef::Volcano(_) => format!("no Node has {resource}"),
+        })
     };
     volcano_without_nodes(state, workload).or_else(|| match reason {
         WaitReason::ResourceNotCovered => lacking(),

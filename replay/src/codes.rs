@@ -87,21 +87,21 @@ codes! {
 codes! {
     /// How a workload fares otherwise in a what-if. The gravest comes first.
     Difference {
-        Evicted, Spared, NeverStarts, Starts, Later, Earlier, Added, Removed, Moved,
+        Evicted, Spared, NeverStarts, Starts, Later, Earlier, Smaller, Larger, Added, Removed, Moved,
     }
 }
 
 codes! {
     /// What a request would do to a workload. The gravest comes first.
     PreviewOutcome {
-        Evicted, NeverFits, Admitted, Waiting, Spared,
+        Evicted, Shrunk, NeverFits, Admitted, Waiting, Spared,
     }
 }
 
 codes! {
     /// How usher would decide otherwise than the scheduler that it observes.
     DisagreementKind {
-        WouldAdmit, WouldEvict, WouldMove, WouldNotAdmit, OtherFlavor, OtherSize, Tighter, Looser,
+        WouldAdmit, WouldGrow, WouldEvict, WouldMove, WouldNotAdmit, OtherFlavor, OtherSize, Tighter, Looser,
     }
 }
 
@@ -110,19 +110,19 @@ codes! {
     ReasonCode {
         AdmissionCheck, AdmissionChecks, Admitted, Adopted, AlreadyTaken, BackingOff, BelowItsMinimum, BorrowingLimit,
         Borrows, BorrowsLess, Changed, CheckRejected, ClassNeverPreempts, ClusterChanged, ClusterQueueInactive,
-        ClusterQueueStopped, Cordoned, Deactivated, Deleted, Diverged, Evicted, ExceedsMaximumQuota, ExceedsNodes,
-        FewerDomains, Finished, Fits, FlavorLabels, FlavorRuledOut, FlavorsDisagree, HigherPriority,
+        ClusterQueueStopped, Cordoned, Deactivated, Deleted, Diverged, Evicted, ExceedsMaximumQuota, ExceedsNodes, ExpiringTaint,
+        FewerDomains, Finished, Fits, FlavorLabels, FlavorRuledOut, FlavorsDisagree, Forgone, Grown, HigherPriority,
         HigherQueuePriority, InClusterQueue, InCohortFairSharing, InCohortReclaimWhileBorrowing, InCohortReclamation,
         Inactive, IndexOutOfRange, InsufficientQuota, InvalidIndex, InvalidRequests, LessRecentUsage, LocalQueueStopped,
         LostToEarlierHead, LowerShare, MaximumExecutionTimeExceeded, MayNotPreempt, MissingClusterQueue, MissingIndex,
         MissingLevel, MissingPodGroup, MissingPriorityClass, MissingQueue, MissingRuntimeClass, NamespaceNotSelected,
         NoLevel, NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures,
         NodeSelector, NodesFailed, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks,
-        NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside,
-        PlacementBudgetSpent, PodsDisagree, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
+        NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside, OutsidePods,
+        PlacementBudgetSpent, PodsDisagree, PodsDone, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
         PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable,
         Queued, QueuedEarlier, Reconstruction, Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded,
-        ResourceNotCovered, RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Skipped, SmallerUid, Spread,
+        ResourceNotCovered, RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
         Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together,
         TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForPodsReady,
         WaitingForVictims, WithinQuota, WouldNotSuffice,

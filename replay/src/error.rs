@@ -58,12 +58,12 @@ impl Error {
     pub(crate) fn not_found(kind: Kind, key: &Key, at: Seq, known: impl Iterator<Item = Key>) -> Error {
         const NAMES_COMPARED: usize = 20_000;
         const SUGGESTIONS: usize = 3;
-        let distance = |other: &Key| {
+        let (slack, mut steps_left) = (1 + key.name.len() / 4, STEPS);
+        let mut distance = |other: &Key| {
             // Kueue names the Workload of job `x` as `job-x-1a2b3`, and people remember the `x`.
-            let contains = key.name.len() > 2 && other.name.contains(key.name.as_str());
-            let edits = if contains { 1 } else { strsim::damerau_levenshtein(&key.name, &other.name) };
-            (edits <= 1 + key.name.len() / 4)
-                .then(|| (edits + usize::from(other.namespace != key.namespace), other.name.len()))
+            let contains = (3..=other.name.len()).contains(&key.name.len()) && other.name.contains(key.name.as_str());
+            let edits = if contains { 1 } else { edits_within(slack, (&key.name, &other.name), &mut steps_left)? };
+            Some((edits + usize::from(other.namespace != key.namespace), other.name.len()))
         };
         let mut near: Vec<_> =
             known.take(NAMES_COMPARED).filter_map(|other| Some((distance(&other)?, other))).collect();
@@ -75,5 +75,54 @@ impl Error {
             existed_at: None,
             near: near.into_iter().take(SUGGESTIONS).map(|(_, key)| key).collect(),
         }
+    }
+}
+
+/// How many pairs of characters one search for near names may compare.
+const STEPS: usize = 10_000_000;
+
+/// `None` if it takes more than `slack` edits to make one of the other, or more steps than are left to find out.
+fn edits_within(slack: usize, (one, other): (&str, &str), steps_left: &mut usize) -> Option<usize> {
+    if one.len().abs_diff(other.len()) > slack {
+        return None;
+    }
+    // The names of a cluster share most of their text, and the steps grow with the square of what is left.
+    let shared = |pairs: &mut dyn Iterator<Item = (char, char)>| -> usize {
+        pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+    };
+    let start = shared(&mut one.chars().zip(other.chars()));
+    let (one, other) = (&one[start..], &other[start..]);
+    let end = shared(&mut one.chars().rev().zip(other.chars().rev()));
+    let (one, other) = (&one[..one.len() - end], &other[..other.len() - end]);
+    *steps_left = steps_left.checked_sub(one.len().saturating_mul(other.len()))?;
+    Some(strsim::osa_distance(one, other)).filter(|&edits| edits <= slack)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_of_another_length_or_a_shared_text_costs_no_steps() {
+        let (long, mut steps_left) = ("x".repeat(20_000), 4);
+        assert_eq!(edits_within(5001, (&long, "ip-10-0-0-1.internal"), &mut steps_left), None);
+        assert_eq!(steps_left, 4);
+        assert_eq!(edits_within(2, (&format!("{long}abé"), &format!("{long}baé")), &mut steps_left), Some(1));
+        assert_eq!(steps_left, 0);
+    }
+
+    #[test]
+    fn a_comparison_that_would_overspend_is_not_made() {
+        let mut steps_left = 8;
+        assert_eq!(edits_within(3, ("abc", "xyz"), &mut steps_left), None);
+        assert_eq!(edits_within(3, ("ab", "xy"), &mut steps_left), Some(2));
+    }
+
+    #[test]
+    fn the_last_of_many_nodes_is_still_suggested() {
+        let name = |node: u32| format!("ip-10-0-{}-{}.eu-west-1.compute.internal", node / 256, node % 256);
+        let asked = Key::global(name(5119).replace("ip-", "pi-"));
+        let error = Error::not_found(Kind::Node, &asked, 1, (0..5120).map(|node| Key::global(name(node))));
+        assert!(error.hint().unwrap().starts_with(&format!("did you mean {} or", name(5119))));
     }
 }

@@ -10,6 +10,7 @@ pub mod resources;
 pub mod shadow;
 pub mod simulate;
 pub mod view;
+pub mod volcano;
 pub mod whatif;
 pub mod why;
 
@@ -22,6 +23,7 @@ mod lookup;
 mod past;
 mod restore;
 mod scope;
+mod size;
 mod verify;
 mod words;
 

@@ -2,7 +2,8 @@
 
 use usher_engine::explain::{Inactivity, NotQueued};
 use usher_engine::model::{
-    Deactivation, EvictionReason, Finished, GangGap, PreemptionCause, PriorityRef, QueueRef, StopPolicy, WaitReason,
+    Deactivation, EvictionReason, Finished, GangGap, Key, PreemptionCause, PriorityRef, QueueRef, StopPolicy,
+    WaitReason,
 };
 use usher_engine::rules::PREEMPTION_LOOP_LIMIT;
 use usher_manifests::format_time;
@@ -23,13 +24,13 @@ pub(crate) fn wait_reason(reason: WaitReason) -> Words {
         }
         WaitReason::TooLarge => (ReasonCode::TooLarge, "its total request is too large to count"),
         WaitReason::ResourceNotCovered => {
-            (ReasonCode::ResourceNotCovered, "its ClusterQueue has no quota for a resource that it requests")
+            (ReasonCode::ResourceNotCovered, "its queue has no quota for a resource that it requests")
         }
         WaitReason::NoMatchingFlavor => {
             (ReasonCode::NoMatchingFlavor, "no flavor matches its selectors, tolerations or topology request")
         }
         WaitReason::ExceedsMaximumQuota => {
-            (ReasonCode::ExceedsMaximumQuota, "it asks for more than its ClusterQueue could ever have")
+            (ReasonCode::ExceedsMaximumQuota, "it asks for more than its queue could ever have")
         }
         WaitReason::InsufficientQuota => (ReasonCode::InsufficientQuota, "there is not enough unused quota"),
         WaitReason::NoPlacement => (ReasonCode::NoPlacement, "its pods do not fit the nodes"),
@@ -113,7 +114,11 @@ pub(crate) fn inactivity(queue: &str, why: &Inactivity) -> Words {
     let because = match why {
         Inactivity::Stopped(StopPolicy::HoldAndDrain) => "is stopped (HoldAndDrain)".to_owned(),
         Inactivity::Stopped(StopPolicy::Hold | StopPolicy::None) => "is stopped (Hold)".to_owned(),
-        Inactivity::Terminating => "has been deleted, and only lets its workloads finish".to_owned(),
+        // The only one that can be true of a Volcano Queue.
+        Inactivity::Terminating => {
+            let message = format!("queue {queue} has been deleted, and only lets its workloads finish");
+            return (ReasonCode::ClusterQueueInactive, message);
+        }
         Inactivity::MissingFlavor(flavor) => format!("names ResourceFlavor {flavor}, which does not exist"),
         Inactivity::MissingTopology { flavor, topology } => {
             format!("has flavor {flavor}, whose Topology {topology} does not exist")
@@ -172,6 +177,16 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> Words {
     (code, sentence)
 }
 
+/// "a/big", or "pods of a/big" if it only shrinks.
+pub(crate) fn victim(key: &Key, shrinks: bool, scope: &Scope) -> String {
+    format!("{}{}", if shrinks { "pods of " } else { "" }, scope.name(key))
+}
+
+/// "2 of its 4 pods", or "4 pods" if that is all.
+pub(crate) fn part(pods: u64, all: u64) -> String {
+    if pods < all { format!("{pods} of its {all} pods") } else { counted(pods, "pod") }
+}
+
 /// Why usher itself ended a workload, if it did.
 pub(crate) fn failure(end: &Finished, scope: &Scope) -> Option<Words> {
     end.status.eviction().filter(|_| end.status.is_failing()).map(|last| eviction(&last.reason, scope))
@@ -179,9 +194,9 @@ pub(crate) fn failure(end: &Finished, scope: &Scope) -> Option<Words> {
 
 pub(crate) fn preemption_cause(cause: PreemptionCause) -> Words {
     let (code, clause) = match cause {
-        PreemptionCause::InClusterQueue => (ReasonCode::InClusterQueue, "within their ClusterQueue"),
+        PreemptionCause::InClusterQueue => (ReasonCode::InClusterQueue, "within their queue"),
         PreemptionCause::InCohortReclamation => (ReasonCode::InCohortReclamation, "to take back borrowed quota"),
-        PreemptionCause::InCohortFairSharing => (ReasonCode::InCohortFairSharing, "to even out the cohort's shares"),
+        PreemptionCause::InCohortFairSharing => (ReasonCode::InCohortFairSharing, "to even out the queues' shares"),
         PreemptionCause::InCohortReclaimWhileBorrowing => {
             (ReasonCode::InCohortReclaimWhileBorrowing, "to borrow at a higher priority")
         }

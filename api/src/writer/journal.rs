@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use usher_engine::model::{Body, Effect, Finished, Key, Record, Seq, Timestamp};
+use usher_engine::model::{Amendment, Body, Effect, Finished, Key, Record, Seq, Timestamp};
 use usher_engine::{Archive, Journal};
 use usher_store::{Append, Batch, Entry, Error, Receipt, Result};
 
@@ -54,6 +54,11 @@ impl LogJournal {
         for effect in &cycle.effects {
             self.counts.admissions += u64::from(matches!(effect, Effect::Admit { .. }));
             self.counts.evictions += u64::from(matches!(effect, Effect::Evict { .. }));
+            self.counts.shrinks += u64::from(matches!(effect, Effect::Shrink(_)));
+            self.counts.scale_ups += u64::from(matches!(
+                effect,
+                Effect::Amend { why: Amendment::ScaledUp | Amendment::ScaledUpOnceChecked, .. }
+            ));
         }
     }
 

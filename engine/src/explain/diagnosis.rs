@@ -14,7 +14,7 @@ use crate::decide::{order, partial};
 use crate::demand::Violation;
 
 use crate::model::{Amount, Key, Name, WaitReason};
-use crate::placement::{Account, Effort, Refusal};
+use crate::placement::{Account, Effort, Member, Refusal};
 use crate::quota::Ledger;
 
 use crate::state::{Inactivity, NotQueued, Phase, Rank, State};
@@ -62,12 +62,12 @@ pub struct Queued {
 /// The nodes of a flavor that the workload could use, whatever its quota.
 #[derive(Clone, Debug)]
 pub struct PlacementTrial {
-    /// For each member of the account, its PodSet, flavor and pods.
+    /// For each member of the account, its PodSet, its flavor and the pods that need a place.
     pub members: Vec<(Name, Name, u32)>,
     pub account: Account,
 }
 
-/// It would wait even at its smallest, with its cohort idle and the nodes empty.
+/// It would wait even at its smallest, with no other workload in its cohort or on the nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NeverFits {
     pub reason: WaitReason,
@@ -212,7 +212,11 @@ fn placements<'a>(state: &'a State, head: &Head<'a>) -> Vec<PlacementTrial> {
     for choices in combinations(state, head).unwrap_or_default() {
         let Ok(Some(to_place)) = to_place(state, head, &counts, &choices) else { continue };
         let members = to_place.names(head).into_iter().zip(&to_place.gang.members);
-        let members: Vec<_> = members.map(|(name, member)| (name, member.flavor.clone(), member.count)).collect();
+        let unplaced = |member: &Member| {
+            let kept = member.kept.iter().flat_map(|kept| &kept.placement.runs);
+            member.count.saturating_sub(kept.map(|run| run.pods).sum())
+        };
+        let members: Vec<_> = members.map(|(name, member)| (name, member.flavor.clone(), unplaced(member))).collect();
         if trials.len() < PLACEMENTS_SHOWN && trials.iter().all(|trial| trial.members != members) {
             trials.push(PlacementTrial { members, account: state.fleet.working_nodes().account(&to_place.gang) });
         }
@@ -231,6 +235,10 @@ fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
         return never(WaitReason::NoMatchingFlavor);
     }
     let (mut ledger, mut nodes) = (Ledger::idle(&head.cohort_tree.quota), state.fleet.working_nodes());
+    // Added pods must fit beside those that it runs.
+    for &(slot, amount) in head.entry.links.held.iter().flat_map(|held| &held.charges) {
+        ledger.charge(head.in_tree.first_cell + slot as usize, amount.into());
+    }
     let mut working = WorkingCopy {
         state,
         tree: head.in_tree.tree,
@@ -245,7 +253,7 @@ fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
             let flavors =
                 FlavorSearch { working: &mut working, head, counts: &counts, start: Start::Keep(choices), trial: None }
                     .run();
-            if flavors.refusal.is_some() {
+            if flavors.refusal.is_some() || !flavors.short.is_empty() {
                 return false;
             }
             let placeable = to_place(state, head, &counts, choices).is_ok_and(|to_place| {

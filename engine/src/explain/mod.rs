@@ -2,12 +2,20 @@
 
 mod cycle;
 mod diagnosis;
+mod holding;
+mod limits;
 
 pub use cycle::CycleAccount;
 pub use diagnosis::{Diagnosis, NeverFits, PlacementTrial, Queued, RoomHolder};
+pub use limits::{Limit, Limits};
 
 pub use crate::decide::recorder::*;
 pub use crate::demand::{ViolatedRule, Violation};
-pub use crate::placement::{Account, DomainRoom, Exclusion, MemberAccount, Refusal, RuledOut, Unplaceable};
+pub use crate::placement::{
+    Account, DomainRoom, Exclusion, MemberAccount, Refusal, ResourceRoom, RuledOut, Shortage, Spare, Unplaceable,
+};
 pub use crate::quota::Share;
 pub use crate::state::{Inactivity, Mismatch, NotQueued};
+
+/// The flavor of every Volcano Queue. A Queue that has children is a cohort, named as this, a dot and the Queue.
+pub const VOLCANO_FLAVOR: &str = crate::gangs::volcano::FLAVOR;

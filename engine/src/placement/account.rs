@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use super::budget::{self, Budget};
 use super::fleet::eligibility::{Exclusion, Filter};
+use super::fleet::nodes::Demand;
 use super::fleet::room::Overlay;
 use super::fleet::tree::{Domain, Tree};
 use super::problem::Problem;
 use super::search_state::SearchState;
 use super::single::pack::Packer;
 use super::{Fleet, Gang, Member, Refusal, Unplaceable};
-use crate::model::{Name, Placement};
+use crate::model::{Amount, Name, Placement};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Account {
@@ -32,10 +33,44 @@ pub struct MemberAccount {
     pub largest: DomainRoom,
     /// The same with no admitted workload on the nodes.
     pub largest_on_empty: DomainRoom,
+    /// Set if the gang is refused.
+    pub shortage: Option<Shortage>,
     /// The narrowest level that is required or preferred.
     pub level: Option<Name>,
     /// The best few domains of that level: those chosen, then others that hold the member, then the roomiest.
     pub candidates: Vec<DomainRoom>,
+}
+
+/// What the eligible nodes lack for one member.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Shortage {
+    /// As `largest_on_empty`, with the pods that something else put there gone too.
+    pub largest_on_bare: DomainRoom,
+    /// The nodes that would take more of its pods without those, in name order.
+    pub taken_from_outside: Vec<Name>,
+    /// How many have the allocatable for one pod.
+    pub nodes_large_enough: u32,
+    pub resources: Vec<ResourceRoom>,
+}
+
+/// One resource that a pod takes, as if it took no other.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ResourceRoom {
+    pub resource: Name,
+    pub per_pod: Amount,
+    pub now: Spare,
+    pub on_empty: Spare,
+    pub on_bare: Spare,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spare {
+    /// On any one node.
+    pub most: Amount,
+    /// How many pods it is enough for, over all nodes.
+    pub pods: u64,
+    /// Those that have too little for one pod.
+    pub short_nodes: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,6 +122,7 @@ fn member_account(
         asked.members[at] = Member { count: slice, kept: None, ..gang.members[at] };
     }
     let largest_on_empty = with_packer(&mut SearchState::new(fleet, None, &asked)?, at, largest).unwrap_or_default();
+    let shortage = placed.is_none().then(|| shortage(fleet, &asked, at)).transpose()?;
     let mut search_state = SearchState::new(fleet, Some(working), &asked)?;
     let (filter, required, wanted) = {
         let ask = &search_state.problem.asks[at];
@@ -105,10 +141,56 @@ fn member_account(
         required: level(required),
         largest: with_packer(&mut search_state, at, largest).unwrap_or_default(),
         largest_on_empty,
+        shortage,
         level: level(wanted),
         candidates: with_packer(&mut search_state, at, |packer, _| candidates(packer, wanted, &chosen))
             .unwrap_or_default(),
     })
+}
+
+fn shortage(fleet: &Fleet, gang: &Gang, at: usize) -> Result<Shortage, Unplaceable> {
+    let (nodes, per_pod) = (&fleet.nodes, gang.members[at].per_pod);
+    let mut bare = SearchState::new(fleet, None, gang)?;
+    let (filter, demand) = (bare.problem.asks[at].filter, nodes.demand(per_pod));
+    let asked = per_pod.iter().filter(|(_, amount)| **amount > 0);
+    let mut resources: Vec<_> =
+        asked.map(|(name, &per_pod)| ResourceRoom { resource: name.clone(), per_pod, ..Default::default() }).collect();
+    let (mut taken_from_outside, mut nodes_large_enough) = (Vec::new(), 0);
+    for slot in nodes.present().filter(|&slot| filter.exclusion(nodes, slot).is_none()) {
+        let Some((node, _)) = nodes.node(slot) else { continue };
+        let (mut outside, mut is_large_enough) = (Demand::new(), true);
+        for (room, &(resource, _)) in resources.iter_mut().zip(&demand) {
+            let allocatable = i128::from(node.allocatable.get(&room.resource).copied().unwrap_or(0));
+            let when_empty = nodes.free_when_empty(slot, resource);
+            room.now.add(nodes.free(slot, resource), room.per_pod);
+            room.on_empty.add(when_empty, room.per_pod);
+            room.on_bare.add(allocatable, room.per_pod);
+            is_large_enough &= allocatable >= room.per_pod.into();
+            outside.extend((when_empty < allocatable).then(|| (resource, clamp(allocatable - when_empty))));
+        }
+        nodes_large_enough += u32::from(is_large_enough);
+        if !outside.is_empty() {
+            let before = bare.room.fit(slot, &demand);
+            bare.room.own.take(slot, &outside, -1);
+            taken_from_outside.extend((bare.room.fit(slot, &demand) > before).then(|| nodes.name(slot).clone()));
+        }
+    }
+    taken_from_outside.sort_unstable();
+    let largest_on_bare = with_packer(&mut bare, at, largest).unwrap_or_default();
+    Ok(Shortage { largest_on_bare, taken_from_outside, nodes_large_enough, resources })
+}
+
+impl Spare {
+    fn add(&mut self, free: i128, per_pod: Amount) {
+        let free = clamp(free);
+        self.most = self.most.max(free);
+        self.pods = self.pods.saturating_add((free / per_pod).unsigned_abs());
+        self.short_nodes += u32::from(free < per_pod);
+    }
+}
+
+fn clamp(amount: i128) -> Amount {
+    amount.clamp(0, Amount::MAX.into()) as Amount
 }
 
 /// Calls `read` with the packer of the member's first part, and the depth that is required of it.

@@ -21,7 +21,7 @@ mod working_nodes;
 #[cfg(test)]
 mod tests;
 
-pub use account::{Account, DomainRoom, MemberAccount, RuledOut};
+pub use account::{Account, DomainRoom, MemberAccount, ResourceRoom, RuledOut, Shortage, Spare};
 pub(crate) use fleet::Fleet;
 pub use fleet::eligibility::Exclusion;
 pub use fleet::nodes::NodeUsage;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use usher_engine::model::{
-    Input, Key, Kind, Object, Placing, PodPurpose, Readiness, Reservation, Signal, Spec, Status, Terms, Timestamp,
-    Workload,
+    Admission, CheckState, Input, Key, Kind, Object, Origin, Placing, PodPurpose, QueueRef, Readiness, Reservation,
+    Signal, Spec, Status, Terms, Timestamp, Workload,
 };
 use usher_engine::{Live, State};
 use usher_manifests::{format_time, timeline_line};
@@ -52,24 +52,32 @@ impl Writer<'_> {
         });
         let mut workloads: Vec<Live> = state.workloads(Bound::Unbounded).collect();
         workloads.sort_by_key(|live| live.status().submitted);
-        objects.chain(workloads.into_iter().filter_map(move |live| self.workload_line(at, live)))
+        objects.chain(workloads.into_iter().flat_map(move |live| self.workload_lines(at, live)))
     }
 
     /// A workload with its place in the queue, and its status for `simulate` to adopt.
-    fn workload_line(&self, at: Timestamp, live: Live) -> Option<Value> {
+    fn workload_lines(&self, at: Timestamp, live: Live) -> impl Iterator<Item = Value> + use<> {
         let status = live.status();
         let mut workload =
             Workload { created: Some(status.created), ..self.workload(live.workload(), Some(status.created)) };
         workload.spec.active = status.inactive.is_none();
-        let mut line = timeline_line(at, &Input::Submit(Arc::new(workload)))?;
-        if let Some(held) = &status.reservation {
-            describe_reservation(&mut line["apply"]["status"], status, held);
-        }
-        if let Some(time) = status.not_before {
-            line["apply"]["status"]["requeueState"] =
-                json!({ "count": status.requeues, "requeueAt": format_time(time) });
-        }
-        Some(line)
+        let admission = status.reservation.as_ref().map(|held| running(held, &workload));
+        // An adopted workload does without the pods that it lacks, so an edit must ask for those that it waits for.
+        let settled =
+            admission.as_ref().map(|admission| at_its_size(&workload, admission)).filter(|it| *it != workload);
+        let line = |workload| timeline_line(at, &Input::Submit(Arc::new(workload)));
+        let edit = settled.as_ref().and_then(|_| line(workload.clone()));
+        let first = line(settled.unwrap_or(workload)).map(|mut line| {
+            if let Some((held, admission)) = status.reservation.as_ref().zip(admission) {
+                describe_reservation(&mut line["apply"]["status"], status, held, &admission);
+            }
+            if let Some(time) = status.not_before {
+                line["apply"]["status"]["requeueState"] =
+                    json!({ "count": status.requeues, "requeueAt": format_time(time) });
+            }
+            line
+        });
+        first.into_iter().chain(edit)
     }
 
     fn input(&self, at: Timestamp, line: &Line) -> Option<Value> {
@@ -115,6 +123,30 @@ impl Writer<'_> {
     }
 }
 
+/// A status has no words for pods that are stopping or unchecked, so they are left out.
+fn running(held: &Reservation, workload: &Workload) -> Admission {
+    let mut admission = held.running().into_owned();
+    admission.pod_sets.retain(|held| workload.spec.pod_sets.iter().any(|pod_set| pod_set.name == held.name));
+    admission
+}
+
+/// The workload without the pods that it waits for. A Volcano gang asks for them anyway, and Pods speak for their own.
+fn at_its_size(workload: &Workload, admission: &Admission) -> Workload {
+    let mut settled = workload.clone();
+    if matches!(workload.spec.terms.queue, QueueRef::Volcano(_)) || matches!(workload.origin, Origin::Pods { .. }) {
+        return settled;
+    }
+    settled.spec.pod_sets.retain_mut(|pod_set| {
+        let Some(held) = admission.pod_sets.iter().find(|held| held.name == pod_set.name) else { return false };
+        pod_set.count = pod_set.count.min(held.count + held.forgone).max(pod_set.reclaimable);
+        pod_set.min_count = pod_set.min_count.map(|least| least.min(pod_set.count));
+        true
+    });
+    let total = settled.spec.pod_sets.iter().fold(0, |total, pod_set| pod_set.count.saturating_add(total));
+    settled.spec.min_total = settled.spec.min_total.map(|least| least.min(total));
+    settled
+}
+
 fn waits_for_pods(start: &State, script: &Script) -> bool {
     let lines = script.requests.iter().flat_map(|request| &request.lines);
     let applied = lines.filter_map(|line| if let Input::Apply(object) = &line.input { Some(object) } else { None });
@@ -123,10 +155,9 @@ fn waits_for_pods(start: &State, script: &Script) -> bool {
 }
 
 /// In the words of Kueue's Workload status.
-fn describe_reservation(out: &mut Value, status: &Status, held: &Reservation) {
-    out["admission"] = json!(AdmissionView::of(&held.admission));
-    for (index, _) in held.admission.pod_sets.iter().enumerate().filter(|(_, held)| held.placement == Placing::Delayed)
-    {
+fn describe_reservation(out: &mut Value, status: &Status, held: &Reservation, admission: &Admission) {
+    out["admission"] = json!(AdmissionView::of(admission));
+    for (index, _) in admission.pod_sets.iter().enumerate().filter(|(_, held)| held.placement == Placing::Delayed) {
         out["admission"]["podSetAssignments"][index]["delayedTopologyRequest"] = "Pending".into();
     }
     let condition = |name: &str, reason: &str, since: Timestamp| json!({ "type": name, "status": "True", "reason": reason, "lastTransitionTime": format_time(since) });
@@ -139,7 +170,9 @@ fn describe_reservation(out: &mut Value, status: &Status, held: &Reservation) {
         }),
     ];
     out["conditions"] = conditions.into_iter().flatten().collect();
-    let checks = status.checks.iter().map(|(name, &state)| json!({ "name": name, "state": check_state(state) }));
+    let of_running = |state| if held.has_unchecked_pods() { CheckState::Ready } else { state };
+    let checks =
+        status.checks.iter().map(|(name, &state)| json!({ "name": name, "state": check_state(of_running(state)) }));
     if !status.checks.is_empty() {
         out["admissionChecks"] = checks.collect();
     }

@@ -1,10 +1,11 @@
 //! How the state at one position differs from the state at another.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::Unbounded;
 
 use serde::{Deserialize, Serialize};
-use usher_engine::model::{Admission, Key, Kind, Reservation, Timestamp};
+use usher_engine::model::{Admission, Key, Kind, Timestamp};
 use usher_engine::{Live, QuotaHolder, State};
 use usher_manifests::format_amount;
 use utoipa::IntoParams;
@@ -13,7 +14,7 @@ use super::fields::{FieldChange, object_changes, workload_changes};
 use super::{Moment, bounded, edit, listed, position, tallied};
 use crate::codes::{AdmissionChangeKind, ObjectChangeKind, QueueKind, ReasonCode};
 use crate::query::PAGE_LIMIT;
-use crate::view::{grant, view};
+use crate::view::{AdmissionView, grant, view};
 use crate::{Past, Result, Scope, words};
 
 const DEFAULT_ENTRIES: usize = 200;
@@ -54,6 +55,11 @@ view! {
         pub gained: u64,
         pub lost: u64,
         pub moved: u64,
+        /// Of those that moved, the ones that have fewer pods, and more.
+        #[omit]
+        pub shrunk: u64,
+        #[omit]
+        pub grown: u64,
         /// Unfinished workloads that only the second state has, and that only the first has.
         pub arrived: u64,
         pub left: u64,
@@ -101,7 +107,7 @@ view! {
         pub change: AdmissionChangeKind as String,
         pub workload: String,
         pub cluster_queue: String,
-        /// Why it was lost: `Finished`, `Deleted`, or the code of an eviction.
+        /// Why it was lost: `Finished`, `Deleted`, or the code of an eviction. For a move, `Shrunk` or `Grown`.
         #[omit]
         pub reason: Option<ReasonCode> as Option<String>,
         pub message: String,
@@ -173,10 +179,21 @@ impl Sides<'_> {
                 (Some(_), None) => diff.totals.left += 1,
                 (None, _) => diff.totals.arrived += 1,
             }
-            let (change, count, admission, reason, message) = match (held(old), held(new)) {
+            let sides = [old, new].map(|live| Some(live?.status().reservation.as_ref()?.running()));
+            let (change, count, admission, reason, message) = match (sides[0].as_deref(), sides[1].as_deref()) {
                 (None, Some(new)) => (AdmissionChangeKind::Gained, &mut diff.totals.gained, new, None, grant(new)),
-                (Some(old), Some(new)) if old != new => {
-                    (AdmissionChangeKind::Moved, &mut diff.totals.moved, new, None, moved(old, new))
+                // Ranks that are done change an admission, but move nothing.
+                (Some(old), Some(new)) if old != new && AdmissionView::of(old) != AdmissionView::of(new) => {
+                    let resized = match new.pods().cmp(&old.pods()) {
+                        Ordering::Less => Some((ReasonCode::Shrunk, &mut diff.totals.shrunk)),
+                        Ordering::Greater => Some((ReasonCode::Grown, &mut diff.totals.grown)),
+                        Ordering::Equal => None,
+                    };
+                    let reason = resized.map(|(reason, count)| {
+                        *count += 1;
+                        reason
+                    });
+                    (AdmissionChangeKind::Moved, &mut diff.totals.moved, new, reason, moved(old, new))
                 }
                 (Some(old), None) => {
                     let (reason, why) = self.loss(key, new)?;
@@ -223,10 +240,6 @@ impl Sides<'_> {
             .filter(|queue| differs(queue.running) || differs(queue.pending) || !queue.resources.is_empty())
             .collect()
     }
-}
-
-fn held<'a>(live: Option<Live<'a>>) -> Option<&'a Admission> {
-    live?.status().reservation.as_deref().map(|Reservation { admission, .. }| &**admission)
 }
 
 /// From where to where.
@@ -279,7 +292,7 @@ impl Diff {
     }
 
     fn summary(&self) -> String {
-        let DiffTotals { added, removed, changed, gained, lost, moved, arrived, left, .. } = self.totals;
+        let DiffTotals { added, removed, changed, gained, lost, moved, shrunk, grown, arrived, left, .. } = self.totals;
         let counts = tallied(&[
             (changed, "object changed", "objects changed"),
             (added, "object was added", "objects were added"),
@@ -288,7 +301,9 @@ impl Diff {
             (left, "workload left", "workloads left"),
             (gained, "admission was gained", "admissions were gained"),
             (lost, "admission was lost", "admissions were lost"),
-            (moved, "admission moved", "admissions moved"),
+            (shrunk, "admission shrank", "admissions shrank"),
+            (grown, "admission grew", "admissions grew"),
+            (moved - shrunk - grown, "admission moved", "admissions moved"),
         ]);
         let what = if counts.is_empty() { "no object or admission changed".to_owned() } else { listed(&counts) };
         format!("From record {} to record {}, {what}.", self.from.seq, self.to.seq)

@@ -9,6 +9,7 @@ use usher_engine::model::{
 use usher_manifests::format_time;
 
 use super::fields::{FieldChange, object_changes, workload_changes};
+use super::standing::Standing;
 use crate::Scope;
 use crate::codes::{EventKind, ReasonCode};
 use crate::lookup::{preemptor, subject};
@@ -119,18 +120,31 @@ impl Event {
     }
 
     /// `None` for a scan or a sample, which decide nothing.
-    pub(super) fn of_effect(record: &Record, effect: &Effect, scope: &Scope) -> Option<Event> {
+    pub(super) fn of_effect(record: &Record, effect: &Effect, before: Standing, scope: &Scope) -> Option<Event> {
         let EffectView { effect: code, reason, message, .. } = EffectView::of(effect, scope);
         let (code, message) = match effect {
             Effect::Scan { .. } | Effect::Retry(_) | Effect::Sample => return None,
             Effect::Admit { checks, .. } if checks.is_empty() => (code, format!("admitted: {message}")),
             Effect::Admit { .. } => (code, format!("reserved quota: {message}")),
             Effect::Evict { .. } => (code, format!("evicted: {message}")),
+            Effect::Wait { .. } if before != Standing::NotRunning => {
+                (EventKind::Wait, format!("waits to grow: {message}"))
+            }
             Effect::Wait { .. } => (
                 EventKind::Wait,
                 message.strip_prefix("it waits ").map_or(format!("waits: {message}"), |rest| format!("waits {rest}")),
             ),
-            Effect::Release { .. } => (code, "gave its quota back at the end of its grace period".to_owned()),
+            Effect::Release { .. } => {
+                let message = match before {
+                    Standing::NotRunning => "gave its quota back at the end of its grace period",
+                    Standing::Adding => "dropped its added pods, which an admission check or its queue refused",
+                    Standing::Running | Standing::Shrinking => "shrank at the end of its grace period, and runs on",
+                };
+                (code, message.to_owned())
+            }
+            Effect::Requeue { .. } if before != Standing::NotRunning => {
+                (code, "asks for its added pods again".to_owned())
+            }
             Effect::Requeue { .. } => (code, "was queued again after its back-off".to_owned()),
             Effect::Amend { .. } | Effect::Shrink(_) => (code, message),
         };
@@ -142,7 +156,7 @@ impl Event {
     /// A search through flavors takes several cycles of one instant, and only its last word stands.
     pub(super) fn overrules(&self, earlier: &Event) -> bool {
         earlier.event == EventKind::Wait
-            && matches!(self.event, EventKind::Wait | EventKind::Admit)
+            && matches!(self.event, EventKind::Wait | EventKind::Admit | EventKind::ScaleUp)
             && self.time == earlier.time
     }
 }
@@ -154,6 +168,11 @@ pub(crate) fn describe_input(record: &Record, state: &State) -> Option<String> {
     let event = Event::of_input(record, about.and_then(|(kind, key)| Version::held(state, kind, key)).as_ref())?;
     let comma = if event.event == EventKind::Update && !event.fields.is_empty() { "," } else { "" };
     Some(about.map_or(event.message.clone(), |(kind, key)| format!("{kind} {key}{comma} {}", event.message)))
+}
+
+/// What a preemption took.
+pub(super) fn victim(effect: &Effect, scope: &Scope) -> Option<String> {
+    Some(crate::words::victim(effect.workload()?, matches!(effect, Effect::Shrink(_)), scope))
 }
 
 pub(crate) fn edit(fields: &[FieldChange]) -> String {

@@ -2,11 +2,12 @@
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use usher_engine::model::{Body, Effect, Input, Kind, Record, Timestamp, WaitReason};
+use usher_engine::model::{Amendment, Body, Effect, Input, Kind, Record, Timestamp, WaitReason};
 use usher_engine::{Driver, State};
 use utoipa::IntoParams;
 
 use super::event::{Event, Version};
+use super::standing::Standing;
 use super::{Moment, Pager, Window, ends_request, listed, some_of, tallied};
 use crate::codes::{EventKind, ReasonCode};
 use crate::lookup::subject;
@@ -56,6 +57,11 @@ view! {
         pub submissions: u64,
         pub admissions: u64,
         pub evictions: u64,
+        /// How often a workload was told to give up some of its pods, and how often one was given more.
+        #[omit]
+        pub shrinks: u64,
+        #[omit]
+        pub scale_ups: u64,
         pub finishes: u64,
         /// Updates and deletions of objects other than workloads and Pods.
         pub edits: u64,
@@ -103,7 +109,7 @@ impl IncidentBuilder<'_> {
             self.end_instant();
         }
         match &record.body {
-            Body::Cycle(cycle) => cycle.effects.iter().for_each(|effect| self.effect(record, effect)),
+            Body::Cycle(cycle) => cycle.effects.iter().for_each(|effect| self.effect(record, effect, before)),
             Body::Input { input: Input::Tick | Input::StartupFiles(_), .. } | Body::Genesis { .. } => {}
             Body::Input { input, .. } => self.input(record, input, before),
         }
@@ -131,16 +137,21 @@ impl IncidentBuilder<'_> {
         self.request.push(event);
     }
 
-    fn effect(&mut self, record: &Record, effect: &Effect) {
+    fn effect(&mut self, record: &Record, effect: &Effect, before: &State) {
         match effect {
             _ if effect.workload().is_none_or(|key| !self.scope.sees(Kind::Workload, key)) => return,
             // One is judged afresh in the next cycle, and the victims of the other have events of their own.
             Effect::Wait { reason: WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims, .. } => return,
             Effect::Admit { .. } => self.incident.counts.admissions += 1,
             Effect::Evict { .. } => self.incident.counts.evictions += 1,
+            Effect::Shrink(_) => self.incident.counts.shrinks += 1,
+            Effect::Amend { why: Amendment::ScaledUp | Amendment::ScaledUpOnceChecked, .. } => {
+                self.incident.counts.scale_ups += 1
+            }
             _ => {}
         }
-        self.instant.extend(Event::of_effect(record, effect, self.scope));
+        let standing = effect.workload().and_then(|key| before.workload(key)).map(|live| Standing::of(live.status()));
+        self.instant.extend(Event::of_effect(record, effect, standing.unwrap_or_default(), self.scope));
     }
 
     fn end_request(&mut self) {
@@ -205,6 +216,7 @@ fn fold(group: Vec<Event>) -> Vec<Event> {
         (EventKind::Fail, _) => "failed",
         (EventKind::Finish, _) => "finished",
         (EventKind::Stopped, _) => "stopped",
+        (EventKind::Shrunk, _) => "shrank",
         (EventKind::Adopt, _) => "adopted",
         _ => "updated",
     };
@@ -221,13 +233,16 @@ fn fold(group: Vec<Event>) -> Vec<Event> {
 
 impl Incident {
     fn summary(&self) -> String {
-        let IncidentCounts { submissions, admissions, evictions, finishes, edits, node_failures } = self.counts;
+        let IncidentCounts { submissions, admissions, evictions, shrinks, scale_ups, finishes, edits, node_failures } =
+            self.counts;
         let counts = tallied(&[
             (edits, "edit", "edits"),
             (node_failures, "node failure", "node failures"),
             (submissions, "submission", "submissions"),
             (admissions, "admission", "admissions"),
             (evictions, "eviction", "evictions"),
+            (shrinks, "shrink", "shrinks"),
+            (scale_ups, "scale-up", "scale-ups"),
             (finishes, "finish", "finishes"),
         ]);
         let held = if counts.is_empty() { "no admission, eviction or edit".to_owned() } else { listed(&counts) };

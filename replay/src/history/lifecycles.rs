@@ -1,5 +1,6 @@
 //! Follows every workload through its phases while records are folded.
 
+use std::borrow::Cow;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -37,8 +38,11 @@ pub(crate) struct Stage {
     /// It was under way when the fold began.
     pub(crate) inherited: bool,
     pub(crate) attempt: u32,
+    /// Of the pods that are to run.
     pub(crate) admission: Option<Arc<Admission>>,
     pub(crate) eviction: Option<Box<Eviction>>,
+    /// Set while some of its pods have been told to stop.
+    pub(crate) shrink: Option<Box<Eviction>>,
 }
 
 impl Lifecycles {
@@ -111,6 +115,12 @@ impl Lifecycle {
         self.stages.iter().filter(|stage| !stage.inherited).filter_map(|stage| stage.eviction.as_deref())
     }
 
+    /// Those that began during the fold.
+    pub(crate) fn shrinks(&self) -> impl Iterator<Item = &Eviction> {
+        let changes = self.stages.windows(2).filter(|pair| pair[0].shrink != pair[1].shrink);
+        changes.filter_map(|pair| pair[1].shrink.as_deref())
+    }
+
     fn begin(live: Live, at: Position, inherited: bool) -> Lifecycle {
         let (workload, status) = (live.workload(), live.status());
         Lifecycle {
@@ -128,13 +138,23 @@ impl Lifecycle {
         let status = live.status();
         (self.queue, self.priority) = (live.workload().spec.terms.queue.name().clone(), status.priority);
         self.cluster_queue = live.cluster_queue().cloned().or(self.cluster_queue.take());
-        if self.stages.last().is_none_or(|last| (last.phase, last.attempt) != (status.phase(), status.attempt)) {
-            self.stages.push(Stage::of(live, at));
+        let next = Stage::of(live, at);
+        let goes_on = |last: &Stage| {
+            let is_resized =
+                next.phase == Phase::Admitted && (last.pods(), &last.shrink) != (next.pods(), &next.shrink);
+            (last.phase, last.attempt) == (next.phase, next.attempt) && !is_resized
+        };
+        if !self.stages.last().is_some_and(goes_on) {
+            self.stages.push(next);
         }
     }
 }
 
 impl Stage {
+    pub(crate) fn pods(&self) -> u64 {
+        self.admission.as_ref().map_or(0, |admission| admission.pods())
+    }
+
     fn of(live: Live, from: Position) -> Stage {
         let (status, held) = (live.status(), live.status().reservation.as_deref());
         Stage {
@@ -142,7 +162,11 @@ impl Stage {
             from,
             inherited: false,
             attempt: status.attempt,
-            admission: held.map(|held| held.admission.clone()),
+            admission: held.map(|held| match held.running() {
+                Cow::Borrowed(_) => held.admission.clone(),
+                Cow::Owned(cut) => Arc::new(cut),
+            }),
+            shrink: held.and_then(|held| held.shrinking().cloned()).map(Box::new),
             eviction: held.and_then(|held| held.eviction.clone()).map(Box::new),
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use usher_engine::model::{Body, Effect, Input, Key, Kind, Object, Record, Spec, Timestamp};
 use utoipa::IntoParams;
 
-use super::event::{Event, Version, fails};
+use super::event::{Event, Version, fails, victim};
 use super::{Moment, Window, bounded, some_of};
 use crate::codes::EventKind;
 use crate::lookup::{preemptor, subject};
@@ -129,9 +129,11 @@ fn same_quota(old: &Spec, new: &Spec) -> bool {
 /// One for each preemptor of which the reader may see either side.
 fn preemptions(record: &Record, effects: &[Effect], scope: &Scope) -> Vec<(&'static str, Event)> {
     let mut victims: BTreeMap<&Key, Vec<String>> = BTreeMap::new();
-    for (by, victim) in effects.iter().filter_map(|effect| preemptor(effect).zip(effect.workload())) {
-        if scope.sees(Kind::Workload, by) || scope.sees(Kind::Workload, victim) {
-            victims.entry(by).or_default().push(scope.name(victim));
+    for effect in effects {
+        if let Some((by, key)) = preemptor(effect).zip(effect.workload())
+            && (scope.sees(Kind::Workload, by) || scope.sees(Kind::Workload, key))
+        {
+            victims.entry(by).or_default().extend(victim(effect, scope));
         }
     }
     let mark = |(by, victims): (&Key, Vec<String>)| {

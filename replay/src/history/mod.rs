@@ -9,6 +9,7 @@ mod marks;
 mod node;
 mod object;
 mod spans;
+mod standing;
 mod usage;
 mod window;
 

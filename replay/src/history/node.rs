@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use usher_engine::model::{Admission, Body, Effect, EvictionReason, Input, Key, Kind, Name, Object, Seq, Signal, Spec};
+use usher_engine::model::{
+    Admission, Amendment, Body, Effect, EvictionReason, Input, Key, Kind, Name, Object, Seq, Signal, Spec,
+};
 
+use super::standing::Standing;
 use super::{Event, some_of};
 use crate::{Past, Result, Scope};
 
@@ -65,7 +68,9 @@ fn aftermath(
             Body::Cycle(cycle) => {
                 for effect in &cycle.effects {
                     let (workload, by_the_failure) = match effect {
-                        Effect::Amend { workload, admission, .. } if !uses(admission, node) => (workload, true),
+                        Effect::Amend { workload, admission, why } if !uses(admission, node) => {
+                            (workload, *why == Amendment::NodesReplaced)
+                        }
                         Effect::Evict { workload, eviction } => (
                             workload,
                             matches!(&eviction.reason, EvictionReason::NodeFailures { nodes } if nodes.contains(node)),
@@ -73,7 +78,7 @@ fn aftermath(
                         _ => continue,
                     };
                     if stranded.remove(workload) && by_the_failure {
-                        events.extend(Event::of_effect(&record, effect, scope));
+                        events.extend(Event::of_effect(&record, effect, Standing::Running, scope));
                     }
                 }
             }

@@ -9,11 +9,13 @@ use usher_engine::model::{Body, Effect, Input, Key, Kind, Origin, Record, Seq, T
 use usher_store::{History, Records};
 use utoipa::IntoParams;
 
-use super::event::{Event, Version};
+use super::event::{Event, Version, victim};
+use super::standing::Standing;
 use super::{Moment, Usage, UsageQuery, bounded, listed, node, position, some_of, tallied, usage};
 use crate::codes::EventKind;
 use crate::lookup::{preemptor, subject};
 use crate::query::{self, Found, PAGE_LIMIT};
+use crate::size::Size;
 use crate::view::{WorkloadState, WorkloadView, outcome, view};
 use crate::{Error, Past, Result, Scope};
 
@@ -70,8 +72,16 @@ pub fn history(
     let until = at.seq().to_string();
     let after = super::Window::of(past, query.from.as_deref(), Some(&until), now)?.start.seq();
     let state = past.state_at(at.seq())?;
-    let mut builder =
-        HistoryBuilder { past, state: &state, kind, key, scope, events: Vec::new(), versions: BTreeMap::new() };
+    let mut builder = HistoryBuilder {
+        past,
+        state: &state,
+        kind,
+        key,
+        scope,
+        events: Vec::new(),
+        versions: BTreeMap::new(),
+        standing: Standing::default(),
+    };
     let unread = builder.read()?;
     builder.fold_waits();
     let summary = builder.summary()?;
@@ -107,6 +117,7 @@ struct HistoryBuilder<'a> {
     events: Vec<Event>,
     /// The last version read of the object, and of a gang's PodGroup.
     versions: BTreeMap<Kind, Option<Version>>,
+    standing: Standing,
 }
 
 impl HistoryBuilder<'_> {
@@ -126,6 +137,7 @@ impl HistoryBuilder<'_> {
                         failures.push(seq);
                     }
                     self.input(&record, input, old);
+                    self.standing = self.standing.after_input(input, envelope.creates);
                 }
                 Body::Genesis { .. } => {}
             }
@@ -194,18 +206,22 @@ impl HistoryBuilder<'_> {
     }
 
     fn cycle(&mut self, record: &Record, effects: &[Effect]) {
-        let victims = effects.iter().filter(|effect| preemptor(effect) == Some(self.key)).filter_map(Effect::workload);
-        let mut victims: Vec<String> = victims.map(|victim| self.scope.name(victim)).collect();
-        if !victims.is_empty() {
-            let message = format!("preempted {}", some_of(&victims));
-            victims.truncate(RELATED_LISTED);
+        let preempted = effects.iter().filter(|effect| preemptor(effect) == Some(self.key));
+        let named: Vec<String> = preempted.clone().filter_map(|effect| victim(effect, self.scope)).collect();
+        if !named.is_empty() {
+            let message = format!("preempted {}", some_of(&named));
+            let victims = preempted.filter_map(Effect::workload).take(RELATED_LISTED);
+            let victims = victims.map(|victim| self.scope.name(victim)).collect();
             let event = Event::new(record, EventKind::Preempt, Some((self.kind, self.key)), message);
             self.events.push(Event { related: victims, ..event });
         }
         let own = effects.iter().filter(|effect| effect.workload() == Some(self.key));
-        for event in own.filter_map(|effect| Event::of_effect(record, effect, self.scope)) {
-            self.events.pop_if(|last| event.overrules(last));
-            self.events.push(event);
+        for effect in own {
+            if let Some(event) = Event::of_effect(record, effect, self.standing, self.scope) {
+                self.events.pop_if(|last| event.overrules(last));
+                self.events.push(event);
+            }
+            self.standing = self.standing.after_effect(effect);
         }
     }
 
@@ -247,6 +263,8 @@ impl HistoryBuilder<'_> {
             (count(EventKind::Admit), "admission", "admissions"),
             (count(EventKind::ReplaceNodes), "move off a failed node", "moves off failed nodes"),
             (count(EventKind::Evict), "eviction", "evictions"),
+            (count(EventKind::Shrink), "shrink", "shrinks"),
+            (count(EventKind::ScaleUp), "scale-up", "scale-ups"),
             (count(EventKind::Preempt), "preemption of others", "preemptions of others"),
         ]);
         let so_far = if counts.is_empty() { String::new() } else { format!("; its history has {}", listed(&counts)) };
@@ -266,7 +284,11 @@ impl HistoryBuilder<'_> {
         }
         let WorkloadView { state, waiting, cluster_queue, .. } = found.view(self.state, self.scope);
         let queue = cluster_queue.unwrap_or_default();
+        let size = if let Found::Live(live) = found { Size::of(*live) } else { Size::default() };
         match (state, waiting) {
+            (WorkloadState::Admitted, _) if size.running < size.wanted => {
+                format!("is running in {queue} with {}", crate::words::part(size.running, size.wanted))
+            }
             (WorkloadState::Admitted, _) => format!("is running in {queue}"),
             (WorkloadState::QuotaReserved, _) => format!("holds quota in {queue} and waits for its admission checks"),
             (WorkloadState::Evicting, _) => "is being evicted".to_owned(),

@@ -81,6 +81,12 @@ view! {
         /// While it is Evicting. `by` names the preemptor.
         #[omit]
         pub eviction: Option<EvictionView>,
+        /// The pods that are to run. A change of size starts a new interval.
+        #[omit]
+        pub pods: u64,
+        /// While its other pods have been told to stop.
+        #[omit]
+        pub shrink: Option<EvictionView>,
     }
 }
 
@@ -94,14 +100,14 @@ pub fn spans(past: &Past, query: &SpansQuery, now: Timestamp, scope: &Scope) -> 
     }
     let seen = lifecycles.all.iter().filter(|lifecycle| scope.sees(Kind::Workload, &lifecycle.key));
     let mut victims: BTreeMap<&Key, Vec<(Timestamp, &Key)>> = BTreeMap::new();
-    for (lifecycle, eviction) in
-        seen.clone().flat_map(|lifecycle| lifecycle.evictions().map(move |eviction| (lifecycle, eviction)))
-    {
+    for (lifecycle, eviction) in seen.clone().flat_map(|lifecycle| {
+        lifecycle.evictions().chain(lifecycle.shrinks()).map(move |eviction| (lifecycle, eviction))
+    }) {
         if let EvictionReason::Preempted { by, .. } = &eviction.reason {
             victims.entry(by).or_default().push((eviction.at, &lifecycle.key));
         }
     }
-    let circle = query.around.as_deref().map(|name| circle(name, &victims));
+    let circle = query.around.as_deref().map(|name| circle(name, &victims, scope));
     let is_near =
         |lifecycle: &Lifecycle| circle.as_ref().is_none_or(|names| names.contains(&lifecycle.key.to_string()));
     let matching: Vec<&Lifecycle> = seen.filter(|lifecycle| query.matches(lifecycle) && is_near(lifecycle)).collect();
@@ -113,7 +119,11 @@ pub fn spans(past: &Past, query: &SpansQuery, now: Timestamp, scope: &Scope) -> 
 }
 
 /// A workload, and both sides of each preemption that it had a part in.
-fn circle(name: &str, victims: &BTreeMap<&Key, Vec<(Timestamp, &Key)>>) -> BTreeSet<String> {
+fn circle(name: &str, victims: &BTreeMap<&Key, Vec<(Timestamp, &Key)>>, scope: &Scope) -> BTreeSet<String> {
+    // Its victims would confirm a guess at the name of a hidden preemptor.
+    if !name.split_once('/').is_some_and(|(namespace, name)| scope.sees(Kind::Workload, &Key::new(namespace, name))) {
+        return BTreeSet::new();
+    }
     let parties = victims.iter().map(|(&by, victims)| {
         victims.iter().map(|&(_, victim)| victim).chain([by]).map(Key::to_string).collect::<Vec<_>>()
     });
@@ -164,6 +174,8 @@ impl Interval {
             from: Moment::of(stage.from),
             to: to.map(Moment::of),
             message: stage.admission.as_deref().map(grant),
+            pods: stage.pods(),
+            shrink: stage.shrink.as_deref().map(|shrink| EvictionView::of(shrink, scope)),
             eviction: stage.eviction.as_deref().map(|eviction| EvictionView::of(eviction, scope)),
         }
     }

@@ -150,7 +150,8 @@ fn detail(state: &State, live: Live, waiting: &mut Waiting) {
         let (code, message) = words::wait_reason(never.reason);
         let cause = live.cluster_queue().and_then(|queue| causes::never_fits(state, workload, queue, never.reason));
         waiting.reason = code;
-        waiting.message = format!("it can never fit as things are configured: {}", cause.unwrap_or(message));
+        let what = if live.status().reservation.is_some() { "its other pods" } else { "it" };
+        waiting.message = format!("{what} can never fit as things are configured: {}", cause.unwrap_or(message));
     }
 }
 

@@ -3,15 +3,17 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use usher_engine::model::{Body, Change, Effect, EvictionReason, Finished, Key, Kind, Record, Settings, Signal};
+use usher_engine::model::{Body, Change, EvictionReason, Finished, Key, Kind, Record, Settings};
 use usher_engine::{Archive, Driver, Journal, Live, Request, State};
 
 use crate::Scope;
+use crate::size::stop_report;
 
 const CYCLES: usize = 10_000;
 
 pub(super) struct Fork {
     driver: Driver,
+    /// Of whole workloads, and of some pods.
     pub(super) evictions: Vec<(Key, EvictionReason)>,
     pub(super) cut_short: bool,
 }
@@ -32,7 +34,7 @@ impl Fork {
                 fork.cut_short = false;
                 break;
             }
-            fork.request(evicted.0.iter().map(|(key, _)| Change::signal(key.clone(), Signal::Stopped)).collect());
+            fork.request(evicted.0.iter().filter_map(|(key, _)| stop_report(fork.state(), key)).collect());
             fork.evictions.append(&mut evicted.0);
         }
         fork
@@ -67,9 +69,7 @@ impl Journal for Evictions {
     fn append(&mut self, record: Record, _: Vec<Finished>) {
         let Body::Cycle(cycle) = record.body else { return };
         for effect in cycle.effects {
-            if let Effect::Evict { workload, eviction } = effect {
-                self.0.push((workload, eviction.reason));
-            }
+            self.0.extend(effect.workload().cloned().zip(effect.eviction().map(|eviction| eviction.reason.clone())));
         }
     }
 }

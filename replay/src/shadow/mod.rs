@@ -43,7 +43,8 @@ view! {
     pub struct Disagreement {
         /// As `namespace/name`.
         pub workload: String,
-        /// `WouldAdmit`, `WouldEvict`, `WouldMove`, `WouldNotAdmit`, `OtherFlavor`, `OtherSize`, `Tighter` or `Looser`.
+        /// `WouldAdmit`, `WouldGrow`, `WouldEvict`, `WouldMove`, `WouldNotAdmit`, `OtherFlavor`, `OtherSize`, `Tighter`
+        /// or `Looser`.
         pub reason: DisagreementKind as String,
         pub message: String,
         pub pods: u64,
@@ -57,7 +58,7 @@ view! {
         /// What usher would give it.
         #[omit]
         pub proposed: Option<AdmissionView>,
-        /// The workloads that usher would preempt for it.
+        /// The workloads that usher would evict or shrink for it.
         #[omit]
         pub evicts: Vec<String>,
     }
@@ -101,9 +102,11 @@ fn summary(shadow: &Shadow, observes: bool) -> String {
         gangs => format!(" ({})", counted(gangs, "gang")),
     };
     let disturbed = of(&[DisagreementKind::WouldEvict, DisagreementKind::WouldMove]).count() as u64;
-    let otherwise = shadow.differences.len() as u64 - admitted - disturbed;
+    let grown = of(&[DisagreementKind::WouldGrow]).count() as u64;
+    let otherwise = shadow.differences.len() as u64 - admitted - grown - disturbed;
     let parts = [
         Some(format!("admit {admitted}{gangs} of {}", counted(shadow.waiting, "waiting workload"))),
+        (grown > 0).then(|| format!("grow {}", counted(grown, "running workload"))),
         (disturbed > 0).then(|| format!("evict or move {}", counted(disturbed, "running workload"))),
         Some(format!("decide {otherwise} of {} otherwise", counted(shadow.compared, "compared admission"))),
     ];

@@ -54,6 +54,10 @@ fn disturbed(live: Live, fork: &Fork, scope: &Scope) -> Option<Disagreement> {
         Some((_, reason)) => {
             (DisagreementKind::WouldEvict, format!("usher would evict it: {}", words::eviction(reason, scope).1))
         }
+        None if after.is_some_and(|after| after.pods() > held.admission.pods()) => {
+            let (runs, would) = (words::counted(held.admission.pods(), "pod"), grant(after?));
+            (DisagreementKind::WouldGrow, format!("it runs {runs}, and usher would give it {would}"))
+        }
         None if !held.failed_nodes.is_empty() && after != Some(&held.admission) => {
             (DisagreementKind::WouldMove, "usher would move its pods off the nodes that failed".to_owned())
         }
@@ -63,6 +67,7 @@ fn disturbed(live: Live, fork: &Fork, scope: &Scope) -> Option<Disagreement> {
         since: format_time(held.at),
         observed: Some(AdmissionView::held(held)),
         proposed: after.map(|admission| AdmissionView::of(admission)),
+        evicts: fork.victims_of(&workload.key).map(|victim| scope.name(victim)).collect(),
         ..Disagreement::about(workload, words)
     })
 }

@@ -14,6 +14,7 @@ use usher_manifests::Item;
 use usher_store::{Append, DataDir, Point, Reader, SaveSnapshot, StateAt, snapshot_due};
 
 use super::tally::Tally;
+use crate::history::gang_of;
 use crate::lookup::subject;
 use crate::{Rejection, Result, changes};
 use usher_engine::rules::RULES;
@@ -24,7 +25,7 @@ pub(crate) trait Runners {
     fn runtime(&self, workload: &Workload, status: &Status) -> Option<Span>;
     /// From its latest admission until its pods are ready.
     fn start_up(&self, workload: &Workload, status: &Status) -> Option<Span>;
-    /// From an eviction until it reports that it has stopped.
+    /// From an eviction or a shrink until it reports that the pods have stopped.
     fn wind_down(&self, workload: &Workload, status: &Status) -> Option<Span>;
 }
 
@@ -340,6 +341,9 @@ impl Journal for LogJournal<'_> {
                 (Input::Signal { signal: Signal::Finish(_), .. }, _) => {}
                 (_, Some((Kind::Workload | Kind::PodGroup, key))) => self.touched.push(key.clone()),
                 (_, Some((Kind::ClusterQueue | Kind::VolcanoQueue, _))) => self.queues_changed = true,
+                (Input::Apply(object), _) if !envelope.creates => {
+                    self.touched.extend(gang_of(object).filter(|gang| self.touched.last() != Some(gang)));
+                }
                 _ => {}
             },
             Body::Genesis { .. } => {}

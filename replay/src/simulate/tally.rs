@@ -14,6 +14,11 @@ view! {
         pub cluster_queue: String,
         pub admissions: u64,
         pub evictions: u64,
+        /// How often a workload was told to give up some of its pods, and how often one started more.
+        #[omit]
+        pub shrinks: u64,
+        #[omit]
+        pub scale_ups: u64,
         /// From submission, or from the last eviction, to each admission.
         #[omit]
         pub wait: Option<Waits>,
@@ -42,6 +47,8 @@ pub(crate) struct Tally {
 #[derive(Default)]
 struct QueueTally {
     evictions: u64,
+    shrinks: u64,
+    scale_ups: u64,
     waits: Vec<Span>,
     used: Integral,
     nominal: Integral,
@@ -51,6 +58,9 @@ struct Holding {
     admission: Arc<Admission>,
     attempt: u32,
     evicting: bool,
+    /// The pods that are to run, and whether others have been told to stop.
+    running: u64,
+    shrinking: bool,
 }
 
 /// Amounts by resource, summed over time.
@@ -76,11 +86,8 @@ impl Tally {
         if let Some(before) = &before {
             self.queue(&before.admission.cluster_queue).used.charge(&before.admission, -1, now);
         }
-        let Some((status, held)) =
-            live.map(|live| live.status()).and_then(|status| Some((status, status.reservation.as_ref()?)))
-        else {
-            return;
-        };
+        let Some((status, admission)) = live.and_then(|live| Some((live.status(), live.holding()?))) else { return };
+        let Some(held) = &status.reservation else { return };
         let queue = self.queue(&held.admission.cluster_queue);
         let (same, evicting) =
             (before.filter(|before| before.attempt == status.attempt), status.phase() == Phase::Evicting);
@@ -89,9 +96,14 @@ impl Tally {
                 .waits
                 .push(held.at.since(status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at)));
         }
-        queue.evictions += u64::from(evicting && same.is_some_and(|before| !before.evicting));
-        queue.used.charge(&held.admission, 1, now);
-        self.open.insert(key.clone(), Holding { admission: held.admission.clone(), attempt: status.attempt, evicting });
+        let (running, shrinking) = (held.running().pods(), held.shrinking().is_some());
+        if let Some(before) = same {
+            queue.evictions += u64::from(evicting && !before.evicting);
+            queue.shrinks += u64::from(shrinking && (!before.shrinking || running < before.running));
+            queue.scale_ups += u64::from(!evicting && running > before.running);
+        }
+        queue.used.charge(&admission, 1, now);
+        self.open.insert(key.clone(), Holding { admission, attempt: status.attempt, evicting, running, shrinking });
     }
 
     pub(super) fn note_quotas(&mut self, state: &State, now: Timestamp) {
@@ -136,6 +148,8 @@ impl QueueTally {
             cluster_queue: name.to_string(),
             admissions: self.waits.len() as u64,
             evictions: self.evictions,
+            shrinks: self.shrinks,
+            scale_ups: self.scale_ups,
             wait: self.waits.last().map(|max| Waits {
                 p50: percentile(50),
                 p90: percentile(90),

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use usher_engine::Live;
-use usher_engine::model::Name;
+use usher_engine::model::{Name, OtherPods};
 use usher_engine::nodes::{Rank, RankFallback, Ranks};
 
 use super::{Reason, strings};
@@ -48,16 +48,29 @@ view! {
         /// Its pod has finished, and takes no room on the node.
         #[omit]
         pub done: bool,
+        /// Its pod has been told to stop, while the workload shrinks.
+        #[omit]
+        pub stopping: bool,
+        /// Its pod is not to start until the admission checks are ready.
+        #[omit]
+        pub unchecked: bool,
     }
 }
 
 impl RanksView {
     pub(crate) fn of(live: Live, at: u64) -> RanksView {
         let key = &live.workload().key;
-        let pod_set = |(name, Ranks { ranks, fallback }): (Name, Ranks)| PodSetRanks {
-            name: name.to_string(),
-            fallback: fallback.as_ref().map(fallback_reason),
-            ranks: ranks.into_iter().map(RankView::of).collect(),
+        let held = live.status().reservation.as_deref().filter(|held| held.eviction.is_none());
+        let resize = held.and_then(|held| held.resize.as_deref());
+        let pod_set = |(name, Ranks { ranks, fallback }): (Name, Ranks)| {
+            let mut ranks: Vec<_> = ranks.into_iter().map(RankView::of).collect();
+            if let Some((resize, &running)) = resize.and_then(|resize| Some((resize, resize.running.get(&name)?))) {
+                let unchecked = resize.others == OtherPods::Unchecked;
+                for rank in ranks.iter_mut().filter(|rank| !rank.done).skip(running as usize) {
+                    (rank.stopping, rank.unchecked) = (!unchecked, unchecked);
+                }
+            }
+            PodSetRanks { name: name.to_string(), fallback: fallback.as_ref().map(fallback_reason), ranks }
         };
         let pod_sets = live.ranks().into_iter().map(pod_set).collect();
         let members = live.members().into_iter().map(|(name, pods)| (name.to_string(), strings(&pods))).collect();
@@ -75,6 +88,7 @@ impl RankView {
             sub_group_index,
             pod: pod.map(|pod| pod.to_string()),
             done,
+            ..RankView::default()
         }
     }
 }

@@ -19,8 +19,8 @@ view! {
         pub time: String,
         /// The chain hash after it.
         pub hash: String,
-        /// `Genesis`, `Create`, `Update`, `Delete`, `Adopt`, `Finish`, `Stopped`, `Ready`, `Unready`, `Activate`,
-        /// `Deactivate`, `Check`, `Tick`, `Settings`, `Rules` or `Cycle`.
+        /// `Genesis`, `Create`, `Update`, `Delete`, `Adopt`, `Finish`, `Stopped`, `Shrunk`, `Ready`, `Unready`,
+        /// `Activate`, `Deactivate`, `Check`, `Tick`, `Settings`, `Rules` or `Cycle`.
         pub action: EventKind as String,
         #[omit]
         pub sender: Option<String>,
@@ -56,7 +56,8 @@ view! {
 
 view! {
     pub struct EffectView {
-        /// `Admit`, `ScaleUp`, `Place`, `ReplaceNodes`, `Evict`, `Release`, `Requeue`, `Wait`, `Park`, `Scan` or `Sample`.
+        /// `Admit`, `ScaleUp`, `Place`, `ReplaceNodes`, `Evict`, `Shrink`, `Release`, `Requeue`, `Wait`, `Park`, `Scan`
+        /// or `Sample`.
         pub effect: EventKind as String,
         /// As `namespace/name`.
         #[omit]
@@ -235,7 +236,7 @@ impl EffectView {
                 }
             }
             Effect::Release { .. } => {
-                plain(EventKind::Release, "its grace period is over, and it gives its quota back".to_owned())
+                plain(EventKind::Release, "the quota of its pods that are not to run is taken back".to_owned())
             }
             Effect::Requeue { .. } => plain(EventKind::Requeue, "its back-off is over".to_owned()),
             Effect::Wait { reason, wait_mode, .. } => {
@@ -281,7 +282,8 @@ pub(crate) fn grant(admission: &Admission) -> String {
         admission.pod_sets.iter().flat_map(|held| &held.charges).map(|charge| charge.flavor.as_str()).collect();
     flavors.sort_unstable();
     flavors.dedup();
-    let runs = admission.placements().flat_map(|placement| &placement.runs);
+    flavors.retain(|flavor| !crate::volcano::is_flavor(flavor));
+    let runs = admission.placements().flat_map(|placement| &placement.runs).filter(|run| !run.done);
     let nodes: std::collections::BTreeSet<_> =
         runs.map(|run| if run.node.is_empty() { run.domain().join("/") } else { run.node.to_string() }).collect();
     let mut text = format!("{} in {}", words::counted(pods, "pod"), admission.cluster_queue);

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::{AdmissionView, EvictionView, Quantities, Reason, quantities};
 use crate::codes::ReasonCode;
+use crate::size::Size;
 use crate::{Error, Scope, words};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -88,7 +89,7 @@ view! {
     pub struct Shrinking {
         /// The pods that hold quota.
         pub from: u64,
-        /// Those that stay, which `admission` lists.
+        /// Those that stay. `admission` lists them, and any ranks that are done and not yet dropped.
         pub to: u64,
         pub eviction: EvictionView,
     }
@@ -115,7 +116,7 @@ view! {
         /// The cycle that found this, of it or of an equivalent workload.
         #[omit]
         pub cycle: Option<u64>,
-        /// It would wait even with its cohort idle and the nodes empty. Not worked out for lists.
+        /// It would wait even with no other workload in its cohort or on the nodes. Not worked out for lists.
         #[omit]
         pub never_fits: bool,
     }
@@ -147,7 +148,7 @@ impl WorkloadView {
             admission: reservation.map(AdmissionView::held),
             shrinking: reservation.and_then(|held| {
                 let eviction = EvictionView::of(held.shrinking()?, scope);
-                Some(Shrinking { from: live.pods_holding_room(), to: held.running().pods(), eviction })
+                Some(Shrinking { from: live.pods_holding_room(), to: Size::of(live).running, eviction })
             }),
             unchecked_pods: reservation
                 .filter(|held| held.has_unchecked_pods())

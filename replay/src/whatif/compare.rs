@@ -1,6 +1,6 @@
 //! How each workload's course differs between two runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use usher_engine::model::{Eviction, Key, Kind, Span, Timestamp};
 use usher_manifests::{format_span, format_time};
@@ -17,7 +17,8 @@ view! {
         #[omit]
         pub cluster_queue: Option<String>,
         /// `Evicted` or `Spared`; `Starts` or `NeverStarts`, for a start that only one outcome has; `Earlier` or `Later`;
-        /// `Added` or `Removed`, if only one outcome has the workload; or `Moved`, to other flavors or nodes.
+        /// `Smaller` or `Larger`, where its size first differs; `Added` or `Removed`, if only one outcome has the
+        /// workload; or `Moved`, to other flavors or nodes.
         pub difference: Difference as String,
         pub message: String,
         /// How much later the first start that differs comes; negative if it comes earlier.
@@ -50,6 +51,12 @@ view! {
         /// The first after the fork.
         #[omit]
         pub eviction: Option<EvictionView>,
+        /// How often it was told to give up some of its pods.
+        #[omit]
+        pub shrinks: u64,
+        /// Its size when it last held quota.
+        #[omit]
+        pub pods: u64,
     }
 }
 
@@ -62,6 +69,10 @@ view! {
         pub never_starts: u64,
         pub earlier: u64,
         pub later: u64,
+        #[omit]
+        pub smaller: u64,
+        #[omit]
+        pub larger: u64,
         pub added: u64,
         pub removed: u64,
         pub moved: u64,
@@ -78,6 +89,8 @@ impl DifferenceCounts {
             never_starts: count(Difference::NeverStarts),
             earlier: count(Difference::Earlier),
             later: count(Difference::Later),
+            smaller: count(Difference::Smaller),
+            larger: count(Difference::Larger),
             added: count(Difference::Added),
             removed: count(Difference::Removed),
             moved: count(Difference::Moved),
@@ -124,6 +137,13 @@ impl<'a> Seen<'a> {
         Some(Seen { lifecycle, until, starts: lifecycle.starts().filter(is_known).collect(), evictions })
     }
 
+    /// The stage that it is in once the cycles of an instant are over.
+    fn stage_at(&self, time: Timestamp) -> Option<&'a Stage> {
+        let stages = &self.lifecycle.stages;
+        let has_ended = self.lifecycle.end.is_some_and(|(end, _)| end.time <= time);
+        stages[..stages.partition_point(|stage| stage.from.time <= time)].last().filter(|_| !has_ended)
+    }
+
     fn run_outcome(&self, scope: &Scope) -> RunOutcome {
         let end = self.lifecycle.end.map(|(at, _)| at.time).filter(|&time| time <= self.until);
         let stages: Vec<_> =
@@ -139,6 +159,8 @@ impl<'a> Seen<'a> {
             finished: end.map(format_time),
             waited_ms: waits.map(|(stage, to)| to.since(stage.from.time).0).sum(),
             evictions: self.evictions.len() as u64,
+            shrinks: self.lifecycle.shrinks().filter(|shrink| shrink.at <= self.until).count() as u64,
+            pods: stages.iter().rev().map(|stage| stage.pods()).find(|&pods| pods > 0).unwrap_or(0),
             eviction: self.evictions.first().map(|eviction| EvictionView::of(eviction, scope)),
         }
     }
@@ -146,7 +168,7 @@ impl<'a> Seen<'a> {
 
 fn difference(old: Option<&Seen>, new: Option<&Seen>, scope: &Scope) -> Option<WorkloadDifference> {
     let (code, message, shift_ms) = match (old, new) {
-        (Some(old), Some(new)) => match (in_evictions(old, new, scope), in_starts(old, new)) {
+        (Some(old), Some(new)) => match (in_evictions(old, new, scope), in_starts(old, new, scope)) {
             (Some((code, message)), start) => (code, message, start.and_then(|(.., shift)| shift)),
             (None, start) => start?,
         },
@@ -181,9 +203,12 @@ fn in_evictions(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, St
     })
 }
 
-fn in_starts(old: &Seen, new: &Seen) -> Option<(Difference, String, Option<i64>)> {
+fn in_starts(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, String, Option<i64>)> {
     let time = |seen: &Seen, nth: usize| seen.starts.get(nth).map(|stage| stage.from.time);
     let Some(nth) = (0..old.starts.len().max(new.starts.len())).find(|&nth| time(old, nth) != time(new, nth)) else {
+        if let Some((code, message)) = in_sizes(old, new, scope) {
+            return Some((code, message, None));
+        }
         let (old, new) = old.starts.iter().zip(&new.starts).find(|(old, new)| old.admission != new.admission)?;
         return Some((
             Difference::Moved,
@@ -202,6 +227,21 @@ fn in_starts(old: &Seen, new: &Seen) -> Option<(Difference, String, Option<i64>)
         (None, _) => (Difference::Starts, format!("{starts}, and otherwise does not"), None),
         (_, None) => (Difference::NeverStarts, format!("never {starts}"), None),
     })
+}
+
+/// The first instant at which it runs in both, with other numbers of pods.
+fn in_sizes(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, String)> {
+    let changes = old.lifecycle.stages.iter().chain(&new.lifecycle.stages).map(|stage| stage.from.time);
+    let times: BTreeSet<Timestamp> = changes.filter(|&time| time <= old.until).collect();
+    let (time, was, is) = times.into_iter().find_map(|time| {
+        let (was, is) = (old.stage_at(time)?.pods(), new.stage_at(time)?.pods());
+        (was != is && was.min(is) > 0).then_some((time, was, is))
+    })?;
+    let (code, smaller, joint) =
+        if is < was { (Difference::Smaller, new, ":") } else { (Difference::Larger, old, "; otherwise") };
+    let shrink = smaller.lifecycle.shrinks().find(|shrink| shrink.at == time);
+    let why = shrink.map(|shrink| format!("{joint} {}", words::eviction(&shrink.reason, scope).1)).unwrap_or_default();
+    Some((code, format!("runs {}, not {was}, from {}{why}", words::counted(is, "pod"), format_time(time))))
 }
 
 fn after(wait: Span) -> String {

@@ -1,19 +1,20 @@
 //! What a request would do to the present, beside doing nothing.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use usher_engine::model::{Change, Eviction, Key, Kind, Span, Status, Workload};
+use usher_engine::model::{Change, Eviction, EvictionReason, Key, Kind, Span, Status, Workload};
 use usher_engine::{Live, State};
 use usher_manifests::format_amount;
-use usher_store::{Chain, Point};
 
 use super::request::written;
+use super::run::ForkLog;
 use crate::codes::{PreviewOutcome, ReasonCode};
 use crate::history::{gang_of, listed, tallied};
 use crate::simulate::{Runners, Simulator};
 use crate::view::{AdmissionView, Waiting, grant, view};
-use crate::{Lookup, Result, Scope, words};
+use crate::{Lookup, Result, Scope, volcano, words};
 
 const CYCLE_LIMIT: u64 = 10_000;
 const WORKLOADS_LISTED: usize = 100;
@@ -42,9 +43,9 @@ view! {
 view! {
     pub struct PreviewedWorkload {
         pub workload: String,
-        /// `Admitted`, `Evicted`, `Spared`, `Waiting` or `NeverFits`.
+        /// `Admitted`, `Evicted`, `Shrunk`, `Spared`, `Waiting` or `NeverFits`.
         pub outcome: PreviewOutcome as String,
-        /// The code of a wait or an eviction.
+        /// The code of a wait or an eviction, or `Grown` if only added pods are admitted.
         #[omit]
         pub reason: Option<ReasonCode> as Option<String>,
         pub message: String,
@@ -71,9 +72,9 @@ pub fn preview(state: &State, lookup: &dyn Lookup, changes: Vec<Change>, scope: 
     let changes = without_finished(state, lookup, changes)?;
     let named: BTreeSet<Key> = changes.iter().filter_map(workload_of).collect();
     let edits_objects = changes.iter().any(|change| workload_of(change).is_none());
-    let (after, after_is_cut) = settled(state, changes)?;
-    let (idle, idle_is_cut) = settled(state, Vec::new())?;
-    let mut comparison = Comparison { now: state, idle: &idle, after: &after, scope, tries: NEVER_FITS_TRIED };
+    let Settled { state: after, shrinks, is_cut: after_is_cut } = settled(state, changes)?;
+    let Settled { state: idle, is_cut: idle_is_cut, .. } = settled(state, Vec::new())?;
+    let mut comparison = Comparison { now: state, idle: &idle, after: &after, shrinks, scope, tries: NEVER_FITS_TRIED };
     let (own, others): (Vec<Live>, Vec<Live>) = after
         .workloads(Bound::Unbounded)
         .filter(|live| scope.sees(Kind::Workload, &live.workload().key))
@@ -112,14 +113,23 @@ impl Runners for PromptRunners {
     }
 }
 
-fn settled(state: &State, changes: Vec<Change>) -> Result<(State, bool)> {
-    let mut log = Chain::after(state.log(), Point { position: state.position(), hash: Default::default() });
+struct Settled {
+    state: State,
+    /// Why each workload that shrank on the way last did.
+    shrinks: BTreeMap<Key, EvictionReason>,
+    is_cut: bool,
+}
+
+fn settled(state: &State, changes: Vec<Change>) -> Result<Settled> {
+    let mut log = ForkLog::after(state);
     let mut simulator = Simulator::resume(state.clone(), &mut log, &PromptRunners);
     simulator.limit_cycles(Some(CYCLE_LIMIT));
     simulator.request(changes)?;
     simulator.run_out(Some(state.position().time + HORIZON))?;
-    let is_cut = simulator.is_out_of_cycles();
-    Ok((simulator.close()?.state, is_cut))
+    let (is_cut, state) = (simulator.is_out_of_cycles(), simulator.close()?.state);
+    let shrinks =
+        log.lifecycles.all.iter().filter_map(|it| Some((it.key.clone(), it.shrinks().last()?.reason.clone())));
+    Ok(Settled { state, shrinks: shrinks.collect(), is_cut })
 }
 
 /// A fork has no archive, and would take a finished workload that is applied again for a new one.
@@ -150,6 +160,7 @@ struct Comparison<'a> {
     now: &'a State,
     idle: &'a State,
     after: &'a State,
+    shrinks: BTreeMap<Key, EvictionReason>,
     scope: &'a Scope,
     tries: usize,
 }
@@ -178,10 +189,35 @@ impl<'a> Comparison<'a> {
             _ => {}
         }
         if let Some(admission) = held(live) {
-            let view = view_of(PreviewOutcome::Admitted, None, format!("would be admitted: {}", grant(admission)));
-            let is_new = otherwise.and_then(held).is_none_or(|other| is_named && other != admission);
-            return is_new.then(|| PreviewedWorkload { admission: Some(AdmissionView::of(admission)), ..view });
+            let granting = |view| Some(PreviewedWorkload { admission: Some(AdmissionView::of(admission)), ..view });
+            let admitted =
+                || view_of(PreviewOutcome::Admitted, None, format!("would be admitted: {}", grant(admission)));
+            let Some(other) = otherwise.and_then(held) else { return granting(admitted()) };
+            let size = format!("{}, not {}", words::counted(admission.pods(), "pod"), other.pods());
+            match admission.pods().cmp(&other.pods()) {
+                Ordering::Less => {
+                    let (code, why) = self.shrinks.get(key).map(|reason| words::eviction(reason, self.scope)).unzip();
+                    let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+                    return granting(view_of(PreviewOutcome::Shrunk, code, format!("would run only {size}{why}")));
+                }
+                Ordering::Greater => {
+                    return granting(view_of(
+                        PreviewOutcome::Admitted,
+                        Some(ReasonCode::Grown),
+                        format!("would run {size}"),
+                    ));
+                }
+                Ordering::Equal if !is_named => return None,
+                Ordering::Equal if AdmissionView::of(other) != AdmissionView::of(admission) => {
+                    return granting(admitted());
+                }
+                Ordering::Equal => {}
+            }
         }
+        let (never_fits, waits) = match held(live) {
+            Some(_) => ("could never have all its pods", "would wait to grow"),
+            None => ("could never fit", "would wait"),
+        };
         let Waiting { reason, message, .. } = Waiting::of(live)?;
         let is_reported = is_named || otherwise.and_then(held).is_some();
         if self.tries > 0 && live.is_queued() && live.queue_inactivity().is_none() {
@@ -190,10 +226,10 @@ impl<'a> Comparison<'a> {
                 self.after.never_fits(key).filter(|_| is_reported || self.idle.never_fits(key).is_none())
             {
                 let (code, why) = words::wait_reason(never.reason);
-                return Some(view_of(PreviewOutcome::NeverFits, Some(code), format!("could never fit: {why}")));
+                return Some(view_of(PreviewOutcome::NeverFits, Some(code), format!("{never_fits}: {why}")));
             }
         }
-        is_reported.then(|| view_of(PreviewOutcome::Waiting, Some(reason), format!("would wait: {message}")))
+        is_reported.then(|| view_of(PreviewOutcome::Waiting, Some(reason), format!("{waits}: {message}")))
     }
 
     /// One that was not yet under way.
@@ -221,11 +257,10 @@ fn overdrafts(idle: &State, after: &State) -> Vec<Overdraft> {
         .into_iter()
         .filter(|(slot, (used, most))| before.get(slot).is_none_or(|(was, had)| used - most > was - had));
     let views = grown.map(|((kind, name, flavor, resource), (used, most))| {
-        let [over, used, maximum] = [used - most, used, most].map(|amount| format_amount(&resource, amount));
+        let [over, used, maximum] = [used - most, used, most].map(|amount| format_amount(&resource, amount.max(0)));
+        let (holder, limit) = (volcano::holder(kind, &name, &flavor), volcano::on_flavor("its maximum", &flavor));
         Overdraft {
-            message: format!(
-                "{kind} {name} would be {over} {resource} over its maximum on {flavor}, using {used} of {maximum}"
-            ),
+            message: format!("{holder} would be {over} {resource} over {limit}, using {used} of {maximum}"),
             kind: kind.to_string(),
             name: name.to_string(),
             flavor: flavor.to_string(),
@@ -239,8 +274,11 @@ fn overdrafts(idle: &State, after: &State) -> Vec<Overdraft> {
 
 fn summary(workloads: &[PreviewedWorkload], overdrafts: &[Overdraft]) -> String {
     let count = |code| workloads.iter().filter(|found| found.outcome == code).count() as u64;
+    let grown = workloads.iter().filter(|found| found.reason == Some(ReasonCode::Grown)).count() as u64;
     let counts = tallied(&[
-        (count(PreviewOutcome::Admitted), "workload would be admitted", "workloads would be admitted"),
+        (count(PreviewOutcome::Admitted) - grown, "workload would be admitted", "workloads would be admitted"),
+        (grown, "workload would grow", "workloads would grow"),
+        (count(PreviewOutcome::Shrunk), "workload would shrink", "workloads would shrink"),
         (count(PreviewOutcome::Evicted), "workload would be evicted", "workloads would be evicted"),
         (count(PreviewOutcome::Spared), "workload would be spared", "workloads would be spared"),
         (count(PreviewOutcome::Waiting), "workload would wait", "workloads would wait"),

@@ -143,8 +143,19 @@ impl WhatIf {
     }
 
     fn summary(&self) -> String {
-        let DifferenceCounts { evicted, spared, starts, never_starts, earlier, later, added, removed, moved } =
-            self.counts;
+        let DifferenceCounts {
+            evicted,
+            spared,
+            starts,
+            never_starts,
+            earlier,
+            later,
+            smaller,
+            larger,
+            added,
+            removed,
+            moved,
+        } = self.counts;
         let counts = tallied(&[
             (evicted, "is evicted", "are evicted"),
             (spared, "is spared an eviction", "are spared an eviction"),
@@ -152,6 +163,8 @@ impl WhatIf {
             (never_starts, "never starts", "never start"),
             (earlier, "starts earlier", "start earlier"),
             (later, "starts later", "start later"),
+            (smaller, "runs with fewer pods", "run with fewer pods"),
+            (larger, "runs with more pods", "run with more pods"),
             (added, "is new", "are new"),
             (removed, "is never submitted", "are never submitted"),
             (moved, "runs elsewhere", "run elsewhere"),

@@ -25,19 +25,28 @@ pub(crate) struct RecordedTimings {
 pub(super) struct Timings {
     created: Timestamp,
     pub(super) runtime: Option<Delay>,
-    /// How long it had been running when the window ended.
-    pub(super) ran_so_far: Span,
+    /// What its runtime must be at least, going by the runs that did not finish.
+    pub(super) least_runtime: Span,
     /// By attempt. `None` if its pods were not ready in time.
     pub(super) start_ups: Vec<(u32, Option<Delay>)>,
     /// By attempt. `None` if it used up its grace period.
     pub(super) wind_downs: Vec<(u32, Option<Delay>)>,
+    /// The same for its shrinks, by when it was told.
+    pub(super) shrinks: Vec<(Timestamp, Option<Delay>)>,
 }
 
 impl RecordedTimings {
     /// The observed runtime, or else the stated one.
     pub(crate) fn runtime(&self, key: &Key, created: Timestamp, stated: Option<Span>) -> Option<Span> {
         let Some(timings) = self.of(key, created) else { return stated };
-        timings.runtime.map(|(span, _)| span).or(stated.map(|stated| stated.max(timings.ran_so_far)))
+        timings.runtime.map(|(span, _)| span).or(stated.map(|stated| stated.max(timings.least_runtime)))
+    }
+
+    /// Its present run, if it has one, would not have finished before `time`.
+    pub(super) fn note_unfinished(&mut self, key: &Key, status: &Status, time: Timestamp) {
+        let since = status.reservation.as_ref().and_then(|held| held.admitted_at);
+        let timings = self.entry(key, status);
+        timings.least_runtime = timings.least_runtime.max(since.map_or(Span(0), |since| time.since(since)));
     }
 
     pub(super) fn entry(&mut self, key: &Key, status: &Status) -> &mut Timings {
@@ -70,9 +79,9 @@ impl Recorded<'_> {
         self.timings.of(&workload.key, status.created)
     }
 
-    /// As in the same attempt, or else as in the last. The outer `None` if it was never seen.
-    fn recall(&self, delays: &[(u32, Option<Delay>)], attempt: u32) -> Option<Option<Span>> {
-        let (_, delay) = delays.iter().find(|(seen, _)| *seen == attempt).or(delays.last())?;
+    /// As on the same occasion, or else as on the last. The outer `None` if it was never seen.
+    fn recall<T: PartialEq>(&self, delays: &[(T, Option<Delay>)], occasion: T) -> Option<Option<Span>> {
+        let (_, delay) = delays.iter().find(|(seen, _)| *seen == occasion).or(delays.last())?;
         Some(delay.filter(|(_, seq)| !self.dropped.contains(seq)).map(|(span, _)| span))
     }
 }
@@ -90,7 +99,11 @@ impl Runners for Recorded<'_> {
     }
 
     fn wind_down(&self, workload: &Workload, status: &Status) -> Option<Span> {
-        let seen = self.timings(workload, status).and_then(|timings| self.recall(&timings.wind_downs, status.attempt));
+        let shrink = status.reservation.as_ref().and_then(|held| held.shrinking());
+        let seen = self.timings(workload, status).and_then(|timings| {
+            let of_shrinks = shrink.and_then(|shrink| self.recall(&timings.shrinks, shrink.at));
+            of_shrinks.or_else(|| self.recall(&timings.wind_downs, status.attempt))
+        });
         let grace =
             || workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE)).max();
         seen.unwrap_or(self.timings.usual_wind_down).or_else(|| grace().filter(|_| self.must_stop))

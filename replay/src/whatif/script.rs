@@ -145,6 +145,12 @@ impl Reader {
                 self.wind_downs.push(delay);
                 self.script.timings.entry(key, status).wind_downs.push((status.attempt, Some((delay, record.seq))));
             }
+            Signal::Shrunk(_) => {
+                let told = held.shrinking()?.at;
+                let delay = record.time.since(told);
+                self.wind_downs.push(delay);
+                self.script.timings.entry(key, status).shrinks.push((told, Some((delay, record.seq))));
+            }
             Signal::Ready(true) if held.readiness == Readiness::Starting => {
                 let delay = record.time.since(held.admitted_at?);
                 self.script.timings.entry(key, status).start_ups.push((status.attempt, Some((delay, record.seq))));
@@ -159,13 +165,23 @@ impl Reader {
     fn effect(&mut self, effect: &Effect, time: Timestamp) -> Option<()> {
         let key = effect.workload()?;
         let status = self.state.workload(key)?.status();
+        let held = status.reservation.as_ref()?;
         match effect {
             Effect::Release { .. } => {
-                self.wind_downs.push(time.since(status.reservation.as_ref()?.eviction.as_ref()?.at));
-                self.script.timings.entry(key, status).wind_downs.push((status.attempt, None));
+                let told = held.eviction.as_ref().or(held.shrinking())?.at;
+                self.wind_downs.push(time.since(told));
+                let timings = self.script.timings.entry(key, status);
+                if held.eviction.is_some() {
+                    timings.wind_downs.push((status.attempt, None))
+                } else {
+                    timings.shrinks.push((told, None))
+                }
             }
-            Effect::Evict { eviction, .. } if eviction.reason == EvictionReason::PodsReadyTimeout => {
-                self.script.timings.entry(key, status).start_ups.push((status.attempt, None));
+            Effect::Evict { eviction, .. } => {
+                if eviction.reason == EvictionReason::PodsReadyTimeout {
+                    self.script.timings.entry(key, status).start_ups.push((status.attempt, None));
+                }
+                self.script.timings.note_unfinished(key, status, time + Span(1));
             }
             _ => {}
         }
@@ -174,8 +190,11 @@ impl Reader {
 
     fn ended(&mut self, Finished { workload, status, seq, time, .. }: &Finished) {
         self.finished.insert(workload.key.clone());
-        // A run that its time limit cut short says nothing of how long it would have taken.
-        let since = status.reservation.as_ref().and_then(|held| held.admitted_at).filter(|_| !status.is_failing());
+        // A run that its time limit cut short would have taken longer than it did, and that is all that is known.
+        if status.is_failing() {
+            return self.script.timings.note_unfinished(&workload.key, status, *time + Span(1));
+        }
+        let since = status.reservation.as_ref().and_then(|held| held.admitted_at);
         self.script.timings.entry(&workload.key, status).runtime = since.map(|since| (time.since(since), *seq));
     }
 
@@ -201,9 +220,8 @@ impl Reader {
 
     fn finish(mut self) -> Script {
         for live in self.state.workloads(Bound::Unbounded) {
-            let since = live.status().reservation.as_ref().and_then(|held| held.admitted_at);
-            let timings = self.script.timings.entry(&live.workload().key, live.status());
-            timings.ran_so_far = since.map_or(Span(0), |since| self.script.end.since(since));
+            let end = self.script.end + Span(live.status().is_failing().into());
+            self.script.timings.note_unfinished(&live.workload().key, live.status(), end);
         }
         self.wind_downs.sort_unstable();
         self.script.timings.usual_wind_down = self.wind_downs.get(self.wind_downs.len() / 2).copied();

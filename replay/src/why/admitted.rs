@@ -13,7 +13,7 @@ use crate::codes::{QueueKind, ReasonCode};
 use crate::resources::scarcity;
 use crate::view::AdmissionView;
 use crate::words::counted;
-use crate::{Result, Scope};
+use crate::{Result, Scope, volcano};
 
 /// `None` if the admission was adopted.
 pub(super) fn admitted(mentions: &Mentions, held: &Reservation, scope: &Scope) -> Result<Option<WhyAdmitted>> {
@@ -21,7 +21,7 @@ pub(super) fn admitted(mentions: &Mentions, held: &Reservation, scope: &Scope) -
     let bare = WhyAdmitted {
         cycle: number,
         time: format_time(held.at),
-        message: format!("cycle {number} gave it {}", grant(&held.admission)),
+        message: format!("cycle {number} admitted it, and its admission is now {}", grant(&held.running())),
         admission: AdmissionView::held(held),
         ..WhyAdmitted::default()
     };
@@ -46,20 +46,22 @@ pub(super) fn admitted(mentions: &Mentions, held: &Reservation, scope: &Scope) -
     }))
 }
 
-/// "32 GPUs of flavor h100 in ClusterQueue research".
+/// "32 GPUs (h100) in ClusterQueue research".
 pub(crate) fn grant(admission: &Admission) -> String {
     let pods: u64 = admission.pod_sets.iter().map(|held| u64::from(held.count)).sum();
     let forgone: u64 = admission.pod_sets.iter().map(|held| u64::from(held.forgone)).sum();
-    let queue = &admission.cluster_queue;
+    let is_volcano = volcano::gave(admission);
+    let queue = phrases::queue(&admission.cluster_queue, is_volcano);
     let Some(&(resource, sum)) = trial::totals(admission).first() else {
-        return format!("{} in ClusterQueue {queue}", counted(pods, "pod"));
+        return format!("{} in queue {}", counted(pods, "pod"), admission.cluster_queue);
     };
     let charges = admission.pod_sets.iter().flat_map(|held| &held.charges);
     let mut flavors: Vec<_> = charges.filter(|c| c.resource == *resource).map(|c| c.flavor.to_string()).collect();
     flavors.sort();
     flavors.dedup();
     let part = if forgone > 0 { format!(", for {pods} of its {} pods", pods + forgone) } else { String::new() };
-    format!("{} ({}) in ClusterQueue {queue}{part}", phrases::amount(resource, sum), flavors.join(", "))
+    let flavors = if is_volcano { String::new() } else { format!(" ({})", flavors.join(", ")) };
+    format!("{}{flavors} in {queue}{part}", phrases::amount(resource, sum))
 }
 
 fn order(before: &State, own: &HeadAccount, scope: &Scope) -> Vec<Precedence> {
@@ -98,7 +100,7 @@ fn quota_moves(before: &State, after: &State, admission: &Admission) -> Vec<Quot
                 name: is.name.to_string(),
                 flavor: slot.flavor.to_string(),
                 resource: slot.resource.to_string(),
-                nominal: format_amount(&slot.resource, slot.total),
+                nominal: format_amount(&slot.resource, slot.total.max(0)),
                 used_before: format_amount(&slot.resource, old.map_or(0, |old| old.used)),
                 used_after: format_amount(&slot.resource, slot.used),
             });
@@ -124,6 +126,7 @@ fn loans(tried: &Trial) -> Vec<Loan> {
     let loans = borrowed.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|parts| {
         let (flavor, cohort) = (parts[0].0, parts[0].1);
         let what = phrases::joined(parts.iter().map(|&(.., resource, amount)| phrases::amount(resource, amount)));
+        let of = if volcano::is_flavor(flavor) { String::new() } else { format!(" ({flavor})") };
         Loan {
             cohort: cohort.to_string(),
             flavor: flavor.to_string(),
@@ -131,7 +134,7 @@ fn loans(tried: &Trial) -> Vec<Loan> {
                 .iter()
                 .map(|&(.., resource, sum)| (resource.to_string(), format_amount(resource, sum)))
                 .collect(),
-            message: format!("it borrowed {what} ({flavor}) from cohort {cohort}"),
+            message: format!("it borrowed {what}{of} from {}", phrases::lender(cohort, flavor)),
         }
     });
     loans.collect()

@@ -34,9 +34,28 @@ view! {
         /// Its latest eviction.
         #[omit]
         pub eviction: Option<WhyEvicted>,
+        /// The last time that it was told to give up some of its pods, since it was admitted.
+        #[omit]
+        pub shrink: Option<WhyEvicted>,
+        /// The last time that it was given more.
+        #[omit]
+        pub growth: Option<WhyGrown>,
         /// What a cycle last told it, or an equivalent workload, while it waits.
         #[omit]
         pub wait: Option<RecordedWait>,
+    }
+}
+
+view! {
+    pub struct WhyGrown {
+        pub cycle: u64,
+        pub time: String,
+        /// With the added ones.
+        pub pods: u64,
+        /// The cycle that dropped them again, since they were refused before they started.
+        #[omit]
+        pub dropped_in: Option<u64>,
+        pub message: String,
     }
 }
 
@@ -217,7 +236,7 @@ view! {
         pub message: String,
         #[omit]
         pub preemptor: Option<Preemptor>,
-        /// All that the preemptor evicted in that cycle, this workload included.
+        /// All that the preemptor evicted or shrank in that cycle, this workload included.
         pub victims: Listed<Victim>,
         pub spared: Vec<SparedGroup>,
         #[omit]
@@ -245,6 +264,9 @@ view! {
         pub priority: i32,
         pub cause: ReasonCode as String,
         pub held: Quantities,
+        /// The pods that it keeps, if it only shrinks.
+        #[omit]
+        pub keeps_pods: Option<u64>,
         /// What it held, in words.
         pub message: String,
         /// How long it had run.
@@ -263,7 +285,7 @@ view! {
 }
 
 view! {
-    /// What an evicted workload held, times how long it had run. Checkpoints may have saved some of it.
+    /// What the stopped pods held, times how long the workload had run. Checkpoints may have saved some of it.
     pub struct LostWork {
         pub ran_for: String,
         /// By resource, in whole units: cores, bytes or devices.
@@ -277,7 +299,7 @@ view! {
     pub struct WhyCurrent {
         /// How it stands, other than what blocks it.
         pub notes: Vec<Reason>,
-        /// It would wait even with its cohort idle and the nodes empty.
+        /// It would wait even with no other workload in its cohort or on the usable nodes.
         pub never_fits: bool,
         /// All of them, the one that matters most first.
         pub blockers: Vec<Blocker>,
@@ -318,6 +340,7 @@ view! {
     pub struct NodeRoom {
         pub pod_set: String,
         pub flavor: String,
+        /// Those that need a place.
         pub pods: u32,
         /// The level within which they must stay.
         #[omit]
@@ -371,6 +394,9 @@ view! {
         pub wait_for: Vec<String>,
         /// Those that the fork evicted on the way.
         pub evicts: Listed<String>,
+        /// Those that only lost pods.
+        #[omit]
+        pub shrinks: Listed<String>,
     }
 }
 

@@ -12,7 +12,7 @@ use crate::codes::ReasonCode;
 use crate::query::logged_cycle;
 use crate::view::Reason;
 use crate::words::{self, counted};
-use crate::{Error, Past, Result, Scope};
+use crate::{Error, Past, Result, Scope, volcano};
 
 const HEADS_LISTED: usize = 200;
 
@@ -78,6 +78,7 @@ pub(super) fn head(account: &HeadAccount, scope: &Scope) -> CompetingHead {
             let mut chosen: Vec<_> = tried.flavors.iter().filter(|f| f.chosen).map(|f| f.flavor.to_string()).collect();
             chosen.sort();
             chosen.dedup();
+            chosen.retain(|flavor| !volcano::is_flavor(flavor));
             let on = if chosen.is_empty() { String::new() } else { format!(" on {}", phrases::joined(chosen)) };
             (ReasonCode::Admitted, format!("admitted{on}{}", if tried.borrow_level > 0 { ", borrowing" } else { "" }))
         }

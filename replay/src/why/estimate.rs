@@ -7,7 +7,7 @@ use usher_engine::model::{Key, Kind, Span, Status, Workload};
 use usher_manifests::format_time;
 use usher_store::{Chain, Point};
 
-use super::fork::has_its_quota;
+use super::fork::Goal;
 use super::{StartEstimate, phrases, waiting};
 use crate::Result;
 use crate::simulate::{Runners, Simulator};
@@ -32,8 +32,9 @@ pub(super) fn estimate(state: &State, key: &Key) -> Result<Option<StartEstimate>
     let count = |kind| state.objects(kind, Bound::Unbounded).count();
     let per_cycle = 4 + (count(Kind::ClusterQueue) + count(Kind::VolcanoQueue)) / 4 + count(Kind::Node) / 64;
     simulator.limit_cycles(Some((STEPS / per_cycle) as u64));
-    simulator.run_until(|state| has_its_quota(state, key))?;
-    if !has_its_quota(simulator.state(), key) {
+    let goal = Goal::of(state, key);
+    simulator.run_until(|state| goal.is_reached(state, key))?;
+    if !goal.is_reached(simulator.state(), key) {
         return Ok(None);
     }
     let start = simulator.state().position().time;
@@ -46,7 +47,8 @@ pub(super) fn estimate(state: &State, key: &Key) -> Result<Option<StartEstimate>
         assumptions
             .push(format!("the {} with no stated runtime never finish", counted(endless as u64, "running workload")));
     }
-    Ok(Some(StartEstimate { message: format!("it should start at {time}"), time, after, assumptions }))
+    let what = if goal == Goal::Start { "start" } else { "have all its pods" };
+    Ok(Some(StartEstimate { message: format!("it should {what} at {time}"), time, after, assumptions }))
 }
 
 impl Runners for AsStated<'_> {
@@ -60,7 +62,8 @@ impl Runners for AsStated<'_> {
     }
 
     fn wind_down(&self, _: &Workload, status: &Status) -> Option<Span> {
-        let eviction = status.reservation.as_ref()?.eviction.as_ref()?;
+        let held = status.reservation.as_ref()?;
+        let eviction = held.eviction.as_ref().or(held.shrinking())?;
         Some(eviction.deadline.map_or(Span(0), |deadline| deadline.since(eviction.at)))
     }
 }

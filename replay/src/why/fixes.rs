@@ -38,7 +38,8 @@ pub(super) fn fixes(forks: &mut Forks, case: &WaitingWorkload) -> (Vec<Fix>, Opt
         Ok(true) => {
             let when =
                 if forks.state.settings().observe { "if usher were deciding" } else { "once any victims have stopped" };
-            return (Vec::new(), note(ReasonCode::NoneNeeded, format!("it would be admitted with no change, {when}")));
+            let what = if case.live.status().reservation.is_some() { "grow" } else { "be admitted" };
+            return (Vec::new(), note(ReasonCode::NoneNeeded, format!("it would {what} with no change, {when}")));
         }
         Err(BudgetSpent) => {
             return (
@@ -56,7 +57,7 @@ pub(super) fn fixes(forks: &mut Forks, case: &WaitingWorkload) -> (Vec<Fix>, Opt
         }
     }
     // The gentlest first.
-    fixes.sort_by_key(|fix: &Fix| fix.evicts.total);
+    fixes.sort_by_key(|fix: &Fix| (fix.evicts.total, fix.shrinks.total));
     let note = if !skipped.is_empty() {
         note(ReasonCode::Skipped, format!("the search ran out of steps for {}", phrases::joined(skipped)))
     } else if fixes.is_empty() {
@@ -69,20 +70,25 @@ pub(super) fn fixes(forks: &mut Forks, case: &WaitingWorkload) -> (Vec<Fix>, Opt
 
 /// One that can never fit is at least told what would give it a chance.
 fn none_found(forks: &mut Forks, case: &WaitingWorkload) -> String {
-    let none = "no single change was found that admits it now";
+    let what = if case.live.status().reservation.is_some() { "all its pods" } else { "it" };
+    let none = format!("no single change was found that admits {what} now");
     if case.queued.never_fits.is_none() {
-        return none.to_owned();
+        return none;
     }
     forks.settle_for_could_fit();
     let found = [relax_level, fewer_pods].into_iter().flat_map(|search| search(forks, case).unwrap_or_default());
     let ways: Vec<_> = found.map(|(fix, _)| fix.message).collect();
-    if ways.is_empty() { none.to_owned() } else { format!("{none}; to fit once there is room, {}", ways.join(", or ")) }
+    if ways.is_empty() { none } else { format!("{none}; to fit once there is room, {}", ways.join(", or ")) }
 }
 
 fn with_victims(forks: &mut Forks, (mut fix, changes): Proposal, scope: &Scope) -> Fix {
-    fix.evicts = Listed::of(&forks.outcome(changes).unwrap_or_default().evicted, |key| scope.name(key));
+    let outcome = forks.outcome(changes).unwrap_or_default();
+    [fix.evicts, fix.shrinks] = [outcome.evicted, outcome.shrunk].map(|keys| Listed::of(&keys, |key| scope.name(key)));
     if fix.evicts.total > 0 {
         fix.message += &format!("; this evicts {}", phrases::some_of(&fix.evicts));
+    }
+    if fix.shrinks.total > 0 {
+        fix.message += &format!("; this shrinks {}", phrases::some_of(&fix.shrinks));
     }
     fix
 }

@@ -1,10 +1,13 @@
 //! Runs the real engine on copies of a state, within a budget that is counted in steps.
 
+use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use usher_engine::model::{Body, Change, Effect, Finished, Key, Kind, Record, Settings, Signal};
+use usher_engine::model::{Body, Change, Effect, Finished, Key, Kind, Record, Settings};
 use usher_engine::{Archive, Driver, Journal, Phase, Request, State};
+
+use crate::size::stop_report;
 
 /// A step is about what it takes to copy one workload.
 const STEPS: u64 = 1_000_000;
@@ -14,9 +17,18 @@ const STEPS_PER_NODE: u64 = 2;
 /// The budget ran out before there was an answer.
 pub(super) struct BudgetSpent;
 
+/// What a waiting workload waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// At any size that it may run at.
+    Start,
+    FullSize,
+}
+
 pub(super) struct Forks<'a> {
     pub(super) state: &'a State,
     pub(super) key: &'a Key,
+    goal: Goal,
     base: Driver,
     stopping: Vec<Key>,
     nodes: u64,
@@ -28,15 +40,18 @@ pub(super) struct Forks<'a> {
 
 #[derive(Clone, Default)]
 pub(super) struct Outcome {
-    /// It holds all the quota that it waited for, once the engine has nothing left to do.
+    /// It has reached its [`Goal`], once the engine has nothing left to do.
     pub(super) admitted: bool,
     pub(super) evicted: Vec<Key>,
+    /// Those that lost only some pods.
+    pub(super) shrunk: Vec<Key>,
 }
 
 /// Keeps nothing but what a fork must answer and pay for.
 #[derive(Default)]
 struct ForkJournal {
     evicted: Vec<Key>,
+    shrunk: Vec<Key>,
     effects: u64,
 }
 
@@ -49,12 +64,14 @@ impl<'a> Forks<'a> {
         }
         // Once here, and not again in each fork.
         base.digest();
-        let evicting = state.workloads(Bound::Unbounded).filter(|live| live.status().phase() == Phase::Evicting);
+        let holders = state.workloads(Bound::Unbounded).filter(|live| live.status().reservation.is_some());
+        let stopping = holders.map(|live| &live.workload().key).filter(|key| stop_report(state, key).is_some());
         Forks {
             state,
             key,
+            goal: Goal::of(state, key),
             base,
-            stopping: evicting.map(|live| live.workload().key.clone()).collect(),
+            stopping: stopping.cloned().collect(),
             nodes: state.objects(Kind::Node, Bound::Unbounded).count() as u64,
             steps_left: STEPS,
             known: Vec::new(),
@@ -88,26 +105,23 @@ impl<'a> Forks<'a> {
         self.spend(self.state.workload_count() as u64 + self.nodes * STEPS_PER_NODE + STEPS_PER_EFFECT)?;
         let (mut driver, mut watcher) = (self.base.clone(), ForkJournal::default());
         let accepted = request(&mut driver, changes.clone(), &mut watcher);
-        let (mut stopping, mut evicted) = (self.stopping.clone(), Vec::new());
+        let mut stopping = BTreeSet::from_iter(self.stopping.iter().cloned());
+        let (mut evicted, mut shrunk) = (BTreeSet::new(), BTreeSet::new());
         while accepted && !self.lenient && (driver.cycle(&mut watcher) || !stopping.is_empty()) {
             // A head that is placed costs more in a larger cluster.
             self.spend(std::mem::take(&mut watcher.effects) * (STEPS_PER_EFFECT + self.nodes / 8))?;
-            evicted.extend_from_slice(&watcher.evicted);
-            stopping.append(&mut watcher.evicted);
-            stopping.retain(|key| {
-                driver.state().workload(key).is_some_and(|live| live.status().phase() == Phase::Evicting)
-            });
-            request(
-                &mut driver,
-                stopping.drain(..).map(|key| Change::signal(key, Signal::Stopped)).collect(),
-                &mut watcher,
-            );
+            stopping.extend(watcher.evicted.iter().chain(&watcher.shrunk).cloned());
+            evicted.extend(watcher.evicted.drain(..));
+            shrunk.extend(watcher.shrunk.drain(..));
+            let reports = std::mem::take(&mut stopping).into_iter().filter_map(|key| stop_report(driver.state(), &key));
+            let reports = reports.collect();
+            request(&mut driver, reports, &mut watcher);
         }
-        evicted.sort();
-        evicted.dedup();
+        let shrunk = shrunk.difference(&evicted).cloned().collect();
         let state = driver.state();
-        let passes = if self.lenient { state.never_fits(self.key).is_none() } else { has_its_quota(state, self.key) };
-        let outcome = Outcome { admitted: accepted && passes, evicted };
+        let passes =
+            if self.lenient { state.never_fits(self.key).is_none() } else { self.goal.is_reached(state, self.key) };
+        let outcome = Outcome { admitted: accepted && passes, evicted: evicted.into_iter().collect(), shrunk };
         self.known.push((changes, outcome.clone()));
         Ok((outcome, driver.into_state()))
     }
@@ -127,12 +141,20 @@ impl<'a> Forks<'a> {
     }
 }
 
-pub(super) fn has_its_quota(state: &State, key: &Key) -> bool {
-    state.workload(key).is_some_and(|live| {
-        matches!(live.status().phase(), Phase::Admitted | Phase::QuotaReserved)
-            && !live.is_queued()
-            && live.not_queued().is_none()
-    })
+impl Goal {
+    pub(super) fn of(state: &State, key: &Key) -> Goal {
+        let holds = state.workload(key).is_some_and(|live| live.status().reservation.is_some());
+        if holds { Goal::FullSize } else { Goal::Start }
+    }
+
+    pub(super) fn is_reached(self, state: &State, key: &Key) -> bool {
+        state.workload(key).is_some_and(|live| {
+            let is_shrinking = live.status().reservation.as_ref().is_some_and(|held| held.shrinking().is_some());
+            let lacks_pods = live.is_queued() || live.not_queued().is_some() || is_shrinking;
+            matches!(live.status().phase(), Phase::Admitted | Phase::QuotaReserved)
+                && (self == Goal::Start || !lacks_pods)
+        })
+    }
 }
 
 /// The state just after a request, before any cycle. `None` if the engine refuses it.
@@ -169,7 +191,12 @@ impl Journal for ForkJournal {
     fn append(&mut self, record: Record, _: Vec<Finished>) {
         let Body::Cycle(cycle) = record.body else { return };
         self.effects += cycle.effects.len() as u64;
-        let evictions = cycle.effects.iter().filter(|effect| matches!(effect, Effect::Evict { .. }));
-        self.evicted.extend(evictions.filter_map(Effect::workload).cloned());
+        for effect in cycle.effects {
+            match effect {
+                Effect::Evict { workload, .. } => self.evicted.push(workload),
+                Effect::Shrink(shrink) => self.shrunk.push(shrink.workload),
+                _ => {}
+            }
+        }
     }
 }

@@ -10,11 +10,14 @@ mod estimate;
 mod evicted;
 mod fixes;
 mod fork;
+mod limits;
 mod mentions;
 mod nodes;
 mod phrases;
 mod proposal;
 mod quota_fix;
+mod resized;
+mod shortage;
 mod status;
 mod trial;
 mod trigger;
@@ -30,6 +33,7 @@ pub(crate) use phrases::{domain, joined};
 
 use crate::codes::ReasonCode;
 use crate::query::{Found, find};
+use crate::size::Size;
 use crate::view::WorkloadState;
 use crate::{Error, Past, Result, Scope, words};
 use fork::Forks;
@@ -60,7 +64,7 @@ pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -
         recorded: recorded(&Mentions::new(past, key, status.submitted), live, status, at, scope)?,
         current: WhyCurrent { notes: status::notes(state, &found, status, scope), ..waiting.unwrap_or_default() },
     };
-    why.summary = status::summary(&why, status, scope);
+    why.summary = status::summary(&why, status, live.map(Size::of).unwrap_or_default(), scope);
     Ok(why)
 }
 
@@ -91,9 +95,18 @@ fn recorded(
         let (reason, message) = words::wait_reason(verdict.reason);
         RecordedWait { cycle: verdict.cycle, reason, message }
     });
-    let cycles =
-        [admission.as_ref().map(|a| a.cycle), eviction.as_ref().map(|e| e.cycle), wait.as_ref().map(|w| w.cycle)];
-    Ok(cycles.into_iter().flatten().max().map(|cycle| WhyRecorded { cycle, admission, eviction, wait }))
+    let (shrink, growth) = match &status.reservation {
+        Some(held) => resized::latest(mentions, held, at, scope)?,
+        None => (None, None),
+    };
+    let cycles = [
+        admission.as_ref().map(|a| a.cycle),
+        eviction.as_ref().map(|e| e.cycle),
+        shrink.as_ref().map(|s| s.cycle),
+        growth.as_ref().map(|g| g.cycle),
+        wait.as_ref().map(|w| w.cycle),
+    ];
+    Ok(cycles.into_iter().flatten().max().map(|cycle| WhyRecorded { cycle, admission, eviction, shrink, growth, wait }))
 }
 
 fn current(state: &State, live: Live, fixes: Fixes, scope: &Scope) -> Result<WhyCurrent> {

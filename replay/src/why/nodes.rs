@@ -4,16 +4,21 @@ use usher_engine::State;
 use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
 use usher_engine::model::{Key, Kind, Name, Spec};
 
-use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, phrases};
+use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, phrases, shortage};
 use crate::causes;
 use crate::codes::ReasonCode;
 use crate::view::strings;
 use crate::words::{Words, counted};
 
 /// `None` if the pods fit these nodes now.
-pub(super) fn blocker(state: &State, PlacementTrial { members, account }: &PlacementTrial) -> Option<Blocker> {
+pub(super) fn blocker(
+    state: &State,
+    PlacementTrial { members, account }: &PlacementTrial,
+    grows: bool,
+) -> Option<Blocker> {
     let refusal = account.refusal?;
     let flavor = &members.first()?.1;
+    let of = phrases::flavor("", flavor, " ");
     let each = || members.iter().zip(&account.members);
     let never = each().find(|((.., pods), member)| member.largest_on_empty.pods < u64::from(*pods));
     let now = each().find(|((.., pods), member)| member.largest.pods < u64::from(*pods));
@@ -22,16 +27,19 @@ pub(super) fn blocker(state: &State, PlacementTrial { members, account }: &Place
         (Some(why), ..) => (ReasonCode::Unplaceable, phrases::unplaceable(why)),
         (None, Refusal::BudgetSpent, _) => (
             ReasonCode::PlacementBudgetSpent,
-            format!("the search for {flavor} nodes ran out of steps, though a placement may exist"),
+            format!("the search for {of}nodes ran out of steps, though a placement may exist"),
         ),
         (None, Refusal::DoesNotFit, Some(((pod_set, flavor, pods), member))) => {
-            let reason = if never.is_some() { ReasonCode::ExceedsNodes } else { ReasonCode::NoPlacement };
-            let lack = absent(state, flavor, member).unwrap_or_else(|| lack(flavor, *pods, member) + &unusable(member));
-            (reason, format!("{} {lack}", named(pod_set)))
+            let (reason, lack) = shortage::lack(flavor, (*pods, grows), member);
+            (reason, format!("{} {}", named(pod_set), absent(state, flavor, member).unwrap_or(lack)))
         }
         (None, Refusal::DoesNotFit, None) => (
             ReasonCode::NoPlacement,
-            format!("each of its PodSets fits the free {flavor} nodes, but not all of them together"),
+            format!(
+                "each of its PodSets fits the free {of}nodes, but not all of them together{}{}",
+                shortage::unusable(&account.members),
+                shortage::outside(&account.members)
+            ),
         ),
     };
     let nodes = each().map(|((pod_set, flavor, pods), member)| room(pod_set, flavor, *pods, member)).collect();
@@ -56,7 +64,7 @@ pub(super) fn choices(trial: &Trial) -> Vec<DomainChoice> {
 /// `None` if the flavor has any node at all.
 fn absent(state: &State, flavor: &str, member: &MemberAccount) -> Option<String> {
     if causes::has_no_nodes(state) {
-        return Some(format!("needs nodes of flavor {flavor}, and there are no Nodes"));
+        return Some(format!("needs nodes{}, and there are no Nodes", phrases::flavor(" of flavor ", flavor, "")));
     }
     let Spec::ResourceFlavor(spec) = &state.object(Kind::ResourceFlavor, &Key::global(flavor))?.spec else {
         return None;
@@ -65,37 +73,6 @@ fn absent(state: &State, flavor: &str, member: &MemberAccount) -> Option<String>
     let only_others = member.ruled_out.iter().map(|out| out.cause).eq([Exclusion::FlavorLabels]);
     (member.eligible_nodes == 0 && only_others)
         .then(|| format!("needs nodes of flavor {flavor}, and no Node has its labels ({labels})"))
-}
-
-fn lack(flavor: &str, pods: u32, member: &MemberAccount) -> String {
-    let (needs, now, empty) = (counted(pods, "pod"), &member.largest, &member.largest_on_empty);
-    let never = empty.pods < u64::from(pods);
-    if member.eligible_nodes == 0 {
-        return format!("can use no node of flavor {flavor}");
-    } else if empty.pods == 0 {
-        return format!("has pods or slices too large for the {flavor} nodes, even when they are empty");
-    }
-    let Some(domain) = member.required.as_deref().map(phrases::domain) else {
-        if now.pods == 0 && !never {
-            return format!("finds no {flavor} node with room for any of its pods");
-        }
-        let when_empty = if never { format!(", and for only {} when empty", empty.pods) } else { String::new() };
-        return format!("needs {needs}, and the {flavor} nodes have room for {}{when_empty}", now.pods);
-    };
-    let room = match now.pods {
-        _ if never => format!("the largest {flavor} {domain} holds only {} even when empty", empty.pods),
-        0 => format!("no {flavor} {domain} has room for any"),
-        most => format!("the roomiest {flavor} {domain}, {}, has room for {most}", phrases::path(&now.path)),
-    };
-    format!("needs {needs} in one {domain}, and {room}")
-}
-
-/// Nodes of other flavors are no news, unless there are no others.
-fn unusable(member: &MemberAccount) -> String {
-    let news = member.ruled_out.iter().filter(|out| out.cause != Exclusion::FlavorLabels || member.eligible_nodes == 0);
-    let parts: Vec<_> =
-        news.map(|out| format!("{} {}", counted(out.nodes, "node"), phrases::exclusion(out.cause).1)).collect();
-    if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
 }
 
 fn choice(member: &MemberAccount, with_others: bool) -> Words {

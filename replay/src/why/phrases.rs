@@ -1,13 +1,13 @@
 //! Amounts, levels and lists as people say them, and words for the reasons that only accounts have.
 
 use usher_engine::explain::{Exclusion, Mismatch, OrderRule, Spared, Unplaceable, ViolatedRule, Violation};
-use usher_engine::model::{CPU, HOSTNAME_LABEL, Level, Name, PODS, Span, TaintEffect};
-use usher_manifests::{format_amount, format_quantity, format_span};
+use usher_engine::model::{CPU, HOSTNAME_LABEL, Level, Name, PODS, Span, TaintEffect, Timestamp};
+use usher_manifests::{format_amount, format_quantity, format_span, format_time};
 
 use super::Listed;
 use crate::codes::ReasonCode;
-use crate::resources;
 use crate::words::Words;
+use crate::{resources, volcano};
 
 /// How many names a sentence holds.
 const NAMED: usize = 3;
@@ -40,6 +40,28 @@ pub(crate) fn domain(level: &str) -> String {
         Some(word) if KNOWN.contains(&word) => word.to_owned(),
         _ => format!("{level} domain"),
     }
+}
+
+pub(super) fn queue(name: &str, is_volcano: bool) -> String {
+    format!("{} {name}", if is_volcano { "Queue" } else { "ClusterQueue" })
+}
+
+/// The flavor's name between two texts, or nothing under Volcano, which has no flavors.
+pub(super) fn flavor(before: &str, flavor: &str, after: &str) -> String {
+    if volcano::is_flavor(flavor) { String::new() } else { format!("{before}{flavor}{after}") }
+}
+
+pub(super) fn lender(cohort: &str, flavor: &str) -> String {
+    match volcano::queue_name(cohort) {
+        _ if !volcano::is_flavor(flavor) => format!("cohort {cohort}"),
+        volcano::ROOT => "the cluster's unused capacity".to_owned(),
+        parent => format!("Queue {parent}"),
+    }
+}
+
+/// ", or at the latest 09:41", for pods that hold their room until they are reported stopped.
+pub(super) fn at_the_latest(deadline: Option<Timestamp>) -> String {
+    deadline.map(|time| format!(", or at the latest {}", format_time(time))).unwrap_or_default()
 }
 
 pub(super) fn path(path: &[Name]) -> String {
@@ -85,8 +107,12 @@ pub(super) fn order_rule(rule: OrderRule) -> (ReasonCode, &'static str) {
     }
 }
 
-pub(super) fn spared(why: Spared) -> (ReasonCode, &'static str) {
+pub(super) fn spared(why: Spared, is_volcano: bool) -> (ReasonCode, &'static str) {
     match why {
+        Spared::PolicyIsNever if is_volcano => {
+            (ReasonCode::PolicyIsNever, "Volcano's actions lack the preempt or reclaim that would take them")
+        }
+        Spared::NotBorrowing if is_volcano => (ReasonCode::NotBorrowing, "their Queue is within what it deserves"),
         Spared::PolicyIsNever => (ReasonCode::PolicyIsNever, "the preemption policy towards their queue is Never"),
         Spared::PriorityNotLower => (ReasonCode::PriorityNotLower, "their priority is not lower"),
         Spared::ClassNeverPreempts => {
@@ -115,11 +141,16 @@ pub(super) fn exclusion(cause: Exclusion) -> (ReasonCode, &'static str) {
         Exclusion::Cordoned => (ReasonCode::Cordoned, "cordoned"),
         Exclusion::Selector => (ReasonCode::Selector, "ruled out by its node selector or affinity"),
         Exclusion::Taint => (ReasonCode::Taint, "tainted against it"),
+        Exclusion::ExpiringTaint => (ReasonCode::ExpiringTaint, "with a taint that it tolerates only for a time"),
     }
 }
 
-pub(super) fn mismatch(mismatch: &Mismatch) -> Words {
+pub(super) fn mismatch(mismatch: &Mismatch, flavor: &str) -> Words {
     match mismatch {
+        Mismatch::NoTopology if volcano::is_flavor(flavor) => {
+            (ReasonCode::NoTopology, "it asks for a topology, and there are no HyperNodes".to_owned())
+        }
+        Mismatch::MissingLevel(missing) if volcano::is_flavor(flavor) => (ReasonCode::MissingLevel, no_tier(missing)),
         Mismatch::UntoleratedTaint(taint) => {
             let value = if taint.value.is_empty() { String::new() } else { format!("={}", taint.value) };
             let effect = match taint.effect {
@@ -155,12 +186,17 @@ pub(super) fn mismatch(mismatch: &Mismatch) -> Words {
 pub(super) fn unplaceable(why: &Unplaceable) -> String {
     match why {
         Unplaceable::NoTopology { flavor } => format!("flavor {flavor} has no topology"),
+        Unplaceable::NoSuchLevel { flavor, level: missing } if volcano::is_flavor(flavor) => no_tier(missing),
         Unplaceable::NoSuchLevel { flavor, level: missing } => {
             format!("the topology of flavor {flavor} has no level {}", level(missing))
         }
         Unplaceable::UnevenSlices => "its slices do not divide its pods evenly, or their levels widen".to_owned(),
         Unplaceable::Unpinnable => "its running pods are not in one domain that the new ones could join".to_owned(),
     }
+}
+
+fn no_tier(missing: &Level) -> String {
+    format!("it requires one {} domain, and no HyperNode makes one", level(missing))
 }
 
 pub(super) fn violation(pod_set: &str, Violation { container, resource, value, bound, rule }: &Violation) -> String {

@@ -9,6 +9,7 @@ use super::fork::{BudgetSpent, Forks, boundary};
 use super::proposal::{Proposal, WaitingWorkload, fix};
 use super::{Fix, QuotaRaise, phrases, trial};
 use crate::resources::scarcity;
+use crate::volcano;
 
 const FLAVORS_TRIED: usize = 3;
 /// How often a raise is topped up because competitors took it.
@@ -33,9 +34,21 @@ struct Raise {
 
 /// One fix for each flavor in which a raise helps.
 pub(super) fn raise_quota(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {
-    let key = Key::global(case.queued.cluster_queue.clone());
-    let queue = forks.state.object(Kind::ClusterQueue, &key).or_else(|| forks.state.object(Kind::VolcanoQueue, &key));
-    let Some(queue) = queue else { return Ok(Vec::new()) };
+    let (state, own) = (forks.state, &case.queued.cluster_queue);
+    if let Some(queue) = state.object(Kind::ClusterQueue, &Key::global(own.clone())) {
+        return raise_in(forks, case, queue);
+    }
+    // The capability that binds may be that of any Queue above its own.
+    let mut found = Vec::new();
+    for holder in state.quota_path(own) {
+        if let Some(queue) = state.object(Kind::VolcanoQueue, &Key::global(volcano::queue_name(&holder.name))) {
+            found.extend(raise_in(forks, case, queue)?);
+        }
+    }
+    Ok(found)
+}
+
+fn raise_in(forks: &mut Forks, case: &WaitingWorkload, queue: &Object) -> Result<Vec<Proposal>, BudgetSpent> {
     let mut flavors: Vec<&Name> = Vec::new();
     for tried in case.queued.trial.flavors.iter().filter(|tried| !trial::shortfalls(tried).is_empty()) {
         let is_full = |placed: &usher_engine::explain::PlacementTrial| {

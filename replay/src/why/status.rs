@@ -1,13 +1,16 @@
 //! A workload's present status, and the one sentence that leads an answer.
 
-use usher_engine::model::{AfterEviction, CheckState, Eviction, EvictionReason, Outcome, Reservation, Status};
-use usher_engine::{Phase, State};
+use usher_engine::model::{
+    AfterEviction, CheckState, Eviction, EvictionReason, Name, Outcome, Reservation, Status, Timestamp,
+};
+use usher_engine::{Live, Phase, State};
 use usher_manifests::format_time;
 
-use super::{Why, admitted, phrases, waiting};
+use super::{Listed, Why, admitted, phrases, waiting};
 use crate::Scope;
 use crate::codes::ReasonCode;
 use crate::query::Found;
+use crate::size::Size;
 use crate::view::{Reason, WorkloadState};
 use crate::words::{self, Words, counted};
 
@@ -34,24 +37,26 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
         }
         _ => {}
     }
-    if let Found::Live(_) = found {
+    if let Found::Live(live) = found {
+        notes.extend(size_notes(*live, scope));
         notes.extend(status.inactive.as_deref().map(|why| {
             (
                 ReasonCode::Inactive,
                 format!("{}, and it is not queued until it is activated", words::deactivation(why).1),
             )
         }));
-        notes.extend(held.filter(|held| !held.failed_nodes.is_empty() && held.eviction.is_none()).map(|held| {
-            let nodes = phrases::joined(held.failed_nodes.names().map(ToString::to_string));
-            (ReasonCode::NodesFailed, format!("it has lost {nodes}, and is evicted unless its pods can move"))
-        }));
+        notes.extend(
+            held.filter(|held| held.eviction.is_none())
+                .into_iter()
+                .flat_map(|held| node_notes(held, state.position().time)),
+        );
     }
     notes.extend(held.filter(|held| held.cycle.is_none()).map(|held| {
         (
             ReasonCode::Adopted,
             format!(
                 "another scheduler gave it {}; usher adopted that and did not decide it",
-                admitted::grant(&held.admission)
+                admitted::grant(&held.running())
             ),
         )
     }));
@@ -79,27 +84,81 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
     notes.into_iter().map(Reason::from).collect()
 }
 
+fn size_notes(live: Live, scope: &Scope) -> Vec<Words> {
+    let (status, size) = (live.status(), Size::of(live));
+    let Some(held) = status.reservation.as_deref().filter(|held| held.eviction.is_none()) else { return Vec::new() };
+    let (others, done) = (counted(size.holding - size.running, "pod"), held.admission.pods() - size.holding);
+    let is_settled =
+        held.resize.is_none() && held.admitted_at.is_some() && !live.is_queued() && live.not_queued().is_none();
+    let notes = [
+        held.shrinking().map(|eviction| {
+            let (why, latest) = (words::eviction(&eviction.reason, scope).1, phrases::at_the_latest(eviction.deadline));
+            let (from, to) = (size.holding, counted(size.running, "pod"));
+            let until = format!("it keeps the room of {others} until it is reported shrunk{latest}");
+            (ReasonCode::Shrinking, format!("it is shrinking from {from} to {to}, since {why}; {until}"))
+        }),
+        held.has_unchecked_pods()
+            .then(|| (ReasonCode::AdmissionChecks, format!("to add {others}, {}", checks(status)))),
+        (is_settled && size.running < size.wanted).then(|| {
+            let (runs, why) =
+                (words::part(size.running, size.wanted), "it started without them, or a check rejected them");
+            (ReasonCode::Forgone, format!("it runs {runs}, and does not wait for the others: {why}"))
+        }),
+        (done > 0).then(|| {
+            (ReasonCode::PodsDone, format!("it has given back the room of {}", counted(done, "finished pod")))
+        }),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+/// A node that it must leave only later has a taint that its pods tolerate until then.
+fn node_notes(held: &Reservation, now: Timestamp) -> impl Iterator<Item = Words> {
+    let (lost, tainted): (Vec<_>, Vec<_>) = held.failed_nodes.iter().partition(|&(_, &from)| from <= now);
+    let names = |nodes: &[(&Name, _)]| phrases::some_of(&Listed::of(nodes, |(node, _)| node.to_string()));
+    let lost = (!lost.is_empty()).then(|| {
+        (ReasonCode::NodesFailed, format!("it has lost {}, and is evicted unless its pods can move", names(&lost)))
+    });
+    let tainted = tainted.iter().map(|&(_, &until)| until).min().map(|until| {
+        let (nodes, until) = (names(&tainted), format_time(until));
+        let then = "if the taint is still there, they then move or it is evicted";
+        (ReasonCode::ExpiringTaint, format!("its pods tolerate a NoExecute taint on {nodes} until {until}; {then}"))
+    });
+    lost.into_iter().chain(tainted)
+}
+
 pub(super) fn last_eviction(status: &Status) -> Option<&Eviction> {
     status.reservation.as_ref().and_then(|held| held.eviction.as_ref()).or(status.last_eviction.as_deref())
 }
 
-pub(super) fn summary(why: &Why, status: &Status, scope: &Scope) -> String {
+pub(super) fn summary(why: &Why, status: &Status, size: Size, scope: &Scope) -> String {
     let name = format!("{}/{}", why.namespace, why.name);
     let note =
         |code: ReasonCode| why.current.notes.iter().find(|note| note.reason == code).map_or("", |note| &note.message);
     let evicted = last_eviction(status).map(|eviction| words::eviction(&eviction.reason, scope).1);
     let earlier = evicted.as_ref().map(|how| format!("; earlier, {how}")).unwrap_or_default();
-    let waits = !why.current.blockers.is_empty();
+    let (waits, runs) = (!why.current.blockers.is_empty(), words::part(size.running, size.wanted));
     let sentence = match why.state {
         WorkloadState::Pending if !waits && !note(ReasonCode::Observing).is_empty() => {
             format!("{name} is waiting for the other scheduler, and usher finds nothing that blocks it{earlier}.")
         }
         WorkloadState::Pending => format!("{name} {}{earlier}.", blocked(why, "is waiting", "can never fit")),
+        WorkloadState::Admitted if !note(ReasonCode::Shrinking).is_empty() => {
+            format!("{name} is running, but {}.", note(ReasonCode::Shrinking))
+        }
+        WorkloadState::Admitted if !note(ReasonCode::AdmissionChecks).is_empty() => {
+            format!("{name} is running with {runs}; {}.", note(ReasonCode::AdmissionChecks))
+        }
         WorkloadState::Admitted if waits => {
-            format!("{name} is running, but {}.", blocked(why, "is waiting to grow", "its added pods can never fit"))
+            let others = blocked(why, "is waiting to grow", "can never have them all");
+            format!("{name} is running with {runs}, and {others}{}.", resized(why, false))
         }
         WorkloadState::Admitted => {
-            format!("{name} is running: {}{earlier}.", given(why).as_deref().unwrap_or(note(ReasonCode::Adopted)))
+            let (given, since) = (given(why), resized(why, true));
+            let with = if since.is_empty() { String::new() } else { format!(" with {runs}") };
+            format!(
+                "{name} is running{with}: {}{since}{earlier}.",
+                given.as_deref().unwrap_or(note(ReasonCode::Adopted))
+            )
         }
         WorkloadState::QuotaReserved => {
             format!("{name} has its quota, but {}{earlier}.", note(ReasonCode::AdmissionChecks))
@@ -118,7 +177,11 @@ fn blocked(why: &Why, waits: &str, never: &str) -> String {
     let Some((first, rest)) = why.current.blockers.split_first() else {
         return format!("{waits} only for the next cycle: nothing blocks it");
     };
-    if !(why.current.never_fits && waiting::is_permanent(first)) {
+    // Nodes come back into use, and outside pods end, with no change to the workload or its queue.
+    let mut ruled_out = first.nodes.iter().flat_map(|room| &room.ruled_out);
+    let may_pass = first.reason == ReasonCode::OutsidePods
+        || ruled_out.any(|out| matches!(out.reason, ReasonCode::NotReady | ReasonCode::Cordoned));
+    if may_pass || !(why.current.never_fits && waiting::is_permanent(first)) {
         return format!("{waits}: {}", first.message);
     }
     let other_flavors =
@@ -127,10 +190,28 @@ fn blocked(why: &Why, waits: &str, never: &str) -> String {
     format!("{never}: {}{more}", first.message)
 }
 
+/// Its last shrink, and if wanted its last growth, as further clauses in their order.
+fn resized(why: &Why, with_growth: bool) -> String {
+    let Some(recorded) = &why.recorded else { return String::new() };
+    let shrink =
+        recorded.shrink.iter().map(|shrink| (shrink.cycle, format!("; at {}, {}", shrink.time, shrink.message)));
+    let growth =
+        recorded.growth.iter().filter(|_| with_growth).map(|growth| (growth.cycle, format!("; {}", growth.message)));
+    let mut clauses: Vec<_> = shrink.chain(growth).collect();
+    clauses.sort();
+    clauses.into_iter().map(|(_, clause)| clause).collect()
+}
+
 fn given(why: &Why) -> Option<String> {
     let admission = why.recorded.as_ref()?.admission.as_ref()?;
-    let borrowing = admission.borrowed.first().map(|loan| format!(", borrowing from cohort {}", loan.cohort));
+    let borrowing = admission
+        .borrowed
+        .first()
+        .map(|loan| format!(", borrowing from {}", phrases::lender(&loan.cohort, &loan.flavor)));
     let after = match (&admission.trigger, admission.preempted.total) {
+        (_, victims @ 1..) if admission.preempted.items.iter().any(|victim| victim.keeps_pods.is_some()) => {
+            format!(", after it preempted pods of {}", counted(victims, "workload"))
+        }
         (_, victims @ 1..) => format!(", after it preempted {}", counted(victims, "workload")),
         (Some(trigger), _) if trigger.reason == ReasonCode::Submitted => ", as soon as it was submitted".to_owned(),
         (Some(trigger), _) => format!(", after {}", trigger.message),
@@ -150,7 +231,7 @@ fn checks(status: &Status) -> String {
 }
 
 fn stopping(eviction: &Eviction) -> String {
-    let latest = eviction.deadline.map(|time| format!(", or at the latest {}", format_time(time))).unwrap_or_default();
+    let latest = phrases::at_the_latest(eviction.deadline);
     let then = match &eviction.then {
         AfterEviction::Requeue => "is then queued again".to_owned(),
         AfterEviction::BackOff(until) => format!("is queued again at {}", format_time(*until)),

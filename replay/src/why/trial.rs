@@ -8,11 +8,11 @@ use usher_engine::model::{Admission, Key, Name, PreemptionCause};
 use usher_manifests::format_amount;
 
 use super::{FlavorVerdict, Listed, QuotaNeed, SparedGroup, Victim, phrases};
-use crate::Scope;
 use crate::codes::ReasonCode;
 use crate::resources::scarcity;
 use crate::view::strings;
 use crate::words::{self, Words};
+use crate::{Scope, volcano};
 
 /// The flavors that were tried for one resource group of some PodSets, search by search.
 pub(super) fn searches(trial: &Trial) -> impl Iterator<Item = &[FlavorTrial]> {
@@ -85,11 +85,12 @@ pub(super) fn shortfalls(tried: &FlavorTrial) -> Vec<&ResourceTrial> {
 pub(super) fn main_shortfall(trial: &Trial) -> Option<String> {
     let short = trial.flavors.iter().filter_map(|tried| Some((tried, *shortfalls(tried).first()?)));
     let (tried, lead) = short.min_by_key(|(tried, lead)| (!tried.chosen, scarcity(&lead.resource)))?;
-    Some(format!("{} short in flavor {}", phrases::amount(&lead.resource, lead.needs - lead.free), tried.flavor))
+    let lacks = phrases::amount(&lead.resource, lead.needs - lead.free);
+    Some(format!("{lacks} short{}", phrases::flavor(" in flavor ", &tried.flavor, "")))
 }
 
 pub(super) fn need(tried: &ResourceTrial) -> QuotaNeed {
-    let text = |amount| format_amount(&tried.resource, amount);
+    let text = |amount: i128| format_amount(&tried.resource, amount.max(0));
     QuotaNeed {
         resource: tried.resource.to_string(),
         needs: text(tried.needs),
@@ -101,21 +102,37 @@ pub(super) fn need(tried: &ResourceTrial) -> QuotaNeed {
     }
 }
 
-/// `state` is one in which it still runs.
-pub(super) fn victim(state: &State, key: &Key, cause: PreemptionCause, scope: &Scope) -> Victim {
+/// `state` is one in which it still runs. It keeps some pods if it only shrinks.
+pub(super) fn victim(
+    state: &State,
+    key: &Key,
+    (cause, keeps_pods): (PreemptionCause, Option<u64>),
+    scope: &Scope,
+) -> Victim {
     let cause = words::preemption_cause(cause).0.to_owned();
-    let named = Victim { workload: scope.name(key), cause, ..Victim::default() };
-    let Some(status) = state.workload(key).map(|live| live.status()) else { return named };
-    let Some(reservation) = &status.reservation else { return named };
-    let held = totals(&reservation.admission);
+    let named = Victim { workload: scope.name(key), cause, keeps_pods, ..Victim::default() };
+    let Some(live) = state.workload(key) else { return named };
+    let Some((reservation, holding)) = live.status().reservation.as_ref().zip(live.holding()) else { return named };
+    let held = totals(&holding);
+    let most = held.first().map(|(resource, sum)| phrases::amount(resource, *sum));
+    let kept = keeps_pods.map(|pods| format!("keeps {}", words::part(pods, holding.pods())));
     Victim {
-        cluster_queue: reservation.admission.cluster_queue.to_string(),
-        priority: status.priority,
+        cluster_queue: holding.cluster_queue.to_string(),
+        priority: live.status().priority,
         held: held.iter().map(|(resource, sum)| (resource.to_string(), format_amount(resource, *sum))).collect(),
-        message: held.first().map(|(resource, sum)| phrases::amount(resource, *sum)).unwrap_or_default(),
+        message: Vec::from_iter(most.into_iter().chain(kept)).join("; "),
         ran_for: reservation.admitted_at.map(|since| phrases::duration(state.position().time.since(since))),
         ..named
     }
+}
+
+/// The pods that a victim keeps, if it only shrinks.
+pub(super) fn keeps(trial: &Trial, victim: &Key) -> Option<u64> {
+    trial.shrunk.iter().find(|(key, _)| key == victim).map(|&(_, pods)| pods)
+}
+
+pub(super) fn is_volcano(trial: &Trial) -> bool {
+    trial.flavors.iter().any(|tried| volcano::is_flavor(&tried.flavor))
 }
 
 pub(super) fn spared(trial: &Trial, scope: &Scope) -> Vec<SparedGroup> {
@@ -124,7 +141,7 @@ pub(super) fn spared(trial: &Trial, scope: &Scope) -> Vec<SparedGroup> {
         groups.entry(*why).or_default().push(key);
     }
     let view = |(why, keys)| {
-        let (reason, message) = phrases::spared(why);
+        let (reason, message) = phrases::spared(why, is_volcano(trial));
         let workloads = Listed::of(keys, |key| scope.name(key));
         SparedGroup { reason, message: message.to_owned(), workloads }
     };
@@ -148,7 +165,7 @@ pub(super) fn by_scarcity(tried: &FlavorTrial) -> Vec<&ResourceTrial> {
 
 fn verdict(tried: &FlavorTrial) -> Words {
     match &tried.passed_over {
-        Some(PassedOver::Mismatch(mismatch)) => return phrases::mismatch(mismatch),
+        Some(PassedOver::Mismatch(mismatch)) => return phrases::mismatch(mismatch, &tried.flavor),
         Some(PassedOver::TriedBefore) => {
             return (ReasonCode::TriedBefore, "an earlier try had passed over it".to_owned());
         }
@@ -157,7 +174,8 @@ fn verdict(tried: &FlavorTrial) -> Words {
     let short = shortfalls(tried);
     let lender = by_scarcity(tried).into_iter().find_map(|resource| resource.borrows_from.as_ref());
     if let Some(over) = short.iter().find(|resource| resource.needs > resource.ceiling) {
-        let (needs, most) = (phrases::amount(&over.resource, over.needs), format_amount(&over.resource, over.ceiling));
+        let (needs, most) =
+            (phrases::amount(&over.resource, over.needs), format_amount(&over.resource, over.ceiling.max(0)));
         (ReasonCode::ExceedsMaximumQuota, format!("needs {needs}, and the queue can have at most {most}"))
     } else if let Some(lead) = short.first() {
         let lacks = phrases::amount(&lead.resource, lead.needs - lead.free);
@@ -167,7 +185,7 @@ fn verdict(tried: &FlavorTrial) -> Words {
             (ReasonCode::InsufficientQuota, format!("{lacks} short"))
         }
     } else if let Some(cohort) = lender {
-        (ReasonCode::Borrows, format!("fits by borrowing from cohort {cohort}"))
+        (ReasonCode::Borrows, format!("fits by borrowing from {}", phrases::lender(cohort, &tried.flavor)))
     } else {
         (ReasonCode::Fits, "fits within the queue's own quota".to_owned())
     }

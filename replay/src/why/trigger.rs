@@ -96,7 +96,7 @@ fn most_telling<'r>(
                     mentions.past.lookup().finished(workload, record.seq)?.and_then(|end| end.status.reservation);
                 if in_tree(held.as_ref().map(|held| &held.admission.cluster_queue)) { 4 } else { 1 }
             }
-            Input::Signal { workload, signal: Signal::Stopped } => {
+            Input::Signal { workload, signal: Signal::Stopped | Signal::Shrunk(_) } => {
                 if in_tree(state.workload(workload).and_then(|live| live.cluster_queue())) { 4 } else { 1 }
             }
             Input::Apply(object) if object.kind() == Kind::ClusterQueue && in_tree(Some(&object.key.name)) => 3,
@@ -114,8 +114,16 @@ fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
         Body::Genesis { .. } => return (ReasonCode::ClusterChanged, "the log began".to_owned()),
         Body::Cycle(cycle) => {
             let released = cycle.effects.iter().find(|effect| matches!(effect, Effect::Release { .. }));
+            let had_unchecked_pods = |key| {
+                let before = mentions.past.state_at(record.seq - 1).ok();
+                let held = before.as_ref().and_then(|state| state.workload(key)?.status().reservation.as_ref());
+                held.is_some_and(|held| held.has_unchecked_pods())
+            };
             return match released.and_then(Effect::workload) {
                 _ if moves(record, mentions.key) => (ReasonCode::Changed, "it was queued again".to_owned()),
+                Some(other) if had_unchecked_pods(other) => {
+                    (ReasonCode::Released, format!("the added pods of {} were refused", scope.name(other)))
+                }
                 Some(other) => (ReasonCode::Released, format!("the grace period of {} ended", scope.name(other))),
                 None => (ReasonCode::ClusterChanged, format!("cycle {} moved running pods", cycle.number)),
             };

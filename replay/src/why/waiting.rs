@@ -4,25 +4,26 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use usher_engine::explain::{Diagnosis, FlavorTrial, PassedOver, Queued, RoomHolder};
-use usher_engine::model::{Key, Timestamp, WaitReason};
+use usher_engine::explain::{Diagnosis, FlavorTrial, PassedOver, Queued, RoomHolder, Trial};
+use usher_engine::model::{Key, QueueRef, Timestamp, WaitReason};
 use usher_engine::{Live, State};
 use usher_manifests::{format_amount, format_time};
 
-use super::{Blocker, Holder, Listed, WhyCurrent, elastic, nodes, phrases, trial};
+use super::{Blocker, Holder, Listed, WhyCurrent, elastic, limits, nodes, phrases, trial};
 use crate::codes::ReasonCode;
 use crate::resources::scarcity;
 use crate::words::{self, Words, counted};
 use crate::{Scope, causes};
 
 /// Blockers that no other workload's end would lift.
-const PERMANENT: [ReasonCode; 7] = [
+const PERMANENT: [ReasonCode; 8] = [
     ReasonCode::NoNodes,
     ReasonCode::TooLarge,
     ReasonCode::ResourceNotCovered,
     ReasonCode::NoMatchingFlavor,
     ReasonCode::ExceedsMaximumQuota,
     ReasonCode::ExceedsNodes,
+    ReasonCode::OutsidePods,
     ReasonCode::Unplaceable,
 ];
 
@@ -37,7 +38,7 @@ pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &
     blockers.extend(no_nodes.map(|message| plain((ReasonCode::NoNodes, message))));
     let smallest = elastic::at_its_minimum(state, live, queued);
     let sized = smallest.as_ref().unwrap_or(queued);
-    let mut room = for_room(state, sized, scope);
+    let mut room = for_room(state, live, sized, scope);
     if let Some(smallest) = &smallest {
         let pods = counted(smallest.trial.counts.iter().map(|&(_, count)| u64::from(count)).sum::<u64>(), "pod");
         for blocker in room.iter_mut().filter(|blocker| blocker.quota.len() + blocker.nodes.len() > 0) {
@@ -53,7 +54,9 @@ pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &
         flavors: trial::flavors(&sized.trial),
         ahead,
         holders: Listed::of(holders(state, live, sized), |held| holder(state, &held, scope)),
-        victims: Listed::of(&queued.trial.victims, |(key, cause)| trial::victim(state, key, *cause, scope)),
+        victims: Listed::of(&queued.trial.victims, |(key, cause)| {
+            trial::victim(state, key, (*cause, trial::keeps(&queued.trial, key)), scope)
+        }),
         spared: trial::spared(&sized.trial, scope),
         ..WhyCurrent::default()
     }
@@ -70,8 +73,9 @@ pub(super) fn holders(state: &State, waiting: Live, queued: &Queued) -> Vec<Room
     let full: Vec<_> = refused.flat_map(|tried| &tried.members).map(|(_, flavor, _)| flavor).collect();
     let others = (!full.is_empty()).then(|| state.workloads(Bound::Unbounded)).into_iter().flatten();
     let on_nodes = others.filter(|live| live.workload().key != waiting.workload().key).filter_map(|live| {
-        let pod_sets = &live.status().reservation.as_ref()?.admission.pod_sets;
-        let charges = pod_sets.iter().flat_map(|held| &held.charges).filter(|charge| full.contains(&&charge.flavor));
+        let holding = live.holding()?;
+        let charges =
+            holding.pod_sets.iter().flat_map(|held| &held.charges).filter(|charge| full.contains(&&charge.flavor));
         let charges = charges.filter(|charge| charge.amount > 0);
         let lead = charges.clone().min_by_key(|charge| scarcity(&charge.resource))?;
         let same = charges.filter(|charge| (&charge.flavor, &charge.resource) == (&lead.flavor, &lead.resource));
@@ -115,27 +119,29 @@ fn at_the_door(live: Live, queued: &Queued) -> Vec<Words> {
 }
 
 /// Quota, nodes and preemption.
-fn for_room(state: &State, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
+fn for_room(state: &State, live: Live, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
     let Some(reason) = queued.reason else { return Vec::new() };
-    let (queue, trial) = (&queued.cluster_queue, &queued.trial);
+    let (queue, trial, held) = (&queued.cluster_queue, &queued.trial, live.holding());
     let mut blockers = Vec::new();
     if reason == WaitReason::WaitingForVictims {
-        let victims = phrases::some_of(&Listed::of(&trial.victims, |(key, _)| scope.name(key)));
-        blockers.push(plain((ReasonCode::WaitingForVictims, format!("it preempts {victims}, which must stop first"))));
+        blockers.push(plain(for_victims(state, trial, scope)));
     }
     blockers.extend(trial.uncovered.iter().map(|(pod_set, resource)| {
-        let covers = causes::coverage(state, queue);
-        let message =
-            format!("PodSet {pod_set} requests {resource}, for which ClusterQueue {queue} has no quota{covers}");
-        plain((ReasonCode::ResourceNotCovered, message))
+        let lack = if is_volcano(live) {
+            "which no Node has".to_owned()
+        } else {
+            format!("for which ClusterQueue {queue} has no quota{}", causes::coverage(state, queue))
+        };
+        plain((ReasonCode::ResourceNotCovered, format!("PodSet {pod_set} requests {resource}, {lack}")))
     }));
     let has_quota = |tried: &FlavorTrial| tried.chosen && trial::shortfalls(tried).is_empty();
     let open = || trial::searches(trial).filter(|search| trial.unplaced.is_some() || !search.iter().any(has_quota));
     let short = trial::in_all(trial, open().flatten());
-    let mut short: Vec<_> = short.iter().filter_map(|tried| for_quota(state, queue, tried)).collect();
+    let mut short: Vec<_> =
+        short.iter().filter_map(|tried| limits::blocker(state, queue, tried, held.as_deref())).collect();
     short.sort_by_key(|blocker| scarcity(&blocker.quota[0].resource));
     blockers.extend(short);
-    blockers.extend(queued.placements.iter().filter_map(|tried| nodes::blocker(state, tried)));
+    blockers.extend(queued.placements.iter().filter_map(|tried| nodes::blocker(state, tried, held.is_some())));
     blockers.extend(open().flat_map(mismatches));
     blockers.dedup();
 
@@ -143,7 +149,7 @@ fn for_room(state: &State, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
         if !blockers.iter().any(is_permanent) {
             let (code, message) = words::wait_reason(never.reason);
             let code = if never.reason == WaitReason::NoPlacement { ReasonCode::ExceedsNodes } else { code };
-            blockers.push(plain((code, format!("{message}, even with nothing else running"))));
+            blockers.push(plain((code, format!("{message}, even with no other workload running"))));
         }
         // If some flavor has the quota, it is the nodes that rule it out for good.
         let by_nodes = never.reason == WaitReason::NoPlacement;
@@ -160,51 +166,42 @@ fn for_room(state: &State, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
     blockers
 }
 
-fn for_quota(state: &State, queue: &str, tried: &FlavorTrial) -> Option<Blocker> {
-    let short = trial::shortfalls(tried);
-    let (lead, flavor) = (*short.first()?, &tried.flavor);
-    let text = |amount| format_amount(&lead.resource, amount);
-    let lacks = phrases::amount(&lead.resource, lead.needs - lead.free);
-    let mut message = format!(
-        "it is {lacks} short of quota in flavor {flavor} (needs {}, {} free)",
-        text(lead.needs),
-        text(lead.free)
-    );
-    let own = state.quota_path(queue).into_iter().next().into_iter().flat_map(|holder| holder.slots);
-    let limit = own.filter(|slot| (&slot.flavor, &slot.resource) == (flavor, &lead.resource));
-    let limit =
-        limit.filter_map(|slot| slot.borrowing_limit).find(|limit| lead.used + lead.needs > lead.nominal + limit);
-    let reason = if let Some(over) = short.iter().find(|resource| resource.needs > resource.ceiling) {
-        message += &format!(", and {queue} can have at most {}", phrases::amount(&over.resource, over.ceiling));
-        ReasonCode::ExceedsMaximumQuota
-    } else if let Some(limit) = limit {
-        message += &format!(", and {queue} may borrow at most {}", text(limit));
-        ReasonCode::BorrowingLimit
-    } else {
-        ReasonCode::InsufficientQuota
+fn for_victims(state: &State, trial: &Trial, scope: &Scope) -> Words {
+    let named = Listed::of(&trial.victims, |(key, _)| words::victim(key, trial::keeps(trial, key).is_some(), scope));
+    let deadline = |(key, _): &(Key, _)| {
+        let held = state.workload(key)?.status().reservation.as_ref()?;
+        held.eviction.as_ref().or(held.shrinking())?.deadline
     };
-    let quota = short.into_iter().map(trial::need).collect();
-    Some(Blocker { flavor: Some(flavor.to_string()), quota, ..plain((reason, message)) })
+    let deadlines: Option<Vec<Timestamp>> = trial.victims.iter().map(deadline).collect();
+    let latest = deadlines.into_iter().flatten().max().map(|time| format!(", by {} at the latest", format_time(time)));
+    let message =
+        format!("it preempts {}, which must stop first{}", phrases::some_of(&named), latest.unwrap_or_default());
+    (ReasonCode::WaitingForVictims, message)
+}
+
+fn is_volcano(live: Live) -> bool {
+    matches!(live.workload().spec.terms.queue, QueueRef::Volcano(_))
 }
 
 fn mismatches(search: &[FlavorTrial]) -> impl Iterator<Item = Blocker> {
     let none_matches = search.iter().all(|tried| tried.passed_over.is_some());
     search.iter().filter_map(move |tried| {
         let Some(PassedOver::Mismatch(mismatch)) = &tried.passed_over else { return None };
-        let message = format!("flavor {} is ruled out: {}", tried.flavor, phrases::mismatch(mismatch).1);
+        let (flavor, why) = (&tried.flavor, phrases::mismatch(mismatch, &tried.flavor).1);
+        let message = phrases::flavor("flavor ", flavor, " is ruled out: ") + &why;
         let reason = if none_matches { ReasonCode::NoMatchingFlavor } else { ReasonCode::FlavorRuledOut };
         Some(Blocker { flavor: Some(tried.flavor.to_string()), ..plain((reason, message)) })
     })
 }
 
 fn no_preemption(queued: &Queued) -> Option<Words> {
-    let mut counts = BTreeMap::<_, u64>::new();
+    let (mut counts, is_volcano) = (BTreeMap::<_, u64>::new(), trial::is_volcano(&queued.trial));
     for (_, why) in &queued.trial.spared {
         *counts.entry(*why).or_default() += 1;
     }
     let parts: Vec<_> = counts
         .into_iter()
-        .map(|(why, count)| format!("{} ({})", phrases::spared(why).1, counted(count, "workload")))
+        .map(|(why, count)| format!("{} ({})", phrases::spared(why, is_volcano).1, counted(count, "workload")))
         .collect();
     if !parts.is_empty() {
         return Some((
@@ -217,17 +214,18 @@ fn no_preemption(queued: &Queued) -> Option<Words> {
     let over = tried.filter(|short| short.needs > short.nominal && short.needs <= short.ceiling);
     let over = over.min_by_key(|short| scarcity(&short.resource))?;
     let (queue, nominal) = (&queued.cluster_queue, phrases::amount(&over.resource, over.nominal));
-    let why = format!("it needs more than the {nominal} that {queue} owns, and {queue} does not preempt to borrow");
+    let owns = if is_volcano { "deserves" } else { "owns" };
+    let why = format!("it needs more than the {nominal} that {queue} {owns}, and {queue} does not preempt to borrow");
     Some((ReasonCode::MayNotPreempt, format!("it may not preempt: {why}")))
 }
 
 fn for_its_turn(live: Live, queued: &Queued, ahead: &Listed<String>, otherwise_clear: bool) -> Vec<Words> {
-    let (queue, names) = (&queued.cluster_queue, phrases::some_of(ahead));
+    let (queue, names) = (phrases::queue(&queued.cluster_queue, is_volcano(live)), phrases::some_of(ahead));
     let behind = if queued.strict && ahead.total > 0 {
-        Some((ReasonCode::StrictFIFO, format!("ClusterQueue {queue} is StrictFIFO, so {names} must start first")))
+        Some((ReasonCode::StrictFIFO, format!("{queue} is StrictFIFO, so {names} must start first")))
     } else {
         (otherwise_clear && queued.head.is_some() && ahead.total > 0)
-            .then(|| (ReasonCode::Queued, format!("it fits, but {names} in ClusterQueue {queue} will be tried first")))
+            .then(|| (ReasonCode::Queued, format!("it fits, but {names} in {queue} will be tried first")))
     };
     let unready = (queued.unready > 0).then(|| {
         let unready = counted(queued.unready as u64, "admitted workload");

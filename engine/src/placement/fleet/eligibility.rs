@@ -15,6 +15,8 @@ pub enum Exclusion {
     /// The node selector or the required node affinity.
     Selector,
     Taint,
+    /// It has had to leave nodes before, and tolerates a taint of this one only for a time.
+    ExpiringTaint,
 }
 
 #[derive(Clone, Copy)]
@@ -41,11 +43,11 @@ impl Filter<'_> {
             Some(Exclusion::Cordoned)
         } else if !self.rules.selects(nodes.name(slot), labels) {
             Some(Exclusion::Selector)
+        } else if self.rules.untolerated(&node.taints, &self.flavor.tolerations).is_some() {
+            Some(Exclusion::Taint)
         } else {
             let tolerations = || self.rules.tolerations.iter().chain(&self.flavor.tolerations);
-            let expires = self.lasting && node.tolerated_for(tolerations()).is_some();
-            (expires || self.rules.untolerated(&node.taints, &self.flavor.tolerations).is_some())
-                .then_some(Exclusion::Taint)
+            (self.lasting && node.tolerated_for(tolerations()).is_some()).then_some(Exclusion::ExpiringTaint)
         }
     }
 }

@@ -1,0 +1,114 @@
+//! What the nodes lack for one PodSet, in words.
+
+use usher_engine::explain::{Exclusion, MemberAccount, ResourceRoom, Shortage, Spare};
+use usher_engine::model::Amount;
+use usher_manifests::format_amount;
+
+use super::{Listed, phrases};
+use crate::codes::ReasonCode;
+use crate::resources::scarcity;
+use crate::words::{Words, counted};
+
+/// Reads on from the PodSet's name. With `grows`, the `pods` are added to some that run.
+pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAccount) -> Words {
+    let shortage = member.shortage.clone().unwrap_or_default();
+    let (now, empty, bare) = (&member.largest, &member.largest_on_empty, &shortage.largest_on_bare);
+    let reason = match u64::from(pods) {
+        pods if empty.pods >= pods => ReasonCode::NoPlacement,
+        pods if bare.pods >= pods => ReasonCode::OutsidePods,
+        _ => ReasonCode::ExceedsNodes,
+    };
+    let (never, of) = (reason == ReasonCode::ExceedsNodes, phrases::flavor("", flavor, " "));
+    let spare = |room: &ResourceRoom| match reason {
+        ReasonCode::NoPlacement => room.now,
+        ReasonCode::OutsidePods => room.on_empty,
+        _ => room.on_bare,
+    };
+    let needs = counted(pods, if grows { "more pod" } else { "pod" });
+    let when_empty = if grows { "with no other workload there" } else { "when empty" };
+
+    if let Some(why) = too_large(&shortage, member.eligible_nodes).filter(|_| member.eligible_nodes > 0) {
+        return (reason, format!("has pods too large for the usable {of}nodes{}: {why}", unusable([member])));
+    }
+    let sentence = match member.required.as_deref().map(phrases::domain) {
+        _ if member.eligible_nodes == 0 => format!("can use no node{}", phrases::flavor(" of flavor ", flavor, "")),
+        None if now.pods == 0 && !never => format!("finds no {of}node with room for any of its pods"),
+        None if never => {
+            format!(
+                "needs {needs}, and the {of}nodes have room for {}, and for only {} {when_empty}",
+                now.pods, bare.pods
+            )
+        }
+        None => format!("needs {needs}, and the {of}nodes have room for {}", now.pods),
+        Some(domain) => {
+            let room = match now.pods {
+                _ if never => format!("the largest {of}{domain} holds only {} even {when_empty}", bare.pods),
+                0 => format!("no {of}{domain} has room for any"),
+                most => format!("the roomiest {of}{domain}, {}, has room for {most}", phrases::path(&now.path)),
+            };
+            format!("needs {needs} in one {domain}, and {room}")
+        }
+    };
+    let limiting = limiting(&shortage, spare).filter(|_| member.eligible_nodes > 0).unwrap_or_default();
+    (reason, format!("{sentence}{}{limiting}{}", unusable([member]), outside([member])))
+}
+
+/// " (2 nodes cordoned)", for the first of these that has any. Nodes of other flavors are no news, unless there are no
+/// others.
+pub(super) fn unusable<'a>(members: impl IntoIterator<Item = &'a MemberAccount>) -> String {
+    let of = |member: &MemberAccount| {
+        let news =
+            member.ruled_out.iter().filter(|out| out.cause != Exclusion::FlavorLabels || member.eligible_nodes == 0);
+        let parts: Vec<_> =
+            news.map(|out| format!("{} {}", counted(out.nodes, "node"), phrases::exclusion(out.cause).1)).collect();
+        (!parts.is_empty()).then(|| format!(" ({})", parts.join(", ")))
+    };
+    members.into_iter().find_map(of).unwrap_or_default()
+}
+
+/// For the first of these from which such pods take any room.
+pub(super) fn outside<'a>(members: impl IntoIterator<Item = &'a MemberAccount>) -> String {
+    let mut taken = members.into_iter().flat_map(|member| &member.shortage).map(|it| &it.taken_from_outside);
+    let nodes = taken
+        .find(|nodes| !nodes.is_empty())
+        .map(|nodes| phrases::some_of(&Listed::of(nodes, |node| node.to_string())));
+    nodes.map(|nodes| format!("; pods from outside the queues take room on {nodes}")).unwrap_or_default()
+}
+
+/// `None` unless some resource is more than any of the `nodes` has, or no one node has enough of them all.
+fn too_large(shortage: &Shortage, nodes: u32) -> Option<String> {
+    let everywhere = shortage.resources.iter().filter(|room| room.on_bare.short_nodes == nodes);
+    let clauses: Vec<_> = everywhere
+        .map(|room| match room.on_bare.most {
+            0 => format!("each needs {}, and no node has any", each(room)),
+            most => format!("each needs {}, and no node has more than {}", each(room), amount(room, most)),
+        })
+        .collect();
+    if !clauses.is_empty() {
+        return Some(clauses.join("; "));
+    }
+    let somewhere = shortage.resources.iter().filter(|room| room.on_bare.short_nodes > 0);
+    (shortage.nodes_large_enough == 0 && !shortage.resources.is_empty())
+        .then(|| format!("no one node has all of {}", phrases::joined(somewhere.map(each))))
+}
+
+/// The resource that is enough for the fewest pods, unless it is the one that people would take it to be.
+fn limiting(shortage: &Shortage, spare: impl Fn(&ResourceRoom) -> Spare) -> Option<String> {
+    let usual = shortage.resources.iter().map(|room| scarcity(&room.resource)).min()?;
+    let room = shortage.resources.iter().min_by_key(|room| (spare(room).pods, scarcity(&room.resource)))?;
+    (scarcity(&room.resource) > usual || spare(room).pods == 0).then(|| {
+        format!(
+            "; each pod needs {}, and no node has more than {} to spare",
+            each(room),
+            amount(room, spare(room).most)
+        )
+    })
+}
+
+fn each(room: &ResourceRoom) -> String {
+    format!("{} of {}", amount(room, room.per_pod), room.resource)
+}
+
+fn amount(room: &ResourceRoom, amount: Amount) -> String {
+    format_amount(&room.resource, amount.into())
+}
