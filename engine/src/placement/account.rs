@@ -165,7 +165,7 @@ fn shortage(fleet: &Fleet, gang: &Gang, at: usize) -> Result<Shortage, Unplaceab
             room.now.add(nodes.free(slot, resource), room.per_pod);
             room.on_empty.add(when_empty, room.per_pod);
             room.on_bare.add(allocatable, room.per_pod);
-            is_large_enough &= allocatable >= room.per_pod.into();
+            is_large_enough &= allocatable >= i128::from(room.per_pod);
             outside.extend((when_empty < allocatable).then(|| (resource, clamp(allocatable - when_empty))));
         }
         nodes_large_enough += u32::from(is_large_enough);
