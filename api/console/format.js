@@ -5,6 +5,9 @@ export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
+/** What the API gives as the flavor of a Volcano Queue, which has none. */
+export const VOLCANO = "Volcano";
+
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const DECIMAL = ["k", "M", "G", "T", "P", "E"];
 const BINARY = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];

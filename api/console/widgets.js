@@ -10,10 +10,10 @@ import { filter, here, href, param, workloadPath } from "./place.js";
 
 const TYPING_REST_MS = 200;
 const TONES = {
-  good: ["Admitted", "Admit", "Fits", "Succeeded", "Spared", "Starts", "Earlier", "Identical"],
+  good: ["Admitted", "Admit", "Fits", "Succeeded", "Spared", "Starts", "Earlier", "Larger", "ScaleUp", "Identical"],
   bad: ["Evicting", "Evict", "Evicted", "Failed", "Fail", "NodeFailure", "NeverStarts", "NeverFits", "Different"],
   warn: ["Pending", "Wait", "Park", "Later", "Borrows", "InsufficientQuota", "NoPlacement", "ExceedsMaximumQuota"],
-  force: ["Preemption", "Preempt", "Preempts", "Preempted", "WaitingForVictims"],
+  force: ["Preemption", "Preempt", "Preempts", "Preempted", "Shrink", "Shrinking", "Smaller", "WaitingForVictims"],
   info: ["QuotaChange", "QuotaReserved"],
 };
 

@@ -1,5 +1,7 @@
 //! What `usher why` prints for the example incident.
 
+use serde_json::json;
+
 use crate::usher::Usher;
 
 const WIDTH: usize = 100;
@@ -60,4 +62,47 @@ fn a_preemptor_starts_when_the_grace_of_its_victims_ends() {
 fn a_gang_that_a_failed_node_evicts_is_not_told_that_its_pods_may_move() {
     let told = why("research/vision --at 58");
     assert!(told.contains("is being evicted") && !told.contains("unless its pods can move"), "{told}");
+}
+
+#[test]
+fn a_volcano_gang_that_shrinks_and_grows_back() {
+    let usher = Usher::new();
+    let volcano = |kind: &str, name: &str, spec| {
+        let (group, version) = if kind == "Job" { ("batch", "v1alpha1") } else { ("scheduling", "v1beta1") };
+        json!({"apiVersion": format!("{group}.volcano.sh/{version}"), "kind": kind, "metadata": {"name": name}, "spec": spec})
+    };
+    let job = |name, queue, least: u32, pods: u32| {
+        let template = json!({"spec": {"containers": [{"name": "c", "resources": {"limits": {"nvidia.com/gpu": 2}}}]}});
+        let tasks = json!([{"name": "w", "replicas": pods, "template": template}]);
+        volcano("Job", name, json!({"queue": queue, "minAvailable": least, "tasks": tasks}))
+    };
+    let status =
+        json!({"allocatable": {"nvidia.com/gpu": 8, "pods": 9}, "conditions": [{"type": "Ready", "status": "True"}]});
+    let configuration = json!({"volcano-scheduler.conf": "actions: enqueue, allocate, reclaim"});
+    let steps = [
+        (
+            0,
+            "apply",
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "volcano-scheduler-configmap"}, "data": configuration}),
+        ),
+        (0, "apply", json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": status})),
+        (0, "apply", volcano("Queue", "red", json!({"deserved": {"nvidia.com/gpu": 4}}))),
+        (0, "apply", volcano("Queue", "blue", json!({"deserved": {"nvidia.com/gpu": 4}}))),
+        (1, "apply", job("big", "red", 1, 4)),
+        (2, "apply", job("urgent", "blue", 2, 2)),
+        (5, "finish", json!("default/urgent")),
+    ];
+    let line =
+        |(hour, action, what)| format!("{}\n", json!({"at": format!("2026-03-02T0{hour}:00:00Z"), action: what}));
+    usher.write("day.jsonl", &steps.map(line).concat());
+    let stopping = "--data log --at 2026-03-02T02:00:10Z";
+    insta::assert_snapshot!(usher.transcript(&[
+        "simulate -f day.jsonl --evictions grace --data log",
+        &format!("get workloads {stopping}"),
+        &format!("get ranks big {stopping}"),
+        &format!("why urgent {stopping}"),
+        "why big --data log --at 2026-03-02T03:00:00Z",
+        "history big --data log",
+        "diff 2026-03-02T01:00:00Z 2026-03-02T03:00:00Z --data log",
+    ]));
 }

@@ -19,7 +19,7 @@ export function timelinePage(panels) {
     ["Pending", "Waiting"],
     ["QuotaReserved", "Checks"],
     ["Admitted", "Running"],
-    ["Evicting", "Evicting"],
+    ["Evicting", "Evicting or shrinking"],
     ["mark Preemption", "Preemptor to victim"],
   ]);
   const around = param("around");
@@ -82,11 +82,14 @@ const nameOf = ({ namespace, name }) => `${namespace}/${name}`;
 const place = (time, stretch) => `${100 * share(time, stretch)}%`;
 
 /** An eviction may be too short to show beside its neighbours. @param {Api.Interval} a @param {Api.Interval} b */
-const evictionsOnTop = (a, b) => Number(a.state === "Evicting") - Number(b.state === "Evicting");
+const evictionsOnTop = (a, b) => Number(Boolean(stop(a))) - Number(Boolean(stop(b)));
+
+/** Why all its pods, or some, have been told to stop. @param {Api.Interval} interval */
+const stop = ({ eviction, shrink }) => eviction ?? shrink;
 
 /** Its part in preemptions, as a link to both sides, which may be pages apart. @param {Api.WorkloadSpans} workload */
 function part(workload) {
-  const by = workload.intervals.findLast(({ eviction }) => eviction?.by)?.eviction?.by;
+  const by = workload.intervals.map(stop).findLast((eviction) => eviction?.by)?.by;
   const text = workload.victims ? `preempted ${workload.victims.length}` : by && `preempted by ${by}`;
   const link =
     text &&
@@ -99,21 +102,26 @@ function part(workload) {
 }
 
 /** @param {Api.WorkloadSpans} workload @param {Api.Interval} interval @param {number} row @param {Stretch} stretch */
-function bar(workload, { state, from, to, message, eviction }, row, stretch) {
+function bar(workload, interval, row, stretch) {
+  const [{ state, from, to, message, pods, shrink }, eviction] = [interval, stop(interval)];
   const [start, end] = [Date.parse(from.time ?? "") || stretch.start, Date.parse(to?.time ?? "") || stretch.end];
-  if (start === end && state !== "Evicting") return undefined;
+  if (start === end && !eviction) return undefined;
+  // A bar is as thick as the part of its largest size that it runs.
+  const most = Math.max(...workload.intervals.map(({ pods }) => pods ?? 0));
+  const height = pods && !eviction ? Math.max((BAR * pods) / most, 3) : BAR;
+  const name = shrink ? `Shrinking to ${counted(pods ?? 0, "pod")}` : words(state);
   const [left, right] = [start, end].map((time) => 100 * share(time, stretch));
   const length = to ? ` for ${duration(end - start)}` : "";
   return svg(
     "a",
     { href: href(workloadPath(nameOf(workload)), { at: from.seq }), tabindex: -1 },
-    svg("title", "", `${words(state)} from ${clock(start)}${length}\n${eviction?.message ?? message ?? ""}`),
+    svg("title", "", `${name} from ${clock(start)}${length}\n${eviction?.message ?? message ?? ""}`),
     svg("rect", {
-      class: state,
+      class: shrink ? "Evicting" : state,
       x: `${left}%`,
       width: `${Math.max(right - left, 0.3)}%`,
-      y: row * ROW + (ROW - BAR) / 2,
-      height: BAR,
+      y: row * ROW + (ROW - height) / 2,
+      height,
       rx: 2,
     }),
   );
@@ -124,7 +132,7 @@ function links(workloads, stretch) {
   const rows = new Map(workloads.map((workload, row) => [nameOf(workload), row]));
   const middle = (/** @type {number} */ row) => (row + 0.5) * ROW;
   return workloads.map(({ intervals }, row) =>
-    intervals.map(({ eviction }) => {
+    intervals.map(stop).map((eviction) => {
       const preemptor = rows.get(eviction?.by ?? "");
       if (!eviction || preemptor === undefined) return undefined;
       const x = place(Date.parse(eviction.time), stretch);

@@ -167,7 +167,7 @@ class NodeMap {
     this.chosenNode = param("node");
     /** @type {Map<string, number[]>} */
     this.ranks = new Map();
-    for (const { node, rank } of chosen?.podSets.flatMap(({ ranks }) => ranks) ?? []) {
+    for (const { node, rank } of chosen?.podSets.flatMap(({ ranks }) => ranks.filter(({ done }) => !done)) ?? []) {
       this.ranks.set(node, [...(this.ranks.get(node) ?? []), rank]);
     }
   }
@@ -310,10 +310,14 @@ async function nodeCard(view) {
 async function ranksCard(view) {
   const chosen = await chosenRanks(view);
   if (!chosen) return undefined;
-  const rows = chosen.podSets.flatMap(({ name, ranks }) => ranks.map(({ rank, node }) => ({ name, rank, node })));
+  const rows = chosen.podSets.flatMap(({ name, ranks }) => ranks.map((rank) => ({ name, ...rank })));
   const cells = rows
     .slice(0, RANKS_LISTED)
-    .map(({ name, rank, node }) => [name, rank, h("a", { href: here({ node }) }, node)]);
+    .map(({ name, rank, node, done, stopping, unchecked }) => [
+      name,
+      rank,
+      [h("a", { href: here({ node }) }, node), h("span", "muted", done ? " done" : stopping ? " stopping" : unchecked && " unchecked")],
+    ]);
   const body = rows.length
     ? [table(["Pod set", "#Rank", "Node"], cells), more(cells.length, rows.length)]
     : empty("It is on no node at this moment.");

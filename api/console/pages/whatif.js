@@ -2,7 +2,7 @@
 
 import { post } from "../api.js";
 import { h } from "../dom.js";
-import { clock, dateTime, duration, number, sentence } from "../format.js";
+import { clock, counted, dateTime, duration, number, sentence } from "../format.js";
 import { filter, param } from "../place.js";
 import { resourcesOf } from "../session.js";
 import { badge, card, empty, more, offer, table, workloadLink } from "../widgets.js";
@@ -205,7 +205,7 @@ function report({ summary, at, until, changes, workloads, total, queues, notes }
       card(
         "Queues",
         table(
-          ["Queue", "#Admissions", "#Evictions", "#Median wait", "#Longest wait"],
+          ["Queue", "#Admissions", "#Evictions", "#Shrinks", "#Median wait", "#Longest wait"],
           queues.slice(0, WORKLOADS).map(queueRow),
         ),
         h("span", "muted", "unchanged → with the change"),
@@ -231,6 +231,7 @@ function course(course) {
     timed.map(({ step, time }) =>
       h("div", { class: step === "evicted" ? "name bad" : "name", title: dateTime(time) }, `${clock(time)} ${step}`),
     ),
+    course.shrinks && h("div", "name bad", `shrinks ${counted(course.shrinks, "time")}`),
     !course.finished && badge(course.state),
   ];
 }
@@ -241,6 +242,7 @@ function queueRow({ clusterQueue, baseline, whatIf }) {
   const measures = [
     (run) => number(run.admissions),
     (run) => number(run.evictions),
+    (run) => number(run.shrinks ?? 0),
     (run) => duration(run.wait?.p50 ?? 0),
     (run) => duration(run.wait?.max ?? 0),
   ];

@@ -1,23 +1,26 @@
 // Lays out an explanation. The server has already put each part into words.
 
 import { h } from "../dom.js";
-import { counted, dateTime, sentence, short, words } from "../format.js";
+import { VOLCANO, counted, dateTime, sentence, short, words } from "../format.js";
 import { href, param } from "../place.js";
 import { badge, card, cycleLink, facts, more, prose, table, workloadLink, workloadLinks } from "../widgets.js";
 
 /** @import { Child } from "../dom.js" */
 
 /** @param {Api.Why} why */
-export function explanation({ current, recorded }) {
+export function explanation({ state, current, recorded }) {
+  const { admission: admitted, eviction: evicted, shrink, growth } = recorded ?? {};
   const decisions = [
-    recorded?.admission && admission(recorded.admission),
-    recorded?.eviction && eviction(recorded.eviction),
-  ];
+    admitted && { cycle: admitted.cycle, card: admission(admitted) },
+    evicted && { cycle: evicted.cycle, card: eviction("Why it was evicted", evicted) },
+    shrink && { cycle: shrink.cycle, card: eviction("Why it shrank", shrink) },
+    growth && { cycle: growth.cycle, card: grown(growth) },
+  ].flatMap((decision) => decision ?? []);
   return h(
     "div",
     "stack",
-    current.blockers.length + current.notes.length > 0 && standing(current),
-    recorded?.eviction?.cycle === recorded?.cycle ? decisions.toReversed() : decisions,
+    current.blockers.length + current.notes.length > 0 && standing(current, state === "Admitted"),
+    decisions.toSorted((a, b) => b.cycle - a.cycle).map(({ card }) => card),
   );
 }
 
@@ -32,6 +35,7 @@ export function fixes({ current: { fixes, fixesNote, estimate } }) {
         "grow",
         prose(sentence(fix.message), fix.waitFor),
         fix.evicts.total > 0 && h("div", "muted", `This evicts ${counted(fix.evicts.total, "workload")}.`),
+        fix.shrinks && h("div", "muted", `This shrinks ${counted(fix.shrinks.total, "workload")}.`),
       ),
       tryOut(fix.quotas ?? []),
     );
@@ -56,7 +60,7 @@ export function fixes({ current: { fixes, fixesNote, estimate } }) {
 /** @param {Api.FlavorVerdict[]} verdicts */
 export function flavors(verdicts) {
   const line = (/** @type {Api.FlavorVerdict} */ { flavor, chosen, message }) =>
-    h("div", chosen ? "" : "muted", h("strong", "", flavor), " ", message);
+    h("div", chosen ? "" : "muted", flavor !== VOLCANO && [h("strong", "", flavor), " "], message);
   return verdicts.length > 0 && verdicts.map(line);
 }
 
@@ -71,16 +75,16 @@ function tryOut(raises) {
   );
 }
 
-/** @param {Api.WhyCurrent} current */
-function standing({ blockers, notes, ahead, holders, victims, spared }) {
+/** @param {Api.WhyCurrent} current @param {boolean} runs */
+function standing({ blockers, notes, ahead, holders, victims, spared }, runs) {
   const holding = (/** @type {Api.Listed_Holder["items"][number]} */ holder) => [
     workloadLink(holder.workload),
     holder.clusterQueue,
     holder.priority,
-    `${holder.amount} ${short(holder.resource)} of ${holder.flavor}`,
+    `${holder.amount} ${short(holder.resource)}${holder.flavor === VOLCANO ? "" : ` of ${holder.flavor}`}`,
     holder.expectedEnd && dateTime(holder.expectedEnd),
   ];
-  return card(blockers.length ? "Why it waits" : "How it stands", [
+  return card(!blockers.length ? "How it stands" : runs ? "Why its other pods wait" : "Why it waits", [
     h(
       "ul",
       "list",
@@ -124,8 +128,8 @@ function admission({
   quota,
 }) {
   const move = (/** @type {Api.QuotaMove} */ move) => [
-    move.name,
-    move.flavor,
+    move.name.replace(`${VOLCANO}.`, ""),
+    move.flavor !== VOLCANO && move.flavor,
     move.resource,
     move.usedBefore,
     move.usedAfter,
@@ -147,8 +151,13 @@ function admission({
   return card("Why it was admitted", body, decided(cycle, time));
 }
 
-/** @param {Api.WhyEvicted} why */
-function eviction({ cycle, time, reason, cause, message, preemptor, victims, spared, lost, unexplained }) {
+/** @param {Api.WhyGrown} why */
+function grown({ cycle, time, message }) {
+  return card("Its last scale-up", facts([["Outcome", sentence(message)]]), decided(cycle, time));
+}
+
+/** @param {string} title @param {Api.WhyEvicted} why */
+function eviction(title, { cycle, time, reason, cause, message, preemptor, victims, spared, lost, unexplained }) {
   const body = facts([
     [words(reason), [sentence(message), cause && h("span", "muted", ` (${cause})`)]],
     ["Unexplained", unexplained?.message],
@@ -157,7 +166,7 @@ function eviction({ cycle, time, reason, cause, message, preemptor, victims, spa
     ["Spared", sparedGroups(spared)],
     ["Lost work", lost && sentence(lost.message)],
   ]);
-  return card("Why it was evicted", body, decided(cycle, time));
+  return card(title, body, decided(cycle, time));
 }
 
 /** @param {number} cycle @param {string} time */

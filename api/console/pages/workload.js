@@ -1,11 +1,11 @@
 // One workload: its state, why, and its history.
 
 import { h } from "../dom.js";
-import { counted, dateTime, sentence } from "../format.js";
+import { VOLCANO, counted, dateTime, sentence } from "../format.js";
 import { here, href, workloadPath } from "../place.js";
 import { badge, card, cycleLink, facts, heading, prose, table, timeLink } from "../widgets.js";
 import { explanation, fixes } from "./why.js";
-import { requests } from "./workloads.js";
+import { requests, size } from "./workloads.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { View } from "../session.js" */
@@ -50,10 +50,10 @@ export function workloadPage(panels, name) {
 }
 
 /** @param {string} name @param {Api.WorkloadView} workload */
-function title(name, { state, finished, waiting, admission }) {
+function title(name, { state, finished, waiting, admission, shrinking }) {
   const isPlaced = admission?.podSetAssignments.some((assignment) => assignment.topologyAssignment);
   return heading(
-    [name, badge(finished?.outcome ?? state), waiting?.neverFits && badge("NeverFits")],
+    [name, badge(finished?.outcome ?? state), shrinking && badge("Shrinking"), waiting?.neverFits && !admission && badge("NeverFits")],
     isPlaced && h("a", { class: "button", href: href("/topology", { workload: name }) }, "Show its ranks"),
     h("a", { class: "button", href: href("/timeline", { around: name }) }, "Show on the timeline"),
   );
@@ -61,7 +61,7 @@ function title(name, { state, finished, waiting, admission }) {
 
 /** @param {Api.Why} why */
 function lead({ summary, recorded }) {
-  const preemptor = recorded?.eviction?.preemptor?.workload;
+  const preemptor = (recorded?.shrink ?? recorded?.eviction)?.preemptor?.workload;
   return h("p", "lead", prose(summary, preemptor && summary.includes(preemptor) ? [preemptor] : []));
 }
 
@@ -69,16 +69,20 @@ function lead({ summary, recorded }) {
 function details(workload) {
   const lines = (/** @type {Child[]} */ items) => items.length > 0 && items.map((item) => h("div", "", item));
   const assignments = (workload.admission ?? workload.finished?.admission)?.podSetAssignments ?? [];
+  const flavors = new Set(assignments.flatMap(({ flavors }) => Object.values(flavors)));
+  const isVolcano = flavors.has(VOLCANO);
   return facts([
     ["Queue", workload.queue],
-    ["ClusterQueue", workload.clusterQueue],
+    ["ClusterQueue", !isVolcano && workload.clusterQueue],
     ["Priority", workload.priority],
     ["Pods", lines(workload.podSets.map((podSet) => [h("span", "muted", podSet.name, " "), requests(podSet)]))],
-    ["Flavors", [...new Set(assignments.flatMap(({ flavors }) => Object.values(flavors)))].join(", ")],
+    ["Running", size(workload)],
+    ["Flavors", !isVolcano && [...flavors].join(", ")],
     ["Submitted", dateTime(workload.created)],
     ["Admitted", workload.admission?.admittedAt && dateTime(workload.admission.admittedAt)],
     ["Finished", workload.finished && dateTime(workload.finished.time)],
     ["Runtime", workload.runtime],
+    ["Time limit", workload.timeLimit],
     ["Made from", workload.source],
     [
       "Checks",

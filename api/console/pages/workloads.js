@@ -32,6 +32,16 @@ export function requests({ count, requests }) {
   return each.length ? `${number(count)} × ${each.join(", ")}` : counted(count, "pod");
 }
 
+/** How many of its pods run, unless that is all of them or none. @param {Api.WorkloadView} workload */
+export function size({ state, podSets, admission, shrinking, uncheckedPods }) {
+  const total = (/** @type {{count: number}[]} */ parts) => parts.reduce((sum, { count }) => sum + count, 0);
+  const [given, asked] = [total(admission?.podSetAssignments ?? []), total(podSets)];
+  if (shrinking) return `Shrinking from ${number(shrinking.from)} to ${counted(shrinking.to, "pod")}`;
+  if (state !== "Admitted" || given >= asked) return undefined;
+  const unchecked = uncheckedPods ? `, and ${number(uncheckedPods)} more once its checks are ready` : "";
+  return `${number(given)} of ${counted(asked, "pod")}${unchecked}`;
+}
+
 /** @param {View} view */
 async function list(view) {
   const filters = Object.fromEntries(["search", "namespace", "queue", "cursor"].map((name) => [name, param(name)]));
@@ -46,7 +56,7 @@ async function list(view) {
     badge(workload.finished?.outcome ?? workload.state),
     workload.clusterQueue ?? workload.queue,
     workload.priority,
-    workload.podSets.map(requests).join(" + "),
+    [workload.podSets.map(requests).join(" + "), h("div", "muted", size(workload))],
     h("span", "name", duration(Math.max(0, view.time - Date.parse(workload.created)))),
     workload.evictions || h("span", "faint", "0"),
     h("span", "muted", standing(workload)),
@@ -57,7 +67,8 @@ async function list(view) {
 }
 
 /** @param {Api.WorkloadView} workload */
-function standing({ eviction, waiting, inactive, admission }) {
-  const why = eviction ?? waiting ?? inactive;
+function standing({ eviction, shrinking, waiting, inactive, admission }) {
+  if (admission && waiting) return `Waits to grow: ${waiting.message}`;
+  const why = eviction ?? shrinking?.eviction ?? waiting ?? inactive;
   return why ? sentence(why.message) : admission?.cycle && ["Given quota in ", cycleLink(admission.cycle)];
 }

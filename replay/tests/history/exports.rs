@@ -82,3 +82,25 @@ fn a_timeline_starts_with_a_running_volcano_gang() {
     let again = simulated(&timeline(&scenario.run(), Some(time(30))), Evictions::Instant);
     assert_eq!(finish_time(&again, "vision/gang"), time(60));
 }
+
+/// `vision/long` says that it takes 10 s. On a server, which heeds no runtime, it then runs into its limit of 60 s.
+fn cut_short(until: i64) -> Past {
+    let mut long = lasting(workload("vision/long", 4), 10);
+    long["metadata"]["annotations"]["usher/time-limit"] = "60s".into();
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.apply(long).at(until).submit("vision/other", 1).served()
+}
+
+#[test]
+fn a_run_that_its_time_limit_cut_short_fails_again() {
+    // At 60 s it has only been told to stop.
+    for until in [60, 200] {
+        let again = simulated(&timeline(&cut_short(until), None), Evictions::Instant);
+        let state = again.state_at(again.history().last().unwrap().seq()).unwrap();
+        let end = query::workload(&state, again.lookup(), &key("vision/long"), &all()).unwrap().finished.unwrap();
+        assert_eq!((&*end.outcome, end.time), ("Failed", time(60)), "{until}");
+
+        let report = crate::whatifs::ask(&cut_short(until), json!({ "at": "1" })).unwrap();
+        assert_eq!(report.queues[0].baseline.evictions, 1, "{until}");
+    }
+}

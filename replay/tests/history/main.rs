@@ -3,6 +3,7 @@
 mod exports;
 mod past;
 mod properties;
+mod resized;
 mod scenario;
 mod verification;
 mod whatifs;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use usher_engine::model::{Change, Key, Timestamp};
-use usher_manifests::{Batch, Names, Reader, Timeline, format_time};
+use usher_engine::model::{Change, Finished, Key, Record, Timestamp};
+use usher_engine::rules::RULES;
+use usher_engine::{Archive, Driver, Journal, Request};
+use usher_manifests::{Batch, Names, Reader, Step, Timeline, format_time, parse_time};
 use usher_replay::query::{self, LogQuery};
 use usher_replay::simulate::{Evictions, Options, simulate};
 use usher_replay::{Past, Scope};
-use usher_store::MemoryLog;
+use usher_store::{Append, MemoryLog};
 
 pub(crate) const NOW: Timestamp = Timestamp(0);
 pub(crate) const GPU: &str = "nvidia.com/gpu";
@@ -61,6 +63,38 @@ impl Scenario {
 
     pub(crate) fn run(&self) -> Past {
         simulated(&self.lines.join("\n"), self.evictions)
+    }
+
+    /// As a server would log it, with no runner to finish or stop anything.
+    pub(crate) fn served(&self) -> Past {
+        let mut journal = Served(MemoryLog::default());
+        let mut driver = Driver::start(Default::default(), RULES, parse_time(&time(0)).unwrap(), &mut journal);
+        for step in Timeline::new("scene", self.lines.join("\n").as_bytes(), Names::new(0)) {
+            let Step { at, batch } = step.unwrap();
+            while let Some(due) = driver.state().next_deadline().filter(|&due| due <= at) {
+                driver.tick(due, &mut journal);
+                while driver.cycle(&mut journal) {}
+            }
+            let changes = usher_replay::changes(batch.items).0;
+            driver.submit(Request { time: at, changes, ..Request::default() }, &mut journal).unwrap();
+            while driver.cycle(&mut journal) {}
+        }
+        journal.0.commit().unwrap();
+        Past::offline(Arc::new(journal.0.history()))
+    }
+}
+
+struct Served(MemoryLog);
+
+impl Archive for Served {
+    fn finished(&self, _: &Key) -> Option<Arc<Finished>> {
+        None
+    }
+}
+
+impl Journal for Served {
+    fn append(&mut self, record: Record, _: Vec<Finished>) {
+        self.0.append(&record).unwrap();
     }
 }
 

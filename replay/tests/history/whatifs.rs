@@ -4,7 +4,7 @@ use usher_replay::{Past, Result};
 
 use crate::scenario::*;
 
-fn ask(past: &Past, request: Value) -> Result<WhatIf> {
+pub(crate) fn ask(past: &Past, request: Value) -> Result<WhatIf> {
     whatif(past, &serde_json::from_value(request).unwrap(), NOW, &all())
 }
 
@@ -12,7 +12,7 @@ fn fates(report: &WhatIf) -> Vec<(&str, &str, Option<i64>)> {
     report.workloads.iter().map(|found| (&*found.workload, found.difference.as_str(), found.shift_ms)).collect()
 }
 
-fn dry_run(past: &Past, manifest: Value) -> Preview {
+pub(crate) fn dry_run(past: &Past, manifest: Value) -> Preview {
     let state = past.state_at(past.history().last().unwrap().seq()).unwrap();
     preview(&state, past.lookup(), changes(&manifest), &all()).unwrap()
 }

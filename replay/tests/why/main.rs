@@ -3,6 +3,9 @@
 mod admitted;
 mod evicted;
 mod fixes;
+mod limits;
+mod nodes;
 mod properties;
+mod resized;
 mod scenario;
 mod waiting;

@@ -43,6 +43,14 @@ pub(crate) fn queue(name: &str, quotas: &[(&str, u32)]) -> Value {
     object("ClusterQueue", name, json!({"cohortName": "all", "namespaceSelector": {}, "resourceGroups": groups}))
 }
 
+/// A Job in a Volcano Queue, whose pods take 4 GPUs each.
+pub(crate) fn volcano_job(name: &str, queue: &str, least: u32, pods: u32) -> Value {
+    let containers = json!([{"name": "main", "resources": {"limits": {GPU: 4}}}]);
+    let tasks = json!([{"name": "main", "replicas": pods, "template": {"spec": {"containers": containers}}}]);
+    json!({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"namespace": "v", "name": name},
+        "spec": {"schedulerName": "volcano", "queue": queue, "minAvailable": least, "tasks": tasks}})
+}
+
 pub(crate) fn object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
@@ -170,4 +178,9 @@ pub(crate) fn key(workload: &str) -> Key {
 
 pub(crate) fn blockers(why: &Why) -> Vec<&str> {
     why.current.blockers.iter().map(|blocker| blocker.reason.as_str()).collect()
+}
+
+#[track_caller]
+pub(crate) fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "{text}");
 }
