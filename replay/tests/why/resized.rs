@@ -14,7 +14,7 @@ fn elastic(name: &str, least: u32, pods: u32) -> Value {
 fn reclaimed(evictions: Evictions) -> Scenario {
     let mut scenario = Scenario::new().queue(queue("a", &[("h100", 4)])).queue(queue("b", &[("h100", 4)]).preempting());
     scenario.evictions = evictions;
-    scenario.now(elastic("a/big", 2, 8)).after(3600).now(job("b/urgent", 3, 1).runtime("10m"))
+    scenario.now(elastic("a/big", 2, 8).runtime("9h")).after(3600).now(job("b/urgent", 3, 1).runtime("10m"))
 }
 
 #[test]
