@@ -92,8 +92,9 @@ fn a_volcano_gang_that_shrinks_and_grows_back() {
         (2, "apply", job("urgent", "blue", 2, 2)),
         (5, "finish", json!("default/urgent")),
     ];
-    let line =
-        |(hour, action, what)| format!("{}\n", json!({"at": format!("2026-03-02T0{hour}:00:00Z"), action: what}));
+    let line = |(hour, action, what): (u32, &str, serde_json::Value)| {
+        format!("{}\n", json!({"at": format!("2026-03-02T0{hour}:00:00Z"), action: what}))
+    };
     usher.write("day.jsonl", &steps.map(line).concat());
     let stopping = "--data log --at 2026-03-02T02:00:10Z";
     insta::assert_snapshot!(usher.transcript(&[
