@@ -49,8 +49,10 @@ declare namespace Api {
     eviction?: EvictionView | null;
     evictions: number;
     finished?: string | null;
+    pods?: number;
     restarted?: string | null;
     runningAtFork?: boolean;
+    shrinks?: number;
     started?: string | null;
     state: WorkloadState;
     waitedMs: number;
@@ -84,20 +86,24 @@ declare namespace Api {
     arrived: number;
     changed: number;
     gained: number;
+    grown?: number;
     left: number;
     lost: number;
     moved: number;
     queues: number;
     removed: number;
+    shrunk?: number;
   };
   type DifferenceCounts = {
     added: number;
     earlier: number;
     evicted: number;
+    larger?: number;
     later: number;
     moved: number;
     neverStarts: number;
     removed: number;
+    smaller?: number;
     spared: number;
     starts: number;
   };
@@ -196,6 +202,7 @@ declare namespace Api {
     pods?: PodCount | null;
     priority?: number | null;
     quotas?: Array<QuotaRaise>;
+    shrinks?: Listed_String;
     topology?: LevelChange | null;
     waitFor?: Array<string>;
   };
@@ -235,12 +242,16 @@ declare namespace Api {
     evictions: number;
     finishes: number;
     nodeFailures: number;
+    scaleUps?: number;
+    shrinks?: number;
     submissions: number;
   };
   type Interval = {
     eviction?: EvictionView | null;
     from: Moment;
     message?: string | null;
+    pods?: number;
+    shrink?: EvictionView | null;
     state: WorkloadState;
     to?: Moment | null;
   };
@@ -285,6 +296,7 @@ declare namespace Api {
       cause: string;
       clusterQueue: string;
       held: BTreeMap;
+      keepsPods?: number | null;
       message: string;
       priority: number;
       ranFor?: string | null;
@@ -549,6 +561,8 @@ declare namespace Api {
     admissions: number;
     clusterQueue: string;
     evictions: number;
+    scaleUps?: number;
+    shrinks?: number;
     utilisation: Record<string, number>;
     wait?: Waits | null;
   };
@@ -605,7 +619,9 @@ declare namespace Api {
     node: string;
     pod?: string | null;
     rank: number;
+    stopping?: boolean;
     subGroupIndex?: number | null;
+    unchecked?: boolean;
   };
   type RanksView = {
     at: number;
@@ -916,10 +932,19 @@ declare namespace Api {
     unexplained?: Reason | null;
     victims: Listed_Victim;
   };
+  type WhyGrown = {
+    cycle: number;
+    droppedIn?: number | null;
+    message: string;
+    pods: number;
+    time: string;
+  };
   type WhyRecorded = {
     admission?: WhyAdmitted | null;
     cycle: number;
     eviction?: WhyEvicted | null;
+    growth?: WhyGrown | null;
+    shrink?: WhyEvicted | null;
     wait?: RecordedWait | null;
   };
   type WorkloadDifference = {

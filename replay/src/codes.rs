@@ -117,7 +117,7 @@ codes! {
         LostToEarlierHead, LowerShare, MaximumExecutionTimeExceeded, MayNotPreempt, MissingClusterQueue, MissingIndex,
         MissingLevel, MissingPodGroup, MissingPriorityClass, MissingQueue, MissingRuntimeClass, NamespaceNotSelected,
         NoLevel, NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures,
-        NodeSelector, NodesFailed, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks,
+        NodeSelector, NodesFailed, NodesOutOfUse, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks,
         NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside, OutsidePods,
         PlacementBudgetSpent, PodsDisagree, PodsDone, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
         PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable,

@@ -97,8 +97,9 @@ fn a_volcano_gang_that_shrinks_and_grows_back() {
     };
     usher.write("day.jsonl", &steps.map(line).concat());
     let stopping = "--data log --at 2026-03-02T02:00:10Z";
-    insta::assert_snapshot!(usher.transcript(&[
-        "simulate -f day.jsonl --evictions grace --data log",
+    let summary = usher.ok("simulate -f day.jsonl --evictions grace --data log");
+    assert!(summary.contains("Running workloads had 1 shrink and 1 scale-up."), "{summary}");
+    let told = usher.transcript(&[
         &format!("get workloads {stopping}"),
         &format!("get ranks big {stopping}"),
         &format!("why urgent {stopping}"),

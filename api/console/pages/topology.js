@@ -316,7 +316,10 @@ async function ranksCard(view) {
     .map(({ name, rank, node, done, stopping, unchecked }) => [
       name,
       rank,
-      [h("a", { href: here({ node }) }, node), h("span", "muted", done ? " done" : stopping ? " stopping" : unchecked && " unchecked")],
+      [
+        h("a", { href: here({ node }) }, node),
+        h("span", "muted", done ? " done" : stopping ? " stopping" : unchecked && " unchecked"),
+      ],
     ]);
   const body = rows.length
     ? [table(["Pod set", "#Rank", "Node"], cells), more(cells.length, rows.length)]

@@ -53,7 +53,12 @@ export function workloadPage(panels, name) {
 function title(name, { state, finished, waiting, admission, shrinking }) {
   const isPlaced = admission?.podSetAssignments.some((assignment) => assignment.topologyAssignment);
   return heading(
-    [name, badge(finished?.outcome ?? state), shrinking && badge("Shrinking"), waiting?.neverFits && !admission && badge("NeverFits")],
+    [
+      name,
+      badge(finished?.outcome ?? state),
+      shrinking && badge("Shrinking"),
+      waiting?.neverFits && !admission && badge("NeverFits"),
+    ],
     isPlaced && h("a", { class: "button", href: href("/topology", { workload: name }) }, "Show its ranks"),
     h("a", { class: "button", href: href("/timeline", { around: name }) }, "Show on the timeline"),
   );

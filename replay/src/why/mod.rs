@@ -54,7 +54,8 @@ pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -
         Found::Finished(finished) => (None, &finished.status),
     };
     let at = state.position().seq;
-    let waiting = live.map(|live| current(state, live, fixes, scope)).transpose()?;
+    let mut current = live.map(|live| current(state, live, fixes, scope)).transpose()?.unwrap_or_default();
+    current.notes.splice(..0, status::notes(state, &found, status, scope));
     let mut why = Why {
         namespace: key.namespace.to_string(),
         name: key.name.to_string(),
@@ -62,7 +63,7 @@ pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -
         at,
         summary: String::new(),
         recorded: recorded(&Mentions::new(past, key, status.submitted), live, status, at, scope)?,
-        current: WhyCurrent { notes: status::notes(state, &found, status, scope), ..waiting.unwrap_or_default() },
+        current,
     };
     why.summary = status::summary(&why, status, live.map(Size::of).unwrap_or_default(), scope);
     Ok(why)

@@ -1,10 +1,12 @@
 //! The placer's account in words: why pods do not fit, and why they went where they did.
 
+use std::ops::Bound;
+
 use usher_engine::State;
 use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
-use usher_engine::model::{Key, Kind, Name, Spec};
+use usher_engine::model::{Change, Key, Kind, Name, Object, Spec};
 
-use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, phrases, shortage};
+use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, fork, phrases, shortage};
 use crate::causes;
 use crate::codes::ReasonCode;
 use crate::view::strings;
@@ -44,6 +46,22 @@ pub(super) fn blocker(
     };
     let nodes = each().map(|((pod_set, flavor, pods), member)| room(pod_set, flavor, *pods, member)).collect();
     Some(Blocker { reason, message, flavor: Some(flavor.to_string()), nodes, quota: Vec::new() })
+}
+
+/// Of a workload that can never fit: `None` unless it could once every node is ready and uncordoned.
+pub(super) fn out_of_use(state: &State, key: &Key) -> Option<Words> {
+    const OUT_OF_USE: [&str; 3] =
+        ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.kubernetes.io/unschedulable"];
+    let mended = state.objects(Kind::Node, Bound::Unbounded).filter_map(|object| {
+        let Spec::Node(old) = &object.spec else { return None };
+        let mut node = old.clone();
+        (node.ready, node.cordoned) = (true, false);
+        node.taints.retain(|taint| !OUT_OF_USE.contains(&taint.key.as_str()));
+        (node != *old).then(|| Change::Apply(Object { spec: Spec::Node(node), ..Object::clone(object) }))
+    });
+    let fork = fork::after(state, Some(mended.collect::<Vec<_>>()).filter(|changes| !changes.is_empty())?)?;
+    let message = "it could fit if the nodes that are not ready or cordoned were back in use";
+    fork.never_fits(key).is_none().then(|| (ReasonCode::NodesOutOfUse, message.to_owned()))
 }
 
 pub(super) fn choices(trial: &Trial) -> Vec<DomainChoice> {

@@ -49,7 +49,9 @@ pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAcco
             format!("needs {needs} in one {domain}, and {room}")
         }
     };
-    let limiting = limiting(&shortage, spare).filter(|_| member.eligible_nodes > 0).unwrap_or_default();
+    let limiting = limiting(&shortage, spare, reason != ReasonCode::NoPlacement)
+        .filter(|_| member.eligible_nodes > 0)
+        .unwrap_or_default();
     (reason, format!("{sentence}{}{limiting}{}", unusable([member]), outside([member])))
 }
 
@@ -92,17 +94,15 @@ fn too_large(shortage: &Shortage, nodes: u32) -> Option<String> {
         .then(|| format!("no one node has all of {}", phrases::joined(somewhere.map(each))))
 }
 
-/// The resource that is enough for the fewest pods, unless it is the one that people would take it to be.
-fn limiting(shortage: &Shortage, spare: impl Fn(&ResourceRoom) -> Spare) -> Option<String> {
+/// The resource that is enough for the fewest pods. The one that people would take it to be is named only if not one
+/// pod fits, and that `lasts`.
+fn limiting(shortage: &Shortage, spare: impl Fn(&ResourceRoom) -> Spare, lasts: bool) -> Option<String> {
     let usual = shortage.resources.iter().map(|room| scarcity(&room.resource)).min()?;
     let room = shortage.resources.iter().min_by_key(|room| (spare(room).pods, scarcity(&room.resource)))?;
-    (scarcity(&room.resource) > usual || spare(room).pods == 0).then(|| {
-        format!(
-            "; each pod needs {}, and no node has more than {} to spare",
-            each(room),
-            amount(room, spare(room).most)
-        )
-    })
+    let Spare { most, pods, .. } = spare(room);
+    let most = if most == 0 { "any".to_owned() } else { format!("more than {}", amount(room, most)) };
+    (scarcity(&room.resource) > usual || (lasts && pods == 0))
+        .then(|| format!("; each pod needs {}, and no node has {most} to spare", each(room)))
 }
 
 fn each(room: &ResourceRoom) -> String {

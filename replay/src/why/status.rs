@@ -178,9 +178,9 @@ fn blocked(why: &Why, waits: &str, never: &str) -> String {
         return format!("{waits} only for the next cycle: nothing blocks it");
     };
     // Nodes come back into use, and outside pods end, with no change to the workload or its queue.
-    let mut ruled_out = first.nodes.iter().flat_map(|room| &room.ruled_out);
+
     let may_pass = first.reason == ReasonCode::OutsidePods
-        || ruled_out.any(|out| matches!(out.reason, ReasonCode::NotReady | ReasonCode::Cordoned));
+        || why.current.notes.iter().any(|note| note.reason == ReasonCode::NodesOutOfUse);
     if may_pass || !(why.current.never_fits && waiting::is_permanent(first)) {
         return format!("{waits}: {}", first.message);
     }

@@ -27,7 +27,7 @@ const PERMANENT: [ReasonCode; 8] = [
     ReasonCode::Unplaceable,
 ];
 
-/// All but the notes, the fixes and the estimate.
+/// All but the notes on its status, the fixes and the estimate.
 pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &Scope) -> WhyCurrent {
     let not_queued = diagnosis.not_queued.iter().map(|why| causes::not_queued(state, &live.workload().key, why));
     let mut blockers: Vec<Blocker> = not_queued.map(plain).collect();
@@ -48,7 +48,9 @@ pub(super) fn current(state: &State, live: Live, diagnosis: &Diagnosis, scope: &
     blockers.extend(room);
     blockers.extend(for_its_turn(live, queued, &ahead, blockers.is_empty()).into_iter().map(plain));
     let never_fits = queued.never_fits.is_some();
+    let out_of_use = never_fits.then(|| nodes::out_of_use(state, &live.workload().key)).flatten();
     WhyCurrent {
+        notes: out_of_use.into_iter().map(Into::into).collect(),
         never_fits,
         blockers,
         flavors: trial::flavors(&sized.trial),

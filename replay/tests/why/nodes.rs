@@ -84,3 +84,10 @@ fn a_node_whose_taint_is_tolerated_is_not_lost() {
     assert_eq!(notes.iter().map(|note| note.reason.as_str()).collect::<Vec<_>>(), ["Running", "ExpiringTaint"]);
     assert_says(&notes[1].message, "on r1-n1 until 1970-01-01T01:02:00Z");
 }
+
+#[test]
+fn a_cordon_that_makes_no_difference_leaves_it_hopeless() {
+    let scenario = edit_node(cluster(2), "r1-n2", "/spec", json!({"unschedulable": true}));
+    assert_says(&scenario.clone().then(job("a/big", 2, 8)).why("a/big").summary, "is waiting");
+    assert_says(&scenario.then(job("a/big", 3, 8)).why("a/big").summary, "can never fit");
+}
