@@ -106,5 +106,6 @@ fn a_volcano_gang_that_shrinks_and_grows_back() {
         "why big --data log --at 2026-03-02T03:00:00Z",
         "history big --data log",
         "diff 2026-03-02T01:00:00Z 2026-03-02T03:00:00Z --data log",
-    ]));
+    ]);
+    insta::assert_snapshot!(told);
 }
