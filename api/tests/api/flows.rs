@@ -73,6 +73,25 @@ fn a_runner_follows_a_workload_through_an_eviction() {
 }
 
 #[test]
+fn a_runner_follows_a_workload_that_shrinks_and_grows_back() {
+    let site = Site::new();
+    let elastic = submission("a/w", 1).replace("\"requests\"", "\"count\":4,\"minCount\":1,\"requests\"");
+    let urgent = submission("a/urgent", 3).replace("\"queue\"", "\"priority\":1,\"queue\"");
+    [elastic, urgent].iter().for_each(|body| assert_eq!(site.call("POST /v1/workloads", &[], body).status, 201));
+    let shrinking = site.client.workload(&key("a/w"), None).unwrap().shrinking.unwrap();
+    assert_eq!((shrinking.from, shrinking.to, shrinking.eviction.by.as_deref()), (4, 1, Some("a/urgent")));
+
+    site.call("POST /v1/workloads/a/w/shrunk", &[], r#"{"pods":2}"#).problem(409);
+    assert_eq!(site.call("POST /v1/workloads/a/w/shrunk", &[], r#"{"pods":1}"#).json()["state"], "Admitted");
+    assert_eq!(site.state("a/urgent"), "Admitted");
+    site.client.finish(&key("a/urgent"), &Finish::default()).unwrap();
+    let metrics = site.client.metrics().unwrap();
+    for line in ["usher_shrinks_total 1", "usher_scale_ups_total 1", "usher_evictions_total 0"] {
+        assert!(metrics.lines().any(|found| found == line), "{line} is not in {metrics}");
+    }
+}
+
+#[test]
 fn a_grace_period_ends_with_no_request() {
     let site = Site::new();
     let brief = submission("a/w", 1).replace("\"requests\"", "\"terminationGracePeriodSeconds\":1,\"requests\"");
