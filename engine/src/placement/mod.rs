@@ -13,9 +13,9 @@ mod multi;
 mod plan;
 mod problem;
 mod ranks;
-mod required;
 mod search_state;
 mod single;
+mod vacancies;
 mod working_nodes;
 
 #[cfg(test)]
@@ -30,4 +30,5 @@ pub(crate) use gang::{Gang, Kept, Member};
 pub use gang::{Refusal, Unplaceable};
 pub(crate) use ranks::{KnownPod, ranks};
 pub use ranks::{Rank, RankFallback, Ranks};
+pub(crate) use vacancies::{Vacancies, Vacancy};
 pub(crate) use working_nodes::{Effort, WorkingNodes};

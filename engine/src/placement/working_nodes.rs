@@ -8,8 +8,8 @@ use super::fleet::room::{Overlay, Room};
 use super::merge::Merged;
 use super::plan::{self, Limits};
 use super::problem::Problem;
-use super::required::RequiredDomains;
 use super::search_state::SearchState;
+use super::vacancies::{self, Vacancies};
 use super::{Fleet, Gang, Refusal};
 use crate::model::Placement;
 
@@ -45,7 +45,7 @@ impl Fleet {
     }
 }
 
-impl<'a> WorkingNodes<'a> {
+impl WorkingNodes<'_> {
     /// Gives the next head what is left of the cycle's steps, and returns whether that is most of them. Unless it is
     /// `thorough`, each of its searches is only a probe.
     pub(crate) fn begin_head(&mut self, thorough: bool) -> bool {
@@ -128,12 +128,14 @@ impl<'a> WorkingNodes<'a> {
         self.check(None, gang, effort)
     }
 
-    /// `None` unless the whole gang must be in one domain.
-    pub(crate) fn required_domains<'g>(&self, gang: &Gang<'g>) -> Option<RequiredDomains<'g>>
-    where
-        'a: 'g,
-    {
-        RequiredDomains::of(self.fleet, &self.overlay, gang)
+    /// Where the gang could be if `others` were gone. Each has a number for its owner.
+    pub(crate) fn vacancies<'p>(
+        &self,
+        gang: &Gang,
+        others: impl Iterator<Item = (usize, &'p Placement)>,
+    ) -> Option<Vacancies> {
+        let others = others.inspect(|(_, placement)| self.spend(STEPS_PER_RUN / 2 * placement.runs.len()));
+        vacancies::count(self.fleet, &self.overlay, gang, others)
     }
 
     /// It has a budget of its own, so that keeping an account changes no decision.

@@ -3,16 +3,18 @@
 //! It works out which candidates are in the way, and lets the ordinary search take only those. So no rule of who may
 //! be preempted is stated twice.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::candidates::{Candidate, Portion};
 use super::search::Search;
-use crate::model::PreemptionCause;
+use crate::model::{Admission, PreemptionCause};
+use crate::placement::{Vacancies, Vacancy};
 use crate::state::WorkloadId;
 
+/// Up to this many candidates are simply all lifted, and then put back where they are not in the way.
+const FEW: usize = 64;
 /// How many domains are tried, and how many sets of victims are put to the ordinary search in each.
-const DOMAINS: usize = 8;
+const DOMAINS: usize = 4;
 const TRIES: usize = 8;
 
 type Ordinary = fn(&mut Search) -> Option<bool>;
@@ -20,37 +22,53 @@ type Ordinary = fn(&mut Search) -> Option<bool>;
 /// With whether it is of the head's own queue.
 type Pooled<'a> = (bool, Candidate<'a>);
 
-/// For a gang that needs one domain. Counts pick those that could hold it, and the roomiest go first.
-pub(super) fn domain_by_domain(search: &mut Search, ordinary: Ordinary) -> Option<bool> {
-    let mut domains = search.working.nodes.required_domains(search.need.gang?)?;
-    let (pool, free) = (pool(search), domains.room.clone());
-    let mut room = std::mem::take(&mut domains.room);
-    let mut occupants: Vec<Vec<Pooled>> = vec![Vec::new(); room.len()];
-    for &pooled in &pool {
-        let placements = search.working.state.workloads[pooled.1.holder.id].placements();
-        for (domain, freed) in placements.flat_map(|placement| domains.freed_by(placement)) {
-            room[domain] = room[domain].saturating_add(freed);
-            if occupants[domain].last().is_none_or(|(_, last)| last.holder.id != pooled.1.holder.id) {
-                occupants[domain].push(pooled);
-            }
-            search.working.nodes.spend(10);
-        }
-    }
-    let mut hopeful: Vec<usize> = (0..room.len()).filter(|&domain| room[domain] >= domains.needs).collect();
-    // Victims that are stopping already were chosen for some head, and most likely for this one.
-    let stopping = |domain: usize| occupants[domain].iter().filter(|(_, candidate)| !candidate.costs()).count();
-    hopeful.sort_by_cached_key(|&domain| Reverse((stopping(domain), free[domain])));
-    hopeful.into_iter().take(DOMAINS).find_map(|domain| among(search, std::mem::take(&mut occupants[domain]), ordinary))
+pub(super) enum Found {
+    /// With whether the head may borrow.
+    Victims(bool),
+    None,
+    /// By the counts, no victims would do.
+    NoRoom,
 }
 
-pub(super) fn anywhere(search: &mut Search, ordinary: Ordinary) -> Option<bool> {
-    // No rule turns a candidate of its own queue away, so the ordinary search has tried all of those.
-    let pool = Some(pool(search)).filter(|pool| pool.iter().any(|&(is_own, _)| !is_own))?;
-    among(search, pool, ordinary)
+pub(super) fn find(search: &mut Search, ordinary: Ordinary) -> Found {
+    let (pool, workloads) = (pool(search), &search.working.state.workloads);
+    if pool.len() <= FEW {
+        return among(search, pool, ordinary).map_or(Found::None, Found::Victims);
+    }
+    let entry = |owner: usize| &workloads[pool[owner].1.holder.id];
+    let placements =
+        (0..pool.len()).flat_map(|owner| entry(owner).placements().map(move |placement| (owner, placement)));
+    let counted = search.need.gang.and_then(|gang| search.working.nodes.vacancies(gang, placements));
+    let Some(Vacancies { lacking, mut domains }) = counted else { return Found::None };
+    if domains.is_empty() || lacking > Some(domains.iter().map(|domain| domain.gain).sum()) {
+        return Found::NoRoom;
+    }
+
+    // Domains go by the pods that would be stopped for each that gains room.
+    let stopped =
+        |&owner: &usize| entry(owner).admission().filter(|_| pool[owner].1.costs()).map_or(0, Admission::pods);
+    for domain in &mut domains {
+        domain.occupants.sort_unstable();
+        domain.occupants.dedup();
+    }
+    domains.sort_by_cached_key(|domain| {
+        let is_stopping = domain.occupants.iter().any(|&owner| !pool[owner].1.costs());
+        (!is_stopping, 16 * domain.occupants.iter().map(stopped).sum::<u64>() / domain.gain, domain.occupants[0])
+    });
+    let mut try_among = |domains: &[Vacancy]| {
+        let owners: BTreeSet<usize> = domains.iter().flat_map(|domain| &domain.occupants).copied().collect();
+        among(search, owners.into_iter().map(|owner| pool[owner]).collect(), ordinary)
+    };
+    let found = match lacking {
+        None => domains.chunks(1).take(DOMAINS).find_map(try_among),
+        // Twice what it lacks leaves a choice, when some of those workloads may not be taken after all.
+        Some(lacking) => try_among(&domains[..domains.len().min(FEW / 8 + 2 * lacking as usize)]),
+    };
+    found.map_or(Found::None, Found::Victims)
 }
 
 /// Every workload that could go whole if it were the first to, in order.
-fn pool<'a>(search: &mut Search<'_, '_, 'a>) -> Vec<Pooled<'a>> {
+fn pool<'a>(search: &Search<'_, '_, 'a>) -> Vec<Pooled<'a>> {
     let (own, mut pool) = (search.head.in_tree.member, Vec::new());
     for member in (0..search.working.ledger.tree.members.len()).filter(|&member| search.may_lose(member)) {
         let Some(mut candidates) = search.candidates(member) else { continue };
@@ -67,7 +85,7 @@ fn among(search: &mut Search, mut pool: Vec<Pooled>, ordinary: Ordinary) -> Opti
     // What the first search noted of each candidate stays the account.
     let notes = search.notes.take();
     let mut found = None;
-    for _ in 0..TRIES {
+    for _ in 0..(TRIES * FEW / pool.len().max(FEW)).max(1) {
         let Some(in_the_way) = in_the_way(search, &pool) else { break };
         search.only = Some((in_the_way, BTreeSet::new()));
         found = ordinary(search);

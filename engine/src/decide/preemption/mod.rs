@@ -8,6 +8,7 @@ mod search;
 mod shrink;
 mod trim;
 
+use by_place::Found;
 pub(super) use search::Need;
 use search::Search;
 
@@ -15,7 +16,7 @@ use super::heads::Head;
 use super::recorder::Spared;
 use super::victim::Victim;
 use super::working_copy::WorkingCopy;
-use crate::model::Key;
+use crate::model::{Key, PreemptionPolicy};
 
 /// Why no victims were found.
 pub(super) enum Lacks {
@@ -49,19 +50,27 @@ pub(super) fn find<'w, 'a, T>(
 
 /// Tries the ways to choose victims, the cheapest and most orderly first.
 fn remove_enough(search: &mut Search) -> Option<bool> {
-    let mut borrowing = in_order(search);
-    if borrowing.is_none() && search.stop_being_brief() {
-        borrowing = by_place::domain_by_domain(search, in_order).or_else(|| in_order(search));
+    if let Some(borrowing) = in_order(search) {
+        return Some(borrowing);
     }
+    let was_brief = search.stop_being_brief();
     // Spare pods that do not suffice can leave a queue no longer borrowing, and so shield its whole workloads.
-    if borrowing.is_none() && search.has_cut {
+    if search.has_cut && !was_brief {
         search.surplus_first = false;
-        borrowing = in_order(search);
+        if let Some(borrowing) = in_order(search) {
+            return Some(borrowing);
+        }
     }
-    if borrowing.is_none() && search.lacked_only_nodes {
-        borrowing = by_place::anywhere(search, in_order);
+    // No rule turns a candidate of its own queue away, so without others the search in order has tried everything.
+    if !search.lacked_only_nodes || (!was_brief && search.head.policy.reclaim == PreemptionPolicy::Never) {
+        return None;
     }
-    borrowing
+    match by_place::find(search, in_order) {
+        Found::Victims(borrowing) => Some(borrowing),
+        Found::None if was_brief => in_order(search),
+        Found::NoRoom if was_brief && search.has_cut => in_order(search),
+        Found::None | Found::NoRoom => None,
+    }
 }
 
 /// Removes candidates until the head fits, and says whether it may then borrow. On failure all are put back.
