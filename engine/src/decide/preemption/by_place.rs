@@ -30,8 +30,20 @@ pub(super) enum Found {
     NoRoom,
 }
 
+/// Looks among each queue's first candidates, and only then among all.
 pub(super) fn find(search: &mut Search, ordinary: Ordinary) -> Found {
-    let (pool, workloads) = (pool(search), &search.working.state.workloads);
+    let mut most = FEW;
+    loop {
+        let (pool, is_all) = pool(search, most);
+        match find_in(search, pool, ordinary) {
+            Found::None | Found::NoRoom if !is_all => most = if most == FEW { 6 * FEW } else { usize::MAX },
+            found => return found,
+        }
+    }
+}
+
+fn find_in(search: &mut Search, pool: Vec<Pooled>, ordinary: Ordinary) -> Found {
+    let workloads = &search.working.state.workloads;
     if pool.len() <= FEW {
         return among(search, pool, ordinary).map_or(Found::None, Found::Victims);
     }
@@ -67,18 +79,19 @@ pub(super) fn find(search: &mut Search, ordinary: Ordinary) -> Found {
     found.map_or(Found::None, Found::Victims)
 }
 
-/// Every workload that could go whole if it were the first to, in order.
-fn pool<'a>(search: &Search<'_, '_, 'a>) -> Vec<Pooled<'a>> {
-    let (own, mut pool) = (search.head.in_tree.member, Vec::new());
+/// In order, the workloads that could go whole if each were the first to, up to `most` of a queue. With whether that is all.
+fn pool<'a>(search: &Search<'_, '_, 'a>, most: usize) -> (Vec<Pooled<'a>>, bool) {
+    let (own, mut pool, mut is_all) = (search.head.in_tree.member, Vec::new(), true);
     for member in (0..search.working.ledger.tree.members.len()).filter(|&member| search.may_lose(member)) {
         let Some(mut candidates) = search.candidates(member) else { continue };
         let all = std::iter::from_fn(|| search.advance(&mut candidates));
         let whole = all.filter(|candidate| matches!(candidate.portion, Portion::Evicting | Portion::Whole));
-        pool.extend(whole.map(|candidate| (member == own, candidate)));
+        pool.extend(whole.take(most).map(|candidate| (member == own, candidate)));
+        is_all &= candidates.first.is_none();
     }
     search.working.nodes.spend(30 * pool.len());
     pool.sort_by_key(|&(is_own, candidate)| (candidate.portion, is_own, candidate.holder));
-    pool
+    (pool, is_all)
 }
 
 fn among(search: &mut Search, mut pool: Vec<Pooled>, ordinary: Ordinary) -> Option<bool> {

@@ -1,7 +1,7 @@
 //! Who may be preempted, in which order, and why the others may not.
 
 use std::cmp::Reverse;
-use std::collections::btree_set;
+use std::collections::{BTreeSet, btree_set};
 
 use super::search::Search;
 use crate::decide::heads::{Reach, usage_score};
@@ -10,7 +10,7 @@ use crate::decide::victim::Victim;
 use crate::demand;
 use crate::model::{Key, PreemptionPolicy};
 use crate::quota::MemberId;
-use crate::state::{Holder, Queue};
+use crate::state::{Holder, Queue, WorkloadId};
 
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'a> {
@@ -63,7 +63,10 @@ impl<'a> Search<'_, '_, 'a> {
     /// `None` if the queue has none.
     pub(super) fn candidates(&self, member: MemberId) -> Option<Candidates<'a>> {
         let queue = self.queue_at(member).filter(|queue| self.shield(member, queue).is_none())?;
-        let rest = Rest::Unfiltered(queue, Portion::Evicting, queue.holders.iter());
+        let rest = match &self.only {
+            Some((only, _)) => Rest::Listed(self.among(only, member, queue).into_iter()),
+            None => Rest::Unfiltered(queue, Portion::Evicting, queue.holders.iter()),
+        };
         let mut candidates = Candidates { member, first: None, rest };
         self.advance(&mut candidates);
         let state = self.working.state;
@@ -147,16 +150,29 @@ impl<'a> Search<'_, '_, 'a> {
         self.working.ledger.tree.members[member].queue.map(|queue| &state.queues[queue])
     }
 
+    /// Those of a few workloads that are a queue's candidates, in order.
+    fn among(&self, few: &BTreeSet<WorkloadId>, member: MemberId, queue: &'a Queue) -> Vec<Candidate<'a>> {
+        let entries = few.iter().map(|&id| (id, &self.working.state.workloads[id]));
+        let own = entries.filter(|(_, entry)| entry.admission().is_some_and(|held| held.cluster_queue == queue.name));
+        let holders = own.filter_map(|(id, entry)| queue.holders.get(&entry.holder(id)?));
+        let mut all: Vec<_> = holders
+            .map(|holder| Candidate {
+                holder,
+                portion: if holder.running { Portion::Whole } else { Portion::Evicting },
+            })
+            .collect();
+        all.retain(|candidate| self.is_candidate(member, candidate));
+        all.sort_by_key(|candidate| candidate.holder);
+        all
+    }
+
     fn is_candidate(&self, member: MemberId, &Candidate { holder, portion }: &Candidate) -> bool {
         let suits = match portion {
             Portion::Evicting | Portion::Surplus => true,
             Portion::Stopping => self.working.state.workloads[holder.id].resize().is_some(),
             Portion::Whole => holder.running && self.objection_to_all_of(holder).is_none(),
         };
-        suits
-            && self.only.as_ref().is_none_or(|(only, _)| only.contains(&holder.id))
-            && self.is_in_the_way(holder)
-            && self.objection(member, holder).is_none()
+        suits && self.is_in_the_way(holder) && self.objection(member, holder).is_none()
     }
 
     fn policy_at(&self, member: MemberId) -> PreemptionPolicy {
