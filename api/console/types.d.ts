@@ -711,6 +711,7 @@ declare namespace Api {
   };
   type Settings = {
     at?: number | null;
+    maxGracePeriod?: string | null;
     observe?: boolean;
     waitForStop?: boolean;
   };

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{Semaphore, watch};
 use usher_engine::State;
 use usher_engine::model::Seq;
 use usher_replay::{At, Lookup, Past};
-use usher_store::{History, Point};
+use usher_store::{History, Interest, Point};
 
-use crate::access::Access;
+use crate::access::{Access, Principal};
 use crate::metrics::Metrics;
 use crate::peers::Peers;
+use crate::pool::Pool;
 use crate::writer::Handle;
 use crate::{Limits, Problem, now};
 
@@ -34,11 +35,11 @@ pub(crate) struct App {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) stopping: watch::Sender<bool>,
     pub(crate) bodies: Arc<Semaphore>,
-    pub(crate) watchers: Arc<Semaphore>,
-    parsers: Arc<Semaphore>,
-    replays: Arc<Semaphore>,
+    pub(crate) watchers: Pool,
+    parsers: Pool,
+    replays: Pool,
     /// Replays that run or wait.
-    replay_slots: Arc<Semaphore>,
+    replay_slots: Pool,
 }
 
 pub(crate) enum Source {
@@ -55,18 +56,17 @@ impl Source {
 
 impl App {
     pub(crate) fn new(source: Source, access: Access, limits: Limits, metrics: Arc<Metrics>) -> Arc<App> {
-        let permits = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
         Arc::new(App {
             source,
             access,
             limits,
             metrics,
             stopping: watch::Sender::new(false),
-            bodies: permits(limits.bytes_in_flight),
-            watchers: permits(limits.watchers),
-            parsers: permits(PARSERS),
-            replays: permits(limits.replays),
-            replay_slots: permits(limits.replays.saturating_add(limits.waiting_replays)),
+            bodies: Arc::new(Semaphore::new(limits.bytes_in_flight.min(Semaphore::MAX_PERMITS))),
+            watchers: Pool::new(limits.watchers),
+            parsers: Pool::new(PARSERS),
+            replays: Pool::new(limits.replays),
+            replay_slots: Pool::new(limits.replays.saturating_add(limits.waiting_replays)),
         })
     }
 
@@ -114,43 +114,48 @@ impl App {
     /// Asks a bounded question of the state at a position, or of the present.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
+        caller: &Principal,
         at: Option<At>,
         ask: impl FnOnce(&State, &dyn Lookup) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        self.read_any(at, Box::new(|state, lookup| ask(state, lookup).map(erase))).await.map(downcast)
+        self.read_any(caller, at, Box::new(|state, lookup| ask(state, lookup).map(erase))).await.map(downcast)
     }
 
     /// Works on the log in the bounded pool, where admission does not feel it.
     pub(crate) async fn replay<T: Send + 'static>(
         &self,
+        caller: &Principal,
         work: impl FnOnce(&Past) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        self.replay_any(Box::new(|past| work(past).map(erase))).await.map(downcast)
+        self.replay_any(caller, Box::new(|past| work(past).map(erase))).await.map(downcast)
     }
 
     pub(crate) async fn parse<T: Send + 'static>(
         &self,
+        caller: &Principal,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        blocking(acquire(&self.parsers).await, work).await?
+        blocking(self.parsers.take(caller).await, work).await?
     }
 
-    async fn read_any(&self, at: Option<At>, ask: Question) -> Result<Erased, Problem> {
+    async fn read_any(&self, caller: &Principal, at: Option<At>, ask: Question) -> Result<Erased, Problem> {
         match (self.live_writer(), at) {
             (Some(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
             _ => {
                 let work = move |past: &Past| ask(&*past.state_at(past.resolve(at, now())?.seq())?, past.lookup());
-                self.replay_any(Box::new(work)).await
+                self.replay_any(caller, Box::new(work)).await
             }
         }
     }
 
-    async fn replay_any(&self, work: Replay) -> Result<Erased, Problem> {
-        let busy = |_| Problem::busy("replays", self.limits.replays, "reads of the past are running, and more wait");
-        let slot = self.replay_slots.clone().try_acquire_owned().map_err(busy)?;
-        let permit = acquire(&self.replays).await;
+    async fn replay_any(&self, caller: &Principal, work: Replay) -> Result<Erased, Problem> {
+        let busy = || Problem::busy("replays", self.limits.replays, "reads of the past are running, and more wait");
+        let slot = self.replay_slots.try_take(caller).ok_or_else(busy)?;
+        let permit = self.replays.take(caller).await;
         let past = self.past()?;
-        Ok(blocking((slot, permit), move || work(&past)).await??)
+        // A client that hangs up has this future dropped, and its interest with it.
+        let interest = Interest::default();
+        Ok(blocking((slot, permit), interest.sustaining(move || work(&past))).await??)
     }
 }
 
@@ -164,10 +169,6 @@ pub(crate) async fn blocking<T: Send + 'static>(
         Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request met a broken invariant")
             .with_hint("this is a bug in usher; please report it with the server's output")
     })
-}
-
-async fn acquire(pool: &Arc<Semaphore>) -> OwnedSemaphorePermit {
-    pool.clone().acquire_owned().await.expect("the semaphore is never closed")
 }
 
 fn erase(answer: impl Any + Send) -> Erased {

@@ -14,6 +14,7 @@ mod limits;
 mod listen;
 mod metrics;
 mod peers;
+mod pool;
 mod problem;
 mod routes;
 mod server;

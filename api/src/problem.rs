@@ -192,10 +192,12 @@ impl From<&usher_store::Error> for Problem {
 
 impl From<&Rejection> for Problem {
     fn from(rejection: &Rejection) -> Problem {
-        use usher_engine::Problem::{Loop, MalformedGroup, NotFound, TooDeep};
+        use usher_engine::Problem::{Forbidden, Loop, MalformedGroup, NotFound, PastLimit, TooDeep};
         let Rejection { refused, location } = rejection;
         let status = match refused.problem {
             NotFound => StatusCode::NOT_FOUND,
+            Forbidden(_) => StatusCode::FORBIDDEN,
+            PastLimit { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Loop(_) | TooDeep(_) | MalformedGroup => StatusCode::BAD_REQUEST,
             _ => StatusCode::CONFLICT,
         };

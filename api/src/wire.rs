@@ -145,8 +145,8 @@ pub enum CheckState {
     Rejected,
 }
 
-/// A PUT replaces them all, so one that is left out becomes false.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+/// A PUT replaces them all, so one that is left out takes its default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     /// No cycles run, and another scheduler's decisions arrive as inputs.
@@ -155,6 +155,9 @@ pub struct Settings {
     /// An evicted workload keeps its quota past its grace period, until it is reported stopped.
     #[serde(default)]
     pub wait_for_stop: bool,
+    /// The longest grace period that is honoured, such as `30m`; `10m` if left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_grace_period: Option<String>,
     /// The record at which they were read or written. A PUT ignores it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, format = "uint64")]

@@ -50,7 +50,7 @@ impl Link {
     pub(crate) fn new(usher: Client, api_server: Rc<dyn ApiServer>, mode: Mode) -> Link {
         let observe = mode == Mode::Record;
         let (mirror, settings) =
-            (Mirror::new(usher.clone(), observe), Settings { observe, wait_for_stop: true, at: None });
+            (Mirror::new(usher.clone(), observe), Settings { observe, wait_for_stop: true, ..Settings::default() });
         Link { usher, api_server, cluster: Cluster::default(), mirror, usage: Usage::default(), settings }
     }
 
@@ -90,19 +90,20 @@ impl Link {
     }
 
     pub(crate) fn has_its_settings(&self) -> Result<bool> {
-        Ok(Settings { at: None, ..self.usher.settings(None)? } == self.settings)
+        Ok(Settings { at: None, max_grace_period: None, ..self.usher.settings(None)? } == self.settings)
     }
 
     /// Changing the mode under another's workloads would start or strand them.
     fn configure_server(&mut self) -> Result {
-        if self.usher.settings(None)?.observe != self.settings.observe {
+        let Settings { observe, max_grace_period, .. } = self.usher.settings(None)?;
+        if observe != self.settings.observe {
             let mut is_in_use = false;
             self.each_workload(Some(UNFINISHED), |_, _, _| is_in_use = true)?;
             if is_in_use {
                 return Err(if self.settings.observe { Error::Scheduling } else { Error::Observing });
             }
         }
-        Ok(self.usher.set_settings(&self.settings).map(drop)?)
+        Ok(self.usher.set_settings(&Settings { max_grace_period, ..self.settings.clone() }).map(drop)?)
     }
 
     /// An object that cannot be read stays in usher as it was.

@@ -28,7 +28,7 @@ pub mod rules;
 pub mod model;
 
 pub use driver::{Divergence, Driver, Journal, Receipt, Request};
-pub use request::{Action, Applied, Archive, Problem, Refused};
+pub use request::{Action, Applied, Archive, Forbidden, Problem, Refused, limits};
 pub use state::{Live, Phase, QuotaHolder, SlotUsage, State};
 
 /// Nodes, domains and ranks, as views need them.

@@ -74,4 +74,8 @@ rules! {
     searches_are_bounded since 2,
     /// Room that comes free on the nodes wakes only the trees in which something waits for nodes.
     nodes_wake_who_waits_for_them since 2,
+    /// No grace period outlasts `Settings::max_grace`.
+    grace_is_capped since 2,
+    /// Beside ClusterQueues, Volcano's `default` Queue exists only if it is applied, since no quota would bind it.
+    cluster_queues_displace_the_default_queue since 2,
 }

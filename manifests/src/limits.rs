@@ -1,5 +1,7 @@
 //! The most that input may hold. Past one of these, [`Error::is_limit`](crate::Error::is_limit) is true.
 
+pub use usher_engine::limits::{COPIED_VALUES, EXPRESSIONS, RULE_VALUES};
+
 /// Bytes of one manifest file. A timeline has no such limit.
 pub const FILE_BYTES: usize = 1 << 31;
 /// Bytes of one line of a timeline.
@@ -22,8 +24,26 @@ pub const NAME_LENGTH: usize = 253;
 pub const LABEL_LENGTH: usize = 63;
 /// Entries of one mapping of labels or resources.
 pub const LABELS: usize = 512;
-/// Entries of a list that has no limit of its own, such as tolerations.
+/// Entries of a list that has no limit of its own.
 pub const LIST_ENTRIES: usize = 100_000;
+/// Annotations of an object or a template, and again its labels and the fields of its metadata.
+pub const ANNOTATIONS: usize = 4096;
+/// Of one pod.
+pub const TOLERATIONS: usize = 1024;
+/// Of one Node.
+pub const TAINTS: usize = 64;
+/// Of one label selector.
+pub const SELECTOR_EXPRESSIONS: usize = 64;
+/// The resources that one LimitRange names.
+pub const RANGE_RESOURCES: usize = 64;
+/// The members of one HyperNode that are patterns or selectors, and so are tried on every node.
+pub const NODE_MATCHERS: usize = 256;
+/// Bytes of one such pattern once it is compiled.
+pub const PATTERN_BYTES: usize = 16 << 10;
+/// Of one AppWrapper.
+pub const COMPONENTS: usize = 1024;
+/// Notices that are listed for one object.
+pub const NOTICES: usize = 256;
 
 pub const POD_SETS: usize = 18;
 /// PodSets of a workload in a Volcano queue.

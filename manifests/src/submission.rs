@@ -155,7 +155,7 @@ fn submitted_pod_set(field: Field<'_>) -> Result<PodSet> {
     let node_rules = NodeRules {
         selector: field.get("nodeSelector").labels()?,
         affinity: Vec::new(),
-        tolerations: field.get("tolerations").list(limits::LIST_ENTRIES, selector::toleration)?,
+        tolerations: field.get("tolerations").list(limits::TOLERATIONS, selector::toleration)?,
     };
     let template = PodTemplate {
         containers: vec![Container { name: MAIN.into(), resources, sidecar: false }],

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use usher_engine::model::Change;
-use usher_engine::{Phase, Problem, Refused};
+use usher_engine::{Forbidden, Phase, Problem, Refused};
 use usher_manifests::{Item, Location};
 
 /// A request that the state does not allow.
@@ -46,6 +46,16 @@ impl Rejection {
             Problem::UnknownReplicatedJob(_) => "name one of the runtime's replicatedJobs",
             Problem::PodSetTooLarge { .. } => "lower numNodes",
             Problem::IncompleteSlice { .. } => "make numNodes a multiple of the slice size",
+            Problem::PastLimit { .. } => "split it, or leave out what it does not need",
+            Problem::Forbidden(Forbidden::Priority { .. } | Forbidden::SystemClass(_)) => {
+                "name a priority class that an admin has defined"
+            }
+            Problem::Forbidden(Forbidden::Overhead(_)) => "leave overhead out, and the RuntimeClass's applies",
+            Problem::Forbidden(Forbidden::PodResources(_)) => "raise the pod's own resources, or leave them out",
+            Problem::Forbidden(Forbidden::SucceededPod) => "finish the workload, or report all of its Pods at once",
+            Problem::Forbidden(Forbidden::AssembledWorkload) => "apply the Pods and their PodGroup instead",
+            Problem::Forbidden(Forbidden::RolloutWhilePreempted) => "apply it again once they have",
+            Problem::Forbidden(Forbidden::OutsidePod) => "use another name, or ask an admin",
         }
     }
 }

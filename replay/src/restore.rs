@@ -3,7 +3,7 @@
 use usher_engine::State;
 use usher_engine::model::{Body, Input, Record, Seq};
 use usher_engine::rules::RULES;
-use usher_store::{History, Snapshot};
+use usher_store::{History, Snapshot, check_interest};
 
 use crate::{Error, Result};
 
@@ -26,6 +26,7 @@ pub fn check_rules(record: &Record) -> Result<()> {
 fn load(snapshot: Snapshot) -> Result<Option<State>> {
     let digest = snapshot.digest();
     let mut state = restore_while_decoding(snapshot)?;
+    check_interest()?;
     known_rules(state.position().seq, state.rules())?;
     Ok((state.digest() == digest).then_some(state))
 }
@@ -43,7 +44,8 @@ fn restore_while_decoding(mut snapshot: Snapshot) -> Result<State> {
                 }
             }
         });
-        let state = State::restore(batches.into_iter().flatten());
+        let wanted = batches.into_iter().take_while(|_| check_interest().is_ok());
+        let state = State::restore(wanted.flatten());
         decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| state)
     })
 }

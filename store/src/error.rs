@@ -39,6 +39,8 @@ pub enum Error {
     Diverged { seq: Seq },
     #[error("the log takes no more writes, because an earlier one failed")]
     Stopped,
+    #[error("the read was stopped, because nobody waits for it")]
+    Abandoned,
     #[error("the index failed: {0}")]
     Index(String),
     #[error("{} holds {holds}", path.display())]
@@ -84,6 +86,7 @@ impl Error {
             Error::OutOfOrder { .. } => "this is a bug in usher; please report it",
             Error::Diverged { .. } => "use a new directory, or one that holds an earlier copy of this same log",
             Error::Stopped => "mend the cause of the first failure, then restart",
+            Error::Abandoned => "ask again, and wait for the answer",
             Error::Index(_) => "try again shortly; the server rebuilds the index from the log",
             Error::OtherStore { .. } => {
                 "check --store and --data; `usher restore` moves a log into a database, and `usher backup` out of one"

@@ -119,6 +119,7 @@ impl Records {
     }
 
     fn next_entry(&mut self) -> Result<Option<Entry>> {
+        crate::check_interest()?;
         let Some(Stored { format, bytes, point, ends_commit }) = self.next_stored()? else { return Ok(None) };
         Ok(Some(Entry { record: format.decode_record(point.seq(), bytes)?, hash: point.hash, ends_commit }))
     }

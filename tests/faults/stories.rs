@@ -43,7 +43,7 @@ impl Story {
     fn request(&mut self, changes: Vec<Change>) {
         let (core, id) = (self.core.take().unwrap(), i128::from(self.now.0).to_le_bytes());
         let idempotency = Some(usher_engine::model::Idempotency { key: id, request: id });
-        let write = Write { sender: "operator".into(), idempotency, changes, precondition: None };
+        let write = Write { sender: "operator".into(), is_submitter: false, idempotency, changes, precondition: None };
         let (core, commit) = core.commit(self.now, vec![write]).unwrap();
         assert!(matches!(commit.outcomes[..], [writer::Outcome::Done(_)]), "{commit:?}");
         self.core = Some(core);
@@ -87,7 +87,7 @@ fn lives(dir: &Path) {
     story.signal("large", Signal::Deactivate);
     story.signal("large", Signal::Activate);
     story.request(vec![Change::finish(key("lender")), Change::Delete { kind: Kind::Workload, key: key("large") }]);
-    story.request(vec![Change::Settings(Settings { observe: true, wait_for_stop: true })]);
+    story.request(vec![Change::Settings(Settings { observe: true, wait_for_stop: true, max_grace: None })]);
     story.apply([workload("adopted", "a", 1).admitted_in("a", &[])]);
 }
 

@@ -8,10 +8,10 @@ pub mod tokens;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, REFERER};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
-pub(crate) use manifests::{authorize, keeps_outside_usage};
+pub(crate) use manifests::authorize;
 pub use principal::{Principal, Role};
 use tokens::Keyring;
 
@@ -53,7 +53,7 @@ impl Access {
     }
 
     /// With no token to ask for, this is all that keeps a web page in a local browser away from the server.
-    pub(crate) fn refuse_foreign(&self, headers: &HeaderMap) -> Result<(), Problem> {
+    pub(crate) fn refuse_foreign(&self, path: &str, headers: &HeaderMap) -> Result<(), Problem> {
         let Access::Local(_) = self else { return Ok(()) };
         let refuse = |header: &str| {
             Problem::forbidden(format!("the {header} header names another site"))
@@ -65,7 +65,19 @@ impl Access {
         }
         let origin = headers.get(ORIGIN).map(|origin| origin.to_str().unwrap_or_default());
         let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, site)| Some(site) == host);
-        if origin.is_none_or(is_own) { Ok(()) } else { Err(refuse("Origin")) }
+        if !origin.is_none_or(is_own) {
+            return Err(refuse("Origin"));
+        }
+        // Another site may link to the console, whose own files hold no data.
+        if !path.starts_with("/v1/") && path != "/metrics" {
+            return Ok(());
+        }
+        // An image, a script or a link sends no Origin.
+        match (headers.get("sec-fetch-site"), headers.get(REFERER)) {
+            (Some(site), _) if site != "same-origin" && site != "none" => Err(refuse("Sec-Fetch-Site")),
+            (None, Some(page)) if page.to_str().unwrap_or_default().split('/').nth(2) != host => Err(refuse("Referer")),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use utoipa_axum::routes;
 
 use super::queries::{Occupancy, Position};
 use super::{Call, Reply, Routes};
+use crate::access::Principal;
 use crate::app::App;
 use crate::now;
 
@@ -20,7 +21,7 @@ pub(super) fn routes() -> Routes {
     responses((status = 200, description = "The domains, depth first", body = OccupancyView)))]
 async fn occupancy(call: Call<Occupancy>) -> Reply<OccupancyView> {
     let (at, question) = (call.query.at, call.query.into());
-    read_off_writer(&call.app, at, move |state| query::occupancy(state, &question)).await
+    read_off_writer(&call.app, &call.caller, at, move |state| query::occupancy(state, &question)).await
 }
 
 /// List the workloads that have pods on a node.
@@ -28,7 +29,7 @@ async fn occupancy(call: Call<Occupancy>) -> Reply<OccupancyView> {
     responses((status = 200, description = "The workloads", body = TenantsView)))]
 async fn tenants(call: Call<Position>) -> Reply<TenantsView> {
     let (node, scope) = (call.key()?, call.caller.scope());
-    read_off_writer(&call.app, call.query.at, move |state| query::tenants(state, &node, &scope)).await
+    read_off_writer(&call.app, &call.caller, call.query.at, move |state| query::tenants(state, &node, &scope)).await
 }
 
 /// Count pending workloads by what they wait for.
@@ -36,13 +37,14 @@ async fn tenants(call: Call<Position>) -> Reply<TenantsView> {
     responses((status = 200, description = "The counts", body = PendingView)))]
 async fn pending(call: Call<Position>) -> Reply<PendingView> {
     let scope = call.caller.scope();
-    read_off_writer(&call.app, call.query.at, move |state| Ok(query::pending(state, &scope))).await
+    read_off_writer(&call.app, &call.caller, call.query.at, move |state| Ok(query::pending(state, &scope))).await
 }
 
 async fn read_off_writer<T: Send + 'static>(
     app: &App,
+    caller: &Principal,
     at: Option<At>,
     ask: impl FnOnce(&State) -> usher_replay::Result<T> + Send + 'static,
 ) -> Reply<T> {
-    app.replay(move |past| ask(&*past.state_at(past.locate(at, now())?.seq())?)).await.map(Json)
+    app.replay(caller, move |past| ask(&*past.state_at(past.locate(at, now())?.seq())?)).await.map(Json)
 }

@@ -49,7 +49,7 @@ async fn scrape(call: Call) -> impl IntoResponse {
     // The counters matter most when the writer cannot answer.
     let leads = call.app.writer().is_ok() && call.app.peers_if_following().is_none();
     let patience = call.app.limits.stuck_after.saturating_sub(call.app.metrics.writer_busy_for());
-    let gauges = call.app.read(None, move |state, _| Ok(metrics::gauges(state, leads)));
+    let gauges = call.app.read(&call.caller, None, move |state, _| Ok(metrics::gauges(state, leads)));
     let gauges = tokio::time::timeout(patience, gauges).await.ok().and_then(Result::ok);
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], call.app.metrics.render(gauges.as_ref()))
 }

@@ -42,7 +42,10 @@ pub(super) fn routes() -> Routes {
     responses((status = 200, description = "Its latest events", body = ObjectHistory)))]
 async fn history(Extension(kind): Extension<Kind>, call: Call<HistoryQuery>) -> Reply<ObjectHistory> {
     let (key, scope, query) = (call.key()?, call.caller.scope(), call.query);
-    call.app.replay(move |past| history::history(past, (kind, &key), &query, now(), &scope)).await.map(Json)
+    call.app
+        .replay(&call.caller, move |past| history::history(past, (kind, &key), &query, now(), &scope))
+        .await
+        .map(Json)
 }
 
 /// Read the usage, borrowing, share and backlog of queues and cohorts over time.
@@ -50,7 +53,7 @@ async fn history(Extension(kind): Extension<Kind>, call: Call<HistoryQuery>) -> 
     responses((status = 200, description = "A series for each", body = Usage)))]
 async fn usage(call: Call<UsageQuery>) -> Reply<Usage> {
     let query = call.query;
-    call.app.replay(move |past| history::usage(past, &query, now())).await.map(Json)
+    call.app.replay(&call.caller, move |past| history::usage(past, &query, now())).await.map(Json)
 }
 
 /// Compare the objects, usage and admissions at two positions.
@@ -58,7 +61,7 @@ async fn usage(call: Call<UsageQuery>) -> Reply<Usage> {
     responses((status = 200, description = "The differences", body = Diff)))]
 async fn diff(call: Call<DiffQuery>) -> Reply<Diff> {
     let (scope, query) = (call.caller.scope(), call.query);
-    call.app.replay(move |past| history::diff(past, &query, now(), &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| history::diff(past, &query, now(), &scope)).await.map(Json)
 }
 
 /// Read a window as a timeline, and decide each of its cycles again.
@@ -66,7 +69,7 @@ async fn diff(call: Call<DiffQuery>) -> Reply<Diff> {
     responses((status = 200, description = "The verdict, and a page of events", body = Incident)))]
 async fn incident(call: Call<IncidentQuery>) -> Reply<Incident> {
     let (scope, query) = (call.caller.scope(), call.query);
-    call.app.replay(move |past| history::incident(past, &query, now(), &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| history::incident(past, &query, now(), &scope)).await.map(Json)
 }
 
 /// List a window's quota changes, node failures and preemptions.
@@ -74,7 +77,7 @@ async fn incident(call: Call<IncidentQuery>) -> Reply<Incident> {
     responses((status = 200, description = "The marks", body = Marks)))]
 async fn marks(call: Call<MarksQuery>) -> Reply<Marks> {
     let (scope, query) = (call.caller.scope(), call.query);
-    call.app.replay(move |past| history::marks(past, &query, now(), &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| history::marks(past, &query, now(), &scope)).await.map(Json)
 }
 
 /// List when each workload of a window waited, ran and was being evicted.
@@ -83,7 +86,7 @@ async fn marks(call: Call<MarksQuery>) -> Reply<Marks> {
 async fn spans(call: Call<SpansQuery>) -> Reply<Spans> {
     call.query.namespace.iter().try_for_each(|namespace| call.caller.require_namespace(namespace))?;
     let (scope, query) = (call.caller.scope(), call.query);
-    call.app.replay(move |past| history::spans(past, &query, now(), &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| history::spans(past, &query, now(), &scope)).await.map(Json)
 }
 
 /// Rerun history with a change, beside a rerun with none. It writes nothing, so any reader may ask.
@@ -92,7 +95,7 @@ async fn spans(call: Call<SpansQuery>) -> Reply<Spans> {
 async fn whatif(mut call: Call) -> Reply<WhatIf> {
     let request: WhatIfRequest = json(&call.body().await?)?;
     let scope = call.caller.scope();
-    call.app.replay(move |past| whatif::whatif(past, &request, now(), &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| whatif::whatif(past, &request, now(), &scope)).await.map(Json)
 }
 
 /// Download a window as a bundle or a timeline. Only for a reader who sees every namespace.
@@ -108,7 +111,7 @@ async fn export(call: Call<ExportQuery>) -> Result<Response, Problem> {
         Some(true) => ("application/jsonl", "jsonl"),
         _ => ("application/octet-stream", "usher"),
     };
-    let staged = call.app.replay(move |past| {
+    let staged = call.app.replay(&call.caller, move |past| {
         let failed = |cause| usher_store::Error::Io { action: "write an export in", path: std::env::temp_dir(), cause };
         let dir = tempfile::tempdir().map_err(failed)?;
         let path = dir.path().join("export");

@@ -19,7 +19,7 @@ pub(super) fn routes() -> Routes {
 async fn head(call: Call<Position>) -> Reply<HeadView> {
     let point = match (call.app.head(), call.query.at) {
         (Some(head), None) => head,
-        (_, at) => call.app.replay(move |past| past.resolve(at, now())).await?,
+        (_, at) => call.app.replay(&call.caller, move |past| past.resolve(at, now())).await?,
     };
     Ok(Json(HeadView::of(point)))
 }
@@ -29,7 +29,7 @@ async fn head(call: Call<Position>) -> Reply<HeadView> {
     responses((status = 200, description = "A page", body = Page<RecordView>)))]
 async fn log(call: Call<Records>) -> Reply<Page<RecordView>> {
     let (question, scope) = (call.query.into(), call.caller.scope());
-    call.app.replay(move |past| query::records(past, &question, now(), &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| query::records(past, &question, now(), &scope)).await.map(Json)
 }
 
 /// Read a cycle as it was recorded.
@@ -37,7 +37,7 @@ async fn log(call: Call<Records>) -> Reply<Page<RecordView>> {
     responses((status = 200, description = "The cycle", body = CycleView)))]
 async fn cycle(call: Call) -> Reply<CycleView> {
     let (number, scope) = (number(&call)?, call.caller.scope());
-    call.app.replay(move |past| query::cycle(past, number, &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| query::cycle(past, number, &scope)).await.map(Json)
 }
 
 /// Decide a cycle again, and compare.
@@ -45,7 +45,7 @@ async fn cycle(call: Call) -> Reply<CycleView> {
     responses((status = 200, description = "Both decisions", body = ReplayView)))]
 async fn replay(call: Call) -> Reply<ReplayView> {
     let (number, scope) = (number(&call)?, call.caller.scope());
-    call.app.replay(move |past| query::replay_cycle(past, number, &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| query::replay_cycle(past, number, &scope)).await.map(Json)
 }
 
 pub(super) fn number(call: &Call) -> Result<u64, Problem> {

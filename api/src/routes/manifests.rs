@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::call::names;
 use super::writing::Plan;
 use super::{Call, Reply, Routes};
-use crate::access::{authorize, keeps_outside_usage};
+use crate::access::authorize;
 use crate::wire::{ApplyOptions, Report};
 use crate::{Problem, Role};
 
@@ -56,8 +56,8 @@ impl<Q> Call<Q> {
         let (changes, locations) = usher_replay::changes(std::mem::take(&mut batch.items));
         let report =
             |receipt: Receipt| Report { dry_run: options.dry_run, ..Report::of(batch, &receipt.applied) }.with(receipt);
-        let precondition = (self.caller.role != Role::Admin).then_some(keeps_outside_usage as _);
-        let plan = Plan { changes, locations, idempotency: options.idempotency, precondition };
+
+        let plan = Plan { changes, locations, idempotency: options.idempotency, precondition: None };
         if options.dry_run {
             let (receipt, preview) = self.dry_run(plan).await?;
             return Ok(Report { preview: Some(preview), ..report(receipt) });
@@ -73,7 +73,7 @@ async fn read_and_write(mut call: Call<ApplyOptions>, deleting: bool) -> Reply<R
     let idempotency = call.idempotency(files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]))?;
     let mut names = names(idempotency.as_ref());
     let is_flattened = is_flattened(call.header(CONTENT_TYPE), &files);
-    let batch = call.app.parse(move || {
+    let batch = call.app.parse(&call.caller, move || {
         let reader = Reader::new(&mut names).in_namespace(namespace.as_deref().unwrap_or("default"));
         let reader = reader.map_err(|cause| Problem::in_field("namespace", cause))?;
         let mut reader = if deleting { reader.deleting() } else { reader };

@@ -61,7 +61,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
 async fn middleware(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let (started, method) = (Instant::now(), request.method().clone());
     let route = request.extensions().get::<MatchedPath>().cloned();
-    let mut response = match app.access.refuse_foreign(request.headers()) {
+    let mut response = match app.access.refuse_foreign(request.uri().path(), request.headers()) {
         Ok(()) if route.as_ref().is_some_and(|route| route.as_str().starts_with("/v1/")) => {
             relay::handle(&app, request, next).await.into_response()
         }

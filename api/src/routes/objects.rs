@@ -7,7 +7,7 @@ use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::Value;
 use usher_engine::model::{self, Change, Kind};
-use usher_manifests::{Batch, Item, Location, Reader, plural};
+use usher_manifests::{Batch, Item, Location, Reader, format_span, parse_span, plural};
 use usher_replay::query;
 use usher_replay::view::{Page, QuotaView};
 use utoipa::IntoParams;
@@ -79,7 +79,7 @@ async fn list(Extension(kind): Extension<Kind>, call: Call<Objects>) -> Reply<Pa
     let mut namespace = call.query.namespace.iter().filter(|_| kind.is_namespaced());
     namespace.try_for_each(|namespace| call.caller.require_namespace(namespace))?;
     let (at, question, scope) = (call.query.at, call.query.into(), call.caller.scope());
-    call.app.read(at, move |state, _| query::objects(state, kind, &question, &scope)).await.map(Json)
+    call.app.read(&call.caller, at, move |state, _| query::objects(state, kind, &question, &scope)).await.map(Json)
 }
 
 /// Read one as a manifest.
@@ -87,7 +87,7 @@ async fn list(Extension(kind): Extension<Kind>, call: Call<Objects>) -> Reply<Pa
     responses((status = 200, description = "The manifest", body = Object)))]
 async fn get_one(Extension(kind): Extension<Kind>, call: Call<Position>) -> Reply<Value> {
     let (key, scope) = (call.key()?, call.caller.scope());
-    call.app.read(call.query.at, move |state, _| query::object(state, kind, &key, &scope)).await.map(Json)
+    call.app.read(&call.caller, call.query.at, move |state, _| query::object(state, kind, &key, &scope)).await.map(Json)
 }
 
 /// Create or replace one. The manifest may leave out its apiVersion, kind, name and namespace.
@@ -104,7 +104,8 @@ async fn put_one(
     let (key, body) = (call.key()?, call.body().await?);
     let idempotency = call.idempotency([&*body])?;
     let mut names = names(idempotency.as_ref());
-    let batch = call.app.parse(move || Ok(Reader::new(&mut names).read_one(BODY, &*body, kind, &key)?)).await?;
+    let batch =
+        call.app.parse(&call.caller, move || Ok(Reader::new(&mut names).read_one(BODY, &*body, kind, &key)?)).await?;
     let report = call.write_batch(batch, BatchOptions { dry_run, adopt, idempotency }).await?;
     let creates = !dry_run && report.items.iter().any(|item| item.action == Action::Created);
     Ok((if creates { StatusCode::CREATED } else { StatusCode::OK }, Json(report)))
@@ -132,15 +133,16 @@ async fn delete_one(Extension(kind): Extension<Kind>, call: Call<DeleteOptions>)
     responses((status = 200, description = "A page", body = Page<QuotaView>)))]
 async fn quotas(call: Call<Quotas>) -> Reply<Page<QuotaView>> {
     let (at, question) = (call.query.at, call.query.into());
-    call.app.read(at, move |state, _| query::quotas(state, &question)).await.map(Json)
+    call.app.read(&call.caller, at, move |state, _| query::quotas(state, &question)).await.map(Json)
 }
 
 /// Read the settings.
 #[utoipa::path(get, path = "/v1/settings", tag = "settings", params(Position),
     responses((status = 200, description = "The settings", body = Settings)))]
 async fn get_settings(call: Call<Position>) -> Reply<Settings> {
-    let (settings, at) = call.app.read(call.query.at, |state, _| Ok((state.settings(), state.position().seq))).await?;
-    Ok(Json(Settings { observe: settings.observe, wait_for_stop: settings.wait_for_stop, at: Some(at) }))
+    let (settings, at) =
+        call.app.read(&call.caller, call.query.at, |state, _| Ok((state.settings(), state.position().seq))).await?;
+    Ok(Json(shown(settings, Some(at))))
 }
 
 /// Replace the settings.
@@ -153,10 +155,17 @@ async fn put_settings(mut call: Call) -> Reply<Settings> {
     if body.trim_ascii().is_empty() {
         return Err(Problem::invalid("the body is empty").with_hint("send the settings as GET /v1/settings gives them"));
     }
-    let Settings { observe, wait_for_stop, .. } = json(&body)?;
-    let changes = vec![Change::Settings(model::Settings { observe, wait_for_stop })];
+    let Settings { observe, wait_for_stop, max_grace_period, .. } = json(&body)?;
+    let max_grace = max_grace_period.as_deref().map(parse_span).transpose();
+    let max_grace = max_grace.map_err(|cause| Problem::in_field("maxGracePeriod", cause))?;
+    let settings = model::Settings { observe, wait_for_stop, max_grace };
+    let changes = vec![Change::Settings(settings)];
     let receipt = call.write(Plan { changes, idempotency: call.idempotency([&*body])?, ..Plan::default() }).await?;
-    Ok(Json(Settings { observe, wait_for_stop, at: receipt.records.map(|records| *records.end()) }))
+    Ok(Json(shown(settings, receipt.records.map(|records| *records.end()))))
+}
+
+fn shown(model::Settings { observe, wait_for_stop, max_grace }: model::Settings, at: Option<model::Seq>) -> Settings {
+    Settings { observe, wait_for_stop, max_grace_period: max_grace.map(format_span), at }
 }
 
 fn writers_of(kind: Kind) -> &'static [Role] {

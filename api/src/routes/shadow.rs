@@ -17,7 +17,7 @@ pub(super) fn routes() -> Routes {
     responses((status = 200, description = "The differences", body = Shadow)))]
 async fn compare(call: Call<Comparison>) -> Reply<Shadow> {
     let (Comparison { at, admissions }, scope) = (call.query.clone(), call.caller.scope());
-    let answer = call.app.replay(move |past| {
+    let answer = call.app.replay(&call.caller, move |past| {
         let state = past.state_at(past.resolve(at, now())?.seq())?;
         shadow::shadow(past, &state, admissions, &scope)
     });

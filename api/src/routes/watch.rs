@@ -42,8 +42,8 @@ type Events = mpsc::Sender<Result<Event, Infallible>>;
 #[utoipa::path(get, path = "/v1/watch", tag = "log", params(Start, ("Last-Event-ID" = Option<u64>, Header)),
     responses((status = 200, description = "Each event's data is a record", body = RecordView, content_type = "text/event-stream")))]
 async fn watch(call: Call<Start>) -> Result<Response, Problem> {
-    let busy = |_| Problem::busy("watchers", call.app.limits.watchers, "watches are open");
-    let place = call.app.watchers.clone().try_acquire_owned().map_err(busy)?;
+    let busy = || Problem::busy("watchers", call.app.limits.watchers, "watches are open");
+    let place = call.app.watchers.try_take(&call.caller).ok_or_else(busy)?;
     let resumed = call.header("last-event-id").map(str::parse).transpose();
     let after =
         resumed.map_err(|_| Problem::in_field("Last-Event-ID", "it is not a record's number"))?.or(call.query.after);

@@ -19,7 +19,7 @@ pub(super) fn routes() -> Routes {
 async fn why_workload(call: Call<Explanation>) -> Reply<Why> {
     let (key, scope, at) = (call.key()?, call.caller.scope(), call.query.at);
     let fixes = if call.query.fixes == Some(false) { Fixes::Skip } else { Fixes::Prove };
-    let answer = call.app.replay(move |past| {
+    let answer = call.app.replay(&call.caller, move |past| {
         let state = past.state_at(past.resolve(at, now())?.seq())?;
         why::why(past, &state, &key, fixes, &scope)
     });
@@ -31,5 +31,5 @@ async fn why_workload(call: Call<Explanation>) -> Reply<Why> {
     responses((status = 200, description = "The heads", body = CycleHeads)))]
 async fn why_cycle(call: Call) -> Reply<CycleHeads> {
     let (number, scope) = (number(&call)?, call.caller.scope());
-    call.app.replay(move |past| why::cycle_account(past, number, &scope)).await.map(Json)
+    call.app.replay(&call.caller, move |past| why::cycle_account(past, number, &scope)).await.map(Json)
 }

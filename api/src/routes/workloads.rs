@@ -32,7 +32,7 @@ async fn submit(mut call: Call) -> Result<Response, Problem> {
     let names = names(idempotency.as_ref());
     let change = match body.len() {
         ..=SMALL_BODY => submission(&body, names)?,
-        _ => call.app.parse(move || submission(&body, names)).await?,
+        _ => call.app.parse(&call.caller, move || submission(&body, names)).await?,
     };
     let Change::Submit { workload: Workload { key, .. }, .. } = &change else { unreachable!("a submission submits") };
     call.caller.require_namespace(&key.namespace)?;
@@ -49,7 +49,10 @@ async fn submit(mut call: Call) -> Result<Response, Problem> {
 async fn list_workloads(call: Call<Workloads>) -> Reply<Page<WorkloadView>> {
     call.query.namespace.iter().try_for_each(|namespace| call.caller.require_namespace(namespace))?;
     let (at, question, scope) = (call.query.at, call.query.into(), call.caller.scope());
-    call.app.read(at, move |state, lookup| query::workloads(state, lookup, &question, &scope)).await.map(Json)
+    call.app
+        .read(&call.caller, at, move |state, lookup| query::workloads(state, lookup, &question, &scope))
+        .await
+        .map(Json)
 }
 
 /// Read a workload.
@@ -57,7 +60,10 @@ async fn list_workloads(call: Call<Workloads>) -> Reply<Page<WorkloadView>> {
     responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn get_workload(call: Call<Position>) -> Reply<WorkloadView> {
     let (key, scope) = (call.key()?, call.caller.scope());
-    call.app.read(call.query.at, move |state, lookup| query::workload(state, lookup, &key, &scope)).await.map(Json)
+    call.app
+        .read(&call.caller, call.query.at, move |state, lookup| query::workload(state, lookup, &key, &scope))
+        .await
+        .map(Json)
 }
 
 /// Read where each pod of a workload runs.
@@ -65,7 +71,10 @@ async fn get_workload(call: Call<Position>) -> Reply<WorkloadView> {
     responses((status = 200, description = "The pods in rank order", body = RanksView)))]
 async fn ranks(call: Call<Position>) -> Reply<RanksView> {
     let (key, scope) = (call.key()?, call.caller.scope());
-    call.app.read(call.query.at, move |state, lookup| query::ranks(state, lookup, &key, &scope)).await.map(Json)
+    call.app
+        .read(&call.caller, call.query.at, move |state, lookup| query::ranks(state, lookup, &key, &scope))
+        .await
+        .map(Json)
 }
 
 fn submission(body: &[u8], mut names: Names) -> Result<Change, Problem> {

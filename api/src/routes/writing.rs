@@ -13,6 +13,7 @@ use usher_replay::whatif::{Preview, preview};
 use usher_replay::{Lookup, Past, Rejection, query};
 
 use super::Call;
+use crate::access::Role;
 use crate::writer::{Outcome, Precondition, Write};
 use crate::{Problem, now};
 
@@ -43,7 +44,7 @@ impl<Q> Call<Q> {
             return Ok((receipt, view));
         }
         let own_end = receipt.records.as_ref().map_or(end, |records| *records.end());
-        let view = self.app.replay(move |past| {
+        let view = self.app.replay(&self.caller, move |past| {
             // A later request of the same commit may have deleted it.
             let at = |seq| show(&*past.state_at(seq)?, past.lookup());
             // Once its commit is pruned, the checkpoint is the nearest state.
@@ -57,21 +58,19 @@ impl<Q> Call<Q> {
         let copy = |state: &State, _: &dyn Lookup| {
             Ok((state.position().seq, (state.workload_count() <= WORKLOADS_COPIED).then(|| state.clone())))
         };
-        let (at, copy) = self.app.read(None, copy).await?;
-        let scope = self.caller.scope();
-        let checked = self.app.replay(move |past| {
+        let (at, copy) = self.app.read(&self.caller, None, copy).await?;
+        let (scope, is_submitter) = (self.caller.scope(), self.caller.role != Role::Admin);
+        let checked = self.app.replay(&self.caller, move |past| {
             let state = copy.map_or_else(|| usher_replay::restore(past.history(), at), Ok)?;
-            if let Some(Err(problem)) = plan.precondition.map(|holds| holds(&state, &plan.changes)) {
-                return Ok(Err(problem));
-            }
+
             let mut journal = DryRunJournal { lookup: past.lookup(), at, failure: RefCell::default() };
-            let request = Request { time: now(), changes: plan.changes.clone(), ..Request::default() };
+            let request = Request { time: now(), is_submitter, changes: plan.changes.clone(), ..Request::default() };
             let receipt = Driver::resume(state.clone()).submit(request, &mut journal);
             journal.failure.take().map_or(Ok(()), Err)?;
             let receipt = receipt.map_err(|refused| Rejection::new(refused, &plan.locations))?;
-            Ok(Ok((receipt, preview(&state, past.lookup(), plan.changes, &scope)?)))
+            Ok((receipt, preview(&state, past.lookup(), plan.changes, &scope)?))
         });
-        checked.await?
+        checked.await
     }
 
     async fn commit<T: Send + 'static>(
@@ -79,7 +78,8 @@ impl<Q> Call<Q> {
         Plan { changes, locations, idempotency, precondition }: Plan,
         show: impl FnOnce(&State, &dyn Lookup) -> T + Send + 'static,
     ) -> Result<Committed<T>, Problem> {
-        let write = Write { sender: self.caller.name.as_str().into(), idempotency, changes, precondition };
+        let (sender, is_submitter) = (self.caller.name.as_str().into(), self.caller.role != Role::Admin);
+        let write = Write { sender, is_submitter, idempotency, changes, precondition };
         let answer = self.app.writer()?.write(write, |outcome, core| {
             let head = core.head().seq();
             let is_current = match &outcome {
@@ -93,7 +93,8 @@ impl<Q> Call<Q> {
         match outcome {
             Outcome::Done(receipt) => Ok(Committed { receipt, end: head, shown }),
             Outcome::Retried { receipt, changes } => {
-                let first = self.app.replay(move |past| logged_receipt(past, receipt.first, &changes)).await?;
+                let first =
+                    self.app.replay(&self.caller, move |past| logged_receipt(past, receipt.first, &changes)).await?;
                 Ok(Committed { receipt: first, end: receipt.last, shown })
             }
             Outcome::Refused(refused) => Err(Problem::from(&*Rejection::new(refused, &locations))),

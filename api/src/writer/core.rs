@@ -32,6 +32,8 @@ pub struct Core {
 #[derive(Clone, Default)]
 pub struct Write {
     pub sender: Name,
+    /// As for a [`Request`].
+    pub is_submitter: bool,
     pub idempotency: Option<Idempotency>,
     pub changes: Vec<Change>,
     pub precondition: Option<Precondition>,
@@ -142,7 +144,7 @@ impl Core {
     }
 
     fn take(&mut self, now: Timestamp, write: Write) -> Outcome {
-        let Write { sender, idempotency, changes, precondition } = write;
+        let Write { sender, is_submitter, idempotency, changes, precondition } = write;
         let time = now.max(self.state().position().time);
         if let Some(used) = &idempotency
             && let Some(receipt) = self.journal.receipt(&used.key, time)
@@ -156,7 +158,7 @@ impl Core {
         if let Some(Err(problem)) = precondition.map(|holds| holds(self.state(), &changes)) {
             return Outcome::Unmet(problem);
         }
-        let request = Request { time, sender, idempotency, changes };
+        let request = Request { time, sender, is_submitter, idempotency, changes };
         self.driver.submit(request, &mut self.journal).map_or_else(Outcome::Refused, Outcome::Done)
     }
 }

@@ -10,7 +10,7 @@ const HOST: &str = "kubernetes.io/hostname";
 
 /// It observes two nodes of 7 CPUs, with quota for both.
 fn observing(site: Site) -> Site {
-    site.client.set_settings(&Settings { observe: true, wait_for_stop: true, at: None }).unwrap();
+    site.client.set_settings(&Settings { observe: true, wait_for_stop: true, ..Settings::default() }).unwrap();
     let site = site.with_cpus(14);
     let object =
         |kind, name, spec| json!({"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec});

@@ -7,6 +7,7 @@ mod adopt;
 mod done;
 mod effects;
 mod gangs;
+mod grace;
 mod links;
 mod nodes;
 mod objects;
@@ -55,6 +56,7 @@ impl State {
             Input::Tick => {}
             Input::Settings(settings) => {
                 self.settings = *settings;
+                self.cap_grace_periods();
                 self.detach_where(|_| true);
                 self.unsettled.wake_all = true;
             }

@@ -67,7 +67,8 @@ impl State {
             }
             Kind::ClusterQueue => {
                 self.unsettled.specs.insert(key.name.clone());
-                self.unsettled.volcano |= key.name == crate::gangs::volcano::DEFAULT_QUEUE;
+                let is_first_or_last = self.catalog.all(kind).len() <= 1;
+                self.unsettled.volcano |= is_first_or_last || key.name == crate::gangs::volcano::DEFAULT_QUEUE;
             }
             Kind::VolcanoQueue | Kind::VolcanoActions => self.unsettled.volcano = true,
         }

@@ -48,6 +48,7 @@ impl State {
         self.unsettled.gangs.extend(gangs);
         self.unsettled.nodes.extend(self.catalog.all(Kind::Node).map(|node| node.key.name.clone()));
         (self.unsettled.from_outside, self.unsettled.wake_all) = (true, true);
+        self.cap_grace_periods();
     }
 
     fn restore_on_indexes(&mut self, fact: Fact) -> Option<()> {

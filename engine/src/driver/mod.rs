@@ -24,6 +24,8 @@ pub trait Journal: Archive {
 pub struct Request {
     pub time: Timestamp,
     pub sender: Name,
+    /// The sender is no admin, and may not override what one has set.
+    pub is_submitter: bool,
     pub idempotency: Option<Idempotency>,
     pub changes: Vec<Change>,
 }
@@ -81,8 +83,8 @@ impl Driver {
 
     /// Checks a request in full and then logs it. No cycle runs.
     pub fn submit(&mut self, request: Request, journal: &mut impl Journal) -> Result<Receipt, Refused> {
-        let Request { time, sender, idempotency, changes } = request;
-        let checked = request::check(&self.state, journal, changes)?;
+        let Request { time, sender, is_submitter, idempotency, changes } = request;
+        let checked = request::check(&self.state, journal, changes, is_submitter)?;
         let (first, count) = (self.state.position.seq + 1, checked.inputs.len());
         let mut idempotency = idempotency.map(Box::new);
         for (index, (input, creates)) in checked.inputs.into_iter().enumerate() {

@@ -1,6 +1,5 @@
 //! Makes a workload of the Pods that have arrived for a Kueue Pod group or a Volcano PodGroup.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,11 +7,11 @@ use std::sync::Arc;
 use crate::model::digest::{Hasher, Sort};
 use crate::model::{
     Compactness, GangGap, Key, Level, Membership, Name, Object, Origin, Pod, PodGroup, PodPhase, PodPurpose, PodSet,
-    PodTemplate, QueueRef, Slice, Spec, SubGroupPolicy, Terms, Workload, WorkloadSpec,
+    PodTemplate, QueueRef, Slice, Spec, SubGroupPolicy, Terms, TopologyRequest, Workload, WorkloadSpec,
 };
 use crate::rules::Rules;
 
-const POD_SET_LIMIT: usize = 4096;
+pub(crate) const POD_SET_LIMIT: usize = 4096;
 const UNMERGED_POD_SET_LIMIT: usize = 64;
 
 pub(crate) struct Assembly {
@@ -72,19 +71,25 @@ pub(crate) fn assemble(
 }
 
 /// The Pods behind each PodSet of a gang's workload, in the order that ranks fall back to.
-pub(crate) fn pods_of<'a>(pod_set: &PodSet, group: Option<&'a Object>, pods: &[&'a Object]) -> Vec<&'a Object> {
+pub(crate) fn pods_of<'a>(pod_sets: &[PodSet], group: Option<&'a Object>, pods: &[&'a Object]) -> Vec<Vec<&'a Object>> {
     let counted: Vec<Member> =
         pods.iter().filter_map(|pod| member(pod)).filter(|member| member.pod.phase != PodPhase::Lost).collect();
     let policies = group.and_then(pod_group).map_or(&[][..], |group| &group.sub_groups);
-    let found = batches(&counted, policies).into_iter().find(|batch| batch.find_in([pod_set].into_iter()).is_some());
-    found.map_or_else(Vec::new, |batch| batch.members.iter().map(|member| member.object).collect())
+    let (by_name, mut found) = (ByName::of(pod_sets), vec![Vec::new(); pod_sets.len()]);
+    // Backwards, so that the first batch that suits a PodSet stands.
+    for batch in batches(&counted, policies).iter().rev() {
+        for index in by_name.made_of(batch) {
+            found[index] = batch.members.iter().map(|member| member.object).collect();
+        }
+    }
+    found
 }
 
 #[derive(Clone, Copy)]
-struct Member<'a> {
+pub(crate) struct Member<'a> {
     object: &'a Object,
-    pod: &'a Pod,
-    membership: &'a Membership,
+    pub(crate) pod: &'a Pod,
+    pub(crate) membership: &'a Membership,
 }
 
 /// The Pods of one role, shape and subgroup policy.
@@ -93,7 +98,10 @@ struct Batch<'a> {
     policy: Option<&'a SubGroupPolicy>,
 }
 
-fn member(object: &Object) -> Option<Member<'_>> {
+/// PodSets, with their places in a workload.
+struct ByName<'a>(BTreeMap<&'a Name, Vec<(usize, &'a PodSet)>>);
+
+pub(crate) fn member(object: &Object) -> Option<Member<'_>> {
     let Spec::Pod(pod) = &object.spec else { return None };
     let PodPurpose::Member(membership) = &pod.purpose else { return None };
     Some(Member { object, pod, membership })
@@ -204,14 +212,11 @@ fn batches<'a>(members: &[Member<'a>], policies: &'a [SubGroupPolicy]) -> Vec<Ba
 fn pod_sets(batches: &[Batch], previous: Option<&WorkloadSpec>) -> Vec<PodSet> {
     let mut shapes_of_role: BTreeMap<Name, usize> = BTreeMap::new();
     batches.iter().for_each(|batch| *shapes_of_role.entry(batch.role()).or_default() += 1);
-    let mut by_template: BTreeMap<&PodTemplate, Vec<&PodSet>> = BTreeMap::new();
-    for pod_set in previous.iter().flat_map(|spec| &spec.pod_sets) {
-        by_template.entry(&pod_set.template).or_default().push(pod_set);
-    }
+    let previous = previous.map_or(&[][..], |spec| &spec.pod_sets);
+    let by_name = ByName::of(previous);
     let pod_set = |batch: &Batch| {
         // A PodSet keeps its name when its role gains a second shape, so that its running pods stay admitted.
-        let alike = by_template.get(&*batch.members[0].pod.template).map_or(&[][..], Vec::as_slice);
-        let kept = batch.find_in(alike.iter().copied()).map(|pod_set| pod_set.name.clone());
+        let kept = by_name.made_of(batch).min().map(|index| previous[index].name.clone());
         let name =
             kept.unwrap_or_else(|| if shapes_of_role[&batch.role()] == 1 { batch.role() } else { batch.hashed_name() });
         let done = batch.members.iter().filter(|member| member.pod.phase == PodPhase::Succeeded).count();
@@ -228,6 +233,32 @@ fn pod_sets(batches: &[Batch], previous: Option<&WorkloadSpec>) -> Vec<PodSet> {
     batches.iter().map(pod_set).collect()
 }
 
+impl<'a> Member<'a> {
+    /// Pods that differ in this are in different PodSets.
+    pub(crate) fn shape(self) -> (&'a Name, &'a Arc<PodTemplate>, &'a Option<Arc<TopologyRequest>>) {
+        (&self.membership.role, &self.pod.template, &self.membership.topology)
+    }
+}
+
+impl<'a> ByName<'a> {
+    fn of(pod_sets: &'a [PodSet]) -> Self {
+        let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (index, pod_set) in pod_sets.iter().enumerate() {
+            by_name.entry(&pod_set.name).or_default().push((index, pod_set));
+        }
+        ByName(by_name)
+    }
+
+    /// The places of the PodSets that were made of these Pods.
+    fn made_of(&self, batch: &Batch) -> impl Iterator<Item = usize> {
+        let (template, topology) = (&batch.members[0].pod.template, batch.topology());
+        let named = [batch.role(), batch.hashed_name()].into_iter().filter_map(|name| self.0.get(&name)).flatten();
+        named
+            .filter(move |(_, pod_set)| pod_set.template == *template && pod_set.topology == topology)
+            .map(|&(index, _)| index)
+    }
+}
+
 impl Batch<'_> {
     fn role(&self) -> Name {
         let role = &self.members[0].membership.role;
@@ -237,16 +268,6 @@ impl Batch<'_> {
     fn hashed_name(&self) -> Name {
         let identity = (&self.members[0].pod.template, self.topology(), self.policy.map(|policy| &policy.name));
         format!("{}-{:08x}", self.role(), Hasher::default().hash(Sort::Shape, &identity).as_u32()).into()
-    }
-
-    /// The PodSet that was made of these Pods.
-    fn find_in<'p>(&self, mut pod_sets: impl Iterator<Item = &'p PodSet>) -> Option<&'p PodSet> {
-        let (role, hashed_name, topology) = (self.role(), LazyCell::new(|| self.hashed_name()), self.topology());
-        pod_sets.find(|pod_set| {
-            (pod_set.name == role || pod_set.name == *hashed_name)
-                && pod_set.template == self.members[0].pod.template
-                && pod_set.topology == topology
-        })
     }
 
     /// Unless the Pods state them, ranks follow their indexes if all have one, and otherwise their order.
@@ -269,7 +290,7 @@ impl Batch<'_> {
         ranges.into()
     }
 
-    fn topology(&self) -> Option<Arc<crate::model::TopologyRequest>> {
+    fn topology(&self) -> Option<Arc<TopologyRequest>> {
         let own = self.members[0].membership.topology.clone();
         let Some(policy) = self.policy else { return own };
         let mut request = own.as_deref().cloned().unwrap_or_default();

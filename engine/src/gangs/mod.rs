@@ -4,4 +4,4 @@ mod assembly;
 pub(crate) mod volcano;
 mod volcano_quotas;
 
-pub(crate) use assembly::{Assembly, Previous, assemble, of, pods_of};
+pub(crate) use assembly::{Assembly, Member, POD_SET_LIMIT, Previous, assemble, member, of, pods_of};

@@ -44,6 +44,7 @@ pub(crate) struct VolcanoObjects<'a> {
     pub(crate) queues: BTreeMap<&'a str, &'a VolcanoQueue>,
     pub(crate) actions: VolcanoActions,
     pub(crate) has_hypernodes: bool,
+    pub(crate) has_cluster_queues: bool,
     /// A ClusterQueue has the name of the implicit Queue.
     pub(crate) default_is_taken: bool,
 }
@@ -139,7 +140,8 @@ impl Volcano {
         });
         if in_use {
             declared.entry(ROOT_QUEUE).or_insert(&implicit);
-            if !objects.default_is_taken {
+            let is_displaced = rules.cluster_queues_displace_the_default_queue && objects.has_cluster_queues;
+            if !objects.default_is_taken && !is_displaced {
                 declared.entry(DEFAULT_QUEUE).or_insert(&implicit);
             }
         }

@@ -17,6 +17,7 @@ mod quantity;
 mod queue;
 mod record;
 mod resize;
+mod size;
 mod time;
 mod training;
 mod workload;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{UnitSince, VariantSince};
+use super::format::{Since, UnitSince, VariantSince};
 use super::{Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, Span, Timestamp, Workload};
 
 /// A record's number. The genesis record is 1.
@@ -119,6 +119,9 @@ pub struct Settings {
     pub observe: bool,
     /// An evicted workload keeps its quota past its grace period, until it is reported stopped.
     pub wait_for_stop: bool,
+    /// The longest grace period that is honoured; ten minutes if unset.
+    #[serde(with = "Since::<2>")]
+    pub max_grace: Option<Span>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

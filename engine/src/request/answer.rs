@@ -76,4 +76,29 @@ pub enum Problem {
     PodSetTooLarge { pod_set: Name, pods: u64 },
     #[error("the {pods} pods of {pod_set} do not divide into slices of {size}")]
     IncompleteSlice { pod_set: Name, pods: u32, size: u32 },
+    #[error("there would be {has} {what}; the limit is {limit}")]
+    PastLimit { what: &'static str, has: usize, limit: usize },
+    #[error(transparent)]
+    Forbidden(#[from] Forbidden),
+}
+
+/// What only an admin may write.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Forbidden {
+    #[error("its priority {asked} is above {most}, the highest that a submitter may state")]
+    Priority { asked: i32, most: i32 },
+    #[error("only an admin may use the PriorityClass {0}")]
+    SystemClass(Name),
+    #[error("its overhead of {0} is below that of its RuntimeClass")]
+    Overhead(Name),
+    #[error("its pods ask for less {0} than their containers do")]
+    PodResources(Name),
+    #[error("only an admin may say that a Pod has succeeded while its gang goes on")]
+    SucceededPod,
+    #[error("only an admin may write the workload that a gang's Pods make")]
+    AssembledWorkload,
+    #[error("its pods cannot be replaced until those that were preempted have stopped")]
+    RolloutWhilePreempted,
+    #[error("it is bound to a node, and only an admin may change what runs outside usher")]
+    OutsidePod,
 }

@@ -1,11 +1,14 @@
 //! The state as a request's earlier changes leave it.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::answer::{Action, Applied};
-use crate::model::{Finished, Input, Key, Kind, Name, Object, Origin, Status, Workload};
+use super::gangs::GangEdit;
+use crate::model::{Finished, Input, Key, Kind, Name, Object, Origin, PodTemplate, Status, Workload};
 use crate::state::State;
 
 /// The workloads that have finished, and so left the state, but have not been deleted.
@@ -28,6 +31,16 @@ pub(super) struct Draft<'a> {
     /// The request's own objects that a job may refer to, wherever in the request they come.
     pub(super) referable: HashMap<(Kind, Key), Object>,
     pub(super) checked: Checked,
+    /// Of the change that is being taken.
+    pub(super) index: usize,
+    pub(super) is_submitter: bool,
+    pub(super) highest_priority: OnceCell<i32>,
+    pub(super) gangs: BTreeMap<Key, GangEdit>,
+    /// By kind and namespace, for the kinds whose number is limited.
+    pub(super) counts: HashMap<(Kind, Name), usize>,
+    /// The templates that were made from runtimes, and their size with repeats.
+    pub(super) copies: HashSet<Arc<PodTemplate>>,
+    pub(super) copied: usize,
 }
 
 #[derive(Clone)]
@@ -48,10 +61,25 @@ impl Known<'_> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(state: &'a State, archive: &'a dyn Archive, changes: usize) -> Self {
+    pub(super) fn new(state: &'a State, archive: &'a dyn Archive, changes: usize, is_submitter: bool) -> Self {
         let checked = Checked { inputs: Vec::with_capacity(changes), applied: Vec::with_capacity(changes) };
-        let (objects, workloads, referable) = Default::default();
-        Draft { state, archive, objects, workloads, referable, checked }
+        let (objects, workloads, referable, index, highest_priority, gangs, counts, copies, copied) =
+            Default::default();
+        Draft {
+            state,
+            archive,
+            objects,
+            workloads,
+            referable,
+            checked,
+            index,
+            is_submitter,
+            highest_priority,
+            gangs,
+            counts,
+            copies,
+            copied,
+        }
     }
 
     pub(super) fn get(&self, kind: Kind, key: &Key) -> Option<&Arc<Object>> {

@@ -2,16 +2,19 @@
 
 mod answer;
 mod draft;
+mod gangs;
 mod hierarchy;
+pub mod limits;
 mod objects;
 mod owned;
+mod policy;
 mod references;
 mod training;
 mod workloads;
 
 use std::sync::Arc;
 
-pub use answer::{Action, Applied, Problem, Refused};
+pub use answer::{Action, Applied, Forbidden, Problem, Refused};
 pub use draft::Archive;
 use draft::{Checked, Draft};
 
@@ -27,12 +30,17 @@ impl State {
                 None
             }
         }
-        Ok(check(self, &Empty, changes)?.applied)
+        Ok(check(self, &Empty, changes, false)?.applied)
     }
 }
 
-pub(crate) fn check(state: &State, archive: &dyn Archive, changes: Vec<Change>) -> Result<Checked, Refused> {
-    let mut draft = Draft::new(state, archive, changes.len());
+pub(crate) fn check(
+    state: &State,
+    archive: &dyn Archive,
+    changes: Vec<Change>,
+    is_submitter: bool,
+) -> Result<Checked, Refused> {
+    let mut draft = Draft::new(state, archive, changes.len(), is_submitter);
     draft.note_referable(&changes);
     let mut parents = Vec::new();
     for (index, change) in changes.into_iter().enumerate() {
@@ -40,9 +48,11 @@ pub(crate) fn check(state: &State, archive: &dyn Archive, changes: Vec<Change>) 
         if matches!(change, Change::Apply(_)) && hierarchy::KINDS.contains(&kind) {
             parents.push((index, kind, key.clone()));
         }
+        draft.index = index;
         draft.take(change).map_err(|problem| Refused { index, kind, key, problem })?;
     }
     hierarchy::check(&draft, &parents)?;
+    draft.check_gangs()?;
     Ok(draft.checked)
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::answer::{Action, FLAVOR_LIMIT, Problem};
 use super::draft::{Draft, Known, describe};
+use super::limits::check_templates;
 use crate::gangs::volcano::ROOT_QUEUE;
 use crate::model::{Input, Key, Kind, Object, Origin, QueueRef, Spec};
 use crate::state::spec;
@@ -16,10 +17,17 @@ impl Draft<'_> {
             Some(_) => Action::Configured,
             None => Action::Created,
         };
-        if action == Action::Unchanged || !self.admits_object(&object, action)? {
+        if action == Action::Unchanged || !self.admits_object(&object)? {
             self.log(kind, key, Action::Unchanged, None);
             return Ok(());
         }
+        if self.is_submitter {
+            self.permit_object(&object)?;
+        }
+        if action == Action::Created {
+            self.count_object(kind, &key)?;
+        }
+        self.note_gang_edit(&object);
         let object = Arc::new(object);
         self.objects.insert((kind, key.clone()), Some(object.clone()));
         self.log(kind, key, action, Some(Input::Apply(object)));
@@ -44,6 +52,10 @@ impl Draft<'_> {
                 Err(Problem::NotFound)
             };
         }
+        if self.is_submitter {
+            self.permit_removal(kind, &key)?;
+        }
+        self.discount_object(kind, &key);
         match kind {
             Kind::Workload => drop(self.workloads.insert(key.clone(), Known::Absent)),
             _ => drop(self.objects.insert((kind, key.clone()), None)),
@@ -66,7 +78,7 @@ impl Draft<'_> {
     }
 
     /// `false` for a Pod or PodGroup of a gang that has finished, which is of no more interest.
-    fn admits_object(&mut self, object: &Object, action: Action) -> Result<bool, Problem> {
+    fn admits_object(&mut self, object: &Object) -> Result<bool, Problem> {
         let taken_by = |kind: Kind| {
             self.get(kind, &object.key).map_or(Ok(true), |_| Err(Problem::NameTaken(format!("a {kind}").into())))
         };
@@ -84,10 +96,13 @@ impl Draft<'_> {
             Spec::ClusterQueue(_) => taken_by(Kind::VolcanoQueue),
             Spec::VolcanoQueue(_) => taken_by(Kind::ClusterQueue),
             Spec::PodGroup(group) => {
-                if action == Action::Created {
+                if spec!(self, PodGroup, &object.key).is_none_or(|old| old.terms.queue != group.terms.queue) {
                     self.check_open(&group.terms.queue)?;
                 }
                 self.gang_is_live(&object.key)
+            }
+            Spec::Pod(pod) if crate::gangs::of(object).is_none() => {
+                check_templates([&pod.template].into_iter()).map(|()| true)
             }
             _ => crate::gangs::of(object).map_or(Ok(true), |gang| self.gang_is_live(&gang)),
         }

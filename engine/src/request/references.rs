@@ -65,6 +65,7 @@ impl Draft<'_> {
                 (None, Some(runtime)) => training::expand(&mut workload.spec, runtime, job)?,
                 (None, None) => return Err(Problem::MissingRuntime(job.runtime.0, job.runtime.1.name.clone())),
             }
+            self.share_copies(&mut workload.spec.pod_sets)?;
         }
         self.submit(workload, observed)
     }

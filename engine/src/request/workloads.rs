@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::answer::{Action, Problem};
 use super::draft::{Draft, Known, describe};
+use super::{limits, policy};
 use crate::apply::is_adopted;
 use crate::model::{Input, Key, Kind, Name, Observed, Origin, Readiness, Signal, Status, Workload};
 use crate::state::Phase;
@@ -18,13 +19,13 @@ impl Draft<'_> {
         mut observed: Option<Box<Observed>>,
     ) -> Result<(), Problem> {
         let key = workload.key.clone();
-        let (mut action, status) = match self.workload(&key) {
-            Known::Absent => {
-                if observed.is_none() {
-                    self.check_open(&workload.spec.terms.queue)?;
-                }
-                (Action::Created, None)
-            }
+        let known = self.workload(&key);
+        let old = known.clone().into_workload();
+        if self.is_submitter {
+            policy::keep_done_pods(&mut workload, old.as_deref());
+        }
+        let (mut action, status) = match known {
+            Known::Absent => (Action::Created, None),
             Known::Finished(old, _) => {
                 self.inherit(&mut workload, &old, None).map_err(|_| Problem::AlreadyFinished)?;
                 // A job that reports itself done also reports its pods as reclaimable.
@@ -45,6 +46,15 @@ impl Draft<'_> {
                 (if *old == workload { Action::Unchanged } else { Action::Configured }, status)
             }
         };
+        if observed.is_none() && old.as_ref().is_none_or(|old| old.spec.terms.queue != workload.spec.terms.queue) {
+            self.check_open(&workload.spec.terms.queue)?;
+        }
+        if action != Action::Unchanged {
+            limits::check_templates(workload.spec.pod_sets.iter().map(|pod_set| &pod_set.template))?;
+            if self.is_submitter {
+                self.permit_workload(&workload, old.as_deref())?;
+            }
+        }
         observed = observed.filter(|observed| status.is_none_or(|status| !is_adopted(status, observed)));
         let workload = Arc::new(workload);
         let finishes = observed.as_ref().is_some_and(|observed| observed.finished.is_some());
@@ -184,7 +194,7 @@ fn signal_changes(status: &Status, signal: &Signal) -> Result<bool, Problem> {
 
 /// Counts and priority may change under a running workload, but not what its running pods are, unless it rolls
 /// out new ones.
-fn check_edit(old: &Workload, new: &Workload, status: &Status) -> Result<(), Problem> {
+pub(super) fn check_edit(old: &Workload, new: &Workload, status: &Status) -> Result<(), Problem> {
     if status.reservation.is_none() {
         return Ok(());
     }

@@ -163,6 +163,7 @@ impl Catalog {
             queues: specs!(self, VolcanoQueue).map(|(name, queue)| (name.as_str(), queue)).collect(),
             actions: specs!(self, VolcanoActions).map(|(_, actions)| *actions).next().unwrap_or_default(),
             has_hypernodes: self.all(Kind::HyperNode).len() > 0,
+            has_cluster_queues: self.all(Kind::ClusterQueue).len() > 0,
             default_is_taken: self.get(Kind::ClusterQueue, &Key::global(DEFAULT_QUEUE)).is_some(),
         }
     }

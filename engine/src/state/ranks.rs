@@ -1,5 +1,7 @@
 //! The ranks of an admitted workload's pods.
 
+use std::collections::BTreeMap;
+
 use super::Live;
 use crate::gangs;
 use crate::model::{Kind, Name, Object, PodPurpose, PodSet, RankLabels, Spec};
@@ -12,17 +14,17 @@ impl Live<'_> {
         let members: Vec<&Object> = self.state.gang(key).map(|pod| &**pod).collect();
         let group = self.state.object(Kind::PodGroup, key).map(|group| &**group);
         let pod_sets = &self.entry.workload.spec.pod_sets;
+        let (pods, leaders) = (gangs::pods_of(pod_sets, group, &members), leaders(pod_sets));
+        let places: BTreeMap<&Name, usize> =
+            pod_sets.iter().enumerate().rev().map(|(at, set)| (&set.name, at)).collect();
         let mut ranks = Vec::new();
         for held in self.entry.admission().into_iter().flat_map(|admission| &admission.pod_sets) {
-            let Some((placement, pod_set)) =
-                held.placement.placement().zip(pod_sets.iter().find(|set| set.name == held.name))
-            else {
-                continue;
-            };
+            let Some((placement, &place)) = held.placement.placement().zip(places.get(&held.name)) else { continue };
+            let pod_set = &pod_sets[place];
             let mut labels = pod_set.topology.as_ref().map(|request| request.ranks.clone()).unwrap_or_default();
-            let pods = gangs::pods_of(pod_set, group, &members);
-            let pods: Vec<KnownPod> = pods.into_iter().filter_map(|pod| known(pod, &labels)).collect();
-            let mut leader = leader_count(pod_set, pod_sets);
+            let pods: Vec<KnownPod> = pods[place].iter().filter_map(|pod| known(pod, &labels)).collect();
+            let leader = group_of(pod_set).map(|group| leaders[group]).filter(|leader| leader.name != pod_set.name);
+            let mut leader = leader.map_or(0, |leader| leader.count);
             if pods.iter().any(|pod| pod.index.is_some()) {
                 labels.index.get_or_insert_with(|| Name::new_static(POD_GROUP_INDEX));
                 // The Pods of a Kueue Pod group are numbered across its PodSets.
@@ -41,9 +43,10 @@ impl Live<'_> {
         let key = self.entry.key();
         let members: Vec<&Object> = self.state.gang(key).map(|pod| &**pod).collect();
         let group = self.state.object(Kind::PodGroup, key).map(|group| &**group);
-        let names = |pod_set| gangs::pods_of(pod_set, group, &members).iter().map(|pod| pod.key.name.clone()).collect();
-        let pod_sets = self.entry.workload.spec.pod_sets.iter().filter(|_| !members.is_empty());
-        pod_sets.map(|pod_set| (pod_set.name.clone(), names(pod_set))).collect()
+        let pod_sets = if members.is_empty() { &[][..] } else { &self.entry.workload.spec.pod_sets };
+        let names = |pods: Vec<&Object>| pods.iter().map(|pod| pod.key.name.clone()).collect();
+        let pods = gangs::pods_of(pod_sets, group, &members).into_iter().map(names);
+        pod_sets.iter().map(|pod_set| pod_set.name.clone()).zip(pods).collect()
     }
 }
 
@@ -57,10 +60,18 @@ fn known<'a>(object: &'a Object, labels: &RankLabels) -> Option<KnownPod<'a>> {
     (pod.phase == crate::model::PodPhase::Live).then_some(known)
 }
 
-/// The pods of its group's leader, if this PodSet is the workers. Of two of one size, the first leads.
-fn leader_count(pod_set: &PodSet, all: &[PodSet]) -> u32 {
-    let group_of = |set: &PodSet| set.topology.as_ref().and_then(|request| request.group.clone());
-    let Some(group) = group_of(pod_set) else { return 0 };
-    let leader = all.iter().filter(|set| group_of(set).as_ref() == Some(&group)).min_by_key(|set| set.count);
-    leader.filter(|leader| leader.name != pod_set.name).map_or(0, |leader| leader.count)
+/// The smallest PodSet of each group. Of two of one size, the first leads.
+fn leaders(all: &[PodSet]) -> BTreeMap<&Name, &PodSet> {
+    let mut leaders = BTreeMap::new();
+    for (group, pod_set) in all.iter().filter_map(|pod_set| Some((group_of(pod_set)?, pod_set))) {
+        let leader = leaders.entry(group).or_insert(pod_set);
+        if pod_set.count < leader.count {
+            *leader = pod_set;
+        }
+    }
+    leaders
+}
+
+fn group_of(pod_set: &PodSet) -> Option<&Name> {
+    pod_set.topology.as_ref()?.group.as_ref()
 }

@@ -8,6 +8,7 @@ use crate::model::{
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE: Span = Span::seconds(30);
+const DEFAULT_MAX_GRACE: Span = Span::seconds(600);
 
 pub(crate) enum Upkeep {
     Release,
@@ -78,9 +79,18 @@ impl State {
 
     /// When a workload evicted `at` loses its quota. One that never started has nothing to stop.
     pub(crate) fn grace_deadline(&self, workload: &Workload, started: bool, at: Timestamp) -> Option<Timestamp> {
-        let longest =
-            workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE)).max();
-        (!self.settings.wait_for_stop).then(|| at + longest.filter(|_| started).unwrap_or_default())
+        (!self.settings.wait_for_stop).then(|| if started { at + self.grace_period(workload) } else { at })
+    }
+
+    /// How long a workload's pods get to stop.
+    pub fn grace_period(&self, workload: &Workload) -> Span {
+        let asked = workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE));
+        let longest = asked.max().unwrap_or_default();
+        self.max_grace().map_or(longest, |most| longest.min(most))
+    }
+
+    pub(crate) fn max_grace(&self) -> Option<Span> {
+        self.rules.grace_is_capped.then(|| self.settings.max_grace.unwrap_or(DEFAULT_MAX_GRACE))
     }
 
     /// The flavor whose nodes a PodSet is on. Pods that request nothing are charged to none, and take their queue's first.

@@ -24,7 +24,7 @@ pub(super) fn node(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
         allocatable: allocatable.amounts()?,
         ready: source.holding("Ready").is_some(),
         cordoned: spec.get("unschedulable").is_true()?,
-        taints: spec.get("taints").list(limits::LIST_ENTRIES, selector::taint)?,
+        taints: spec.get("taints").list(limits::TAINTS, selector::taint)?,
     }))
 }
 
@@ -94,6 +94,13 @@ pub(super) fn limit_range(source: &Source<'_>, context: &mut Context) -> Result<
             }
             Subject::Pod => range.pod = tighter(&range.pod, &bounds),
             Subject::Volume => {}
+        }
+        let LimitRange { default_requests, container, pod, .. } = &range;
+        let named = [default_requests, &container.min, &pod.min, &pod.max].map(Resources::len);
+        if named.iter().any(|&count| count > limits::RANGE_RESOURCES) {
+            return Err(item
+                .error(format!("names more than the limit of {} resources", limits::RANGE_RESOURCES))
+                .past_limit());
         }
     }
     Ok(Spec::LimitRange(range))

@@ -16,6 +16,7 @@ mod unrendered;
 mod volcano;
 pub(crate) mod workload;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -44,6 +45,8 @@ pub(crate) struct Context {
     pub(crate) deleting: bool,
     /// Workloads made from replicas so far.
     pub(crate) replicas: usize,
+    /// The size of the templates and labels that they repeat.
+    pub(crate) copied: usize,
     templates: HashSet<Arc<PodTemplate>>,
     /// Of the object that is being read.
     notices: Vec<Notice>,
@@ -52,11 +55,17 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn new() -> Context {
         let (templates, notices) = Default::default();
-        Context { namespace: DEFAULT.into(), name: None, deleting: false, replicas: 0, templates, notices }
+        Context { namespace: DEFAULT.into(), name: None, deleting: false, replicas: 0, copied: 0, templates, notices }
     }
 
     fn notice(&mut self, field: Field<'_>, message: impl Into<String>) {
-        let (location, message) = (field.location(), message.into());
+        // Finding a field's path takes time in proportion to its object.
+        let message = match self.notices.len().cmp(&limits::NOTICES) {
+            Ordering::Less => message.into(),
+            Ordering::Equal => "this and further settings of the object are not honoured, and not listed".to_owned(),
+            Ordering::Greater => return,
+        };
+        let location = field.location();
         self.notices.push(Notice { location, object: String::new(), field: field.path(), message });
     }
 

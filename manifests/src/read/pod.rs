@@ -7,7 +7,7 @@ use usher_engine::model::{
     Terms, WorkloadSpec,
 };
 
-use super::{Context, Source, jobs, owner, template, topology, volcano};
+use super::{Context, Source, jobs, owner, template, topology, volcano, workload};
 use crate::Result;
 use crate::entry::{OwnedChanges, Reading};
 use crate::text::syntax;
@@ -59,8 +59,15 @@ pub(super) fn queued(
     context: &mut Context,
 ) -> Result<Option<Change>> {
     Ok(Some(match management(source)? {
-        Management::KueueMember | Management::KueueAlone => for_kueue(source, template, ended)?,
-        Management::VolcanoMember => as_member(source, template, volcano_member(source, context)?, ended)?,
+        Management::KueueAlone => for_kueue(source, template, ended)?,
+        Management::KueueMember => {
+            template::report_deadline(source.root, context);
+            for_kueue(source, template, ended)?
+        }
+        Management::VolcanoMember => {
+            template::report_times(source.root, None, context);
+            as_member(source, template, volcano_member(source, context)?, ended)?
+        }
         Management::VolcanoAlone => {
             let terms = volcano::terms(source, source.annotation(VOLCANO_QUEUE_NAME), priority_class(source))?;
             let mut spec = alone(source, terms, template)?;
@@ -141,7 +148,8 @@ fn for_kueue(source: &Source<'_>, template: &Arc<PodTemplate>, ended: Option<Out
     Ok(change.referring_to(jobs::references(source)))
 }
 
-fn alone(source: &Source<'_>, terms: Terms, template: &Arc<PodTemplate>) -> Result<WorkloadSpec> {
+fn alone(source: &Source<'_>, mut terms: Terms, template: &Arc<PodTemplate>) -> Result<WorkloadSpec> {
+    workload::end_by(source.root.get("spec").get("activeDeadlineSeconds"), &mut terms)?;
     let request = topology::annotated(source.root)?;
     topology::check_slices(request.as_ref(), 1, source.metadata.get("annotations"))?;
     let pod_sets = vec![PodSet { topology: request.map(Arc::new), ..PodSet::new(MAIN, 1, Arc::clone(template)) }];

@@ -3,7 +3,7 @@
 use usher_engine::model::{Expression, Name, NodeTerm, Operator, Selector, Span, Taint, TaintEffect, Toleration};
 
 use crate::Result;
-use crate::limits::LIST_ENTRIES;
+use crate::limits::{EXPRESSIONS, RULE_VALUES, SELECTOR_EXPRESSIONS};
 use crate::text::syntax;
 use crate::tree::Field;
 use crate::vocabulary::{EFFECTS, OPERATORS, Words};
@@ -43,7 +43,12 @@ pub(super) fn taint(field: Field<'_>) -> Result<Taint> {
 pub(super) fn label_selector(field: Field<'_>) -> Result<Selector> {
     field.known("matchLabels matchExpressions")?;
     // Only node selectors compare numbers.
-    let expressions = field.get("matchExpressions").list(LIST_ENTRIES, |item| expression(item, &OPERATORS[..4]))?;
+    let expressions =
+        field.get("matchExpressions").list(SELECTOR_EXPRESSIONS, |item| expression(item, &OPERATORS[..4]))?;
+    let values: usize = expressions.iter().map(|expression| expression.values.len()).sum();
+    if values > RULE_VALUES {
+        return Err(field.error(format!("has {values} values; the limit is {RULE_VALUES}")).past_limit());
+    }
     Ok(Selector { labels: field.get("matchLabels").labels()?, expressions })
 }
 
@@ -54,8 +59,8 @@ pub(super) fn node_term(field: Field<'_>) -> Result<NodeTerm> {
         _ => Err(item.get("key").error("must be metadata.name")),
     };
     Ok(NodeTerm {
-        labels: field.get("matchExpressions").list(LIST_ENTRIES, |item| expression(item, OPERATORS))?,
-        fields: field.get("matchFields").list(LIST_ENTRIES, name_expression)?,
+        labels: field.get("matchExpressions").list(EXPRESSIONS, |item| expression(item, OPERATORS))?,
+        fields: field.get("matchFields").list(EXPRESSIONS, name_expression)?,
     })
 }
 
@@ -63,7 +68,7 @@ fn expression(field: Field<'_>, operators: Words<Operator>) -> Result<Expression
     field.known("key operator values")?;
     let operator = field.get("operator").required_choice(operators)?;
     let values: Vec<Name> =
-        field.get("values").list(LIST_ENTRIES, |value| Ok(value.parse(syntax::phrase)?.unwrap_or_default()))?;
+        field.get("values").list(RULE_VALUES, |value| Ok(value.parse(syntax::phrase)?.unwrap_or_default()))?;
     let (is_valid, rule) = match operator {
         Operator::In | Operator::NotIn => (!values.is_empty(), "needs at least one value"),
         Operator::Exists | Operator::DoesNotExist => (values.is_empty(), "must be empty"),

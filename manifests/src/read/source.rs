@@ -8,7 +8,7 @@ use crate::entry::Identity;
 use crate::text::{near_miss, parse_time, suggest, syntax};
 use crate::tree::Field;
 use crate::vocabulary::*;
-use crate::{Names, Result};
+use crate::{Names, Result, limits};
 
 const WRITTEN_METADATA: [&str; 5] = ["name", "namespace", "annotations", "labels", "generateName"];
 
@@ -205,8 +205,10 @@ pub(crate) fn name_or_minted(parent: Field<'_>, names: &mut Names) -> Result<Nam
 
 /// Servers add fields to metadata, so an unknown one is refused only if it looks like one that people write.
 pub(super) fn check_metadata(metadata: Field<'_>, context: &mut Context) -> Result<()> {
+    metadata.at_most(limits::ANNOTATIONS)?;
     for field in metadata.entries()? {
         if matches!(field.key(), "labels" | "annotations") {
+            field.at_most(limits::ANNOTATIONS)?;
             field.entries()?.try_for_each(|entry| check_key(entry, field.key() == "labels", context))?;
         } else if !WRITTEN_METADATA.contains(&field.key())
             && let Some(meant) = near_miss(field.key(), WRITTEN_METADATA)

@@ -23,7 +23,9 @@ const CAUSES: Words<PreemptionCause> = &[
 ];
 
 pub(super) fn reclaim(source: &Source<'_>, pod_sets: &mut [PodSet]) -> Result<()> {
-    for entry in source.status().get("reclaimablePods").contents() {
+    let list = source.status().get("reclaimablePods");
+    list.at_most(limits::VOLCANO_POD_SETS)?;
+    for entry in list.contents() {
         let pod_set = &mut pod_sets[position_of(entry, pod_sets)?];
         // An elastic job that was scaled down may still report the larger number.
         pod_set.reclaimable = entry.get("count").count(0)?.unwrap_or(0).min(pod_set.count);

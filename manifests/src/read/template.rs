@@ -2,10 +2,10 @@
 
 use usher_engine::model::{Container, NodeRules, NodeTerm, PODS, PodTemplate, Requirements, Resources, Toleration};
 
-use super::{Context, selector, source};
+use super::{Context, Source, selector, source};
 use crate::text::syntax;
 use crate::tree::Field;
-use crate::vocabulary::{BRIDGE_GATE, DISTINCTION, Words};
+use crate::vocabulary::{BRIDGE_GATE, DISTINCTION, MAX_EXECUTION, RUNTIME, TIME_LIMIT, Words};
 use crate::{Result, limits};
 
 const POD_FIELDS: &str = "containers affinity nodeSelector tolerations initContainers restartPolicy resources overhead \
@@ -45,7 +45,31 @@ pub(super) fn of_pod(pod: Field<'_>, context: &mut Context) -> Result<PodTemplat
         distinction: distinction(pod, context)?,
     };
     report_gates_and_claims(spec, context);
+    if spec.get("priority").priority()?.is_some_and(|priority| priority != 0)
+        && !spec.get("priorityClassName").has_content()
+        && !pod.get("metadata").get("resourceVersion").has_content()
+    {
+        context.notice(spec.get("priority"), "only a class gives a pod its priority; set priorityClassName");
+    }
     Ok(template)
+}
+
+/// Reports the times on a pod or a template that is only a part of the workload that `whole` states.
+pub(super) fn report_times(pod: Field<'_>, whole: Option<&Source<'_>>, context: &mut Context) {
+    for key in [TIME_LIMIT, MAX_EXECUTION, RUNTIME] {
+        let own = pod.get("metadata").get("annotations").get(key);
+        match whole {
+            Some(whole) if whole.annotation(key).lenient() == own.lenient() => {}
+            Some(_) => context.unsupported(own, "has no effect on the pod template; move it to the job"),
+            None => context.unsupported(own, "has no effect on a member of a PodGroup; move it to the PodGroup"),
+        }
+    }
+    report_deadline(pod, context);
+}
+
+pub(super) fn report_deadline(pod: Field<'_>, context: &mut Context) {
+    let message = "ends single pods, which is left to the runner; usher/time-limit ends the whole workload";
+    context.unsupported(pod.get("spec").get("activeDeadlineSeconds"), message);
 }
 
 pub(crate) fn pod_resources(field: Field<'_>) -> Result<Resources> {
@@ -93,7 +117,7 @@ fn container(field: Field<'_>, is_init: bool) -> Result<Container> {
 }
 
 fn tolerations(field: Field<'_>, context: &mut Context) -> Result<Vec<Toleration>> {
-    let tolerations = field.list(limits::LIST_ENTRIES, |item| {
+    let tolerations = field.list(limits::TOLERATIONS, |item| {
         if matches!(item.get("operator").lenient(), "Lt" | "Gt") {
             context.notice(item, "a toleration that compares numbers tolerates nothing here");
             return Ok(None);
@@ -108,7 +132,7 @@ fn required_affinity(affinity: Field<'_>) -> Result<Vec<NodeTerm>> {
         part.known(AFFINITY_FIELDS)?;
     }
     let required = affinity.get("nodeAffinity").get(REQUIRED).known("nodeSelectorTerms")?;
-    required.get("nodeSelectorTerms").list(limits::LIST_ENTRIES, selector::node_term)
+    required.get("nodeSelectorTerms").list(limits::EXPRESSIONS, selector::node_term)
 }
 
 fn unbinding_affinity(affinity: Field<'_>) -> [(Field<'_>, &'static str); 3] {

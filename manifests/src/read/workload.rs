@@ -44,6 +44,7 @@ pub(super) fn read(source: &Source<'_>, context: &mut Context) -> Result<Change>
     status::reclaim(source, &mut pod_sets)?;
     for (pod_set, field) in pod_sets.iter_mut().zip(list.contents()) {
         let template = field.get("template");
+        template::report_times(template, Some(source), context);
         pod_set.protected = matches!(terms.queue, QueueRef::Volcano(_)) && volcano::is_protected(&[template], context);
         status::mark_done(template.get("metadata").get("annotations").get(DONE_RANKS), pod_set)?;
     }
@@ -98,6 +99,13 @@ pub(crate) fn time_limit(field: Field<'_>) -> Result<Option<Span>> {
         Some(Span(0)) => Err(field.error("must be longer than zero")),
         span => Ok(span),
     }
+}
+
+/// Shortens the time limit to an `activeDeadlineSeconds`.
+pub(super) fn end_by(seconds: Field<'_>, terms: &mut Terms) -> Result<()> {
+    let deadline = seconds.seconds(0)?.map(|span| span.max(Span(1)));
+    terms.time_limit = terms.time_limit.into_iter().chain(deadline).min();
+    Ok(())
 }
 
 /// Terms with the times of `source`, where `max_seconds` is Kueue's way to state the longest execution.

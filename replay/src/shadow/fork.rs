@@ -26,9 +26,9 @@ impl Fork {
     /// scheduler is evicting never do, or its wait for them would look like a difference.
     pub(super) fn settled(state: &State, mut changes: Vec<Change>) -> Fork {
         let mut fork = Fork { driver: Driver::resume(state.clone()), evictions: Vec::new(), cut_short: true };
-        changes.push(Change::Settings(Settings { observe: false, wait_for_stop: true }));
+        changes.push(Change::Settings(Settings { wait_for_stop: true, ..Settings::default() }));
         fork.request(changes);
-        for _ in 0..CYCLES {
+        for _ in (0..CYCLES).take_while(|_| usher_store::check_interest().is_ok()) {
             let mut evicted = Evictions::default();
             if !fork.driver.cycle(&mut evicted) {
                 fork.cut_short = false;

@@ -86,7 +86,7 @@ pub fn simulate(
     let mut simulator = Simulator::start(id, started, log, &runners, options.data.clone());
     simulator.limit_cycles(options.cycles);
     if options.evictions == Evictions::Hold {
-        simulator.request(vec![Change::Settings(Settings { observe: false, wait_for_stop: true })])?;
+        simulator.request(vec![Change::Settings(Settings { wait_for_stop: true, ..Settings::default() })])?;
     }
 
     let (mut notices, mut skipped) = (Vec::new(), Vec::new());

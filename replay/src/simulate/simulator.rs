@@ -186,6 +186,7 @@ impl<'a> Simulator<'a> {
         self.driver.tick(self.now, &mut self.journal);
         // As with Kueue, the first cycle sees an eviction that was under way in the input still holding its quota.
         while self.cycles_left > 0 {
+            usher_store::check_interest()?;
             let ran = self.driver.cycle(&mut self.journal);
             self.cycles_left -= u64::from(ran);
             self.look_at_touched();

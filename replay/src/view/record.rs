@@ -2,7 +2,7 @@ use serde_json::Value;
 use usher_engine::model::{
     Admission, Amendment, Body, Cycle, Effect, Input, Kind, Observed, Record, Settings, Signal, WaitMode,
 };
-use usher_manifests::{format_time, render_object, render_workload};
+use usher_manifests::{format_span, format_time, render_object, render_workload};
 use usher_store::Entry;
 
 use super::{AdmissionView, EvictionView, QuotaView, check_state, outcome};
@@ -101,6 +101,9 @@ view! {
         pub observe: bool,
         /// An evicted workload keeps its quota past its grace period, until it is reported stopped.
         pub wait_for_stop: bool,
+        /// The longest grace period that is honoured; `10m` if left out.
+        #[omit]
+        pub max_grace_period: Option<String>,
     }
 }
 
@@ -264,14 +267,8 @@ impl EffectView {
 }
 
 impl From<Settings> for SettingsView {
-    fn from(Settings { observe, wait_for_stop }: Settings) -> SettingsView {
-        SettingsView { observe, wait_for_stop }
-    }
-}
-
-impl From<SettingsView> for Settings {
-    fn from(SettingsView { observe, wait_for_stop }: SettingsView) -> Settings {
-        Settings { observe, wait_for_stop }
+    fn from(Settings { observe, wait_for_stop, max_grace }: Settings) -> SettingsView {
+        SettingsView { observe, wait_for_stop, max_grace_period: max_grace.map(format_span) }
     }
 }
 

@@ -220,7 +220,11 @@ impl<'a> Comparison<'a> {
         };
         let Waiting { reason, message, .. } = Waiting::of(live)?;
         let is_reported = is_named || otherwise.and_then(held).is_some();
-        if self.tries > 0 && live.is_queued() && live.queue_inactivity().is_none() {
+        if self.tries > 0
+            && usher_store::check_interest().is_ok()
+            && live.is_queued()
+            && live.queue_inactivity().is_none()
+        {
             self.tries -= 1;
             if let Some(never) =
                 self.after.never_fits(key).filter(|_| is_reported || self.idle.never_fits(key).is_none())

@@ -47,6 +47,7 @@ pub(super) fn both(fork: &State, script: &Script, changed: &Variant, cycles: u64
         timings: &script.timings,
         dropped: &variant.dropped,
         must_stop: script.waits_for_stop,
+        fork,
     });
     let mut logs = [ForkLog::after(fork), ForkLog::after(fork)];
     let [first_log, second_log] = &mut logs;

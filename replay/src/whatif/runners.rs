@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use usher_engine::State;
 use usher_engine::model::{Key, Seq, Span, Status, Timestamp, Workload};
 
 use crate::simulate::Runners;
-
-/// Kubernetes' default for `terminationGracePeriodSeconds`.
-const DEFAULT_GRACE: Span = Span::seconds(30);
 
 /// A delay, and the record that showed it.
 pub(super) type Delay = (Span, Seq);
@@ -72,6 +70,7 @@ pub(super) struct Recorded<'a> {
     pub(super) dropped: &'a BTreeSet<Seq>,
     /// The engine takes no quota back by itself, so each runner must stop when its grace period ends.
     pub(super) must_stop: bool,
+    pub(super) fork: &'a State,
 }
 
 impl Recorded<'_> {
@@ -104,8 +103,7 @@ impl Runners for Recorded<'_> {
             let of_shrinks = shrink.and_then(|shrink| self.recall(&timings.shrinks, shrink.at));
             of_shrinks.or_else(|| self.recall(&timings.wind_downs, status.attempt))
         });
-        let grace =
-            || workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE)).max();
-        seen.unwrap_or(self.timings.usual_wind_down).or_else(|| grace().filter(|_| self.must_stop))
+        seen.unwrap_or(self.timings.usual_wind_down)
+            .or_else(|| self.must_stop.then(|| self.fork.grace_period(workload)))
     }
 }

@@ -136,6 +136,7 @@ impl<'a> Forks<'a> {
     }
 
     fn spend(&mut self, steps: u64) -> Result<(), BudgetSpent> {
+        usher_store::check_interest().map_err(|_| BudgetSpent)?;
         self.steps_left = self.steps_left.checked_sub(steps).ok_or(BudgetSpent)?;
         Ok(())
     }

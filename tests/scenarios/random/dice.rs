@@ -70,7 +70,11 @@ impl Dice {
             10..15 => self.signal(cluster).into_iter().collect(),
             15 => vec![self.deletion()],
             16 if self.one_in(4) => {
-                vec![Change::Settings(Settings { observe: self.one_in(5), wait_for_stop: self.one_in(3) })]
+                vec![Change::Settings(Settings {
+                    observe: self.one_in(5),
+                    wait_for_stop: self.one_in(3),
+                    max_grace: None,
+                })]
             }
             _ if self.with.gangs && self.rng.bool() => changes(self.gang_objects()),
             _ => changes([self.object()]),

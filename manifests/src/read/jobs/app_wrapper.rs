@@ -14,6 +14,7 @@ const SUB_GROUP_COUNT: &str = "workload.codeflare.dev.appwrapper/tas-sub-group-c
 
 pub(super) fn app_wrapper<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
     let list = source.spec("components suspend managedBy")?.get("components");
+    list.at_most(limits::COMPONENTS)?;
     let mut roles = Vec::new();
     for component in list.required()?.items()? {
         let declared = component.known("template podSets podSetInfos annotations")?.get("podSets");

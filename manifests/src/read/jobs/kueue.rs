@@ -87,9 +87,9 @@ fn report_misplaced(source: &Source<'_>, plan: &Plan<'_>, context: &mut Context)
         context.unsupported(source.annotation(key), "has no effect on the job; move it to the pod template");
     }
     for role in &plan.roles {
-        for (section, key) in [("labels", PRIORITY_CLASS), ("labels", MAX_EXEC_SECONDS), ("annotations", RUNTIME)] {
-            if !source.metadata.get(section).get(key).is_present() {
-                let misplaced = role.template.get("metadata").get(section).get(key);
+        for key in [PRIORITY_CLASS, MAX_EXEC_SECONDS] {
+            if !source.label(key).is_present() {
+                let misplaced = role.template.get("metadata").get("labels").get(key);
                 context.unsupported(misplaced, "has no effect on the pod template; move it to the job");
             }
         }

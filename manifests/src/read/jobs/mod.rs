@@ -17,7 +17,7 @@ pub(super) use role::pod_template;
 use role::{Role, role_name};
 pub(super) use trainer::runtime;
 use usher_engine::model::{
-    Change, Key, Name, Observed, Origin, Outcome, PodSet, Span, Terms, TrainJob, Workload, WorkloadSpec,
+    Change, Key, Name, Observed, Origin, Outcome, PodSet, Terms, TrainJob, Workload, WorkloadSpec,
 };
 
 use super::{Context, Source, delete_owned, owner, topology, workload};
@@ -105,8 +105,7 @@ impl<'a> Plan<'a> {
     }
 
     fn spec(&self, source: &Source<'_>, mut terms: Terms, pod_sets: Vec<PodSet>) -> Result<WorkloadSpec> {
-        let deadline = self.deadline.map(|seconds| seconds.seconds(0)).transpose()?.flatten();
-        terms.time_limit = terms.time_limit.into_iter().chain(deadline.map(|span| span.max(Span(1)))).min();
+        self.deadline.map_or(Ok(()), |seconds| workload::end_by(seconds, &mut terms))?;
         let least = source.annotation(MIN_TOTAL);
         let min_total = if self.train_job.is_some() { least.count(0)? } else { workload::min_total(least, &pod_sets)? };
         Ok(WorkloadSpec { terms, active: true, min_total, topology: topology::of_whole(source)?, pod_sets })
@@ -123,6 +122,8 @@ impl<'a> Plan<'a> {
         let workload = source.workload(Origin::Job(owner(job.kind, &source.key)), spec)?;
         let Some(replicas) = self.replicas else { return Ok(vec![submit(workload, self.finished)]) };
         count_replicas(replicas.into(), source, context)?;
+        let templates = workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.size());
+        count_copies(workload.labels.size() + templates.sum::<usize>(), replicas, source, context)?;
         let replica = |index| {
             let key = Key::new(source.key.namespace.clone(), replica_name(source, index)?);
             Ok(submit(Workload { key, uid: None, ..workload.clone() }, None))
@@ -145,6 +146,21 @@ fn count_replicas(replicas: u64, source: &Source<'_>, context: &mut Context) -> 
     let message = || format!("takes the input past the limit of {} replicas", limits::REPLICAS);
     let too_many = || source.root.get("spec").get("replicas").error(message()).past_limit();
     context.replicas = total.filter(|&total| total <= limits::REPLICAS).ok_or_else(too_many)?;
+    Ok(())
+}
+
+/// Counts all but the first of `pods` copies of labels and templates of this size.
+fn count_copies(size: usize, pods: u32, source: &Source<'_>, context: &mut Context) -> Result<()> {
+    let total = context.copied.saturating_add(size.saturating_mul(pods.saturating_sub(1) as usize));
+    if total > limits::COPIED_VALUES {
+        let limit = limits::COPIED_VALUES;
+        let message = format!("{pods} copies of {size} values take the input past the limit of {limit} copied values");
+        let error = source.root.get("spec").get("replicas").error(message);
+        return Err(error
+            .with_hint("use fewer replicas, or fewer labels, tolerations and affinity terms")
+            .past_limit());
+    }
+    context.copied = total;
     Ok(())
 }
 

@@ -107,6 +107,7 @@ pub(super) fn pod_sets(plan: &Plan<'_>, source: &Source<'_>, context: &mut Conte
     workload::check_pod_sets(&pod_sets, plan.roles.iter().map(|role| role.field))?;
     for (pod_set, role) in pod_sets.iter().zip(&plan.roles) {
         check_group(pod_set, &pod_sets, role.annotations.get(PODSET_GROUP))?;
+        template::report_times(role.template, Some(source), context);
     }
     Ok(pod_sets)
 }

@@ -64,6 +64,7 @@ pub(super) fn train_job<'a>(source: &Source<'a>, context: &mut Context) -> Resul
 
 fn replicated_job(field: Field<'_>, source: &Source<'_>, context: &mut Context) -> Result<ReplicatedJob> {
     let role = batch::replicated_job(field, source)?;
+    template::report_times(role.template, Some(source), context);
     let (pod_set, job) = (role.pod_set(context)?, field.get("template"));
     Ok(ReplicatedJob {
         name: pod_set.name,

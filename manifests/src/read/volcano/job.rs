@@ -7,7 +7,7 @@ use usher_engine::model::{Change, Compactness, Level, Observed, Origin, Outcome,
 
 use super::{is_protected, network_topology, terms, whole_topology};
 use crate::entry::{OwnedChanges, Reading};
-use crate::read::{Context, Source, jobs, owner, topology, workload};
+use crate::read::{Context, Source, jobs, owner, template, topology, workload};
 use crate::text::{parse_span, syntax};
 use crate::tree::Field;
 use crate::vocabulary::{VOLCANO_JOB, VOLCANO_TASK_INDEX};
@@ -72,6 +72,7 @@ fn task(field: Field<'_>, position: u32, source: &Source<'_>, context: &mut Cont
         field.get("partitionPolicy").optional(|policy| partitions(policy, count, context))?.unwrap_or_default();
     let default_floor = if partitions.floor > 0 { partitions.floor } else { count };
     let template = jobs::pod_template(field.get("template"), context)?;
+    template::report_times(field.get("template"), Some(source), context);
     let mut request = topology::annotated(field.get("template"))?.unwrap_or_default();
     if partitions.slice.is_some() && !request.slices.is_empty() {
         return Err(field.get("partitionPolicy").error("cannot be set with Kueue's slice annotations"));

@@ -77,6 +77,11 @@ pub(super) fn pod_group(source: &Source<'_>, context: &mut Context) -> Result<Sp
 
 pub(super) fn hyper_node(source: &Source<'_>, _: &mut Context) -> Result<Spec> {
     let spec = source.spec("tier tierName members")?;
+    let is_matcher = |member: &Field<'_>| !member.get("selector").get("exactMatch").is_present();
+    if let Some(surplus) = spec.get("members").contents().filter(is_matcher).nth(limits::NODE_MATCHERS) {
+        let message = format!("is past the limit of {} patterns and selectors", limits::NODE_MATCHERS);
+        return Err(surplus.error(message).with_hint("name nodes with exactMatch").past_limit());
+    }
     Ok(Spec::HyperNode(HyperNode {
         tier: spec.get("tier").count(0)?.ok_or_else(|| spec.get("tier").error("is required"))?,
         tier_name: spec.get("tierName").parse(syntax::phrase)?,
@@ -168,7 +173,7 @@ fn member(field: Field<'_>) -> Result<HyperNodeMember> {
 fn pattern(text: &str) -> Result<Name, ParseError> {
     let pattern = syntax::phrase(text)?;
     let invalid = |cause| ParseError::new(text, &format!("is not a regular expression: {cause}"));
-    regex_lite::Regex::new(text).map(|_| pattern).map_err(invalid)
+    regex_lite::RegexBuilder::new(text).size_limit(limits::PATTERN_BYTES).build().map(|_| pattern).map_err(invalid)
 }
 
 fn check_within(lower: Field<'_>, upper: Field<'_>) -> Result<()> {
