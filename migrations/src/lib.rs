@@ -3,9 +3,15 @@
 //! Values are written in the newest format and read in any. Stored bytes are hashed, so they are never rewritten: a
 //! field that an old value lacks is read as its default. Files, framing and hashing belong to `usher-store`.
 
+mod apart;
 mod codec;
+mod parts;
+mod runs;
 
-use usher_engine::model::{Body, FORMAT, Fact, Finished, Position, Record, Seq, Timestamp, in_format};
+use usher_engine::model::{FORMAT, Position, Timestamp};
+
+pub use apart::{decode_apart, encode_apart};
+pub use runs::{Decoder, Encoder};
 
 /// The most bytes that one stored value may take.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -29,7 +35,7 @@ pub enum Error {
 pub struct Format(u16);
 
 impl Format {
-    /// The format that the `encode` functions write.
+    /// The format in which everything is written.
     pub const CURRENT: Format = Format(FORMAT);
 
     pub fn from_number(found: u16) -> Result<Format, Error> {
@@ -40,11 +46,6 @@ impl Format {
         self.0
     }
 
-    /// A record is its time and then its body. Its number is not among its bytes.
-    pub fn decode_record(self, seq: Seq, bytes: &[u8]) -> Result<Record, Error> {
-        in_format(self.0, || codec::decode(bytes)).map(|(time, body)| Record { seq, time, body })
-    }
-
     /// The position just after a record, found without decoding its body.
     pub fn advance(self, before: Position, record: &[u8]) -> Result<Position, Error> {
         /// The place of `Body::Cycle` among its variants.
@@ -52,27 +53,4 @@ impl Format {
         let (time, variant): (Timestamp, u32) = codec::decode_prefix(record)?;
         Ok(Position { seq: before.seq + 1, cycle: before.cycle + u64::from(variant == CYCLE), time })
     }
-
-    pub fn decode_fact(self, bytes: &[u8]) -> Result<Fact, Error> {
-        in_format(self.0, || codec::decode(bytes))
-    }
-
-    pub fn decode_finished(self, bytes: &[u8]) -> Result<Finished, Error> {
-        in_format(self.0, || codec::decode(bytes))
-    }
-}
-
-/// Appends bytes that are sure to decode again. After an error `out` is as it was.
-pub fn encode_record(record: &Record, out: &mut Vec<u8>) -> Result<(), Error> {
-    codec::encode::<(Timestamp, Body)>(&(record.time, &record.body), out)
-}
-
-/// As [`encode_record`].
-pub fn encode_fact(fact: &Fact, out: &mut Vec<u8>) -> Result<(), Error> {
-    codec::encode::<Fact>(fact, out)
-}
-
-/// As [`encode_record`].
-pub fn encode_finished(finished: &Finished, out: &mut Vec<u8>) -> Result<(), Error> {
-    codec::encode::<Finished>(finished, out)
 }

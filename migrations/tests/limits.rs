@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use usher_engine::model::*;
-use usher_migrations::{Error, Format, MAX_BYTES, encode_fact, encode_record};
+use usher_migrations::{Decoder, Encoder, Error, Format, MAX_BYTES};
 
 #[test]
 fn a_placement_of_a_hundred_thousand_runs_is_stored() {
     let (record, mut bytes) = (admitting(100_000), Vec::new());
-    encode_record(&record, &mut bytes).unwrap();
-    assert_eq!(Format::CURRENT.decode_record(record.seq, &bytes).unwrap(), record);
+    Encoder::default().record(&record, &mut bytes).unwrap();
+    assert_eq!(Decoder::default().record(Format::CURRENT, record.seq, &bytes).unwrap(), record);
     let after = Format::CURRENT.advance(Position { seq: 6, cycle: 2, time: Timestamp(0) }, &bytes).unwrap();
     assert_eq!(after, Position { seq: 7, cycle: 3, time: record.time });
 }
@@ -22,7 +22,7 @@ fn a_value_that_could_not_be_read_back_is_refused() {
     let long = Fact::Sticky("x".repeat(MAX_BYTES).into(), Key::default());
     for fact in [wide, long] {
         let mut bytes = vec![7];
-        assert!(matches!(encode_fact(&fact, &mut bytes), Err(Error::TooLarge { .. })));
+        assert!(matches!(Encoder::default().fact(&fact, &mut bytes), Err(Error::TooLarge { .. })));
         assert_eq!(bytes, [7]);
     }
 }
@@ -30,8 +30,9 @@ fn a_value_that_could_not_be_read_back_is_refused() {
 #[test]
 fn cut_padded_and_boastful_bytes_are_malformed() {
     let mut bytes = Vec::new();
-    encode_record(&admitting(2), &mut bytes).unwrap();
-    let malformed = |bytes: &[u8]| matches!(Format::CURRENT.decode_record(1, bytes), Err(Error::Malformed(_)));
+    Encoder::default().record(&admitting(2), &mut bytes).unwrap();
+    let malformed =
+        |bytes: &[u8]| matches!(Decoder::default().record(Format::CURRENT, 1, bytes), Err(Error::Malformed(_)));
     assert!((0..bytes.len()).all(|length| malformed(&bytes[..length])));
     bytes.push(0);
     assert!(malformed(&bytes));

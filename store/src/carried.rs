@@ -1,7 +1,7 @@
 //! What a checkpoint keeps of the records before it, besides the state.
 
 use usher_engine::model::{Finished, Record};
-use usher_migrations::{Format, encode_finished, encode_record};
+use usher_migrations::{Decoder, Encoder, Format};
 
 use crate::Result;
 use crate::index::Receipt;
@@ -21,33 +21,33 @@ impl Carried {
     /// What an entry has besides its one encoded value.
     pub(crate) const OVERHEAD: usize = 9;
 
-    pub(crate) fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn write(&self, encoder: &mut Encoder, out: &mut Vec<u8>) -> Result<()> {
         match self {
             Carried::Finished(finished) => {
                 out.push(0);
-                encode_finished(finished, out)?;
+                encoder.finished(finished, out)?;
             }
             Carried::Receipt(key, receipt) => out.extend([&[1][..], key, &receipt.to_bytes()].concat()),
             Carried::Input(record) => {
                 out.push(2);
                 out.extend(record.seq.to_le_bytes());
-                encode_record(record, out)?;
+                encoder.record(record, out)?;
             }
         }
         Ok(())
     }
 
-    pub(crate) fn read(format: Format, bytes: &[u8]) -> Result<Carried> {
+    pub(crate) fn read(decoder: &mut Decoder, format: Format, bytes: &[u8]) -> Result<Carried> {
         let malformed = || usher_migrations::Error::Malformed("an entry of a checkpoint".to_owned());
         Ok(match bytes.split_first().ok_or_else(malformed)? {
-            (0, rest) => Carried::Finished(format.decode_finished(rest)?.into()),
+            (0, rest) => Carried::Finished(decoder.finished(format, rest)?.into()),
             (1, rest) => {
                 let (key, rest) = rest.split_first_chunk().ok_or_else(malformed)?;
                 Carried::Receipt(*key, Receipt::from_bytes(rest).ok_or_else(malformed)?)
             }
             (2, rest) => {
                 let (seq, rest) = rest.split_first_chunk().ok_or_else(malformed)?;
-                Carried::Input(format.decode_record(u64::from_le_bytes(*seq), rest)?.into())
+                Carried::Input(decoder.record(format, u64::from_le_bytes(*seq), rest)?.into())
             }
             _ => return Err(malformed().into()),
         })

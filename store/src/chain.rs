@@ -1,7 +1,7 @@
 //! Appending, and the hash that ties each record to all before it.
 
 use usher_engine::model::{Body, Digest, LogId, Position, Record};
-use usher_migrations::{Format, encode_record};
+use usher_migrations::{Decoder, Encoder, Format};
 
 use crate::{Error, Point, Result};
 
@@ -39,6 +39,8 @@ pub struct Chain {
     bytes: u64,
     /// The bytes of the last record given to `append`.
     pub(crate) encoded: Vec<u8>,
+    encoder: Encoder,
+    decoder: Decoder,
 }
 
 impl Chain {
@@ -77,7 +79,14 @@ impl Chain {
 
 impl Default for Chain {
     fn default() -> Chain {
-        Chain { log: None, end: Point::ORIGIN, bytes: 0, encoded: Vec::new() }
+        Chain {
+            log: None,
+            end: Point::ORIGIN,
+            bytes: 0,
+            encoded: Vec::new(),
+            encoder: Encoder::default(),
+            decoder: Decoder::default(),
+        }
     }
 }
 
@@ -89,12 +98,13 @@ impl Append for Chain {
     fn append(&mut self, record: &Record) -> Result<Digest> {
         let position = self.position_after(record)?;
         self.encoded.clear();
-        encode_record(record, &mut self.encoded)?;
+        self.encoder.record(record, &mut self.encoded)?;
         self.step_to(position, link(&self.end.hash, Format::CURRENT, &self.encoded), self.encoded.len())
     }
 
     fn append_stored(&mut self, format: Format, record: &[u8]) -> Result<Digest> {
-        let position = self.position_after(&format.decode_record(self.end.seq() + 1, record)?)?;
+        let decoded = self.decoder.record(format, self.end.seq() + 1, record)?;
+        let position = self.position_after(&decoded)?;
         self.step_to(position, link(&self.end.hash, format, record), record.len())
     }
 

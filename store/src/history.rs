@@ -50,7 +50,13 @@ pub trait History: Send + Sync {
         } else if seq > frames.head.seq() {
             Err(Error::PastHead { target: Target::Seq(seq), head: frames.head.position })
         } else {
-            Ok(Records::after(frames, seq))
+            let mut records = Records::after(frames, seq);
+            let start = seq.saturating_sub(records.needed_before());
+            if start < seq {
+                records = Records::after(self.frames(Target::Seq(start))?, start);
+                (start..seq).zip(&mut records).try_for_each(|(_, entry)| entry.map(drop))?;
+            }
+            Ok(records)
         }
     }
 

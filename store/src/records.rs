@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use usher_engine::model::{Digest, Record, Seq};
-use usher_migrations::Format;
+use usher_migrations::{Decoder, Format};
 
 use crate::frame::{Frame, FrameLocation};
 use crate::{Error, Point, Result, Target};
@@ -25,6 +25,9 @@ pub struct Records {
     waiting: std::vec::IntoIter<(Range<usize>, Point)>,
     /// Records up to this one are passed over.
     after: Seq,
+    decoder: Decoder,
+    /// Met while looking ahead, and still to be given out.
+    failure: Option<Error>,
 }
 
 /// What a kind of storage gives [`crate::History`] to read from: its frames, from some point up to the head.
@@ -92,24 +95,52 @@ impl Frames {
     }
 }
 
+impl Stored<'_> {
+    fn of(Frame { header, body, .. }: &Frame, (range, point): (Range<usize>, Point)) -> Stored<'_> {
+        let ends_commit = header.ends_commit && point.seq() == header.end.seq();
+        Stored { format: header.format, bytes: &body[range], point, ends_commit }
+    }
+}
+
 impl Records {
     pub(crate) fn after(frames: Frames, after: Seq) -> Records {
-        Records { frames, current: None, waiting: Vec::new().into_iter(), after }
+        Records {
+            frames,
+            current: None,
+            waiting: Vec::new().into_iter(),
+            after,
+            decoder: Decoder::default(),
+            failure: None,
+        }
+    }
+
+    /// How many of the records before the first have to be read ahead of it, for the parts that it may repeat.
+    pub(crate) fn needed_before(&mut self) -> Seq {
+        self.failure = self.fill().err();
+        let first = self.current.as_ref().zip(self.waiting.as_slice().first());
+        // A record that cannot be decoded fails when its turn comes.
+        let needed = first.and_then(|(frame, (range, _))| {
+            Decoder::needed_before(frame.header.format, &frame.body[range.clone()]).ok()
+        });
+        needed.unwrap_or(0).into()
     }
 
     pub(crate) fn next_stored(&mut self) -> Result<Option<Stored<'_>>> {
-        let (range, point) = loop {
-            if let Some(record) = self.waiting.find(|(_, point)| point.seq() > self.after) {
-                break record;
-            }
-            let Some(frame) = self.frames.read_frame()? else { return Ok(None) };
-            self.waiting = frame.verify()?.into_iter();
-            self.current = Some(frame);
-        };
-        Ok(self.current.as_ref().map(|Frame { header, body, .. }| {
-            let ends_commit = header.ends_commit && point.seq() == header.end.seq();
-            Stored { format: header.format, bytes: &body[range], point, ends_commit }
-        }))
+        self.fill()?;
+        Ok(self.current.as_ref().zip(self.waiting.next()).map(|(frame, record)| Stored::of(frame, record)))
+    }
+
+    /// Reads on until a record is waiting, or the log ends.
+    fn fill(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)?;
+        while self.waiting.len() == 0
+            && let Some(frame) = self.frames.read_frame()?
+        {
+            let mut records = frame.verify()?;
+            records.retain(|(_, point)| point.seq() > self.after);
+            (self.waiting, self.current) = (records.into_iter(), Some(frame));
+        }
+        Ok(())
     }
 
     /// Checks the chain to the head, without decoding.
@@ -120,8 +151,10 @@ impl Records {
 
     fn next_entry(&mut self) -> Result<Option<Entry>> {
         crate::check_interest()?;
-        let Some(Stored { format, bytes, point, ends_commit }) = self.next_stored()? else { return Ok(None) };
-        Ok(Some(Entry { record: format.decode_record(point.seq(), bytes)?, hash: point.hash, ends_commit }))
+        self.fill()?;
+        let Some((frame, record)) = self.current.as_ref().zip(self.waiting.next()) else { return Ok(None) };
+        let Stored { format, bytes, point, ends_commit } = Stored::of(frame, record);
+        Ok(Some(Entry { record: self.decoder.record(format, point.seq(), bytes)?, hash: point.hash, ends_commit }))
     }
 }
 

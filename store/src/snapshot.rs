@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use usher_engine::model::{Digest, Fact, LogId};
-use usher_migrations::{MAX_BYTES, encode_fact};
+use usher_migrations::{Decoder, Encoder, MAX_BYTES};
 
 use crate::error::IoContext;
 use crate::header::{Header, Magic};
@@ -42,7 +42,7 @@ impl<'a> StateAt<'a> {
     pub(crate) fn write(self, log: LogId, out: &mut impl Write, path: &Path) -> Result<u64> {
         let mut hasher = blake3::Hasher::new();
         let mut chunk = Header { detail: self.digest, ..Header::new(log, self.point) }.encode(MAGIC);
-        let mut add = |encode: &dyn Fn(&mut Vec<u8>) -> Result<()>| -> Result<()> {
+        let mut add = |encode: &mut dyn FnMut(&mut Vec<u8>) -> Result<()>| -> Result<()> {
             let start = chunk.len();
             chunk.extend([0; 4]);
             encode(&mut chunk)?;
@@ -55,16 +55,19 @@ impl<'a> StateAt<'a> {
             }
             Ok(())
         };
+        let mut encoder = Encoder::default();
         for fact in self.facts {
-            add(&|out| Ok(encode_fact(&fact, out)?))?;
+            add(&mut |out| Ok(encoder.fact(&fact, out)?))?;
         }
+        // What is carried is read without the facts.
+        let mut encoder = Encoder::default();
         for (index, carried) in self.carried.enumerate() {
             if index == 0 {
                 // An empty entry ends the facts.
-                add(&|_| Ok(()))?;
+                add(&mut |_| Ok(()))?;
             }
             let carried = carried?;
-            add(&|out| carried.write(out))?;
+            add(&mut |out| carried.write(&mut encoder, out))?;
         }
         chunk.extend(hasher.update(&chunk).finalize().as_bytes());
         out.write_all(&chunk).context("write", path)?;
@@ -83,6 +86,7 @@ pub struct Snapshot {
     unread: u64,
     has_facts_left: bool,
     buffer: Vec<u8>,
+    decoder: Decoder,
 }
 
 pub(crate) trait Input: Read + Seek + Send {}
@@ -112,7 +116,7 @@ impl Snapshot {
     pub fn carried(mut self) -> impl Iterator<Item = Result<Carried>> {
         let mut read = move || {
             while self.next_fact()? {}
-            self.next_entry()?.then(|| Carried::read(self.header.format, &self.buffer)).transpose()
+            self.next_entry()?.then(|| Carried::read(&mut self.decoder, self.header.format, &self.buffer)).transpose()
         };
         std::iter::from_fn(move || read().transpose())
     }
@@ -137,7 +141,16 @@ impl Snapshot {
         if !sound {
             return Err(damaged("the stored state does not match its hash"));
         }
-        Ok(Snapshot { header, input, path: path.to_owned(), extent, unread, has_facts_left: true, buffer: Vec::new() })
+        Ok(Snapshot {
+            header,
+            input,
+            path: path.to_owned(),
+            extent,
+            unread,
+            has_facts_left: true,
+            buffer: Vec::new(),
+            decoder: Decoder::default(),
+        })
     }
 
     pub(crate) fn copy_to(mut self, out: &mut impl Write, path: &Path) -> Result<u64> {
@@ -175,7 +188,7 @@ impl Iterator for Snapshot {
 
     fn next(&mut self) -> Option<Result<Fact>> {
         let fact = match self.next_fact() {
-            Ok(found) => found.then(|| Ok(self.header.format.decode_fact(&self.buffer)?))?,
+            Ok(found) => found.then(|| Ok(self.decoder.fact(self.header.format, &self.buffer)?))?,
             Err(error) => Err(error),
         };
         Some(fact.inspect_err(|_| self.unread = 0))

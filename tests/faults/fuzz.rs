@@ -6,7 +6,7 @@ use fastrand::Rng;
 use usher_manifests::{
     Names, Reader, Timeline, format_quantity, format_span, format_time, parse_quantity, parse_span, parse_time,
 };
-use usher_migrations::{Format, encode_record};
+use usher_migrations::{Decoder, Encoder, Format};
 use usher_replay::At;
 use usher_store::{Bundle, History, Target};
 
@@ -81,14 +81,14 @@ fn a_record_that_decodes_encodes_to_the_same_value() {
     let records = bundles.iter().flat_map(|path| Bundle::open(path).unwrap().records_after(0).unwrap());
     let encoded = |record: &_| {
         let mut bytes = Vec::new();
-        encode_record(record, &mut bytes).unwrap();
+        Encoder::default().record(record, &mut bytes).unwrap();
         bytes
     };
     let samples: Vec<Vec<u8>> = records.map(|entry| encoded(&entry.unwrap().record)).collect();
     fuzz(20, |rng| {
         let bytes = mutate(rng.choice(&samples).unwrap(), &BYTE_SPLICES, rng);
-        if let Ok(record) = Format::CURRENT.decode_record(2, &bytes) {
-            assert_eq!(Format::CURRENT.decode_record(2, &encoded(&record)).ok(), Some(record));
+        if let Ok(record) = Decoder::default().record(Format::CURRENT, 2, &bytes) {
+            assert_eq!(Decoder::default().record(Format::CURRENT, 2, &encoded(&record)).ok(), Some(record));
         }
     });
 }

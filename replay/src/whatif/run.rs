@@ -8,7 +8,7 @@ use usher_engine::model::{
 };
 use usher_engine::{Phase, State};
 use usher_manifests::Item;
-use usher_migrations::Format;
+use usher_migrations::{Decoder, Format};
 use usher_store::{Append, Chain, Point};
 
 use super::request::written;
@@ -185,13 +185,18 @@ fn is_finish(line: &Line) -> bool {
 /// A fork's log, which stores nothing but what became of each workload.
 pub(super) struct ForkLog {
     chain: Chain,
+    decoder: Decoder,
     pub(super) lifecycles: Lifecycles,
 }
 
 impl ForkLog {
     pub(super) fn after(fork: &State) -> ForkLog {
         let end = Point { position: fork.position(), hash: Digest::default() };
-        ForkLog { chain: Chain::after(fork.log(), end), lifecycles: Lifecycles::new(fork.clone()) }
+        ForkLog {
+            chain: Chain::after(fork.log(), end),
+            decoder: Decoder::default(),
+            lifecycles: Lifecycles::new(fork.clone()),
+        }
     }
 }
 
@@ -206,7 +211,8 @@ impl Append for ForkLog {
     }
 
     fn append_stored(&mut self, format: Format, record: &[u8]) -> usher_store::Result<Digest> {
-        self.append(&format.decode_record(self.end().seq() + 1, record)?)
+        let record = self.decoder.record(format, self.end().seq() + 1, record)?;
+        self.append(&record)
     }
 
     fn commit(&mut self) -> usher_store::Result<()> {

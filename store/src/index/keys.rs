@@ -25,6 +25,8 @@ pub(super) enum Space {
     Expiry,
     /// -> nothing. The index started from a checkpoint of format 1, and lacks what came before.
     Lacking,
+    /// hash -> a template or labels that finished workloads have
+    Parts,
 }
 
 /// What a record did to a name. Of a finish and a deletion in one record, the deletion sorts last and so stands.
@@ -96,6 +98,10 @@ pub(super) fn ordered(space: Space, ordinal: u64, seq: Seq) -> Vec<u8> {
 /// A time as a number that sorts the same way.
 pub(super) fn ordinal(time: Timestamp) -> u64 {
     time.0.abs_diff(i64::MIN)
+}
+
+pub(super) fn part(hash: &[u8; 32]) -> Vec<u8> {
+    [&[Space::Parts as u8][..], hash].concat()
 }
 
 pub(super) fn receipt(key: &[u8; 16]) -> Vec<u8> {

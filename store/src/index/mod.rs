@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
-use usher_migrations::Format;
+use usher_migrations::{Format, decode_apart};
 
 pub use batch::Batch;
 use filter::BloomFilter;
@@ -122,7 +122,8 @@ impl Index {
         };
         let chunk = self.checked(self.db.get(keys::numbered(vec![Space::Finished as u8], chunk)))?;
         let bytes = chunk.as_ref().and_then(|chunk| chunk.get(start as usize..end as usize));
-        Ok(Some(self.format.decode_finished(bytes.ok_or_else(keys::malformed)?)?))
+        let part = |hash: &_| self.checked(self.db.get(keys::part(hash)))?.ok_or_else(keys::malformed);
+        decode_apart(self.format, bytes.ok_or_else(keys::malformed)?, part).map(Some)
     }
 
     fn stored_receipt(&self, key: &[u8; 16]) -> Result<Option<Receipt>> {

@@ -3,7 +3,7 @@
 use std::sync::PoisonError;
 
 use usher_engine::model::{Finished, Key, Kind, Seq, Timestamp};
-use usher_migrations::encode_finished;
+use usher_migrations::encode_apart;
 
 use super::keys::{self, Event, EventKind, Space};
 use super::{Batch, Index, Receipt};
@@ -76,7 +76,7 @@ impl Index {
                 && let Some((seq, finished)) = rest.split_off_first()
             {
                 let start = bytes.len() as u64;
-                encode_finished(finished, &mut bytes)?;
+                encode_apart(finished, &mut bytes, |part| self.keep_part(part))?;
                 let what = EventKind::Finished { chunk, bytes: (start, bytes.len() as u64) };
                 events.push((Kind::Workload, finished.workload.key.clone(), Event { seq: *seq, what }));
             }
@@ -90,6 +90,14 @@ impl Index {
             self.finished_names.extend(hashes.into_iter());
         }
         Ok(())
+    }
+
+    fn keep_part(&self, bytes: &[u8]) -> Result<[u8; 32]> {
+        let hash = blake3::hash(bytes).into();
+        if !self.checked(self.db.contains_key(keys::part(&hash)))? {
+            self.insert(keys::part(&hash), bytes)?;
+        }
+        Ok(hash)
     }
 
     fn write_events(&self, mut events: Vec<(Kind, Key, Event)>) -> Result<()> {

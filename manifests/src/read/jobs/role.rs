@@ -61,7 +61,7 @@ impl<'a> Role<'a> {
 
     /// Pods that are done and whose ranks are not known count as the highest.
     pub(super) fn is_done(&self, rank: u32) -> bool {
-        let unnamed = self.reclaimable - count_indexes(&self.done_ranks);
+        let unnamed = self.reclaimable.saturating_sub(count_indexes(&self.done_ranks));
         self.done_ranks.iter().any(|ranks| ranks.contains(&rank)) || rank >= self.count - unnamed
     }
 
