@@ -190,3 +190,30 @@ fn a_borrower_is_not_shielded_by_its_queue_being_inactive() {
         cluster.assert_preempting("guest", "owner", PreemptionCause::InCohortReclamation);
     }
 }
+
+#[test]
+fn a_grace_period_is_cut_to_the_longest_that_is_set() {
+    let lent = |rules| {
+        let queues = [queue("a", 0).within("all"), queue("b", 8).within("all").reclaims("Any")];
+        let mut cluster = Scenario::under_rules(rules, queues);
+        cluster.apply(workload("borrower", "a", 8).grace(2_000_000_000));
+        cluster.apply(workload("owner", "b", 8));
+        cluster
+    };
+    let mut cluster = lent(RULES);
+    cluster.pass(599);
+    cluster.assert_waiting("owner", WaitReason::WaitingForVictims);
+    cluster.pass(1);
+    cluster.assert_running("owner");
+
+    let mut cluster = lent(RULES);
+    cluster.switch_to(Settings { max_grace: Some(Span::seconds(60)), ..Settings::default() });
+    cluster.pass(60);
+    cluster.assert_running("owner");
+
+    let mut cluster = lent(1);
+    cluster.pass(3600);
+    assert_eq!(cluster.phase("borrower"), Phase::Evicting);
+    cluster.upgrade();
+    cluster.assert_running("owner");
+}

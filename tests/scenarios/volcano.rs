@@ -257,3 +257,24 @@ fn many_tasks_of_two_shapes_fill_the_nodes_exactly() {
     let job = volcano_job("sweep", "default", 1, 1).set("spec.tasks", (0..40).map(task).collect::<Vec<_>>());
     Scenario::with((0..20).map(|index| node(&format!("n{index}"), "r1", 8)).chain([job])).assert_running("sweep");
 }
+
+#[test]
+fn beside_cluster_queues_the_default_queue_has_to_be_applied() {
+    let mut cluster = Scenario::with([node("n1", "r1", 8), queue("q", 1), volcano_job("big", "default", 1, 8)]);
+    cluster.assert_not_queued("big", NotQueued::MissingQueue(QueueRef::Volcano("default".into())));
+    cluster.apply(volcano_queue("default"));
+    cluster.assert_running("big");
+}
+
+#[test]
+fn the_default_queue_goes_with_the_first_cluster_queue_and_comes_back_with_the_last() {
+    for rules in [1, RULES] {
+        let mut cluster = Scenario::under_rules(rules, [node("n1", "r1", 8), volcano_job("early", "default", 1, 1)]);
+        cluster.apply(queue("q", 1));
+        cluster.upgrade();
+        cluster.apply(volcano_job("late", "default", 1, 1));
+        assert_eq!(cluster.running(), ["early"]);
+        cluster.delete(Kind::ClusterQueue, "q");
+        assert_eq!(cluster.running(), ["early", "late"]);
+    }
+}

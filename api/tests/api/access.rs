@@ -171,6 +171,22 @@ fn without_tokens_only_this_machine_is_served() {
 }
 
 #[test]
+fn without_tokens_another_sites_page_runs_no_route() {
+    let site = Site::new();
+    let status = |line, header| site.call(line, &[header], "").status;
+    let own_page = format!("{}/workloads", site.server.url());
+    for own in [("Sec-Fetch-Site", "same-origin"), ("Sec-Fetch-Site", "none"), ("Referer", &own_page)] {
+        assert_eq!(status("GET /v1/head", own), 200, "{own:?}");
+    }
+    for other in
+        [("Sec-Fetch-Site", "cross-site"), ("Sec-Fetch-Site", "same-site"), ("Referer", "http://example.test/")]
+    {
+        let lines = ["GET /v1/head", "GET /metrics", "GET /workloads"];
+        assert_eq!(lines.map(|line| status(line, other)), [403, 403, 200], "{other:?}");
+    }
+}
+
+#[test]
 fn tls_is_trusted_through_a_ca_file() {
     let (dir, made) = (TempDir::new().unwrap(), rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
     let tls = Tls { certificate: dir.path().join("cert.pem"), key: dir.path().join("key.pem") };

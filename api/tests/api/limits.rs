@@ -89,17 +89,62 @@ fn queue_depth() {
 
 #[test]
 fn replays() {
-    let (log, gate) = (MemoryLog::default(), Gate::default());
-    let history = log.history();
-    Site::start(Config::new(Log::opened(log, history.clone())), None).server.stop().unwrap();
-    let limits = Limits { replays: 1, waiting_replays: 1, ..Limits::default() };
-    let site = limited(limits, Log::ReadOnly(Arc::new(Gated(history, gate.clone()))));
+    let gate = Gate::default();
+    let site = limited(Limits { replays: 1, waiting_replays: 1, ..Limits::default() }, gated_log(&gate));
     assert_eq!(gate.crowd(2, "replays", |_| site.call("GET /v1/head?at=1", &[], "")), [200, 200, 429]);
 }
 
-/// Holds up a log's commits or reads.
+#[test]
+fn one_token_does_not_take_every_place() {
+    let (keys, gate) = (Keys::new(), Gate::default());
+    let [greedy, other] = ["greedy", "other"].map(|name| format!("Bearer {}", keys.create(name, Role::Viewer, &[])));
+    let limits = Limits { replays: 2, waiting_replays: 0, watchers: 2, ..Limits::default() };
+    let site = Site::start(Config { limits, tokens: Some(keys.file()), ..Config::new(gated_log(&gate)) }, None);
+    let get = |line, token: &str| site.call(line, &[("Authorization", token)], "");
+    std::thread::scope(|scope| {
+        let (closed, arrived) = (gate.0.0.write().unwrap(), gate.0.1.load(SeqCst));
+        let first = scope.spawn(|| get("GET /v1/head?at=1", &greedy));
+        eventually(|| gate.0.1.load(SeqCst) == arrived + 1);
+        assert_busy(&get("GET /v1/head?at=1", &greedy), "replays");
+        let second = scope.spawn(|| get("GET /v1/head?at=1", &other));
+        eventually(|| gate.0.1.load(SeqCst) == arrived + 2);
+        drop(closed);
+        assert_eq!([first, second].map(|thread| thread.join().unwrap().status), [200; 2]);
+    });
+
+    let _open = site.open("GET /v1/watch", &[("Authorization", &greedy)], "");
+    assert_busy(&get("GET /v1/watch", &greedy), "watchers");
+    assert_eq!(get("GET /v1/watch", &other).status, 200);
+}
+
+#[test]
+fn a_read_loses_its_interest_when_its_client_hangs_up() {
+    let gate = Gate::default();
+    let site = limited(Limits { replays: 1, ..Limits::default() }, gated_log(&gate));
+    let (closed, arrived) = (gate.0.0.write().unwrap(), gate.0.1.load(SeqCst));
+    let mut client = TcpStream::connect(site.server.url().trim_start_matches("http://")).unwrap();
+    write!(client, "POST /v1/whatif HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{{}}").unwrap();
+    eventually(|| gate.0.1.load(SeqCst) > arrived);
+    client.shutdown(std::net::Shutdown::Write).unwrap();
+    // The server closes its end once it has dropped the request.
+    client.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    assert_eq!(std::io::Read::read(&mut client, &mut [0]).unwrap(), 0);
+    drop(closed);
+    eventually(|| gate.0.2.load(SeqCst) > 0);
+    assert_eq!(site.call("POST /v1/whatif", &[], "{}").status, 200);
+}
+
+/// A log of one record, whose reads go through the gate.
+fn gated_log(gate: &Gate) -> Log {
+    let log = MemoryLog::default();
+    let history = log.history();
+    Site::start(Config::new(Log::opened(log, history.clone())), None).server.stop().unwrap();
+    Log::ReadOnly(Arc::new(Gated(history, gate.clone())))
+}
+
+/// Holds up a log's commits or reads. It counts those that arrive, and those that leave with nobody waiting for them.
 #[derive(Clone, Default)]
-struct Gate(Arc<(RwLock<()>, AtomicUsize)>);
+struct Gate(Arc<(RwLock<()>, AtomicUsize, AtomicUsize)>);
 
 struct Gated<T>(T, Gate);
 
@@ -107,6 +152,7 @@ impl Gate {
     fn pass(&self) {
         self.0.1.fetch_add(1, SeqCst);
         drop(self.0.0.read().unwrap());
+        self.0.2.fetch_add(usher_store::check_interest().is_err().into(), SeqCst);
     }
 
     /// Lets one request reach the closed gate, sends `more`, and opens once one is refused. Gives all the statuses.

@@ -140,3 +140,37 @@ fn a_workload_on_hold_is_inactive() {
     };
     assert!(is_active("Pending") && !is_active("OnHold"));
 }
+
+#[test]
+fn a_time_limit_on_a_pod_is_honoured_or_reported() {
+    const LIMIT: &str = "metadata.annotations[usher/time-limit]";
+    let template = |metadata: &str| {
+        format!("metadata: {{name: p, {metadata}}}, spec: {{activeDeadlineSeconds: 60, containers: [{{name: c}}]}}")
+    };
+    let (queued, limited) = ("labels: {kueue.x-k8s.io/queue-name: q}", "annotations: {usher/time-limit: 1h}");
+    let pod = |metadata: &str| format!("{{apiVersion: v1, kind: Pod, {}}}", template(metadata));
+    let alone = pod(&format!("{queued}, {limited}"));
+    assert_eq!(submitted(&alone).0.spec.terms.time_limit, Some(Span::seconds(60)));
+    assert!(read(&alone).notices.is_empty());
+    let member = pod("annotations: {usher/time-limit: 1h, scheduling.k8s.io/group-name: g}");
+    assert_eq!(noticed(&read(member)), [LIMIT, "spec.activeDeadlineSeconds"]);
+
+    let template = template(limited);
+    for (api, spec, path) in [
+        ("batch/v1", format!("template: {{{template}}}"), "spec.template"),
+        (
+            "batch.volcano.sh/v1alpha1",
+            format!("tasks: [{{replicas: 1, template: {{{template}}}}}]"),
+            "spec.tasks[0].template",
+        ),
+    ] {
+        let job = format!("{{apiVersion: {api}, kind: Job, metadata: {{name: j, {queued}}}, spec: {{{spec}}}}}");
+        assert_eq!(noticed(&read(job)), [format!("{path}.{LIMIT}"), format!("{path}.spec.activeDeadlineSeconds")]);
+    }
+}
+
+#[test]
+fn a_pods_bare_priority_is_reported() {
+    let batch = read(workload("", "{priority: 5, containers: [{name: c}]}"));
+    assert_eq!(noticed(&batch), ["spec.podSets[0].template.spec.priority"]);
+}

@@ -152,3 +152,18 @@ fn other_rules_decide_from_the_start_of_the_log() {
     assert_eq!(fates(&ask(&past, json!({ "rules": 2 })).unwrap()), []);
     assert!(ask(&past, json!({ "rules": 99 })).unwrap_err().to_string().contains("no rules 99"));
 }
+
+#[test]
+fn work_that_nobody_waits_for_stops() {
+    let past = quota_cut();
+    let state = past.state_at(past.history().last().unwrap().seq()).unwrap();
+    let work = || [ask(&past, json!({"at": "1"})).err(), preview(&state, past.lookup(), Vec::new(), &all()).err()];
+    let interest = usher_store::Interest::default();
+    assert!(matches!(interest.sustaining(work)(), [None, None]));
+
+    let abandoned = interest.sustaining(work);
+    drop(interest);
+    for error in abandoned() {
+        assert!(matches!(error, Some(usher_replay::Error::Store(usher_store::Error::Abandoned))), "{error:?}");
+    }
+}
