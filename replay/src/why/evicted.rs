@@ -20,7 +20,9 @@ const VICTIMS_LISTED: usize = 100;
 pub(super) fn evicted(mentions: &Mentions, eviction: &Eviction, at: Seq, scope: &Scope) -> Result<Option<WhyEvicted>> {
     let then = mentions.past.history().locate(Target::Time(eviction.at)).map_err(Into::into);
     let Some(then) = unless_gone(then)? else { return Ok(None) };
-    let is_it = |effect: &Effect| matches!(effect, Effect::Evict { workload, eviction: logged } if workload == mentions.key && **logged == *eviction);
+    // Its deadline may have been brought forward since.
+    let is_same = |logged: &Eviction| (&logged.reason, logged.at) == (&eviction.reason, eviction.at);
+    let is_it = |effect: &Effect| matches!(effect, Effect::Evict { workload, eviction: logged } if workload == mentions.key && is_same(logged));
     for record in mentions.back_from(then.seq().min(at))? {
         let record = record?;
         if let Body::Cycle(cycle) = &record.body
