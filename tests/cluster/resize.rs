@@ -50,6 +50,7 @@ fn a_volcano_gang_gets_the_nodes_of_a_jobs_pods_as_they_finish() {
     sweep["spec"]["completionMode"] = "NonIndexed".into();
     testbed.api.create(&sweep);
     testbed.wait_until_running("a/sweep");
+    testbed.api.create(&object("Queue/default", json!({"spec": {}})));
     testbed.api.create(&object("PodGroup/a/gang", json!({"spec": {"minMember": 1}})));
     (0..2).for_each(|index| drop(testbed.api.create(&volcano_member(&format!("a/gang-worker-{index}")))));
     testbed.wait_for_standing("Pod/a/gang-worker-1", "Pending NoPlacement");

@@ -64,6 +64,7 @@ impl Harness {
             (Resource::Topology, named("t", json!({"levels": [{"nodeLabel": HOSTNAME_LABEL}]}))),
             (Resource::Flavor, named("f", json!({"nodeLabels": {"pool": "gpu"}, "topologyName": "t"}))),
             (Resource::ClusterQueue, named("q", queue)),
+            (Resource::Queue, named("default", json!({}))),
             (Resource::LocalQueue, json!({"metadata": key("q"), "spec": {"clusterQueue": "q"}})),
             (Resource::WorkloadPriorityClass, json!({"metadata": {"name": "urgent"}, "value": 1})),
         ];
