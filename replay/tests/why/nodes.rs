@@ -67,8 +67,11 @@ fn a_volcano_gang_hears_of_nodes_that_are_out_of_use() {
         ("/spec", json!({"taints": [{"key": "repair", "effect": "NoSchedule"}]}), "the nodes", "(1 node tainted"),
     ];
     for (pointer, value, lead, cause) in ways {
-        let why =
-            edit_node(cluster(2), "r1-n2", pointer, value).then(volcano_job("gang", "default", 3, 3)).why("v/gang");
+        let queue =
+            json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": {"name": "default"}});
+        let why = edit_node(cluster(2).now(queue), "r1-n2", pointer, value)
+            .then(volcano_job("gang", "default", 3, 3))
+            .why("v/gang");
         assert_says(&why.summary, lead);
         assert_says(&why.summary, cause);
         assert!(!why.summary.contains("Volcano") && !why.summary.contains("Queue"), "{}", why.summary);
