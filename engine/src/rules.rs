@@ -9,7 +9,8 @@ pub const RULES: u32 = 2;
 /// A tree with more classes than this is crowded: its heads are only those that could be admitted.
 pub const CROWD: usize = 128;
 
-/// In a tree with more classes than this, one that was parked is not tried again while its quota is plainly short.
+/// In a tree that places pods and has more classes than this, one that was parked is not tried again while its quota is
+/// plainly short.
 pub(crate) const MANY_CLASSES: usize = 16;
 
 /// A workload that has started this many preemptions with no outside change to its tree starts no more.
@@ -55,7 +56,7 @@ rules! {
     done_pods_free_nodes since 2,
     /// A reservation that has not started ends with its ClusterQueue or LocalQueue.
     deleted_queues_drop_reservations since 2,
-    /// Quota is reclaimed from a queue that is inactive.
+    /// Quota is reclaimed from a queue that is deleted, or inactive by a slip in its spec.
     inactive_borrowers_are_victims since 2,
     /// Whoever is on a gang's nodes may be its victim, and if the first in order do not help, others are tried.
     victims_are_sought_by_place since 2,
@@ -76,6 +77,6 @@ rules! {
     nodes_wake_who_waits_for_them since 2,
     /// No grace period outlasts `Settings::max_grace`.
     grace_is_capped since 2,
-    /// Beside ClusterQueues, Volcano's `default` Queue exists only if it is applied, since no quota would bind it.
+    /// A cluster that has only Kueue's queues has no Volcano Queue `default`, since no quota would bind it.
     cluster_queues_displace_the_default_queue since 2,
 }

@@ -68,7 +68,9 @@ fn random_golden_logs_cover_the_ways_to_wait_grow_and_be_evicted() {
         let wanted = "PodsReadyTimeout MaximumExecutionTimeExceeded Requeue Sample AdmissionCheck CheckRejected \
             PlacedAfterChecks NodeFailures NodesReplaced ScaledUp InClusterQueue InCohortReclamation \
             InCohortFairSharing NoPlacement PlacementBudgetSpent LostToEarlierHead WaitingForPodsReady";
-        let missing: Vec<_> = wanted.split_whitespace().filter(|&name| !seen.contains(name)).collect();
+        let newer = "Shrink ScaledUpOnceChecked Replaced QueueDeleted TimeLimitExceeded";
+        let newer = newer.split(' ').filter(|_| !set.ends_with("format-1-rules-1-random"));
+        let missing: Vec<_> = wanted.split_whitespace().chain(newer).filter(|&name| !seen.contains(name)).collect();
         assert!(missing.is_empty(), "no log of {} has {missing:?}", set.display());
     }
 }

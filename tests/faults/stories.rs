@@ -11,7 +11,8 @@ use crate::build::*;
 use crate::upgrades::{EARLIER_RULES, append, begin_under};
 use crate::{changes, read};
 
-pub(crate) const STORIES: [(&str, Tell); 3] = [("objects", objects), ("lives", lives), ("placement", placement)];
+pub(crate) const STORIES: [(&str, Tell); 5] =
+    [("objects", objects), ("lives", lives), ("placement", placement), ("sizes", sizes), ("rests", rests)];
 
 /// Writes a log in a new directory.
 type Tell = fn(&Path);
@@ -103,6 +104,38 @@ fn placement(dir: &Path) {
     story.pass(60);
     story.apply([gang("elastic", "q", [pods("main", 8, 1).at_least(2).required("rack")]), job("job", "q", 6)]);
     story.request(vec![Change::finish(key("train"))]);
+}
+
+fn sizes(dir: &Path) {
+    let mut story = Story::at(dir);
+    story.request(vec![Change::Settings(Settings { max_grace: Some(Span::seconds(20)), ..Settings::default() })]);
+    let setup = [topology(&["rack", HOST]), placing_flavor("default"), node("n1", "r1", 4), node("n2", "r1", 4)];
+    story.apply(setup.into_iter().chain([queue("q", 8).preempts("LowerPriority"), local_queue("q", "q")]));
+    let elastic = gang("elastic", "q", [pods("main", 8, 1).at_least(2)]).annotate("usher/time-limit", "5m");
+    story.apply([elastic.clone()]);
+    story.apply([workload("urgent", "q", 2).priority(1)]);
+    story.snapshot();
+    story.signal("elastic", Signal::Shrunk(6));
+    story.request(vec![Change::finish(key("urgent"))]);
+    story.apply([elastic.set("status.reclaimablePods", json!([{"name": "main", "count": 3}]))]);
+
+    let tolerations: Vec<_> = (0..20).map(|index| json!({"key": format!("k{index}"), "operator": "Exists"})).collect();
+    let spec = json!({"replicas": 3, "template": Doc(template(1)).set("spec.tolerations", tolerations).0});
+    story.apply([object("apps/v1", "Deployment", "web").label(QUEUE_LABEL, "q").set("spec", spec)]);
+    [300, 20].into_iter().for_each(|seconds| story.pass(seconds));
+}
+
+/// The gang needs every node, and one is held by a workload that it may not preempt.
+fn rests(dir: &Path) {
+    let mut story = Story::at(dir);
+    let nodes = (0..300).map(|index| node(&format!("n{index}"), "r1", 1));
+    let setup = [topology(&["rack", HOST]), placing_flavor("default"), queue("q", 600).preempts("LowerPriority")];
+    story.apply(nodes.chain(setup).chain([local_queue("q", "q")]));
+    story.apply([gang("low", "q", [pods("main", 299, 1)]), workload("high", "q", 1).priority(2)]);
+    story.apply([gang("all", "q", [pods("main", 300, 1)]).priority(1)]);
+    story.snapshot();
+    story.request(vec![Change::finish(key("high"))]);
+    [60, 30].into_iter().for_each(|seconds| story.pass(seconds));
 }
 
 fn key(name: &str) -> Key {

@@ -182,13 +182,14 @@ fn victims_also_make_room_in_the_quota_of_pods() {
 }
 
 #[test]
-fn a_borrower_is_not_shielded_by_its_queue_being_inactive() {
+fn a_borrower_is_shielded_by_a_hold_and_not_by_a_slip_in_its_queue() {
     let (lender, borrower) = (queue("a", 4).within("pool").reclaims("Any"), queue("b", 0).within("pool"));
-    for inactive in [borrower.clone().checked_by("misspelt"), borrower.clone().stop("Hold")] {
-        let mut cluster = Scenario::with([lender.clone(), borrower.clone(), workload("guest", "b", 4)]);
-        cluster.apply_all([inactive, workload("owner", "a", 4)]);
-        cluster.assert_preempting("guest", "owner", PreemptionCause::InCohortReclamation);
-    }
+    let mut cluster = Scenario::with([lender, borrower.clone(), workload("guest", "b", 4)]);
+    cluster.apply_all([borrower.clone().stop("Hold"), workload("owner", "a", 4)]);
+    assert_eq!(cluster.why("owner").trial.spared, [(key("guest"), Spared::QueueInactive)]);
+
+    cluster.apply(borrower.checked_by("misspelt"));
+    cluster.assert_preempting("guest", "owner", PreemptionCause::InCohortReclamation);
 }
 
 #[test]

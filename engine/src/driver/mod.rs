@@ -163,7 +163,7 @@ impl Driver {
     fn decide(&mut self) -> Vec<Effect> {
         let decision = self.state.decision(false);
         self.state.cohort_trees.note_idle(&decision.idle);
-        self.steps += decision.steps;
+        self.steps += decision.steps + if decision.steps > 0 { self.state.fleet.take_cache_work() } else { 0 };
         decision.effects
     }
 

@@ -140,7 +140,8 @@ impl Volcano {
         });
         if in_use {
             declared.entry(ROOT_QUEUE).or_insert(&implicit);
-            let is_displaced = rules.cluster_queues_displace_the_default_queue && objects.has_cluster_queues;
+            let is_displaced =
+                rules.cluster_queues_displace_the_default_queue && objects.has_cluster_queues && declared.len() == 1;
             if !objects.default_is_taken && !is_displaced {
                 declared.entry(DEFAULT_QUEUE).or_insert(&implicit);
             }

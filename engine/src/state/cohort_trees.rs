@@ -55,7 +55,7 @@ impl CohortTree {
     }
 
     pub(crate) fn has_many_classes(&self) -> bool {
-        self.classes > MANY_CLASSES
+        self.places && self.classes > MANY_CLASSES
     }
 
     /// How many preemptions a workload has started since the last outside change to this tree.

@@ -10,7 +10,7 @@ use crate::decide::victim::Victim;
 use crate::demand;
 use crate::model::{Key, PreemptionPolicy};
 use crate::quota::MemberId;
-use crate::state::{Holder, Queue, WorkloadId};
+use crate::state::{Holder, Inactivity, Queue, WorkloadId};
 
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'a> {
@@ -189,9 +189,13 @@ impl<'a> Search<'_, '_, 'a> {
 
     /// What protects all of a queue's workloads.
     fn shield(&self, member: MemberId, queue: &Queue) -> Option<Spared> {
+        // An admin who stops a queue lets its workloads run to completion.
+        let is_deliberate = |why: &Inactivity| {
+            matches!(why, Inactivity::Stopped(_)) || !self.working.state.rules.inactive_borrowers_are_victims
+        };
         if self.policy_at(member) == PreemptionPolicy::Never {
             Some(Spared::PolicyIsNever)
-        } else if queue.inactive.is_some() && !self.working.state.rules.inactive_borrowers_are_victims {
+        } else if queue.inactive.as_ref().is_some_and(is_deliberate) {
             Some(Spared::QueueInactive)
         } else {
             (queue.standing.unreclaimable && member != self.head.in_tree.member).then_some(Spared::QueueNotReclaimable)

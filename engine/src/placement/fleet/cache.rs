@@ -23,6 +23,8 @@ pub(crate) struct Cache {
     clock: u64,
     /// Roughly in nodes, over all tables.
     size: usize,
+    /// Steps spent on building, since they were last taken.
+    work: u64,
 }
 
 /// Valid while the cache stays locked.
@@ -117,6 +119,7 @@ impl Cache {
             let followed = Default::default();
             pool.shapes.push(Shape { hash, demand, grains, on_empty, used: 0, table, seen, followed });
             self.size += pool.table_size();
+            self.work += 2 * filter.tree.len() as u64;
             pool.shapes.len() - 1
         });
         self.clock += 1;
@@ -154,6 +157,10 @@ impl Cache {
         &self.pools[id.pool].shapes[id.shape].table
     }
 
+    pub(crate) fn take_work(&mut self) -> u64 {
+        std::mem::take(&mut self.work)
+    }
+
     fn open_pool(&mut self, nodes: &Nodes, flavor: &Name, filter: Filter) -> usize {
         let Filter { tree, rules, tier_depth, lasting, .. } = filter;
         let accepts = |node| filter.exclusion(nodes, tree.slot(node)).is_none();
@@ -165,6 +172,10 @@ impl Cache {
                 && (pool.tier_depth, pool.lasting) == (tier_depth, lasting)
         };
         let Some(at) = self.pools.iter().position(same) else {
+            let expressions = rules.affinity.iter().flat_map(|term| term.labels.iter().chain(&term.fields));
+            let tests =
+                expressions.map(|expression| 4 + expression.values.len()).sum::<usize>() + rules.tolerations.len();
+            self.work += (tree.len() * (10 + tests + 4 * rules.selector.len())) as u64;
             let (flavor, rules, eligible) = (flavor.clone(), rules.clone(), (0..tree.len()).map(accepts).collect());
             self.pools.push(Pool { hash, flavor, rules, tier_depth, lasting, eligible, seen, shapes: Vec::new() });
             return self.pools.len() - 1;

@@ -127,6 +127,11 @@ impl Fleet {
         self.nodes.usage(node)
     }
 
+    /// Steps spent on filling its cache since the last call. They vary with what was cached, so no decision may use them.
+    pub(crate) fn take_cache_work(&self) -> u64 {
+        self.cache.lock().take_work()
+    }
+
     pub(crate) fn domains(&self, topology: &str) -> Option<Domains> {
         let tree = self.tree(topology)?;
         let path = |node| NodePath { node: tree.name(node).clone(), path: tree.path(node).to_vec() };
