@@ -166,8 +166,8 @@ fn a_gangs_workload_is_not_written_directly() {
 fn pods_are_not_kept_from_being_victims() {
     let kept = |doc: Doc| doc.annotate("volcano.sh/preemptable", "false");
     let site = Site::with([volcano_queue("v").set("spec.deserved", json!({GPU: 1})), volcano_actions("preempt")]);
-    assert_eq!(site.submit([kept(pod_group("g", &[])), kept(member("g", "main", 0))]), ["volcano.sh/preemptable"; 2]);
     assert_eq!(site.submit([kept(volcano_job("low", "v", 1, 1))]), ["volcano.sh/preemptable"]);
+    assert_eq!(site.submit([kept(pod_group("g", &[])), kept(member("g", "main", 0))]), ["volcano.sh/preemptable"; 2]);
     apply(&site.admin, [pod_class("high", 1), volcano_job("high", "v", 1, 1).set("spec.priorityClassName", "high")])
         .unwrap();
     assert_eq!(site.state("low"), "Evicting");

@@ -119,3 +119,65 @@ fn waiting_for_spare_pods_blocks_no_strict_queue() {
     cluster.apply(workload("small", "q", 1));
     assert_eq!(cluster.running(), ["high", "low", "small"]);
 }
+
+#[test]
+fn an_elastic_lender_gets_the_room_of_a_victim_that_stops_at_once() {
+    let mut cluster = Scenario::with(pool().into_iter().chain([workload("rigid", "a", 6).grace(0)]));
+    cluster.apply(elastic("lender", "b", 8, 3));
+    assert_eq!((cluster.running(), cluster.evictions()), (vec!["lender"], vec!["rigid"]));
+}
+
+#[test]
+fn minimums_that_do_not_fit_together_do_not_take_turns() {
+    for (first, evictions) in [(elastic("one", "a", 8, 5), 0), (workload("one", "a", 6), 1)] {
+        let mut cluster = Scenario::with(pool().into_iter().chain([fair_sharing(), first]));
+        cluster.apply(elastic("two", "b", 8, 5));
+        cluster.pass(10_000);
+        assert_eq!(cluster.evictions().len(), evictions);
+    }
+}
+
+#[test]
+fn a_volcano_gang_reclaims_all_that_its_queue_deserves() {
+    let queues = ["a", "b"].map(|name| volcano_queue(name).set("spec.deserved", json!({GPU: 4})));
+    let guests = (0..8).map(|index| volcano_job(&format!("guest{index}"), "a", 1, 1));
+    let mut cluster =
+        Scenario::with(queues.into_iter().chain([node("n1", "r1", 8), volcano_actions("reclaim")]).chain(guests));
+    cluster.apply(elastic_job("owner", "b", 6));
+    cluster.pass(1000);
+    assert_eq!((cluster.size("owner"), cluster.evictions().len()), (4, 4));
+}
+
+#[test]
+fn the_pods_that_go_are_those_that_help() {
+    let pod_sets = [pods("large", 2, 2).at_least(1), pods("small", 4, 1).at_least(1)];
+    let low = gang("low", "q", pod_sets).annotate("usher/min-total", "5");
+    let mut cluster = Scenario::with([queue("q", 8).preempts("LowerPriority"), low]);
+    cluster.apply(workload("high", "q", 2).priority(1));
+    cluster.confirm_shrunk("low");
+    assert_eq!(cluster.counts("low"), [("large", 1), ("small", 4)]);
+}
+
+#[test]
+fn two_shrinks_on_one_node_go_before_an_eviction() {
+    let queues = [queue("a", 6).within("pool"), queue("b", 2).within("pool").reclaims("Any")];
+    let mut cluster = Scenario::on_racks(queues.into_iter().chain([node("n1", "r1", 4), node("n2", "r1", 4)]));
+    for (name, host) in [("w", "n1"), ("x", "n2"), ("y", "n1"), ("z", "n2")] {
+        cluster.apply(gang(
+            name,
+            "a",
+            [pods("main", 2, 1).at_least(1).set("template.spec.nodeSelector", json!({HOST: host}))],
+        ));
+        cluster.pass(1);
+    }
+    cluster.apply(workload("lender", "b", 2));
+    assert_eq!((cluster.shrinks(), cluster.evictions()), (vec!["z", "x"], vec![]));
+}
+
+#[test]
+fn a_slice_with_a_pod_that_is_done_is_placed_again() {
+    let sliced = gang("w", "q", [pods("main", 4, 1).sliced(HOST, 2)]);
+    let sliced = sliced.set("status.reclaimablePods", json!([{"name": "main", "count": 1}]));
+    let cluster = Scenario::on_racks([node("n1", "r1", 2), node("n2", "r1", 2), queue("q", 4), sliced]);
+    assert_eq!((cluster.nodes("w").len(), cluster.used("q")), (3, 3));
+}

@@ -278,3 +278,20 @@ fn the_default_queue_goes_with_the_first_cluster_queue_and_comes_back_with_the_l
         assert_eq!(cluster.running(), ["early", "late"]);
     }
 }
+
+#[test]
+fn a_misspelt_parent_does_not_shield_a_borrower() {
+    let setup = [node("n1", "r1", 4), volcano_actions("reclaim"), deserving("a", 0), deserving("b", 4)];
+    let mut cluster = Scenario::with(setup.into_iter().chain([volcano_job("guest", "a", 4, 1)]));
+    cluster.apply_all([deserving("a", 0).set("spec.parent", "typo"), volcano_job("owner", "b", 4, 1)]);
+    assert_eq!(cluster.evictions(), ["guest"]);
+}
+
+#[test]
+fn a_pod_that_goes_frees_its_own_node() {
+    let nodes = ["n1", "n2", "n3"].map(|name| node(name, "r1", 1));
+    let pods = (0..3).map(|index| member("g", "main", index));
+    let mut cluster = Scenario::with(nodes.into_iter().chain([pod_group("g", &[("main", 1)])]).chain(pods));
+    cluster.delete(Kind::Pod, "g-main-0");
+    assert_eq!(cluster.nodes("g"), ["n2", "n3"]);
+}

@@ -33,7 +33,7 @@ impl State {
 }
 
 /// The runs of `count` ranks with `done` of them marked: those that are `known`, and then the highest.
-fn with_done(runs: &[Run], known: &[Range<u32>], count: u32, mut done: u32) -> Vec<Run> {
+pub(super) fn with_done(runs: &[Run], known: &[Range<u32>], count: u32, mut done: u32) -> Vec<Run> {
     let mut ranges: Vec<Range<u32>> = Vec::new();
     for range in known {
         let end = range.end.min(count).min(range.start.saturating_add(done));

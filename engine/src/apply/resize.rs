@@ -144,7 +144,7 @@ impl State {
         self.amend(id, Arc::new(admission));
         if let OtherPods::Stopping(eviction) = &resize.others {
             // The victim asks for its pods again at once, so an open race would never end.
-            self.hold_room_for_preemptor(eviction, |_| true);
+            self.hold_room_for_preemptor(eviction, true);
         }
     }
 }

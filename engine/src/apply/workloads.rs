@@ -6,7 +6,7 @@ use crate::model::{
     AfterEviction, CheckState, Deactivation, Eviction, EvictionReason, Finished, Key, NameMap, Origin, Outcome,
     Readiness, Seq, Signal, Span, Status, Workload,
 };
-use crate::state::{Entry, Phase, Queue, State, WorkloadId};
+use crate::state::{Entry, Phase, State, WorkloadId};
 
 impl State {
     pub(super) fn submit(&mut self, workload: Arc<Workload>, seq: Seq) {
@@ -107,9 +107,7 @@ impl State {
         if let AfterEviction::BackOff(until) = eviction.then {
             status.not_before = Some(until).filter(|&until| until > now);
         }
-        let victims_queue = self.queues.find(&reservation.admission.cluster_queue);
-        let queue_priority = victims_queue.map_or(0, |queue| self.queues[queue].standing.priority);
-        self.hold_room_for_preemptor(&eviction, |queue| now > eviction.at || queue_priority > queue.standing.priority);
+        self.hold_room_for_preemptor(&eviction, now > eviction.at);
         self.workloads.status_mut(id).last_eviction = Some(Box::new(eviction));
     }
 
@@ -122,16 +120,20 @@ impl State {
         self.unsettled.moved.push(queue);
     }
 
-    /// A victim leaves its room to the preemptor, if that is `owed` in the preemptor's queue. As in Kueue, one that stops
-    /// at once leaves an open race, unless it would win it.
-    pub(super) fn hold_room_for_preemptor(&mut self, eviction: &Eviction, owed: impl Fn(&Queue) -> bool) -> Option<()> {
+    /// A victim leaves its room to the preemptor, if that is `owed`. As in Kueue, one that stops at once otherwise leaves
+    /// an open race. An elastic preemptor would lose that by asking for more, and Volcano has none.
+    pub(super) fn hold_room_for_preemptor(&mut self, eviction: &Eviction, owed: bool) -> Option<()> {
         let EvictionReason::Preempted { by, .. } = &eviction.reason else { return None };
         let preemptor = self.workloads.find(by)?;
-        let queue = Some(self.classes[self.workloads[preemptor].links.class?].key.queue)
-            .filter(|&queue| owed(&self.queues[queue]))?;
-        self.workloads.status_mut(preemptor).claim = true;
-        self.queues.set_sticky(queue, Some(preemptor));
-        self.unsettled.changed_queues.push(queue);
+        let class = &self.classes[self.workloads[preemptor].links.class?];
+        let queue = class.key.queue;
+        let races =
+            !(self.rules.elastic_workloads_shrink && (class.shape.is_elastic() || self.queues[queue].is_volcano));
+        if owed || !races {
+            self.workloads.status_mut(preemptor).claim = true;
+            self.queues.set_sticky(queue, Some(preemptor));
+            self.unsettled.changed_queues.push(queue);
+        }
         Some(())
     }
 

@@ -61,13 +61,13 @@ enum Nodes<'a> {
 }
 
 /// At the largest size that fits or has victims. Only for its minimum does it evict a workload that could shrink, or
-/// under Volcano any at all.
+/// under Volcano one of its own queue.
 pub(crate) fn evaluate<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Evaluation<'a> {
     let has_choice = head.shape.is_elastic() && head.reach == Reach::Any && head.may_preempt();
     if !(has_choice && working.state.rules.elastic_workloads_shrink) {
         return at_largest(working, head, start);
     }
-    let reach = if head.queue.is_volcano { Reach::SurplusOnly } else { Reach::SparesElastic };
+    let reach = if head.queue.is_volcano { Reach::Entitled } else { Reach::SparesElastic };
     let gently = at_largest(working, &Head { reach, ..*head }, start);
     if gently.succeeds() {
         return gently;

@@ -36,8 +36,10 @@ pub(crate) struct Head<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
     Any,
+    /// None that could shrink instead.
     SparesElastic,
-    SurplusOnly,
+    /// Of those, only other queues', and only for what its own is entitled to.
+    Entitled,
 }
 
 impl<'a> Head<'a> {
@@ -54,7 +56,7 @@ impl<'a> Head<'a> {
         let fair = is_fair(state, cohort_tree);
         let entry = &state.workloads[id];
         let policy = if shape.restraints.never_preempts { Preemption::default() } else { spec.preemption };
-        let reach = if entry.links.wants_surplus { Reach::SurplusOnly } else { Reach::Any };
+        let reach = if entry.links.wants_surplus { Reach::Entitled } else { Reach::Any };
         Some(Head {
             id,
             entry,

@@ -67,7 +67,12 @@ impl Shape {
             if amounts.is_none() {
                 overflow = Some(Box::new(Name::default()));
             }
-            let shape = PodShape::new(pod_set, amounts.unwrap_or_default(), pod.violation());
+            let mut shape = PodShape::new(pod_set, amounts.unwrap_or_default(), pod.violation());
+            if defaults.rules.done_pods_free_nodes {
+                let is_rigid = shape.min_count == shape.count;
+                shape.count = in_whole_slices(pod_set, shape.count);
+                shape.min_count = if is_rigid { shape.count } else { shape.min_count };
+            }
             let amounts = (&shape.transformed, &shape.on_node);
             let own = (&shape.name, shape.count, pod_set.min_count, &pod_set.topology, amounts, pod.identity());
             fingerprint = hasher.hash(Sort::Shape, &(fingerprint, own, min_total, &spec.topology)).as_u128();
@@ -91,7 +96,12 @@ impl Shape {
         for (index, (shape, lacking)) in self.pod_sets.iter_mut().zip(lacking).enumerate() {
             let held = admission.pod_set(index, &shape.name).map_or(0, |held| held.count);
             held_total += u64::from(held);
-            shape.count = lacking;
+            let is_rounded = rules.done_pods_free_nodes && lacking > 0;
+            shape.count = if is_rounded {
+                in_whole_slices(&workload.spec.pod_sets[index], held + lacking) - held
+            } else {
+                lacking
+            };
             shape.min_count = shape.min_count.saturating_sub(held).min(shape.count);
             shape.violation.take_if(|_| lacking == 0);
         }
@@ -154,6 +164,11 @@ impl PodShape {
     pub(crate) fn group(&self) -> Option<&Name> {
         self.topology.as_ref()?.group.as_ref()
     }
+}
+
+/// A slice is placed whole, even if some of its pods are done.
+fn in_whole_slices(pod_set: &PodSet, pods: u32) -> u32 {
+    pods.checked_next_multiple_of(pod_set.step()).unwrap_or(pods).min(pod_set.count).max(pods)
 }
 
 /// The request without the slices that bind no level.

@@ -176,7 +176,7 @@ impl<'a> Mapping<'a> {
     ) -> Self {
         let mut children: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         for (&name, queue) in declared.iter().filter(|&(&name, _)| name != ROOT_QUEUE) {
-            children.entry(queue.parent.as_deref().unwrap_or(ROOT_QUEUE)).or_default().push(name);
+            children.entry(parent_of(queue, &declared, rules)).or_default().push(name);
         }
         let stated = declared.values().flat_map(|queue| [&queue.guarantee, &queue.deserved, &queue.capability]);
         let on_nodes =
@@ -196,11 +196,17 @@ impl<'a> Mapping<'a> {
         let (mut queues, mut cohorts) = (BTreeMap::new(), BTreeMap::new());
         let by_resource: Vec<_> = self.resources.iter().map(|resource| self.quotas(resource)).collect();
         for (&name, &queue) in &self.declared {
-            let quotas = by_resource.iter().map(|quotas| quotas.get(name).copied().unwrap_or_default()).collect();
+            let mut quotas: Vec<Quota> =
+                by_resource.iter().map(|quotas| quotas.get(name).copied().unwrap_or_default()).collect();
+            let parent = parent_of(queue, &self.declared, self.rules);
+            // Until its parent exists, nothing says how much it may borrow.
+            if queue.parent.as_ref().is_some_and(|named| named != parent) && name != ROOT_QUEUE {
+                quotas.iter_mut().for_each(|quota| quota.borrowing_limit = Some(0));
+            }
             let flavors = vec![FlavorQuotas { flavor: Name::new_static(FLAVOR), quotas }];
             let groups = vec![ResourceGroup { resources: self.resources.clone(), flavors }];
             let weight = |weight: u32| Some(Quantity::whole(weight.into()));
-            let mut parent = cohort_name(queue.parent.as_deref().unwrap_or(ROOT_QUEUE));
+            let mut parent = cohort_name(parent);
             if name == ROOT_QUEUE || self.children.contains_key(name) {
                 let parent = (name != ROOT_QUEUE).then_some(parent);
                 cohorts.insert(cohort_name(name), Cohort { parent, groups, weight: weight(queue.weight) });
@@ -241,6 +247,12 @@ impl<'a> Mapping<'a> {
         let binding = self.rules.volcano_uses_nodes;
         volcano_quotas::of(&self.declared, &self.children, resource, total, binding)
     }
+}
+
+/// A Queue whose parent does not exist stays under the root, so that what it has borrowed can be taken back.
+fn parent_of<'a>(queue: &'a VolcanoQueue, declared: &BTreeMap<&str, &VolcanoQueue>, rules: Rules) -> &'a str {
+    let stands = |parent: &&str| declared.contains_key(parent) || !rules.inactive_borrowers_are_victims;
+    queue.parent.as_deref().filter(stands).unwrap_or(ROOT_QUEUE)
 }
 
 /// The capital keeps it apart from every Cohort.

@@ -16,10 +16,10 @@ pub(super) fn of<'a>(
     binding: bool,
 ) -> BTreeMap<&'a str, Quota> {
     let mut walk = Walk { declared, children, resource, total, binding, quotas: BTreeMap::new() };
-    for (&name, queue) in declared {
-        if name == ROOT_QUEUE || !declared.contains_key(queue.parent.as_deref().unwrap_or(ROOT_QUEUE)) {
-            walk.visit(name);
-        }
+    let orphans =
+        children.iter().filter(|(parent, _)| !declared.contains_key(*parent)).flat_map(|(_, orphans)| orphans);
+    for top in declared.keys().filter(|&&name| name == ROOT_QUEUE).chain(orphans) {
+        walk.visit(top);
     }
     walk.quotas
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{QueueId, WorkloadId};
 use crate::model::{Finished, Key, Name, Seq};
+use crate::placement::Ranks;
 
 /// What the records since the last settling left to do.
 #[derive(Clone, Default)]
@@ -14,6 +15,8 @@ pub(crate) struct Unsettled {
     pub(crate) claims: Vec<Claim>,
     /// Each with the first record that touched it.
     pub(crate) gangs: BTreeMap<Key, Seq>,
+    /// For those that have lost a Pod, each PodSet's ranks before that.
+    pub(crate) ranks_before: BTreeMap<Key, Vec<(Name, Ranks)>>,
     /// ClusterQueues whose spec may have changed.
     pub(crate) specs: BTreeSet<Name>,
     /// Known nodes that may have failed or recovered.

@@ -60,7 +60,7 @@ pub(super) fn out_of_use(state: &State, key: &Key) -> Option<Words> {
         (node != *old).then(|| Change::Apply(Object { spec: Spec::Node(node), ..Object::clone(object) }))
     });
     let fork = fork::after(state, Some(mended.collect::<Vec<_>>()).filter(|changes| !changes.is_empty())?)?;
-    let message = "it could fit if the nodes that are not ready or cordoned were back in use";
+    let message = "the nodes that are not ready or cordoned could hold it, if they were back in use and had room";
     fork.never_fits(key).is_none().then(|| (ReasonCode::NodesOutOfUse, message.to_owned()))
 }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use super::candidates::{Candidate, Portion};
 use super::search::Search;
+use crate::decide::victim::Victim;
 use crate::model::{Admission, PreemptionCause};
 use crate::placement::{Vacancies, Vacancy};
 use crate::state::WorkloadId;
@@ -40,6 +41,15 @@ pub(super) fn find(search: &mut Search, ordinary: Ordinary) -> Found {
             found => return found,
         }
     }
+}
+
+/// Takes nothing but pods above the candidates' minimums.
+pub(super) fn find_surplus(search: &mut Search, ordinary: Ordinary) -> Option<bool> {
+    search.only_surplus = true;
+    let (pool, _) = pool(search, FEW);
+    let found = among(search, pool, ordinary);
+    search.only_surplus = false;
+    found
 }
 
 fn find_in(search: &mut Search, pool: Vec<Pooled>, ordinary: Ordinary) -> Found {
@@ -85,7 +95,10 @@ fn pool<'a>(search: &Search<'_, '_, 'a>, most: usize) -> (Vec<Pooled<'a>>, bool)
     for member in (0..search.working.ledger.tree.members.len()).filter(|&member| search.may_lose(member)) {
         let Some(mut candidates) = search.candidates(member) else { continue };
         let all = std::iter::from_fn(|| search.advance(&mut candidates));
-        let whole = all.filter(|candidate| matches!(candidate.portion, Portion::Evicting | Portion::Whole));
+        let costly = if search.only_surplus { Portion::Surplus } else { Portion::Whole };
+        let whole = all
+            .take_while(|candidate| candidate.portion <= costly)
+            .filter(|candidate| [Portion::Evicting, costly].contains(&candidate.portion));
         pool.extend(whole.take(most).map(|candidate| (member == own, candidate)));
         is_all &= candidates.first.is_none();
     }
@@ -117,7 +130,9 @@ fn in_the_way(search: &mut Search, pool: &[Pooled]) -> Option<BTreeSet<WorkloadI
         return None;
     }
     for &(_, candidate) in pool {
-        search.take(candidate, PreemptionCause::InCohortReclamation);
+        let (id, entry) = (candidate.holder.id, &search.working.state.workloads[candidate.holder.id]);
+        let cut = (candidate.portion == Portion::Surplus).then(|| search.deepest_cut(entry));
+        search.replace(Victim { id, cause: PreemptionCause::InCohortReclamation, cut });
     }
     let needed = search.fits(true).then(|| {
         search.trim(search.removed.len(), true);

@@ -102,7 +102,9 @@ impl<'a> Search<'_, '_, 'a> {
                 (*portion, *holders) = match portion {
                     Portion::Evicting => (Portion::Stopping, queue.elastic.iter()),
                     Portion::Stopping if self.surplus_first => (Portion::Surplus, queue.elastic.iter()),
-                    Portion::Stopping | Portion::Surplus if self.head.reach != Reach::SurplusOnly => {
+                    Portion::Stopping | Portion::Surplus
+                        if self.head.reach != Reach::Entitled || member != self.head.in_tree.member =>
+                    {
                         (Portion::Whole, queue.holders.iter())
                     }
                     _ => break None,
@@ -152,14 +154,12 @@ impl<'a> Search<'_, '_, 'a> {
 
     /// Those of a few workloads that are a queue's candidates, in order.
     fn among(&self, few: &BTreeSet<WorkloadId>, member: MemberId, queue: &'a Queue) -> Vec<Candidate<'a>> {
+        let costly = if self.only_surplus { Portion::Surplus } else { Portion::Whole };
         let entries = few.iter().map(|&id| (id, &self.working.state.workloads[id]));
         let own = entries.filter(|(_, entry)| entry.admission().is_some_and(|held| held.cluster_queue == queue.name));
         let holders = own.filter_map(|(id, entry)| queue.holders.get(&entry.holder(id)?));
         let mut all: Vec<_> = holders
-            .map(|holder| Candidate {
-                holder,
-                portion: if holder.running { Portion::Whole } else { Portion::Evicting },
-            })
+            .map(|holder| Candidate { holder, portion: if holder.running { costly } else { Portion::Evicting } })
             .collect();
         all.retain(|candidate| self.is_candidate(member, candidate));
         all.sort_by_key(|candidate| candidate.holder);
@@ -232,9 +232,13 @@ impl<'a> Search<'_, '_, 'a> {
         {
             Some(Spared::NotPreemptable)
         } else {
-            let is_elastic = || pod_sets().any(|pod_set| demand::floor(pod_set) < pod_set.wanted());
-            let spares =
-                self.head.reach == Reach::SurplusOnly || (self.head.reach == Reach::SparesElastic && is_elastic());
+            let held = self.working.state.workloads[holder.id].links.held.as_ref()?;
+            let spares = match (self.head.reach, held.queue == self.head.queue_id) {
+                (Reach::Any, _) => false,
+                (Reach::Entitled, true) => true,
+                (Reach::SparesElastic, true) => pod_sets().any(|pod_set| demand::floor(pod_set) < pod_set.wanted()),
+                (_, false) => held.is_elastic,
+            };
             spares.then_some(Spared::OnlyForAMinimum)
         }
     }

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::candidates::{Candidate, Candidates, Portion};
 use super::search::Search;
+use crate::decide::heads::Reach;
 use crate::decide::recorder::Spared;
 use crate::decide::victim::Victim;
 use crate::decide::working_copy::Removal;
@@ -26,7 +27,12 @@ pub(super) fn remove_until_it_fits(search: &mut Search) -> Option<bool> {
         return None;
     }
     let configured = &search.working.state.catalog.configuration().fair_strategies[..];
-    let strategies = if configured.is_empty() { &DEFAULT_STRATEGIES[..] } else { configured };
+    let strategies = match search.head.reach {
+        // Pods above a minimum never leave their queue with the higher share, or they would be taken straight back.
+        Reach::Entitled => &DEFAULT_STRATEGIES[..1],
+        _ if configured.is_empty() => &DEFAULT_STRATEGIES[..],
+        _ => configured,
+    };
 
     // Every share and every test for being over counts the preemptor as admitted.
     search.working.ledger.charge_all(search.need.amounts, 1);
@@ -60,10 +66,11 @@ fn first_pass<'a>(
         while let Some(candidate) = search.advance(list) {
             // A part of a workload is sized to keep the shares fair, and so needs no test.
             let is_part = matches!(candidate.portion, Portion::Stopping | Portion::Surplus);
-            let is_fair = is_part
-                || cause != PreemptionCause::InCohortFairSharing
-                || passes(search, strategy, member, candidate.holder);
-            if is_fair && search.take(candidate, cause) {
+            let is_taken = match is_part || cause != PreemptionCause::InCohortFairSharing {
+                true => search.take(candidate, cause),
+                false => take_if_fair(search, strategy, member, candidate),
+            };
+            if is_taken {
                 if test(search, Search::is_enough) {
                     return true;
                 }
@@ -87,16 +94,29 @@ fn second_pass<'a>(search: &mut Search<'_, '_, 'a>, retries: Vec<(MemberId, Vec<
     let mut lists: Vec<_> = retries.into_iter().map(|(member, holders)| Candidates::listed(member, holders)).collect();
     while let Some(picked) = pick(search, &lists).filter(|_| !search.must_stop()) {
         let Candidates { member, first, .. } = lists.swap_remove(picked);
-        if let Some(first) =
-            first.filter(|first| passes(search, FairStrategy::LessThanInitialShare, member, first.holder))
-        {
-            search.take(first, PreemptionCause::InCohortFairSharing);
-            if test(search, Search::fits) {
-                return true;
-            }
+        let strategy = FairStrategy::LessThanInitialShare;
+        if first.is_some_and(|first| take_if_fair(search, strategy, member, first)) && test(search, Search::fits) {
+            return true;
         }
     }
     false
+}
+
+/// Returns whether anything was taken.
+fn take_if_fair(search: &mut Search, strategy: FairStrategy, member: MemberId, candidate: Candidate) -> bool {
+    let cause = PreemptionCause::InCohortFairSharing;
+    if !passes(search, strategy, member, candidate.holder) {
+        return false;
+    }
+    // An elastic workload goes whole only if its share is the higher even without its spare pods. Otherwise it would
+    // evict the preemptor in turn, once that had grown.
+    if strategy == FairStrategy::LessThanInitialShare && search.take_all_that_is_borrowed(candidate.holder.id, cause) {
+        let (ours, theirs) = search.working.ledger.tree.fork(search.head.in_tree.member, member);
+        if search.working.ledger.share(ours) >= search.working.ledger.share(theirs) || test(search, Search::fits) {
+            return true;
+        }
+    }
+    search.take(candidate, cause)
 }
 
 fn passes(search: &mut Search, strategy: FairStrategy, member: MemberId, holder: &Holder) -> bool {

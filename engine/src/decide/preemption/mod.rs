@@ -54,6 +54,12 @@ fn remove_enough(search: &mut Search) -> Option<bool> {
         return Some(borrowing);
     }
     let was_brief = search.stop_being_brief();
+    if search.has_cut
+        && search.lacked_only_nodes
+        && let Some(borrowing) = by_place::find_surplus(search, in_order)
+    {
+        return Some(borrowing);
+    }
     // Spare pods that do not suffice can leave a queue no longer borrowing, and so shield its whole workloads.
     if search.has_cut && !was_brief {
         search.surplus_first = false;

@@ -9,7 +9,7 @@ use crate::decide::heads::Head;
 use crate::decide::recorder::Spared;
 use crate::decide::victim::{Cut, Victim, staying};
 use crate::decide::working_copy::WorkingCopy;
-use crate::model::{Admission, Assignment, PreemptionCause};
+use crate::model::{Admission, Amount, Assignment, PreemptionCause};
 use crate::placement::Gang;
 use crate::quota::{CellId, MemberId};
 use crate::state::{QueueId, WorkloadId};
@@ -32,9 +32,13 @@ pub(super) struct Search<'s, 'w, 'a> {
     pub(super) head: &'s Head<'s>,
     pub(super) need: &'s Need<'s>,
     short_slots: SmallVec<[usize; 4]>,
+    /// By slot of the tree: what it needs of the quotas that it lacks, or if it lacks only nodes of all.
+    lacking: SmallVec<[(usize, i128); 4]>,
     pub(super) removed: Vec<Removed>,
     /// Whether pods above a minimum are tried before whole workloads.
     pub(super) surplus_first: bool,
+    /// In a search by place, whether it takes such pods and no whole workloads.
+    pub(super) only_surplus: bool,
     pub(super) has_cut: bool,
     /// At some point the quota fitted and the pods did not.
     pub(super) lacked_only_nodes: bool,
@@ -73,13 +77,18 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
         need: &'s Need<'s>,
         recording: bool,
     ) -> Self {
+        let (ledger, has_quota) = (&*working.ledger, working.ledger.fits(need.amounts));
+        let lacking =
+            need.amounts.iter().filter(|&&(cell, amount)| amount > 0 && (has_quota || amount > ledger.free(cell)));
         Search {
+            lacking: lacking.map(|&(cell, amount)| (ledger.tree.cells[cell].slot, amount)).collect(),
             short_slots: need.short.iter().map(|&cell| working.ledger.tree.cells[cell].slot).collect(),
             working,
             head,
             need,
             removed: Vec::new(),
             surplus_first: true,
+            only_surplus: false,
             has_cut: false,
             lacked_only_nodes: false,
             pace: Pace::default(),
@@ -110,8 +119,17 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
     }
 
     pub(super) fn is_short(&self, queue: QueueId, slot: u32) -> bool {
-        let cell = self.working.state.queues[queue].in_tree.map(|in_tree| in_tree.first_cell + slot as usize);
-        cell.is_some_and(|cell| self.short_slots.contains(&self.working.ledger.tree.cells[cell].slot))
+        self.slot_of_tree(queue, slot).is_some_and(|slot| self.short_slots.contains(&slot))
+    }
+
+    /// The part of what the head lacks that an amount of a queue's slot would give it, in millionths.
+    pub(super) fn worth(&self, queue: QueueId, slot: u32, amount: Amount) -> i128 {
+        let lacking = self.lacking.iter().find(|&&(lacking, _)| Some(lacking) == self.slot_of_tree(queue, slot));
+        lacking.map_or(0, |&(_, needs)| needs.min(amount.into()) * 1_000_000 / needs)
+    }
+
+    fn slot_of_tree(&self, queue: QueueId, slot: u32) -> Option<usize> {
+        Some(self.working.ledger.tree.cells[self.working.state.queues[queue].in_tree?.first_cell + slot as usize].slot)
     }
 
     /// Whether a PodSet is on nodes that the head could use. It takes pod slots there, whatever it requests.
@@ -140,12 +158,17 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
         };
         self.has_cut |= portion == Portion::Surplus;
         self.pace.has_cost |= portion >= Portion::Surplus;
-        self.withdraw(id);
-        self.insert(self.removed.len(), Victim { id, cause, cut });
-        if let Some((_, taken)) = &mut self.only {
-            taken.insert(id);
-        }
+        self.replace(Victim { id, cause, cut });
         true
+    }
+
+    /// Removes it, in place of any part of it that was removed before.
+    pub(super) fn replace(&mut self, victim: Victim) {
+        if let Some((_, taken)) = &mut self.only {
+            taken.insert(victim.id);
+        }
+        self.withdraw(victim.id);
+        self.insert(self.removed.len(), victim);
     }
 
     /// Puts back the part of an elastic workload that is removed, if one is.
@@ -209,7 +232,7 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
         }
         let victims = self.removed.len();
         self.was_brief |= victims > self.brief_limit && self.pace.refusals > 0;
-        if self.pace.refusals >= TESTS_IN_A_ROW && victims < self.pace.next_test {
+        if self.tests_are_costly() && self.pace.refusals >= TESTS_IN_A_ROW && victims < self.pace.next_test {
             (self.pace.is_untested, self.has_skipped_tests) = (true, true);
             return false;
         }
@@ -220,6 +243,11 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
     /// Whether a test that was put off must be made before `next` is taken, or before giving up.
     pub(super) fn owes_test(&self, next: Option<Candidate>) -> bool {
         self.pace.is_untested && next.is_none_or(|next| next.costs() && !self.pace.has_cost)
+    }
+
+    /// Whether one PodSet fits is looked up, but several take a search.
+    pub(super) fn tests_are_costly(&self) -> bool {
+        self.head.is_bounded && self.need.gang.is_some_and(|gang| gang.members.len() > 1)
     }
 
     pub(super) fn is_spent(&self) -> bool {

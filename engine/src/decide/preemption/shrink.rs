@@ -52,6 +52,18 @@ impl Search<'_, '_, '_> {
         (counts != staying(entry)).then(|| Cut::to(entry, counts))
     }
 
+    /// Takes the pods above its minimum for as long as its queue borrows. Returns whether it has any such.
+    pub(super) fn take_all_that_is_borrowed(&mut self, id: WorkloadId, cause: PreemptionCause) -> bool {
+        let is_elastic = self.working.state.workloads[id].links.held.as_ref().is_some_and(|held| held.is_elastic);
+        let cut = is_elastic.then(|| self.largest_cut(id, PreemptionCause::InCohortReclamation)).flatten();
+        cut.map(|cut| self.replace(Victim { id, cause, cut: Some(cut) })).is_some()
+    }
+
+    /// All its pods above its minimum, whatever the rules say.
+    pub(super) fn deepest_cut(&mut self, entry: &Entry) -> Rc<Cut> {
+        Cut::to(entry, self.cut_while(entry, |_, _, _| true))
+    }
+
     /// Leaves each elastic victim as many pods as the head can do without, the last victim first.
     pub(super) fn lessen(&mut self, borrowing: bool) {
         let state = self.working.state;
@@ -93,22 +105,32 @@ impl Search<'_, '_, '_> {
         }
     }
 
-    /// Takes pods off the PodSets that are in the way, the last PodSet first, while `allows` passes the step from
-    /// one set of counts to the next.
+    /// Takes pods off the PodSets that are in the way, those whose pods help most first, while `allows` passes the
+    /// step from one set of counts to the next.
     fn cut_while(&mut self, entry: &Entry, mut allows: impl FnMut(&mut Self, &Counts, &Counts) -> bool) -> Counts {
         let mut counts = staying(entry);
         let Some((held, admission)) = entry.links.held.as_ref().zip(entry.admission()) else { return counts };
         let total: u64 = counts.iter().map(|&pods| u64::from(pods)).sum();
         let mut spare = total.saturating_sub(demand::total_floor(&entry.workload));
-        let mut charged = &held.charges[..];
-        for (index, assignment) in admission.pod_sets.iter().enumerate().rev() {
+        let (mut charged, mut helping) = (&held.charges[..], Vec::new());
+        for (index, assignment) in admission.pod_sets.iter().enumerate() {
             let own;
-            (charged, own) = charged.split_at(charged.len() - assignment.charges.len());
-            let helps = own.iter().any(|&(slot, _)| self.is_short(held.queue, slot))
-                || self.shares_nodes(admission, assignment);
+            (own, charged) = charged.split_at(assignment.charges.len());
+            if own.iter().any(|&(slot, _)| self.is_short(held.queue, slot)) || self.shares_nodes(admission, assignment)
+            {
+                let of_a_pod = own
+                    .iter()
+                    .zip(&assignment.charges)
+                    .map(|(&(slot, _), charge)| (slot, assignment.share_of(charge.amount, 1)));
+                helping
+                    .push((of_a_pod.map(|(slot, amount)| self.worth(held.queue, slot, amount)).sum::<i128>(), index));
+            }
+        }
+        helping.sort_unstable();
+        for (_, index) in helping.into_iter().rev() {
+            let assignment = &admission.pod_sets[index];
             let pod_set = entry.workload.spec.pod_set(index, &assignment.name);
-            let Some(pod_set) =
-                pod_set.filter(|pod_set| helps && !(pod_set.protected && self.head.cohort_tree.is_volcano))
+            let Some(pod_set) = pod_set.filter(|pod_set| !(pod_set.protected && self.head.cohort_tree.is_volcano))
             else {
                 continue;
             };

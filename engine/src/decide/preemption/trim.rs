@@ -18,7 +18,7 @@ impl Search<'_, '_, '_> {
         }
         // The last one made the head fit, unless the test was put off.
         let mut end = self.removed.len().saturating_sub(usize::from(!self.has_skipped_tests));
-        if is_many && self.need.gang.is_some_and(|gang| gang.members.len() > 1) {
+        if is_many && self.tests_are_costly() {
             self.trim_to_a_placement(borrowing);
             end = self.removed.len();
         }
@@ -27,7 +27,7 @@ impl Search<'_, '_, '_> {
     }
 
     /// Of the victims before `end`, puts back each that later ones made needless. Most of a long list often are, so
-    /// they go back in ever longer stretches.
+    /// where tests are costly they go back in ever longer stretches.
     pub(super) fn trim(&mut self, mut end: usize, borrowing: bool) {
         let mut stretch = 1;
         while end > 0 && !self.is_spent() {
@@ -36,7 +36,7 @@ impl Search<'_, '_, '_> {
             let back: Vec<Victim> = back.into_iter().map(|removed| self.restore(removed)).collect();
             if self.fits(borrowing) {
                 end = start;
-                stretch *= if self.head.is_bounded { 2 } else { 1 };
+                stretch *= if self.tests_are_costly() { 2 } else { 1 };
             } else {
                 (end, stretch) = (if back.len() == 1 { start } else { end }, 1);
                 let again: Vec<Removed> = back.into_iter().map(|victim| self.lift(victim)).collect();
