@@ -33,6 +33,7 @@ pub use metrics::CommitCounts;
 pub use problem::{Problem, ProblemDocument};
 pub use server::{Background, Config, Log, Server, Shared};
 pub use signal::stop_signal;
+pub use usher_store::cryptography;
 
 pub fn now() -> Timestamp {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

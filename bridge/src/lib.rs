@@ -4,6 +4,7 @@
 //! a restart needs only the two of them.
 
 mod backoff;
+mod certificate;
 mod cluster;
 mod control;
 mod error;
@@ -19,9 +20,10 @@ mod webhook;
 
 use usher_api::Client;
 
+pub use certificate::ManagedCertificate;
 pub use error::Error;
 use error::Result;
-pub use options::{ControlOptions, Options};
+pub use options::{CertificateOptions, ControlOptions, Options};
 pub use webhook::webhook;
 
 /// Copies a cluster that Kueue runs into usher's log, until a signal comes. It only reads the cluster.

@@ -22,3 +22,14 @@ pub struct ControlOptions {
     /// The ConfigMap with the actions of Volcano's scheduler.
     pub volcano_config: Key,
 }
+
+/// Where the webhook keeps the certificate that it issues itself.
+#[derive(Clone, Debug)]
+pub struct CertificateOptions {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    /// It must exist.
+    pub secret: Key,
+    /// The MutatingWebhookConfiguration that names the hosts, and is given the certificate.
+    pub configuration: String,
+}

@@ -7,7 +7,7 @@ use tracing_subscriber::filter::{EnvFilter, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use usher_api::Tls;
-use usher_bridge::{ControlOptions, Options};
+use usher_bridge::{CertificateOptions, ControlOptions, ManagedCertificate, Options};
 use usher_engine::model::Key;
 use usher_manifests::parse_key;
 
@@ -45,23 +45,43 @@ enum Mode {
         /// Port 0 takes a free one
         #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9443")]
         listen: SocketAddr,
-        /// The PEM certificate chain
-        #[arg(long, value_name = "FILE")]
-        tls_cert: PathBuf,
-        /// The certificate's PEM key
-        #[arg(long, value_name = "FILE")]
-        tls_key: PathBuf,
+        #[command(flatten)]
+        certificate: Certificate,
     },
 }
 
 #[derive(Args)]
-struct Sides {
+struct Certificate {
+    /// The PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key", required_unless_present = "tls_secret")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Issue and renew a certificate instead, and keep it in this Secret
+    #[arg(long, value_name = "NS/NAME", value_parser = parse_key, conflicts_with_all = ["tls_cert", "tls_key"])]
+    tls_secret: Option<Key>,
+    /// The MutatingWebhookConfiguration whose caBundle gets that certificate
+    #[arg(long, value_name = "NAME", default_value = "usher", conflicts_with = "tls_cert")]
+    configuration: String,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Args)]
+struct Cluster {
     /// [default: KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// A context of the kubeconfig, instead of its current one
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+}
+
+#[derive(Args)]
+struct Sides {
+    #[command(flatten)]
+    cluster: Cluster,
     /// The ConfigMap with Kueue's Configuration
     #[arg(long, value_name = "NS/NAME", value_parser = parse_key, default_value = "kueue-system/kueue-manager-config")]
     kueue_config: Key,
@@ -78,19 +98,30 @@ impl Bridge {
                 let control = ControlOptions { namespaces, volcano_config };
                 usher_bridge::control(sides.connection.client()?, &sides.options(), &control)
             }
-            Mode::Webhook { listen, tls_cert, tls_key } => {
-                usher_bridge::webhook(listen, &Tls { certificate: tls_cert, key: tls_key })
-            }
+            Mode::Webhook { listen, certificate } => certificate.with(|tls| usher_bridge::webhook(listen, tls)),
         };
         ended.map_err(|error| Error::Failed { message: error.to_string(), hint: error.hint() })
+    }
+}
+
+impl Certificate {
+    fn with(self, serve: impl FnOnce(&Tls) -> Result<(), usher_bridge::Error>) -> Result<(), usher_bridge::Error> {
+        let Certificate { tls_cert, tls_key, tls_secret, configuration, cluster: Cluster { kubeconfig, context } } =
+            self;
+        let Some(secret) = tls_secret else {
+            let (certificate, key) = tls_cert.zip(tls_key).expect("clap requires both");
+            return serve(&Tls { certificate, key });
+        };
+        let managed = ManagedCertificate::obtain(&CertificateOptions { kubeconfig, context, secret, configuration })?;
+        managed.map_or(Ok(()), |managed| serve(&managed.tls))
     }
 }
 
 impl Sides {
     fn options(&self) -> Options {
         Options {
-            kubeconfig: self.kubeconfig.clone(),
-            context: self.context.clone(),
+            kubeconfig: self.cluster.kubeconfig.clone(),
+            context: self.cluster.context.clone(),
             kueue_config: self.kueue_config.clone(),
         }
     }

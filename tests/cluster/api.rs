@@ -17,7 +17,12 @@ impl Api {
         let tls = TlsConfig::builder().root_certs([Certificate::from_der(authority).to_owned()].into());
         let tls = tls.unversioned_rustls_crypto_provider(usher_store::cryptography()).build();
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).tls_config(tls);
-        let agent = config.timeout_global(Some(TIMEOUT)).build().new_agent();
+        let agent = config
+            .timeout_global(Some(TIMEOUT))
+            .max_idle_connections(32)
+            .max_idle_connections_per_host(32)
+            .build()
+            .new_agent();
         Api { agent, url: format!("https://127.0.0.1:{port}"), token: token.to_owned() }
     }
 
@@ -56,6 +61,13 @@ impl Api {
     #[track_caller]
     pub(super) fn delete(&self, name: &str) {
         self.call("DELETE", &path(name), &json!({"propagationPolicy": "Background"})).unwrap();
+    }
+
+    #[allow(dead_code, reason = "benches/cluster watches")]
+    pub(super) fn stream(&self, path: &str) -> Result<impl std::io::BufRead + use<>, ureq::Error> {
+        let request = self.agent.get(format!("{}{path}", self.url)).config().timeout_global(None).build();
+        let answer = request.header("Authorization", format!("Bearer {}", self.token)).call()?;
+        Ok(std::io::BufReader::new(answer.into_body().into_reader()))
     }
 
     pub(super) fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {

@@ -28,6 +28,21 @@ pub(super) struct ControlPlane {
 impl ControlPlane {
     /// `nodes` are names such as `r1-n2`, with their GPUs.
     pub(super) fn start(nodes: &[(&str, u32)]) -> ControlPlane {
+        let plane = ControlPlane::empty(nodes);
+        plane.deploy();
+        plane.define(&[
+            "Topology",
+            "ResourceFlavor",
+            "ClusterQueue",
+            "LocalQueue",
+            "WorkloadPriorityClass",
+            "Workload",
+        ]);
+        plane
+    }
+
+    /// With nothing but its nodes.
+    pub(super) fn empty(nodes: &[(&str, u32)]) -> ControlPlane {
         let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let (dir, [client_port, peer_port, port]) = (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
         let api = make_credentials(dir.path(), port);
@@ -52,20 +67,10 @@ impl ControlPlane {
         nodes.iter().for_each(|&(name, gpus)| drop(api.create(&node(name, gpus))));
         let common = "--kubeconfig admin --bind-address 127.0.0.1 --secure-port 0 --leader-elect=false";
         let wanted =
-            "--kube-api-qps 200 --kube-api-burst 400 --controllers job-controller,garbage-collector-controller";
+            "--kube-api-qps 2000 --kube-api-burst 4000 --controllers job-controller,garbage-collector-controller";
         let controllers =
             [start("kube-scheduler", common), start("kube-controller-manager", &format!("{common} {wanted}"))];
-        let plane = ControlPlane { _controllers: controllers, api_server, _etcd: etcd, api, dir, _turn: turn };
-        plane.deploy();
-        plane.define(&[
-            "Topology",
-            "ResourceFlavor",
-            "ClusterQueue",
-            "LocalQueue",
-            "WorkloadPriorityClass",
-            "Workload",
-        ]);
-        plane
+        ControlPlane { _controllers: controllers, api_server, _etcd: etcd, api, dir, _turn: turn }
     }
 
     pub(super) fn dir(&self) -> &Path {

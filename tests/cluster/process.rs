@@ -68,7 +68,7 @@ impl Drop for Process {
         if std::thread::panicking() {
             let output = self.output();
             let lines: Vec<_> = output.lines().collect();
-            let shown = if self.command.get_program() == super::testbed::USHER { 40 } else { 3 };
+            let shown = if Path::new(self.command.get_program()).ends_with("usher") { 40 } else { 3 };
             eprintln!("== {}\n{}", self.log.display(), lines[lines.len().saturating_sub(shown)..].join("\n"));
         }
     }
@@ -77,7 +77,7 @@ impl Drop for Process {
 /// It inherits nothing that could point it at another cluster, server or proxy.
 pub(super) fn command(dir: &Path, program: &str, arguments: &str) -> Command {
     let mut command = Command::new(program);
-    command.args(arguments.split_whitespace()).current_dir(dir).env_clear().env("HOME", dir);
+    command.args(arguments.split_whitespace()).current_dir(dir).env_clear().env("HOME", dir).env("TMPDIR", dir);
     command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command
 }

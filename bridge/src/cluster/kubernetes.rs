@@ -1,5 +1,6 @@
 //! Talks to the API server, for a caller that blocks.
 
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -32,13 +33,7 @@ pub(crate) struct Kubernetes {
 impl Kubernetes {
     pub(crate) fn connect(options: &Options) -> Result<Kubernetes> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let client = runtime.block_on(async {
-            let mut config = config(options).await?;
-            config.read_timeout = Some(READ_TIMEOUT);
-            tracing::info!(cluster = %config.cluster_url, "following");
-            Client::try_from(config).map_err(|error| describe(&error))
-        });
-        let client = client.map_err(Error::NoCluster)?;
+        let client = runtime.block_on(connect(options.kubeconfig.as_deref(), options.context.as_deref()))?;
         Ok(Kubernetes { events: Events::start(&runtime, client.clone()), client, runtime })
     }
 
@@ -112,15 +107,22 @@ fn is_version(found: &DynamicObject, of: &Object) -> bool {
     found.metadata.resource_version.as_deref() == Some(&of.version)
 }
 
-async fn config(Options { kubeconfig, context, .. }: &Options) -> Result<Config, String> {
+pub(crate) async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client> {
+    let mut config = config(kubeconfig, context).await.map_err(Error::NoCluster)?;
+    config.read_timeout = Some(READ_TIMEOUT);
+    tracing::info!(cluster = %config.cluster_url, "following");
+    Client::try_from(config).map_err(|error| Error::NoCluster(describe(&error)))
+}
+
+async fn config(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, String> {
     use kube::config::KubeconfigError;
     // The parser quotes the file, which holds credentials.
     let told = |error: KubeconfigError| match error {
         KubeconfigError::Parse(_) => "the kubeconfig is malformed".to_owned(),
         other => other.to_string(),
     };
-    let chosen = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-    let file = kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+    let chosen = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
     match file {
         Ok(file) => Config::from_custom_kubeconfig(file, &chosen).await.map_err(told),
         Err(error) if kubeconfig.is_some() || context.is_some() => Err(told(error)),

@@ -12,9 +12,10 @@ mod watch;
 mod write;
 
 pub(crate) use cache::{Cluster, Update, WatchEvent};
-pub(crate) use kubernetes::Kubernetes;
+pub(crate) use kubernetes::{Kubernetes, connect};
 pub(crate) use object::{Object, gates_its_pods, has_gate};
 pub(crate) use pod::{Footprint, Pod, PodOwner, Release};
+pub(crate) use request::{TIMEOUT, describe, status_of};
 pub(crate) use resource::{Mode, Resource, Served, Sources};
 pub(crate) use trim::{items, text};
 pub(crate) use write::{ApiServer, Edit, Failure, Note, Write};

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
+pub(crate) fn status_of(error: &kube::Error) -> Option<u16> {
     if let kube::Error::Api(status) = error { Some(status.code) } else { None }
 }
 
 /// Safe to log. A message about an invalid object may quote all of it, environment included, so only fields are named.
-pub(super) fn describe(error: &kube::Error) -> String {
+pub(crate) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) if matches!(status.code, 401 | 403 | 404 | 410 | 429 | 503) => status.message.clone(),
         kube::Error::Api(status) => {
