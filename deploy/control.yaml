@@ -31,6 +31,13 @@ rules:
   resources:
     [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses, workloads]
   verbs: [list, watch]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [clusterqueues/status, cohorts/status]
+  verbs: [patch]
+# To take Kueue's finalizer off those that are deleted once Kueue has gone.
+- apiGroups: [kueue.x-k8s.io]
+  resources: [admissionchecks, clusterqueues, resourceflavors, topologies]
+  verbs: [patch]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, watch]
@@ -61,6 +68,12 @@ rules:
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups, podgroups/status]
   verbs: [get, patch]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads]
+  verbs: [create, patch, delete]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads/status, localqueues/status]
+  verbs: [patch]
 ---
 apiVersion: apps/v1
 kind: StatefulSet

@@ -8,6 +8,7 @@ mod cluster {
     mod control_plane;
     mod install;
     mod kubelet;
+    mod kueue;
     mod namespaces;
     mod objects;
     mod process;

@@ -8,6 +8,7 @@ mod certificate;
 mod cluster;
 mod control;
 mod error;
+mod kueue;
 mod link;
 mod manifest;
 mod mirror;
@@ -34,7 +35,8 @@ pub fn record(usher: Client, options: &Options) -> Result {
 
 /// Starts and stops the cluster's Jobs and Pods as usher decides, until a signal comes.
 pub fn control(usher: Client, options: &Options, control: &ControlOptions) -> Result {
-    let session = session::Session::open(usher, options, cluster::Sources::to_control(options, control))?;
+    let session = session::Session::open(usher.clone(), options, cluster::Sources::to_control(options, control))?;
+    let kueue = kueue::KueueObjects::start(usher, session.kubernetes().clone());
     session.follow_decisions();
-    session.run(control::Controller::new(&control.namespaces))
+    session.run(control::Controller::new(&control.namespaces).showing_in(kueue))
 }

@@ -72,6 +72,10 @@ impl Session {
         })
     }
 
+    pub(crate) fn kubernetes(&self) -> &Kubernetes {
+        &self.kubernetes
+    }
+
     pub(crate) fn follow_decisions(&self) {
         let (usher, events) = (self.link.usher.clone(), self.events.0.clone());
         std::thread::spawn(move || {

@@ -17,6 +17,16 @@ pub(crate) const OF_JOB: &str = "usher/job";
 /// In what usher is sent of a Job's pod template, or of a gang's Pod: the ranks that are done.
 pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 
+/// On a Kueue Workload that the bridge keeps: the name of usher's workload.
+pub(crate) const OF_WORKLOAD: &str = "usher/workload";
+/// On such a Workload: a hash of the PodSets that were written.
+pub(crate) const POD_SETS_HASH: &str = "usher/pod-sets";
+/// On such a Workload, while it shows usher's as inactive: the record that created that.
+pub(crate) const SHOWN_INACTIVE: &str = "usher/inactive";
+
+pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(crate) const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+pub(crate) const GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
 pub(crate) const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 pub(crate) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// The Job controller counts only the pods that have this finalizer as failed.

@@ -69,8 +69,16 @@ pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 pub(crate) const DEFAULT_QUEUE: &str = "usher/default-queue";
 pub(crate) const DEFAULT_PRIORITY: &str = "usher/default-priority";
 /// What the bridge writes on a cluster's objects. They mean nothing in a manifest.
-pub(crate) const BRIDGE_ANNOTATIONS: &[&str] =
-    &["usher/state", "usher/reason", "usher/notices", "usher/release", "usher/job"];
+pub(crate) const BRIDGE_ANNOTATIONS: &[&str] = &[
+    "usher/state",
+    "usher/reason",
+    "usher/notices",
+    "usher/release",
+    "usher/job",
+    "usher/workload",
+    "usher/pod-sets",
+    "usher/inactive",
+];
 pub(crate) const BRIDGE_GATE: &str = "usher/admission";
 
 pub(crate) const TIER_PREFIX: &str = "tier:";

@@ -8,7 +8,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::api::{Api, path, text};
+use super::api::{Api, path, plural, text};
 use super::objects::{definition, node, object};
 use super::process::{Process, command, free_port, until};
 
@@ -77,8 +77,15 @@ impl ControlPlane {
         self.dir.path()
     }
 
+    /// `USHER_KUEUE_CRDS` may name a directory of Kueue's own CRDs, to be used in place of ones that take any fields.
     pub(super) fn define(&self, kinds: &[&str]) {
-        kinds.iter().for_each(|kind| drop(self.api.create(&definition(kind))));
+        for kind in kinds {
+            let file = format!("kueue.x-k8s.io_{}.yaml", plural(kind));
+            match std::env::var_os("USHER_KUEUE_CRDS").map(|dir| Path::new(&dir).join(file)).filter(|it| it.exists()) {
+                Some(real) => drop(self.kubectl(&format!("create -f {}", real.display()))),
+                None => drop(self.api.create(&definition(kind))),
+            }
+        }
         kinds.iter().for_each(|kind| drop(until("a CRD", || self.api.list(kind, "").ok())));
     }
 

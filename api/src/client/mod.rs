@@ -122,6 +122,10 @@ impl Client {
         self.get(&format!("{}/ranks", path(Kind::Workload, key)), &(), at)
     }
 
+    pub fn manifest(&self, key: &Key, at: Option<At>) -> Result<Value> {
+        self.get(&format!("{}/manifest", path(Kind::Workload, key)), &(), at)
+    }
+
     pub fn finish(&self, key: &Key, finish: &Finish) -> Result<WorkloadView> {
         self.signal(key, "finish", finish)
     }

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::{IntoResponse, Response};
+use serde_json::Value;
 use usher_engine::State;
 use usher_engine::model::{Change, Workload};
 use usher_manifests::{Names, Submission};
@@ -18,7 +19,11 @@ use super::{Call, Reply, Routes};
 use crate::{Problem, Role};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(submit, list_workloads)).routes(routes!(get_workload)).routes(routes!(ranks))
+    Routes::new()
+        .routes(routes!(submit, list_workloads))
+        .routes(routes!(get_workload))
+        .routes(routes!(ranks))
+        .routes(routes!(manifest))
 }
 
 /// Queue a workload.
@@ -73,6 +78,17 @@ async fn ranks(call: Call<Position>) -> Reply<RanksView> {
     let (key, scope) = (call.key()?, call.caller.scope());
     call.app
         .read(&call.caller, call.query.at, move |state, lookup| query::ranks(state, lookup, &key, &scope))
+        .await
+        .map(Json)
+}
+
+/// Read what a workload asks for, as a Kueue Workload.
+#[utoipa::path(get, path = "/v1/workloads/{namespace}/{name}/manifest", tag = "workloads", params(Position),
+    responses((status = 200, description = "The manifest", body = Object)))]
+async fn manifest(call: Call<Position>) -> Reply<Value> {
+    let (key, scope) = (call.key()?, call.caller.scope());
+    call.app
+        .read(&call.caller, call.query.at, move |state, lookup| query::manifest(state, lookup, &key, &scope))
         .await
         .map(Json)
 }

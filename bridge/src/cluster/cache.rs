@@ -53,6 +53,11 @@ impl Cluster {
         self.objects.get(&resource)?.get(key)
     }
 
+    /// Of whatever kind.
+    pub(crate) fn with_uid(&self, key: &Key, uid: &str) -> Option<&Arc<Object>> {
+        self.objects.values().filter_map(|objects| objects.get(key)).find(|object| object.uid == uid)
+    }
+
     pub(crate) fn all(&self, resource: Resource) -> impl Iterator<Item = &Arc<Object>> {
         self.objects.get(&resource).into_iter().flat_map(BTreeMap::values)
     }

@@ -16,6 +16,7 @@ use super::{Note, Object};
 const BACKLOG: usize = 10_000;
 const AT_ONCE: usize = 2;
 
+#[derive(Clone)]
 pub(super) struct Events(Sender<Event>);
 
 impl Events {

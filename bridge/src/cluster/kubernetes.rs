@@ -1,11 +1,12 @@
 //! Talks to the API server, for a caller that blocks.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
+use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::{Value, json};
@@ -15,18 +16,21 @@ use tokio::time::timeout;
 
 use super::events::Events;
 use super::request::{TIMEOUT, describe, status_of};
-use super::watch::Watch;
-use super::{ApiServer, Edit, Failure, Note, Object, Sources, WatchEvent, Write};
+use super::watch::{Watch, discover};
+use super::{ApiServer, Edit, Failure, Mode, Note, Object, Resource, Served, Sources, WatchEvent, Write, text};
 use crate::error::{Error, Result};
 use crate::options::Options;
 
+const FIELD_MANAGER: &str = "usher";
 const WRITES_AT_ONCE: usize = 16;
 /// Longer than a watch lasts.
 const READ_TIMEOUT: Duration = Duration::from_secs(320);
 
+#[derive(Clone)]
 pub(crate) struct Kubernetes {
-    pub(crate) runtime: Runtime,
+    pub(crate) runtime: Arc<Runtime>,
     client: Client,
+
     events: Events,
 }
 
@@ -34,7 +38,7 @@ impl Kubernetes {
     pub(crate) fn connect(options: &Options) -> Result<Kubernetes> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let client = runtime.block_on(connect(options.kubeconfig.as_deref(), options.context.as_deref()))?;
-        Ok(Kubernetes { events: Events::start(&runtime, client.clone()), client, runtime })
+        Ok(Kubernetes { events: Events::start(&runtime, client.clone()), client, runtime: runtime.into() })
     }
 
     pub(crate) fn watch<E: From<Result<WatchEvent>> + Send + 'static>(&self, sources: &Sources, events: &Sender<E>) {
@@ -44,9 +48,29 @@ impl Kubernetes {
         }
     }
 
-    async fn edit(&self, Write { target, edit, .. }: &Write) -> kube::Result<bool> {
+    /// `None` if the cluster lacks the kind, or does not say.
+    pub(crate) fn discover(&self, resource: Resource) -> Option<Served> {
+        self.runtime.block_on(answer(discover(&self.client, resource))).ok().flatten()
+    }
+
+    pub(crate) fn create(&self, served: &Arc<Served>, mut object: Value) -> Result<Object, Failure> {
+        (object["apiVersion"], object["kind"]) = (json!(served.api.api_version), json!(served.api.kind));
+        let api = Api::namespaced_with(self.client.clone(), text(&object["metadata"]["namespace"]), &served.api);
+        let object: DynamicObject = serde_json::from_value(object).expect("it has a type and metadata");
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+        let created = self.runtime.block_on(answer(api.create(&params, &object)))?;
+        Ok(Object::new(served, Mode::Control, &json!(created)))
+    }
+
+    /// Gives the object as it then is, unless it was deleted.
+    pub(crate) fn write_one(&self, write: &Write) -> Result<Option<Object>, Failure> {
+        let after = self.runtime.block_on(answer(self.edit(write)))?;
+        Ok(after.map(|after| Object::new(&write.target.served, Mode::Control, &json!(after))))
+    }
+
+    async fn edit(&self, Write { target, edit, .. }: &Write) -> kube::Result<Option<DynamicObject>> {
         let (api, name) = (self.api(target), &target.key.name);
-        let params = PatchParams { field_manager: Some("usher".to_owned()), ..PatchParams::default() };
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let guarded = |patch: &Value| {
             let mut patch = patch.clone();
             patch["metadata"]["resourceVersion"] = json!(target.version);
@@ -62,10 +86,10 @@ impl Kubernetes {
                     uid: Some(target.uid.to_string()),
                     resource_version: Some(target.version.to_string()),
                 };
-                return api.delete(name, &DeleteParams::default().preconditions(guard)).await.map(|_| true);
+                return api.delete(name, &DeleteParams::default().preconditions(guard)).await.map(|_| None);
             }
         };
-        Ok(!is_version(&after, target))
+        Ok(Some(after))
     }
 
     fn api(&self, object: &Object) -> Api<DynamicObject> {
@@ -76,8 +100,7 @@ impl Kubernetes {
 impl ApiServer for Kubernetes {
     fn write(&self, writes: &[&Write]) -> Vec<Result<bool, Failure>> {
         let one = async |write: &&Write| {
-            let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
-            timeout(TIMEOUT, self.edit(write)).await.map_err(unanswered)?.map_err(Failure::of)
+            Ok(answer(self.edit(write)).await?.is_none_or(|after| !is_version(&after, &write.target)))
         };
         self.runtime.block_on(stream::iter(writes).map(one).buffered(WRITES_AT_ONCE).collect())
     }
@@ -101,6 +124,11 @@ impl Failure {
             _ => Failure::Unanswered(describe(&error)),
         }
     }
+}
+
+async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
+    timeout(TIMEOUT, request).await.map_err(unanswered)?.map_err(Failure::of)
 }
 
 fn is_version(found: &DynamicObject, of: &Object) -> bool {

@@ -8,7 +8,7 @@ use usher_engine::model::{Key, Name};
 use usher_manifests::parse_time;
 
 use super::pod::{Footprint, Pod, PodOwner, Release, footprint, is_placed_by_kueue, owning_job};
-use super::trim::{items, text, trimmed};
+use super::trim::{items, text, trimmed, workload_outline};
 use super::{Mode, Resource, Served};
 use crate::manifest::Manifest;
 use crate::vocabulary::*;
@@ -20,6 +20,7 @@ pub(crate) struct Object {
     pub(crate) uid: Name,
     pub(crate) version: Name,
     pub(crate) is_deleting: bool,
+    pub(crate) finalizers: Vec<String>,
     /// How it ended, for a Job, a Pod or a Workload.
     pub(crate) outcome: Option<Outcome>,
     /// Trimmed. Null unless the bridge has more to do with it than to copy it.
@@ -41,6 +42,7 @@ impl Object {
             uid: text(&metadata["uid"]).into(),
             version: text(&metadata["resourceVersion"]).into(),
             is_deleting: !metadata["deletionTimestamp"].is_null(),
+            finalizers: items(&metadata["finalizers"]).iter().map(|finalizer| text(finalizer).to_owned()).collect(),
             outcome: outcome(served.resource, &raw["status"]),
             json: Value::Null,
             reading: None,
@@ -58,7 +60,11 @@ impl Object {
         match (served.resource, mode) {
             (Resource::Pod, _) => object.read_pod(raw, mode),
             (Resource::Job, _) if metadata["labels"][QUEUE_NAME].is_null() && !gates_its_pods(raw) => {}
-            (Resource::Workload, Mode::Control) => {}
+            (Resource::Workload, Mode::Control) => object.json = workload_outline(raw),
+            (Resource::ClusterQueue | Resource::LocalQueue | Resource::Cohort, Mode::Control) => {
+                object.json = json!({"status": raw["status"]});
+                object.reading = Some(object.read(kept()));
+            }
             (Resource::Webhooks, _) => object.json = kept(),
             (Resource::Job | Resource::PodGroup | Resource::Namespace, _) => {
                 object.json = kept();
@@ -144,7 +150,6 @@ impl Object {
             is_gated,
             is_ready: holds(&raw["status"], "Ready"),
             is_dismissed: release.dismissed,
-            finalizers: items(&metadata["finalizers"]).iter().map(|finalizer| text(finalizer).to_owned()).collect(),
             node,
             pod_set: release.pod_set,
             rank: release.rank,

@@ -21,7 +21,7 @@ pub(crate) struct Pod {
     pub(crate) is_ready: bool,
     /// The bridge has begun to delete it.
     pub(crate) is_dismissed: bool,
-    pub(crate) finalizers: Vec<String>,
+
     /// The node that it is bound to, or else was sent to.
     pub(crate) node: Option<Name>,
     /// The PodSet and the rank that it was given when its gate was lifted.

@@ -96,6 +96,10 @@ impl Resource {
         Some((self.stored_as()?, if is_config { Key::global(Configuration::NAME) } else { key.clone() }))
     }
 
+    pub(crate) fn is_kueues(self) -> bool {
+        self.names()[0] == "kueue.x-k8s.io"
+    }
+
     /// Its CRD may be missing.
     pub(super) fn is_custom(self) -> bool {
         self.versions() != V1

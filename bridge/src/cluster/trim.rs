@@ -62,6 +62,14 @@ pub(super) fn trimmed(resource: Resource, object: &Value) -> Value {
     kept
 }
 
+/// A Workload without its templates, for comparing with what it should show.
+pub(super) fn workload_outline(workload: &Value) -> Value {
+    let mut kept = pick(workload, &["spec", "status"]);
+    kept["spec"]["podSets"] = each(&workload["spec"]["podSets"], |pod_set| pick(pod_set, &["name", "count"]));
+    kept["metadata"] = metadata(&workload["metadata"], &["labels", "ownerReferences"]);
+    kept
+}
+
 /// Only what gives the room that a pod takes.
 pub(super) fn pod_demand(spec: &Value) -> Value {
     with_containers(pick(spec, &["resources", "overhead"]), spec, &["resources", "restartPolicy"])

@@ -40,7 +40,7 @@ impl<E: From<Result<WatchEvent, Error>>> Watch<E> {
     pub(super) async fn run(mut self) {
         let resource = self.resource.plural();
         loop {
-            let error = match self.discover().await {
+            let error = match discover(&self.client, self.resource).await {
                 Ok(Some(served)) => self.follow(Arc::new(served)).await,
                 Ok(None) => {
                     if self.misses == 0 && self.resource == Resource::Workload && self.mode == Mode::Record {
@@ -78,27 +78,6 @@ impl<E: From<Result<WatchEvent, Error>>> Watch<E> {
             self.send(Ok(WatchEvent::Listed(self.resource, Vec::new()))).await;
         }
         sleep(LOOK_AGAIN).await;
-    }
-
-    async fn discover(&self) -> kube::Result<Option<Served>> {
-        for version in self.resource.versions() {
-            let served = self.resource.in_version(version);
-            if !self.resource.is_custom() {
-                return Ok(Some(served));
-            }
-            let offered = match self.client.list_api_group_resources(&served.api.api_version).await {
-                Err(error) if status_of(&error) == Some(404) => continue,
-                offered => offered?.resources,
-            };
-            let offers = |name: &str| offered.iter().any(|resource| resource.name == name);
-            if offers(&served.api.plural) {
-                return Ok(Some(Served {
-                    has_status_route: offers(&format!("{}/status", served.api.plural)),
-                    ..served
-                }));
-            }
-        }
-        Ok(None)
     }
 
     /// Returns the error after which it must start afresh.
@@ -156,4 +135,23 @@ impl<E: From<Result<WatchEvent, Error>>> Watch<E> {
         // It fails only while the bridge is stopping.
         drop(self.events.send(event.into()).await);
     }
+}
+
+/// The best version in which the cluster serves a kind, if it does.
+pub(super) async fn discover(client: &Client, resource: Resource) -> kube::Result<Option<Served>> {
+    for version in resource.versions() {
+        let served = resource.in_version(version);
+        if !resource.is_custom() {
+            return Ok(Some(served));
+        }
+        let offered = match client.list_api_group_resources(&served.api.api_version).await {
+            Err(error) if status_of(&error) == Some(404) => continue,
+            offered => offered?.resources,
+        };
+        let offers = |name: &str| offered.iter().any(|resource| resource.name == name);
+        if offers(&served.api.plural) {
+            return Ok(Some(Served { has_status_route: offers(&format!("{}/status", served.api.plural)), ..served }));
+        }
+    }
+    Ok(None)
 }

@@ -23,7 +23,7 @@ pub(crate) struct Write {
     pub(crate) note: Option<Note>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Edit {
     Merge(Value),
     MergeStatus(Value),

@@ -27,6 +27,7 @@ use usher_engine::model::Key;
 
 use crate::cluster::{Cluster, Object, PodOwner, Resource, Update};
 use crate::error::Result;
+use crate::kueue::KueueObjects;
 use crate::link::{Handler, Link, UNFINISHED};
 use crate::vocabulary::SOURCE_UID;
 use namespaces::ManagedNamespaces;
@@ -48,9 +49,14 @@ pub(crate) struct Controller {
 
 impl Controller {
     pub(crate) fn new(namespaces: &[String]) -> Controller {
-        let (pods, known, to_reconcile, status_pending, swept, writes) = Default::default();
-        let reconciler = Reconciler { namespaces: ManagedNamespaces::new(namespaces), pods, known };
+        let (pods, known, kueue, to_reconcile, status_pending, swept, writes) = Default::default();
+        let reconciler = Reconciler { namespaces: ManagedNamespaces::new(namespaces), pods, known, kueue };
         Controller { reconciler, to_reconcile, status_pending, swept, writes }
+    }
+
+    pub(crate) fn showing_in(mut self, kueue: KueueObjects) -> Controller {
+        self.reconciler.kueue = kueue;
+        self
     }
 
     fn reconcile_all(&mut self, cluster: &Cluster) {
@@ -81,6 +87,7 @@ impl Controller {
 
 impl Handler for Controller {
     fn cluster_changed(&mut self, link: &mut Link, update: &Update) {
+        self.reconciler.kueue.cluster_changed(update);
         let is_queued = || update.old.iter().chain(&update.new).any(|version| version.reading.is_some());
         match update.resource {
             Resource::Pod => self.pod_changed(link, update),
@@ -99,7 +106,7 @@ impl Handler for Controller {
     }
 
     fn check_cluster(&mut self, link: &Link) -> Result {
-        self.reconciler.namespaces.refresh(link).map(drop)
+        self.reconciler.namespaces.refresh(link, &self.reconciler.kueue).map(drop)
     }
 
     fn compare_all(&mut self, link: &mut Link) -> Result {
@@ -115,6 +122,7 @@ impl Handler for Controller {
 
     /// A cycle names only the first of equivalent workloads, so no record says that the others' reasons have changed.
     fn sweep(&mut self, link: &mut Link) -> Result {
+        self.reconciler.kueue.sweep(&link.cluster);
         let mut before = std::mem::take(&mut self.swept);
         link.each_workload(Some(UNFINISHED), |_, key, view| {
             if self.reconciler.known.contains(&key) {
@@ -132,7 +140,7 @@ impl Handler for Controller {
     }
 
     fn step(&mut self, link: &mut Link) -> Result {
-        if self.reconciler.namespaces.refresh(link)? {
+        if self.reconciler.namespaces.refresh(link, &self.reconciler.kueue)? {
             self.reconcile_all(&link.cluster);
         }
         let mut names = std::mem::take(&mut self.to_reconcile);
@@ -156,6 +164,9 @@ impl Handler for Controller {
             status_writes.extend(plan.status_writes.into_iter().take(room).map(|write| (name.clone(), write)));
         }
         link.send()?;
+        if !urgent.is_empty() {
+            self.reconciler.kueue.make_way();
+        }
         urgent.append(&mut status_writes);
         self.writes.make(&*link.api_server, urgent);
         Ok(())

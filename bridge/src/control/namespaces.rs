@@ -7,8 +7,9 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 use usher_engine::model::{Key, Name};
 
-use crate::cluster::{Cluster, Note, Object, Resource, Update, items, text};
+use crate::cluster::{Cluster, Note, Object, Resource, Update, items};
 use crate::error::{Error, Result};
+use crate::kueue::{KueueObjects, is_kueue_installed, is_kueue_webhook, is_kueues_own, workload_key};
 use crate::link::Link;
 use crate::vocabulary::CONTROLLED;
 
@@ -32,16 +33,19 @@ impl ManagedNamespaces {
         self.chosen.as_ref().is_some_and(|chosen| chosen.get(namespace) == Some(&None))
     }
 
-    pub(super) fn cluster_changed(&mut self, Update { resource, key, .. }: &Update) {
+    pub(super) fn cluster_changed(&mut self, Update { resource, key, old, new }: &Update) {
         self.is_stale |= match resource {
             Resource::Namespace | Resource::Webhooks => true,
-            Resource::Workload => self.chosen.as_ref().is_some_and(|chosen| chosen.contains_key(&key.namespace)),
+            Resource::Workload => {
+                self.chosen.as_ref().is_some_and(|chosen| chosen.contains_key(&key.namespace))
+                    && old.iter().chain(new).any(|version| workload_key(version).is_none())
+            }
             _ => false,
         };
     }
 
     /// Returns whether the controlled namespaces have changed. At the start, a refusal may stop the bridge.
-    pub(super) fn refresh(&mut self, link: &Link) -> Result<bool> {
+    pub(super) fn refresh(&mut self, link: &Link, kueue: &KueueObjects) -> Result<bool> {
         if !std::mem::take(&mut self.is_stale) {
             return Ok(false);
         }
@@ -72,6 +76,7 @@ impl ManagedNamespaces {
             chosen.iter().filter(|(_, sign)| sign.is_none()).map(|(name, _)| name.clone()).collect()
         };
         let now = controlled(&chosen);
+        kueue.set_scope(&link.cluster, now.iter().cloned().collect());
         let has_changed = self.chosen.replace(chosen).as_ref().map(controlled).as_ref() != Some(&now);
         if has_changed && now.is_empty() {
             tracing::warn!(
@@ -89,17 +94,16 @@ fn sign_of_kueue(cluster: &Cluster, namespace: &Object) -> Option<String> {
         serde_json::from_value(namespace.json["metadata"]["labels"].clone()).unwrap_or_default();
     let covers = |configuration: &&std::sync::Arc<Object>| {
         items(&configuration.json["webhooks"]).iter().any(|webhook| {
-            // Other projects name their webhooks by the same convention.
-            let is_kueue = configuration.key.name.contains("kueue") || text(&webhook["service"]).contains("kueue");
-            is_kueue
-                && KUEUE_WEBHOOKS.contains(&text(&webhook["name"]))
-                && selects(&webhook["namespaceSelector"], &labels)
+            is_kueue_webhook(configuration, webhook, &KUEUE_WEBHOOKS) && selects(&webhook["namespaceSelector"], &labels)
         })
     };
     let webhook = cluster.all(Resource::Webhooks).find(covers).map(|found| format!("Kueue's {found} covers it"));
     let mut workloads = cluster.in_namespace(Resource::Workload, &namespace.key.name);
     webhook.or_else(|| {
-        workloads.find(|workload| workload.outcome.is_none()).map(|found| format!("Kueue has the unfinished {found}"))
+        let is_installed = is_kueue_installed(cluster);
+        workloads
+            .find(|workload| is_kueues_own(workload, is_installed))
+            .map(|found| format!("Kueue has the unfinished {found}"))
     })
 }
 

@@ -8,6 +8,7 @@ use usher_engine::model::{Key, Name};
 use usher_replay::view::WorkloadView;
 
 use crate::cluster::{Cluster, Object, Pod, PodOwner, Resource, gates_its_pods};
+use crate::kueue::Job;
 
 /// What a view calls the source of a workload that usher assembled from Pods.
 pub(super) const GANG_SOURCE: &str = "Pods";
@@ -97,6 +98,15 @@ impl Owner<'_> {
         let kept = self.pods.iter().filter(|pod| !pod.object.is_deleting);
         let outcomes = kept.map(|pod| pod.object.outcome).collect::<Option<Vec<_>>>()?;
         outcomes.iter().find(|&&outcome| outcome == Outcome::Failed).or(outcomes.first()).copied()
+    }
+
+    /// What owns its Workload in the cluster, if usher's has this name.
+    pub(super) fn job(&self, key: &Key) -> Option<Job> {
+        match self.parent {
+            Some(parent) => Some(Job::of_object(key, parent)),
+            None if self.is_withdrawn() => None,
+            None => Job::of_pod_group(key, &self.pods.iter().map(|pod| &**pod.object).collect::<Vec<_>>()),
+        }
     }
 
     pub(super) fn wants_to_run(&self) -> bool {

@@ -7,6 +7,7 @@ use super::owner::{Member, is_suspended};
 use super::ranks::Startable;
 use super::snapshot::{Flavors, Snapshot};
 use crate::cluster::{Object, PodOwner, Release, gates_its_pods, has_gate, items};
+use crate::kueue::{added_metadata, pod_set_updates};
 use crate::vocabulary::{GATE, JOB_TRACKING, OF_JOB, RELEASE};
 
 /// What usher charges a Volcano Queue's quota to. There is no such ResourceFlavor.
@@ -42,25 +43,29 @@ pub(super) fn fail_job(job: &Object) -> Option<Value> {
 /// Keeps a Job from counting the deletion of a pod as a failure, as its controller does for those that it deletes.
 /// `None` if the Job does not track the pod.
 pub(super) fn dismiss(member: &Member) -> Option<Value> {
-    let (tracking, others): (Vec<_>, Vec<_>) = member.pod.finalizers.iter().partition(|&name| name == JOB_TRACKING);
+    let (tracking, others): (Vec<_>, Vec<_>) = member.object.finalizers.iter().partition(|&name| name == JOB_TRACKING);
     let release = Release { dismissed: true, ..serde_json::from_str(member.object.annotation(RELEASE)).ok()? };
     let metadata = json!({"finalizers": others, "annotations": {RELEASE: json!(release).to_string()}});
     (!tracking.is_empty()).then(|| json!({"metadata": metadata}))
 }
 
 /// Lifts a pod's gate and ties it to its place. Kubernetes allows both only at once.
-/// `None` if a flavor or the node is missing.
+/// `None` if a flavor or the node is missing, or if usher has yet to hear that it was deactivated.
 pub(super) fn release(
     snapshot: &Snapshot,
     Startable { member, assignment, rank }: &Startable,
     flavors: &Flavors,
 ) -> Option<Value> {
     let asked = &member.object.json["spec"];
+    let updates = pod_set_updates(snapshot.kueue_workload, snapshot.view.as_ref()?, &assignment.name)?;
+    let names = assignment.flavors.values().filter(|name| *name != VOLCANO_FLAVOR);
+    let flavors = names.map(|name| flavors.get(name)).collect::<Option<Vec<_>>>()?;
     let (mut selector, mut tolerations) = (Map::new(), items(&asked["tolerations"]).to_vec());
-    for name in assignment.flavors.values().filter(|name| *name != VOLCANO_FLAVOR) {
-        let flavor = flavors.get(name)?;
-        selector.extend(flavor["nodeLabels"].as_object().cloned().unwrap_or_default());
-        for toleration in items(&flavor["tolerations"]) {
+    for (source, labels) in
+        updates.iter().map(|it| (it, "nodeSelector")).chain(flavors.iter().map(|it| (it, "nodeLabels")))
+    {
+        selector.extend(source[labels].as_object().cloned().unwrap_or_default());
+        for toleration in items(&source["tolerations"]) {
             if !tolerations.contains(toleration) {
                 tolerations.push(toleration.clone());
             }
@@ -93,7 +98,9 @@ pub(super) fn release(
     };
     let others: Vec<_> = items(&asked["schedulingGates"]).iter().filter(|gate| gate["name"] != GATE).collect();
     spec.insert("schedulingGates".into(), json!(Some(others).filter(|others| !others.is_empty())));
-    Some(json!({"metadata": {"annotations": {RELEASE: json!(release).to_string()}}, "spec": spec}))
+    let mut metadata = added_metadata(&updates);
+    metadata["annotations"][RELEASE] = json!(release).to_string().into();
+    Some(json!({"metadata": metadata, "spec": spec}))
 }
 
 /// One of the terms must match, so each gets the requirement.

@@ -17,6 +17,7 @@ use super::plan::{Plan, Report, plan};
 use super::ranks::{RankMatching, match_ranks};
 use super::snapshot::{Flavors, Snapshot};
 use crate::error::Result;
+use crate::kueue::KueueObjects;
 use crate::link::Link;
 use crate::mirror::{Mirror, refusal_in};
 
@@ -26,6 +27,7 @@ pub(super) struct Reconciler {
     pub(super) pods: BTreeMap<Key, BTreeSet<Name>>,
     /// The names that usher may hold a workload of. Asking after others would cost it a search for near misses.
     pub(super) known: BTreeSet<Key>,
+    pub(super) kueue: KueueObjects,
 }
 
 impl Reconciler {
@@ -53,8 +55,11 @@ impl Reconciler {
             ranks: RanksView::default(),
             stored: mirror.members(key),
             was_deleted: false,
+            kueue_workload: None,
         };
         ask_further(usher, &mut snapshot)?;
+        let job = snapshot.holder().filter(|_| snapshot.is_controlled).and_then(|holder| holder.job(key));
+        snapshot.kueue_workload = job.as_ref().and_then(|job| self.kueue.workload_of(cluster, job));
         let matching = snapshot.holder().map(|holder| match_ranks(&snapshot, holder)).unwrap_or_default();
         let mut change = workload_change(&snapshot);
         let done = done::state_ranks(&snapshot, &matching, &mut change);
@@ -76,6 +81,7 @@ impl Reconciler {
             self.known.remove(key);
             mirror.forget_refusals(key);
         }
+        self.kueue.show(key, job.as_ref().zip(snapshot.view.as_ref()));
         load_flavors(usher, &matching, flavors)?;
         let mut plan = plan(&snapshot, &matching, flavors);
         if let Some((report, view)) = plan.report.zip(snapshot.view.as_ref()) {

@@ -9,7 +9,7 @@ use usher_replay::codes::ReasonCode;
 use usher_replay::view::{RanksView, WorkloadState, WorkloadView};
 
 use super::owner::{Member, Owner};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Object};
 use crate::manifest::Manifest;
 use crate::vocabulary::SOURCE_UID;
 
@@ -32,6 +32,8 @@ pub(super) struct Snapshot<'a> {
     pub(super) refusals: BTreeMap<&'a str, String>,
     /// Pods run, and usher's log holds the deletion of their workload.
     pub(super) was_deleted: bool,
+    /// The holder's Workload in the cluster.
+    pub(super) kueue_workload: Option<&'a Object>,
 }
 
 impl<'a> Snapshot<'a> {

@@ -11,7 +11,7 @@ pub use objects::{ListQuery, object, objects, quotas};
 pub use pending::pending;
 pub use records::{LogQuery, cycle, records, replay_cycle};
 pub use topology::{OccupancyQuery, occupancy, tenants};
-pub use workloads::{WorkloadQuery, ranks, workload, workloads};
+pub use workloads::{WorkloadQuery, manifest, ranks, workload, workloads};
 
 pub(crate) use records::logged_cycle;
 pub(crate) use workloads::{Found, find};

@@ -1,8 +1,10 @@
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use usher_engine::model::{Finished, Key, Kind, Name, Workload};
 use usher_engine::{Live, State};
+use usher_manifests::render_workload;
 
 use super::{cursor_key, fill, page_size};
 use crate::codes::ReasonCode;
@@ -81,6 +83,10 @@ pub fn ranks(state: &State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Re
             RanksView { namespace: key.namespace.to_string(), name: key.name.to_string(), at, ..RanksView::default() }
         }
     })
+}
+
+pub fn manifest(state: &State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Result<Value> {
+    Ok(render_workload(find(state, lookup, key, scope)?.workload()))
 }
 
 pub(crate) fn find<'a>(state: &'a State, lookup: &dyn Lookup, key: &Key, scope: &Scope) -> Result<Found<'a>> {
