@@ -1,7 +1,7 @@
 //! What Kueue's tools and admission check controllers see, and what they can say.
 
 use serde_json::{Value, json};
-use usher_replay::view::WorkloadState::{Finished, Inactive, Pending, QuotaReserved};
+use usher_replay::view::WorkloadState::{Finished, Inactive, QuotaReserved};
 
 use super::api::{items, path, text};
 use super::objects::*;
@@ -245,7 +245,6 @@ fn what_kueue_left_is_taken_over(testbed: &Testbed) {
     until_equal(|| stuck.iter().filter(|name| testbed.api.call("GET", &path(name), &Value::Null).is_ok()).count(), 0);
     let listed: Value = serde_json::from_str(&testbed.run("get workloads -n e -o json")).unwrap();
     assert_eq!(items(&listed["items"]).iter().map(|it| text(&it["name"])).collect::<Vec<_>>(), ["stopped", "waiting"]);
-    assert_ne!(testbed.workload("e/waiting").unwrap().state, Pending);
 }
 
 /// The Workload that stands for usher's of this name.

@@ -98,7 +98,7 @@ pub(super) fn short_hash(text: &str, length: usize) -> String {
 }
 
 /// Kueue's own, so that a job has one Workload whichever of the two made it.
-fn workload_name(group: &str, kind: &str, name: &str, uid: &str) -> Name {
+pub(super) fn workload_name(group: &str, kind: &str, name: &str, uid: &str) -> Name {
     let prefix: String =
         format!("{}-{name}", kind.to_lowercase()).chars().take(LONGEST_NAME - 1 - HASH_LENGTH).collect();
     let hash = short_hash(&[kind, group, name, uid].join("\n"), HASH_LENGTH);
