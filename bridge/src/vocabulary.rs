@@ -17,6 +17,8 @@ pub(crate) const OF_JOB: &str = "usher/job";
 /// In what usher is sent of a Job's pod template, or of a gang's Pod: the ranks that are done.
 pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 
+/// In usher, on a workload that only holds the quota of a job that Kueue started.
+pub(crate) const STARTED_BY: &str = "usher/started-by";
 /// On a Kueue Workload that the bridge keeps: the name of usher's workload.
 pub(crate) const OF_WORKLOAD: &str = "usher/workload";
 /// On such a Workload: a hash of the PodSets that were written.

@@ -6,7 +6,7 @@ use usher_replay::view::WorkloadState::{Finished, Inactive, QuotaReserved};
 use super::api::{items, path, text};
 use super::objects::*;
 use super::process::{Process, until, until_equal};
-use super::testbed::{Testbed, is_gated, name_of};
+use super::testbed::{Testbed, name_of};
 
 const IN_USE: &str = "kueue.x-k8s.io/resource-in-use";
 
@@ -20,7 +20,7 @@ fn kueues_objects_show_what_usher_decides_and_carry_answers_back() {
     spec_active_works_both_ways(&testbed, &mut bridge);
     checks_answer_through_the_status(&mut testbed, &mut bridge);
     a_pod_group_has_one_workload(&testbed);
-    what_kueue_left_is_taken_over(&testbed);
+    what_kueue_left_is_taken_over(&testbed, &mut bridge);
     testbed.assert_log_verifies();
 }
 
@@ -188,7 +188,7 @@ fn a_pod_group_has_one_workload(testbed: &Testbed) {
     testbed.api.delete("Pod/d/lone");
 }
 
-fn what_kueue_left_is_taken_over(testbed: &Testbed) {
+fn what_kueue_left_is_taken_over(testbed: &Testbed, bridge: &mut Process) {
     testbed.plane.add_namespace("e");
     testbed.api.create(&local_queue("e", "gpus"));
     testbed.let_bridge_write("e");
@@ -204,7 +204,8 @@ fn what_kueue_left_is_taken_over(testbed: &Testbed) {
 
     let left = |name: &str, is_active: bool| {
         let mut job = job(&format!("e/{name}"), 1, 1);
-        job["spec"]["suspend"] = true.into();
+        job["spec"]["suspend"] = (name != "running").into();
+        job["spec"]["template"]["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
         let uid = testbed.api.create(&job)["metadata"]["uid"].take();
         let mut left = workload(&format!("e/of-{name}"), 1, 1);
         left["metadata"]["ownerReferences"] =
@@ -214,6 +215,12 @@ fn what_kueue_left_is_taken_over(testbed: &Testbed) {
     };
     let [waiting, stopped, _] = [("waiting", true), ("stopped", false), ("deleted", true)].map(|it| left(it.0, it.1));
     testbed.api.delete("Job/e/deleted");
+    let running = name(&left("running", true));
+    let assignment = json!({"name": "main", "count": 1, "flavors": {GPU: "h100"}, "resourceUsage": {GPU: "8"}});
+    let conditions = ["QuotaReserved", "Admitted"].map(|name| stated(name, "True"));
+    let admission = json!({"clusterQueue": "gpus", "podSetAssignments": [assignment]});
+    testbed.api.set_status(&running, json!({"conditions": conditions, "admission": admission}));
+    until_equal(|| testbed.kubelet.pods_started("e"), 1);
     let mut pod = outsider("e/pod", "r1-n1", 0);
     pod["metadata"]["finalizers"] = json!(["kueue.x-k8s.io/managed"]);
     let mut unused = flavor("unused", None);
@@ -229,7 +236,15 @@ fn what_kueue_left_is_taken_over(testbed: &Testbed) {
     });
     assert!(testbed.workload("e/waiting").is_none());
 
+    // What Kueue started keeps its quota until it ends, through a restart too.
     testbed.api.delete("MutatingWebhookConfiguration/kueue");
+    shows(testbed, "e/waiting", "QuotaReserved False InsufficientQuota");
+    until_equal(|| queue_status(testbed, "LocalQueue/e/gpus"), json!(["True", 1, 1, 1, "8", "8"]));
+    assert!(testbed.workload("e/running").is_none() && testbed.workload("e/waiting").unwrap().attempt == 0);
+    bridge.kill();
+    testbed.end_pods("e/running", "Succeeded");
+    bridge.start_again();
+    until_equal(|| condition(&testbed.api.get(&running), "Finished")["reason"].clone(), "Succeeded");
     let shown = shows(testbed, "e/waiting", "PodsReady True Started");
     assert_eq!(
         (&shown["metadata"]["uid"], &shown["metadata"]["finalizers"]),
@@ -240,8 +255,8 @@ fn what_kueue_left_is_taken_over(testbed: &Testbed) {
         shows(testbed, "e/stopped", "Admitted False NoReservation")["metadata"]["uid"],
         stopped["metadata"]["uid"]
     );
-    assert!(testbed.pods("e/stopped").iter().all(is_gated) && testbed.kubelet.pods_started("e") <= 2);
-    until_equal(|| testbed.api.list("Workload", "e").unwrap().len(), 2);
+    assert_eq!(testbed.workload("e/stopped").unwrap().attempt, 0);
+    until_equal(|| testbed.api.list("Workload", "e").unwrap().len(), 3);
     until_equal(|| stuck.iter().filter(|name| testbed.api.call("GET", &path(name), &Value::Null).is_ok()).count(), 0);
     let listed: Value = serde_json::from_str(&testbed.run("get workloads -n e -o json")).unwrap();
     assert_eq!(items(&listed["items"]).iter().map(|it| text(&it["name"])).collect::<Vec<_>>(), ["stopped", "waiting"]);

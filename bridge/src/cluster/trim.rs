@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Resource;
+use crate::vocabulary::OF_WORKLOAD;
 
 const POD_SPEC: &[&str] = &[
     "resources",
@@ -62,11 +63,13 @@ pub(super) fn trimmed(resource: Resource, object: &Value) -> Value {
     kept
 }
 
-/// A Workload without its templates, for comparing with what it should show.
+/// For comparing with what it should show. Only one that is not the bridge's keeps its templates.
 pub(super) fn workload_outline(workload: &Value) -> Value {
-    let mut kept = pick(workload, &["spec", "status"]);
-    kept["spec"]["podSets"] = each(&workload["spec"]["podSets"], |pod_set| pick(pod_set, &["name", "count"]));
-    kept["metadata"] = metadata(&workload["metadata"], &["labels", "ownerReferences"]);
+    let mut kept = trimmed(Resource::Workload, workload);
+    if !workload["metadata"]["annotations"][OF_WORKLOAD].is_null() {
+        kept["spec"]["podSets"] = each(&workload["spec"]["podSets"], |pod_set| pick(pod_set, &["name", "count"]));
+    }
+    kept["metadata"]["ownerReferences"] = workload["metadata"]["ownerReferences"].clone();
     kept
 }
 

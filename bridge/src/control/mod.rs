@@ -106,12 +106,14 @@ impl Handler for Controller {
     }
 
     fn check_cluster(&mut self, link: &Link) -> Result {
-        self.reconciler.namespaces.refresh(link, &self.reconciler.kueue).map(drop)
+        self.reconciler.namespaces.refresh(link, &mut self.reconciler.kueue).map(drop)
     }
 
     fn compare_all(&mut self, link: &mut Link) -> Result {
         self.reconciler.known.clear();
+        self.reconciler.kueue.forget_usher();
         link.each_workload(None, |_, key, view| {
+            self.reconciler.kueue.found(&key, &view);
             if view.labels.contains_key(SOURCE_UID) || view.source.as_deref() == Some(owner::GANG_SOURCE) {
                 self.reconciler.known.insert(key);
             }
@@ -122,7 +124,6 @@ impl Handler for Controller {
 
     /// A cycle names only the first of equivalent workloads, so no record says that the others' reasons have changed.
     fn sweep(&mut self, link: &mut Link) -> Result {
-        self.reconciler.kueue.sweep(&link.cluster);
         let mut before = std::mem::take(&mut self.swept);
         link.each_workload(Some(UNFINISHED), |_, key, view| {
             if self.reconciler.known.contains(&key) {
@@ -140,9 +141,10 @@ impl Handler for Controller {
     }
 
     fn step(&mut self, link: &mut Link) -> Result {
-        if self.reconciler.namespaces.refresh(link, &self.reconciler.kueue)? {
+        if self.reconciler.namespaces.refresh(link, &mut self.reconciler.kueue)? {
             self.reconcile_all(&link.cluster);
         }
+        self.reconciler.kueue.inherit(link)?;
         let mut names = std::mem::take(&mut self.to_reconcile);
         names.extend(self.writes.due(link));
         names.extend(std::iter::from_fn(|| self.status_pending.pop_first()).take(STATUS_WRITES_PER_STEP));

@@ -45,7 +45,7 @@ impl ManagedNamespaces {
     }
 
     /// Returns whether the controlled namespaces have changed. At the start, a refusal may stop the bridge.
-    pub(super) fn refresh(&mut self, link: &Link, kueue: &KueueObjects) -> Result<bool> {
+    pub(super) fn refresh(&mut self, link: &Link, kueue: &mut KueueObjects) -> Result<bool> {
         if !std::mem::take(&mut self.is_stale) {
             return Ok(false);
         }

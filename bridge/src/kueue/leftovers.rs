@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use usher_api::wire::Outcome;
-use usher_engine::model::{Key, Timestamp};
+use usher_engine::model::Timestamp;
 
 use super::conditions::Conditions;
 use super::job::workload_key;
@@ -41,20 +41,6 @@ pub(super) fn is_stuck(object: &Object) -> bool {
 pub(super) fn without_finalizers(object: &Object) -> Option<Value> {
     let others: Vec<_> = object.finalizers.iter().filter(|name| !FINALIZERS.contains(&name.as_str())).collect();
     (others.len() < object.finalizers.len()).then(|| json!({"metadata": {"finalizers": others}}))
-}
-
-/// Kueue's Workloads whose jobs have ended, which Kueue would have marked.
-pub(super) fn ended(cluster: &Cluster) -> impl Iterator<Item = (Key, Outcome)> {
-    cluster.all(Resource::Workload).filter(|workload| is_unfinished(workload)).filter_map(|workload| {
-        let outcome = |reference: &Value| {
-            let key = Key::new(workload.key.namespace.clone(), text(&reference["name"]));
-            cluster.with_uid(&key, text(&reference["uid"]))?.outcome
-        };
-        let owners = items(&workload.json["metadata"]["ownerReferences"]);
-        let outcomes = owners.iter().map(outcome).collect::<Option<Vec<_>>>()?;
-        let outcome = outcomes.iter().find(|&&outcome| outcome == Outcome::Failed).or(outcomes.first())?;
-        Some((workload.key.clone(), *outcome))
-    })
 }
 
 pub(super) fn finished(workload: &Object, outcome: Outcome, now: Timestamp) -> Value {

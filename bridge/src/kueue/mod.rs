@@ -7,6 +7,7 @@ mod active;
 mod agenda;
 mod checks;
 mod conditions;
+mod inherited;
 mod job;
 mod leftovers;
 mod publisher;
@@ -28,7 +29,10 @@ use usher_engine::model::{Key, Name};
 use usher_replay::view::WorkloadView;
 
 use crate::cluster::{Cluster, Kubernetes, Object, Resource, Update};
+use crate::error::Result;
+use crate::link::Link;
 use agenda::Urgency;
+use inherited::Inherited;
 pub(crate) use job::{Job, workload_key};
 pub(crate) use leftovers::{is_kueue_installed, is_kueue_webhook, is_kueues_own};
 use publisher::{Message, Publisher};
@@ -39,6 +43,9 @@ pub(crate) struct KueueObjects {
     publisher: Option<Sender<Message>>,
     /// The names of the Workloads that the bridge has written, by usher's workload.
     written: BTreeMap<Key, BTreeSet<Name>>,
+    /// Those that the bridge controls.
+    namespaces: BTreeSet<Name>,
+    inherited: Inherited,
 }
 
 impl KueueObjects {
@@ -50,6 +57,7 @@ impl KueueObjects {
 
     pub(crate) fn cluster_changed(&mut self, update: &Update) {
         let Update { resource, key, old, new } = update;
+        self.inherited.cluster_changed(update);
         if *resource == Resource::Workload {
             if let Some(of) = old.as_deref().and_then(workload_key)
                 && self.written.get_mut(&of).is_some_and(|names| names.remove(&key.name) && names.is_empty())
@@ -66,7 +74,9 @@ impl KueueObjects {
     }
 
     /// `namespaces` are those that the bridge controls.
-    pub(crate) fn set_scope(&self, cluster: &Cluster, namespaces: BTreeSet<Name>) {
+    pub(crate) fn set_scope(&mut self, cluster: &Cluster, namespaces: BTreeSet<Name>) {
+        self.inherited.is_stale |= self.namespaces != namespaces;
+        self.namespaces.clone_from(&namespaces);
         self.send(Message::Scope { namespaces, is_kueue_installed: is_kueue_installed(cluster) });
     }
 
@@ -82,8 +92,20 @@ impl KueueObjects {
         self.send(Message::Busy);
     }
 
-    pub(crate) fn sweep(&self, cluster: &Cluster) {
-        leftovers::ended(cluster).for_each(|(key, outcome)| self.send(Message::LeftoverEnded(key, outcome)));
+    /// Before `found` is told of each of usher's workloads.
+    pub(crate) fn forget_usher(&mut self) {
+        self.inherited.forget();
+    }
+
+    pub(crate) fn found(&mut self, key: &Key, view: &WorkloadView) {
+        self.inherited.found(key, view);
+    }
+
+    /// Has usher count the quota of the jobs that Kueue started. It must hear of them before any job that waits.
+    pub(crate) fn inherit(&mut self, link: &Link) -> Result {
+        let ended = self.inherited.settle(link, &self.namespaces)?;
+        ended.into_iter().for_each(|(key, outcome)| self.send(Message::LeftoverEnded(key, outcome)));
+        Ok(())
     }
 
     pub(crate) fn workload_of<'a>(&self, cluster: &'a Cluster, job: &Job) -> Option<&'a Object> {
