@@ -34,8 +34,8 @@ struct Options {
     /// Measure this program instead. It runs beside the kubeconfig `admin`, and tls.crt, tls.key and ca.crt for 127.0.0.1
     #[arg(long, value_name = "FILE", conflicts_with = "usher")]
     admitter: Option<PathBuf>,
-    /// Kueue's CRDs, instead of ones that take any fields
-    #[arg(long, value_name = "PATH")]
+    /// A directory of Kueue's CRDs, instead of ones that take any fields
+    #[arg(long, value_name = "DIR")]
     crds: Option<PathBuf>,
     /// Place the pods on nodes, within a rack
     #[arg(long)]
@@ -59,7 +59,7 @@ fn main() {
     match options.crds.as_ref().map(absolute) {
         Some(crds) => {
             std::os::unix::fs::symlink(crds, plane.dir().join("crds")).unwrap();
-            plane.kubectl("create -f crds");
+            plane.kubectl("create -f crds/");
             plane.kubectl("wait --for condition=Established --timeout 2m crd --all");
         }
         None => plane.define(&["Topology", "ResourceFlavor", "ClusterQueue", "LocalQueue", "Workload"]),
