@@ -40,6 +40,8 @@ rules! {
     limits_come_before_default_requests since 2,
     /// Preemption takes the pods above a workload's minimum before any whole workload, and they come back with room.
     elastic_workloads_shrink since 2,
+    /// A preemptor that keeps losing the room of victims that stop at once is owed it. Under Volcano it always is.
+    losing_preemptors_go_first since 2,
     /// A Volcano gang that started small gets its other pods as room appears.
     volcano_gangs_grow since 2,
     /// Added pods need their LocalQueue, namespace, LimitRanges and admission checks to allow them.

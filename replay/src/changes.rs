@@ -54,7 +54,8 @@ impl Rejection {
             Problem::Forbidden(Forbidden::PodResources(_)) => "raise the pod's own resources, or leave them out",
             Problem::Forbidden(Forbidden::SucceededPod) => "finish the workload, or report all of its Pods at once",
             Problem::Forbidden(Forbidden::AssembledWorkload) => "apply the Pods and their PodGroup instead",
-            Problem::Forbidden(Forbidden::RolloutWhilePreempted) => "apply it again once they have",
+            Problem::Forbidden(Forbidden::RolloutWhileStopping) => "apply it again once they have stopped",
+            Problem::Forbidden(Forbidden::ImplicitQueue) => "name another queue, or ask an admin to apply that one",
             Problem::Forbidden(Forbidden::OutsidePod) => "use another name, or ask an admin",
         }
     }

@@ -122,7 +122,7 @@ codes! {
         PlacementBudgetSpent, PodsDisagree, PodsDone, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
         PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable,
         Queued, QueuedEarlier, Reconstruction, Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded,
-        ResourceNotCovered, RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
+        ResourceNotCovered, Resting, RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
         Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together,
         TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForPodsReady,
         WaitingForVictims, WithinQuota, WouldNotSuffice,

@@ -42,6 +42,10 @@ pub(crate) fn archive_up_to(log: &dyn History, seq: Seq, archive: &DataDir) -> R
 
 fn back_up_with(source: &dyn History, archive: Option<&Reader>, target: &DataDir) -> Result<BackedUp> {
     let mut writer = open_copy(source, target)?;
+    let (copy_end, source_end) = (writer.end().seq(), source.last()?.seq());
+    if copy_end > source_end {
+        return Err(Error::CopyIsAhead { copy: copy_end, source_end });
+    }
     let set_aside = reach_checkpoint(source, archive, &mut writer, target)?;
     let head = copy(source, &mut writer, source.last()?.seq())?;
     if let Some(snapshot) = source.best_snapshot(head.seq())? {

@@ -37,6 +37,8 @@ pub enum Error {
     OutOfOrder { seq: Seq, problem: &'static str },
     #[error("the two histories differ at record {seq}")]
     Diverged { seq: Seq },
+    #[error("the earlier copy goes up to record {copy}, and the log that is being copied ends at record {source_end}")]
+    CopyIsAhead { copy: Seq, source_end: Seq },
     #[error("the log takes no more writes, because an earlier one failed")]
     Stopped,
     #[error("the read was stopped, because nobody waits for it")]
@@ -84,7 +86,9 @@ impl Error {
             Error::Gone { .. } => "ask for a later position, or read the archive or log that holds the earlier records",
             Error::PastHead { .. } => "ask for an earlier position",
             Error::OutOfOrder { .. } => "this is a bug in usher; please report it",
-            Error::Diverged { .. } => "use a new directory, or one that holds an earlier copy of this same log",
+            Error::Diverged { .. } | Error::CopyIsAhead { .. } => {
+                "use a new directory, or one that holds an earlier copy of this same log"
+            }
             Error::Stopped => "mend the cause of the first failure, then restart",
             Error::Abandoned => "ask again, and wait for the answer",
             Error::Index(_) => "try again shortly; the server rebuilds the index from the log",

@@ -98,9 +98,31 @@ fn with_no_classes_numbers_stay_below_those_of_the_system() {
 #[test]
 fn a_priority_that_an_admin_gave_does_not_extend_to_more_pods() {
     let raised = |count| gang("w", "q", [pods("main", count, 1)]).priority(5000);
-    let site = Site::with([priority_class("production", 1000), raised(1)]);
-    site.submit([raised(1).label("stage", "two")]);
-    site.assert_refused([raised(8)], 403, "above 1000");
+    let site = Site::with([priority_class("production", 1000), raised(4)]);
+    site.submit([raised(2).label("stage", "two")]);
+    site.assert_refused([raised(3)], 403, "above 1000");
+}
+
+#[test]
+fn a_priority_that_an_admin_gave_to_a_pod_stays_with_that_pod() {
+    let critical = |group| grouped_pod("x", "q", group, 1).set("spec.priorityClassName", "system-node-critical");
+    let group = pod_group("v", &[]).set("spec.priorityClassName", "system-node-critical");
+    let site = Site::with([critical("g"), volcano_queue("default"), group]);
+    site.submit([critical("g").label("stage", "two")]);
+    let larger = critical("g").set("spec.containers", template(8)["spec"]["containers"].take());
+    for more in [critical("mine"), larger, member("v", "main", 0)] {
+        site.assert_refused([more], 403, "only an admin may use");
+    }
+}
+
+#[test]
+fn beside_cluster_queues_volcanos_default_is_open_only_once_applied() {
+    let site = Site::with([volcano_queue("v")]);
+    for work in [volcano_job("w", "default", 1, 1), pod_group("g", &[])] {
+        site.assert_refused([work], 403, "no admin has applied");
+    }
+    apply(&site.admin, [volcano_queue("default")]).unwrap();
+    site.submit([volcano_job("w", "default", 1, 1)]);
 }
 
 #[test]
@@ -165,7 +187,11 @@ fn a_gangs_workload_is_not_written_directly() {
 #[test]
 fn pods_are_not_kept_from_being_victims() {
     let kept = |doc: Doc| doc.annotate("volcano.sh/preemptable", "false");
-    let site = Site::with([volcano_queue("v").set("spec.deserved", json!({GPU: 1})), volcano_actions("preempt")]);
+    let site = Site::with([
+        volcano_queue("v").set("spec.deserved", json!({GPU: 1})),
+        volcano_queue("default"),
+        volcano_actions("preempt"),
+    ]);
     assert_eq!(site.submit([kept(volcano_job("low", "v", 1, 1))]), ["volcano.sh/preemptable"]);
     assert_eq!(site.submit([kept(pod_group("g", &[])), kept(member("g", "main", 0))]), ["volcano.sh/preemptable"; 2]);
     apply(&site.admin, [pod_class("high", 1), volcano_job("high", "v", 1, 1).set("spec.priorityClassName", "high")])
@@ -203,7 +229,12 @@ fn a_rollout_does_not_put_off_a_preemption() {
     };
     let site = Site::with([rolling(1)]);
     apply(&site.admin, [workload("urgent", "q", 2).priority(1)]).unwrap();
-    site.assert_refused([rolling(0)], 403, "preempted");
+    site.assert_refused([rolling(0)], 403, "still stopping");
+
+    let renamed = |one, other| gang("w", "q", [pods(one, 6, 1), pods(other, 1, 1)]);
+    let site = Site::with([renamed("a", "b")]);
+    site.submit([renamed("c", "b")]);
+    site.assert_refused([renamed("c", "d")], 403, "still stopping");
 }
 
 #[test]

@@ -27,6 +27,14 @@ impl Large {
         cluster
     }
 
+    /// A gang needs a rack, and may not preempt one node's workload in each. With the steps that it took to tell.
+    fn with_a_blocked_gang() -> (Large, u64) {
+        let mut cluster = Large::of(800);
+        cluster.apply((0..800).map(|index| pinned(index, 8).priority(if index % 16 == 0 { 2 } else { 0 })));
+        let steps = cluster.apply([gang("gang", "q", [pods("main", 16, 8).required("rack")]).priority(1)]);
+        (cluster, steps)
+    }
+
     fn apply(&mut self, docs: impl IntoIterator<Item = Doc>) -> u64 {
         self.request(changes(docs))
     }
@@ -109,16 +117,22 @@ fn a_gang_that_needs_one_rack_takes_victims_in_one() {
 
 #[test]
 fn a_costly_search_that_failed_is_made_again_only_after_a_rest() {
-    let mut cluster = Large::of(800);
-    // One node in each rack is held by a workload that the gang may not preempt.
-    cluster.apply((0..800).map(|index| pinned(index, 8).priority(if index % 16 == 0 { 2 } else { 0 })));
-    let first = cluster.apply([gang("gang", "q", [pods("main", 16, 8).required("rack")]).priority(1)]);
+    let (mut cluster, first) = Large::with_a_blocked_gang();
     assert_eq!(cluster.pass(1000), 0, "nothing has changed, so nothing is searched");
 
     let again = cluster.request(vec![Change::finish(key("w1"))]);
     let resting = cluster.request(vec![Change::finish(key("w0"))]);
     assert!(again > first / 2 && resting < first / 50, "{first}, {again} and {resting} steps");
     assert_eq!(cluster.evictions(), 0);
+    let diagnosis = cluster.driver.state().diagnose(&key("gang")).unwrap();
+    assert!(diagnosis.queued.unwrap().rests_until > Some(cluster.now));
     cluster.pass(300);
     assert_eq!(cluster.evictions(), 14);
+}
+
+#[test]
+fn the_first_change_after_a_costly_search_is_not_kept_waiting() {
+    let mut cluster = Large::with_a_blocked_gang().0;
+    cluster.request(vec![Change::finish(key("w0"))]);
+    assert_eq!(cluster.evictions(), 15);
 }

@@ -19,8 +19,8 @@ impl State {
             && reservation.admitted_at.is_some()
             && !self.settings.observe
             && !matches!(new.origin, Origin::Pods { .. });
-        let gains_a_name =
-            || new.spec.pod_sets.iter().enumerate().any(|(index, set)| old.spec.pod_set(index, &set.name).is_none());
+        let gains_a_name = stops_first
+            && new.spec.pod_sets.iter().enumerate().any(|(index, set)| old.spec.pod_set(index, &set.name).is_none());
 
         let (mut resize, mut pod_sets, mut frees_room) = (reservation.resize.clone(), Vec::new(), false);
         for ((index, held), &live) in reservation.admission.pod_sets.iter().enumerate().zip(live) {
@@ -37,7 +37,7 @@ impl State {
                     frees_room |= after.wanted() < live || count < held.count;
                     pod_sets.push(Assignment { forgone: held.forgone.min(after.count - count), ..held.cut(count) });
                 }
-                None if stops_first && live > 0 && (after.is_some() || gains_a_name()) => {
+                None if stops_first && live > 0 && (after.is_some() || gains_a_name) => {
                     let resize = resize.get_or_insert_with(|| {
                         Box::new(Resize { running: NameMap::new(), others: OtherPods::Replaced })
                     });

@@ -6,6 +6,7 @@ use crate::model::{
     AfterEviction, CheckState, Deactivation, Eviction, EvictionReason, Finished, Key, NameMap, Origin, Outcome,
     Readiness, Seq, Signal, Span, Status, Workload,
 };
+use crate::rules::PREEMPTION_LOOP_LIMIT;
 use crate::state::{Entry, Phase, State, WorkloadId};
 
 impl State {
@@ -121,14 +122,18 @@ impl State {
     }
 
     /// A victim leaves its room to the preemptor, if that is `owed`. As in Kueue, one that stops at once otherwise leaves
-    /// an open race. An elastic preemptor would lose that by asking for more, and Volcano has none.
+    /// an open race, until the preemptor keeps losing it. Volcano has none.
     pub(super) fn hold_room_for_preemptor(&mut self, eviction: &Eviction, owed: bool) -> Option<()> {
         let EvictionReason::Preempted { by, .. } = &eviction.reason else { return None };
         let preemptor = self.workloads.find(by)?;
-        let class = &self.classes[self.workloads[preemptor].links.class?];
+        let entry = &self.workloads[preemptor];
+        let class = &self.classes[entry.links.class?];
         let queue = class.key.queue;
-        let races =
-            !(self.rules.elastic_workloads_shrink && (class.shape.is_elastic() || self.queues[queue].is_volcano));
+        // An elastic preemptor asks for more once there is room, so it would lose every time.
+        let races_to_lose = if class.shape.is_elastic() { 1 } else { PREEMPTION_LOOP_LIMIT / 2 };
+        let tree = self.queues[queue].in_tree.map(|in_tree| &self.cohort_trees.all()[in_tree.tree]);
+        let has_lost = tree.is_some_and(|tree| tree.preemptions_by(&entry.status) > races_to_lose);
+        let races = !(self.rules.losing_preemptors_go_first && (has_lost || self.queues[queue].is_volcano));
         if owed || !races {
             self.workloads.status_mut(preemptor).claim = true;
             self.queues.set_sticky(queue, Some(preemptor));

@@ -1,5 +1,7 @@
 //! Evaluates one head: flavors, then nodes, then victims.
 
+use smallvec::SmallVec;
+
 use super::flavors::{Choice, FlavorSearch, Flavors, Start};
 use super::heads::{Head, Reach};
 use super::partial;
@@ -15,8 +17,6 @@ use crate::state::{State, Want};
 
 /// Its checks make the nodes, so there is nothing to place on before they pass.
 const PROVISIONING_CONTROLLER: &str = "kueue.x-k8s.io/provisioning-request";
-/// What choosing the flavors of one PodSet counts as.
-const STEPS_PER_POD_SET: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FitMode {
@@ -85,16 +85,19 @@ fn at_largest<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Sta
         return tightened(working, head, full, start);
     }
     let mut smallest = full.mode;
-    let mut attempt = |counts, effort| {
-        let evaluation = (!working.nodes.is_spent()).then(|| at_size(working, head, counts, start, effort))?;
+    let mut attempt = |working: &mut WorkingCopy<'_, 'a>, counts, effort| {
+        let evaluation = at_size(working, head, counts, start, effort);
         smallest = evaluation.mode;
         Some(evaluation).filter(Evaluation::succeeds)
     };
     // Placing several PodSets is costly, so no other size is tried unless the smallest goes.
     let largest = match head.queue.places && head.shape.pod_sets.len() > 1 && head.is_bounded {
-        true => partial::smallest(head.shape, |counts| attempt(counts, Effort::Thorough))
-            .map(|least| partial::largest(head.shape, |counts| attempt(counts, Effort::Probe)).unwrap_or(least)),
-        false => partial::largest(head.shape, |counts| attempt(counts, Effort::Probe)),
+        true => partial::smallest(working, head.shape, |working, counts| attempt(working, counts, Effort::Thorough))
+            .map(|least| {
+                partial::largest(working, head.shape, |working, counts| attempt(working, counts, Effort::Probe))
+                    .unwrap_or(least)
+            }),
+        false => partial::largest(working, head.shape, |working, counts| attempt(working, counts, Effort::Probe)),
     };
     // It waits for whatever stops it at its smallest.
     match (largest, full.mode, smallest) {
@@ -107,10 +110,8 @@ fn at_largest<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Sta
 }
 
 fn at_smallest<'a>(working: &mut WorkingCopy<'_, 'a>, head: &Head<'a>, start: Start) -> Option<Evaluation<'a>> {
-    partial::smallest(head.shape, |counts| {
-        (!working.nodes.is_spent())
-            .then(|| at_size(working, head, counts, start, Effort::Tight))
-            .filter(Evaluation::succeeds)
+    partial::smallest(working, head.shape, |working, counts| {
+        Some(at_size(working, head, counts, start, Effort::Tight)).filter(Evaluation::succeeds)
     })
 }
 
@@ -136,7 +137,6 @@ fn at_size<'a>(
     start: Start,
     effort: Effort,
 ) -> Evaluation<'a> {
-    working.nodes.spend(STEPS_PER_POD_SET * counts.len() + counts.len().pow(2));
     let mut trial = working.recording.then(Box::<Trial>::default);
     let flavors = FlavorSearch { working, head, counts: &counts, start, trial: trial.as_deref_mut() }.run();
     let mut evaluation =
@@ -171,9 +171,9 @@ pub(crate) fn to_place<'a>(
     }
     let (whole, lasting) = (head.shape.whole.as_deref(), head.shape.restraints.needs_lasting_nodes);
     let mut to_place = ToPlace { gang: Gang { members: Vec::new(), whole, lasting }, pod_sets: Vec::new() };
-    for (index, pod_set) in head.shape.pod_sets.iter().enumerate() {
+    for (index, (pod_set, choices)) in head.shape.pod_sets.iter().zip(by_pod_set(head, choices)).enumerate() {
         let held = held_by(state, head, index);
-        let flavor = match (nodes_of(state, head, choices, index)?, held) {
+        let flavor = match (nodes_of(state, head, choices)?, held) {
             (Nodes::Of(flavor), _) => Some(flavor),
             (_, Some(held)) => {
                 state.placing_flavor(&head.queue.name, held).filter(|_| held.placement.placement().is_some())
@@ -209,7 +209,8 @@ impl<'a> Evaluation<'a> {
     }
 
     /// For a running workload, what it has together with what it is given now.
-    pub(crate) fn admission(&self, state: &State, head: &Head, mut placed: Vec<Placed>) -> Admission {
+    pub(crate) fn admission(&self, state: &State, head: &Head, placed: Vec<Placed>) -> Admission {
+        let (choices, mut placed) = (by_pod_set(head, &self.flavors.choices), placed.into_iter().peekable());
         let pod_sets = head.shape.pod_sets.iter().zip(&head.entry.workload.spec.pod_sets).enumerate();
         let assignments = pod_sets.map(|(index, (shape, asked))| {
             let mut assignment = held_by(state, head, index).cloned().unwrap_or_else(|| Assignment {
@@ -226,12 +227,10 @@ impl<'a> Evaluation<'a> {
                 assignment.forgone =
                     assignment.forgone.min(before.pod_set(index, &shape.name).map_or(0, |held| held.forgone));
             }
-            self.add_charges(head, index, &mut assignment.charges);
-            if let Some(placed) = placed.iter_mut().find(|placed| placed.pod_set == index) {
-                assignment.placement = Placing::Placed(std::mem::take(&mut placed.placement));
-            } else if head.queue.places
-                && matches!(nodes_of(state, head, &self.flavors.choices, index), Ok(Nodes::AfterChecks))
-            {
+            self.add_charges(head, (index, choices[index]), &mut assignment.charges);
+            if let Some(placed) = placed.next_if(|placed| placed.pod_set == index) {
+                assignment.placement = Placing::Placed(placed.placement);
+            } else if head.queue.places && matches!(nodes_of(state, head, choices[index]), Ok(Nodes::AfterChecks)) {
                 assignment.placement = Placing::Delayed;
             }
             assignment
@@ -239,8 +238,8 @@ impl<'a> Evaluation<'a> {
         Admission { cluster_queue: head.queue.name.clone(), pod_sets: assignments.collect() }
     }
 
-    fn add_charges(&self, head: &Head, pod_set: usize, charges: &mut Vec<Charge>) {
-        for choice in &self.flavors.choices {
+    fn add_charges(&self, head: &Head, (pod_set, choices): (usize, &[Choice]), charges: &mut Vec<Charge>) {
+        for choice in choices {
             let group = &head.spec.groups[choice.group];
             let is_own = |want: &&Want| (usize::from(want.member), usize::from(want.group)) == (pod_set, choice.group);
             for want in head.parts[choice.part].wants.iter().filter(is_own).filter(|want| !want.nominal) {
@@ -378,9 +377,17 @@ fn held_by<'a>(state: &State, head: &Head<'a>, pod_set: usize) -> Option<&'a Ass
     held.filter(|held| held.count > 0 || !state.rules.empty_pod_sets_have_no_flavor)
 }
 
-fn nodes_of<'a>(state: &State, head: &Head<'a>, choices: &[Choice], pod_set: usize) -> Result<Nodes<'a>, ()> {
-    let own = choices.iter().filter(|choice| head.parts[choice.part].members.contains(&(pod_set as u16)));
-    let flavors = own.map(|choice| &head.spec.groups[choice.group].flavors[choice.flavor].flavor);
+/// For each PodSet, the choices of its part.
+fn by_pod_set<'c>(head: &Head, choices: &'c [Choice]) -> SmallVec<[&'c [Choice]; 4]> {
+    let mut own = SmallVec::from_elem(&choices[..0], head.shape.pod_sets.len());
+    for of_part in choices.chunk_by(|one, next| one.part == next.part) {
+        head.parts[of_part[0].part].members.iter().for_each(|&member| own[usize::from(member)] = of_part);
+    }
+    own
+}
+
+fn nodes_of<'a>(state: &State, head: &Head<'a>, choices: &[Choice]) -> Result<Nodes<'a>, ()> {
+    let flavors = choices.iter().map(|choice| &head.spec.groups[choice.group].flavors[choice.flavor].flavor);
     let mut placing = flavors.filter(|flavor| state.fleet.has_topology(flavor));
     let Some(flavor) = placing.next() else { return Ok(Nodes::Anywhere) };
     if placing.next().is_some() {

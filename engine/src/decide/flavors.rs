@@ -10,6 +10,9 @@ use crate::model::{Fungibility, Name, PreemptionCause, ScanPosition, WaitReason}
 use crate::quota::CellId;
 use crate::state::{Mismatch, Part, Want, amounts};
 
+/// What choosing the flavors of one PodSet counts as.
+const STEPS_PER_POD_SET: usize = 300;
+
 /// Where each search for a flavor starts.
 #[derive(Clone, Copy)]
 pub(crate) enum Start<'s> {
@@ -72,6 +75,8 @@ pub(crate) struct FlavorSearch<'s, 'w, 'a> {
 impl FlavorSearch<'_, '_, '_> {
     pub(crate) fn run(mut self) -> Flavors {
         let mut flavors = Flavors::default();
+        let cost = |part: &Part| part.members.len() * (STEPS_PER_POD_SET + part.wants.len());
+        self.working.nodes.spend(self.head.parts.iter().map(cost).sum());
         for (index, part) in self.head.parts.iter().enumerate() {
             match self.choose_agreeing(index, part, &flavors.usage) {
                 Ok(found) if flavors.refusal.is_none() => {

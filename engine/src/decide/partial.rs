@@ -1,7 +1,11 @@
 //! Partial admission: the largest pod counts at which a workload can start.
 
 use super::victim::Counts;
+use super::working_copy::WorkingCopy;
 use crate::demand::{PodShape, Shape};
+
+/// What working out one PodSet's count counts as.
+const STEPS_PER_COUNT: usize = 10;
 
 /// How removed pods are shared out among the elastic PodSets.
 #[derive(Clone, Copy)]
@@ -12,35 +16,49 @@ enum Sharing {
 }
 
 /// The result of `attempt` at the largest size that it accepts, found by bisecting on the pods removed.
-pub(crate) fn largest<T>(shape: &Shape, mut attempt: impl FnMut(Counts) -> Option<T>) -> Option<T> {
-    let full: Counts = shape.pod_sets.iter().map(|pod_set| pod_set.count).collect();
+pub(crate) fn largest<'w, 'a, T>(
+    working: &mut WorkingCopy<'w, 'a>,
+    shape: &Shape,
+    mut attempt: impl FnMut(&mut WorkingCopy<'w, 'a>, Counts) -> Option<T>,
+) -> Option<T> {
     let (most, elastic, sharings) = ways_to_cut(shape);
-    let mut probe = |counts: Counts| {
-        let result = (total(&counts) >= shape.min_total).then(|| attempt(counts.clone()))??;
+    let mut probe = |counts: &dyn Fn() -> Counts| {
+        if working.nodes.is_spent() {
+            return None;
+        }
+        let counts = counts();
+        working.nodes.spend(STEPS_PER_COUNT * counts.len());
+        let result = (total(&counts) >= shape.min_total).then(|| attempt(working, counts.clone()))??;
         Some((counts, result))
     };
 
     let mut best =
-        sharings.into_iter().find_map(|sharing| bisect(most, |removed| probe(less(shape, removed, sharing))))?;
+        sharings.into_iter().find_map(|sharing| bisect(most, |removed| probe(&|| less(shape, removed, sharing))))?;
 
     // PodSets shrink together but run short of different things, so each then takes back what it can.
     for &index in elastic.iter().filter(|_| elastic.len() > 1) {
-        let (so_far, step) = (best.0.clone(), shape.pod_sets[index].step);
-        let Some(fewer_than_now) = ((full[index] - so_far[index]) / step).checked_sub(1) else { continue };
+        let PodShape { count, step, .. } = shape.pod_sets[index];
+        let Some(fewer_than_now) = ((count - best.0[index]) / step).checked_sub(1) else { continue };
         let with_steps_removed = |steps: u64| {
-            let mut counts = so_far.clone();
-            counts[index] = full[index] - steps as u32 * step;
-            probe(counts)
+            let mut counts = best.0.clone();
+            counts[index] = count - steps as u32 * step;
+            counts
         };
-        best = bisect(fewer_than_now.into(), with_steps_removed).unwrap_or(best);
+        best = bisect(fewer_than_now.into(), |steps| probe(&|| with_steps_removed(steps))).unwrap_or(best);
     }
     Some(best.1)
 }
 
 /// The result of `attempt` at the first of the smallest sizes that it accepts.
-pub(crate) fn smallest<T>(shape: &Shape, attempt: impl FnMut(Counts) -> Option<T>) -> Option<T> {
+pub(crate) fn smallest<'w, 'a, T>(
+    working: &mut WorkingCopy<'w, 'a>,
+    shape: &Shape,
+    mut attempt: impl FnMut(&mut WorkingCopy<'w, 'a>, Counts) -> Option<T>,
+) -> Option<T> {
     let (most, _, sharings) = ways_to_cut(shape);
-    sharings.into_iter().map(|sharing| less(shape, most, sharing)).find_map(attempt)
+    sharings
+        .into_iter()
+        .find_map(|sharing| (!working.nodes.is_spent()).then(|| attempt(working, less(shape, most, sharing)))?)
 }
 
 /// The most pods that may be removed, the PodSets that may lose some, and the ways to share the loss.

@@ -19,7 +19,7 @@ use crate::placement::WorkingNodes;
 use crate::quota::{Ledger, Share};
 use crate::state::{OwnClass, State, WorkloadId};
 
-/// A search that failed is not repeated for a time in proportion to its cost, so that what waiting workloads cost
+/// A search that failed twice is not repeated for a time in proportion to its cost, so that what waiting workloads cost
 /// does not grow with the cluster. One that is too cheap for the shortest rest is repeated at every chance.
 const STEPS_PER_SECOND_OF_REST: u64 = 10_000;
 const SHORTEST_REST: Span = Span::seconds(5);
@@ -317,7 +317,10 @@ impl<'a> Round<'a> {
             reason == WaitReason::InsufficientQuota && (!self.scan_of(head).is_empty() || self.is_resting(head));
         let reason = earlier.filter(|_| resumed).unwrap_or(reason);
         let rest = Span::seconds(steps / STEPS_PER_SECOND_OF_REST).min(LONGEST_REST);
-        if head.is_bounded && rest >= SHORTEST_REST && scan.is_empty() && !self.is_resting(head) {
+        let has_failed_before = self.verdict_on(head).is_some_and(|verdict| {
+            !matches!(verdict.reason, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims)
+        });
+        if head.is_bounded && has_failed_before && rest >= SHORTEST_REST && scan.is_empty() && !self.is_resting(head) {
             return self.wait(head, reason, WaitMode::Resting(rest));
         }
         let blocks = head.queue.is_strict() && !head.entry.links.wants_surplus;

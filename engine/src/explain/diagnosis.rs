@@ -13,7 +13,7 @@ use crate::decide::working_copy::WorkingCopy;
 use crate::decide::{order, partial};
 use crate::demand::Violation;
 
-use crate::model::{Amount, Key, Name, WaitReason};
+use crate::model::{Amount, Key, Name, Timestamp, WaitReason};
 use crate::placement::{Account, Effort, Member, Refusal};
 use crate::quota::Ledger;
 
@@ -52,6 +52,8 @@ pub struct Queued {
     pub head: Option<Key>,
     /// What it would be told as the head now. `None` if it would be admitted.
     pub reason: Option<WaitReason>,
+    /// Until then it seeks no victims, and takes only room that a short search finds.
+    pub rests_until: Option<Timestamp>,
     pub trial: Trial,
     pub placements: Vec<PlacementTrial>,
     pub never_fits: Option<NeverFits>,
@@ -139,6 +141,7 @@ fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
         behind: behind(state, head),
         head: put_forward.map(|id| state.workloads[id].key().clone()),
         reason,
+        rests_until: head.entry.status.rest.as_ref().map(|rest| rest.until),
         placements: placements(state, head),
         never_fits: never_fits(state, head),
         holders: holders(state, head, &trial),
@@ -185,20 +188,19 @@ fn combinations(state: &State, head: &Head) -> Option<Vec<Vec<Choice>>> {
     {
         let usable = (0..u64::BITS as usize).filter(|flavor| wants[0].flavors >> flavor & 1 == 1);
         let choices = usable.map(|flavor| Choice { part, group: wants[0].group.into(), flavor });
-        let extend = |so_far: &Vec<Choice>| {
-            let clash = |a: &Choice, b: &Choice| {
-                a.part == b.part && head.disagreement(state, (a.group, a.flavor), (b.group, b.flavor)).is_some()
+        let may_be_empty = state.rules.empty_pod_sets_have_no_flavor
+            && head.parts[part].members.iter().all(|&member| head.shape.pod_sets[usize::from(member)].min_count == 0);
+        let extend = |so_far: Vec<Choice>| {
+            let agrees = |new: &Choice| {
+                let mut own = so_far.iter().rev().take_while(|old| old.part == part);
+                own.all(|old| head.disagreement(state, (old.group, old.flavor), (new.group, new.flavor)).is_none())
             };
-            let agreeing = choices.clone().filter(|choice| !so_far.iter().any(|earlier| clash(earlier, choice)));
-            let mut longer: Vec<_> = agreeing.map(|choice| [&so_far[..], &[choice]].concat()).collect();
-            let may_be_empty =
-                head.parts[part].members.iter().all(|&member| head.shape.pod_sets[usize::from(member)].min_count == 0);
-            if longer.is_empty() && may_be_empty && state.rules.empty_pod_sets_have_no_flavor {
-                longer.push(so_far.clone());
-            }
+            let agreeing: Vec<Choice> = choices.clone().filter(agrees).collect();
+            let mut longer = vec![so_far; agreeing.len().max(may_be_empty.into())];
+            longer.iter_mut().zip(agreeing).for_each(|(combination, choice)| combination.push(choice));
             longer
         };
-        combinations = combinations.iter().flat_map(extend).collect();
+        combinations = combinations.into_iter().flat_map(extend).collect();
         if combinations.len() > FLAVOR_COMBINATIONS {
             return None;
         }
@@ -234,7 +236,7 @@ fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
     } else if combinations.is_empty() {
         return never(WaitReason::NoMatchingFlavor);
     }
-    let (mut ledger, mut nodes) = (Ledger::idle(&head.cohort_tree.quota), state.fleet.working_nodes());
+    let (mut ledger, mut nodes) = (Ledger::idle(&head.cohort_tree.quota), state.fleet.working_nodes().for_a_view());
     // Added pods must fit beside those that it runs.
     for &(slot, amount) in head.entry.links.held.iter().flat_map(|held| &held.charges) {
         ledger.charge(head.in_tree.first_cell + slot as usize, amount.into());
@@ -248,28 +250,28 @@ fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
         recording: false,
     };
     let mut reason = WaitReason::ExceedsMaximumQuota;
-    let mut attempt = |counts: Counts| {
+    let mut attempt = |working: &mut WorkingCopy<'_, 'a>, counts: Counts| {
         let fits = |choices: &&Vec<Choice>| {
+            if working.nodes.is_spent() {
+                return true;
+            }
             let flavors =
-                FlavorSearch { working: &mut working, head, counts: &counts, start: Start::Keep(choices), trial: None }
-                    .run();
+                FlavorSearch { working, head, counts: &counts, start: Start::Keep(choices), trial: None }.run();
             if flavors.refusal.is_some() || !flavors.short.is_empty() {
                 return false;
             }
-            let placeable = to_place(state, head, &counts, choices).is_ok_and(|to_place| {
-                to_place.is_none_or(|to_place| {
-                    working.nodes.is_spent()
-                        || working.nodes.check_on_empty(&to_place.gang, Effort::Probe) != Err(Refusal::DoesNotFit)
-                })
-            });
             reason = WaitReason::NoPlacement;
-            placeable
+            to_place(state, head, &counts, choices).is_ok_and(|to_place| {
+                to_place.is_none_or(|to_place| {
+                    working.nodes.check_on_empty(&to_place.gang, Effort::Probe) != Err(Refusal::DoesNotFit)
+                })
+            })
         };
         combinations.iter().find(fits).map(drop)
     };
-    let at_full_size = attempt(head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect());
-    let fits = at_full_size.or_else(|| head.shape.is_elastic().then(|| partial::largest(head.shape, &mut attempt))?);
-    fits.map_or(never(reason), |()| None)
+    let fits = attempt(&mut working, head.shape.pod_sets.iter().map(|pod_set| pod_set.count).collect()).is_some()
+        || (head.shape.is_elastic() && partial::largest(&mut working, head.shape, &mut attempt).is_some());
+    never(reason).filter(|_| !fits && !working.nodes.is_spent())
 }
 
 fn holders(state: &State, head: &Head, trial: &Trial) -> Vec<RoomHolder> {

@@ -94,6 +94,8 @@ pub struct DomainRoom {
 }
 
 const SHOWN: usize = 5;
+/// In a gang of more members than this, each is looked at without the others, or the cost would be their square.
+const MANY_MEMBERS: usize = 32;
 
 pub(super) fn account(
     fleet: &Fleet,
@@ -103,7 +105,11 @@ pub(super) fn account(
 ) -> Account {
     let members = Problem::new(fleet, gang).and_then(|_| {
         let placed = |at: usize| outcome.as_ref().ok().map(|placements| &placements[at]);
-        (0..gang.members.len()).map(|at| member_account(fleet, working, gang, at, placed(at))).collect()
+        let account = |at: usize| match gang.members.len() > MANY_MEMBERS {
+            true => member_account(fleet, working, &Gang { members: vec![gang.members[at]], ..*gang }, 0, placed(at)),
+            false => member_account(fleet, working, gang, at, placed(at)),
+        };
+        (0..gang.members.len()).map(account).collect()
     });
     Account { refusal: outcome.err(), unplaceable: members.clone().err(), members: members.unwrap_or_default() }
 }

@@ -4,6 +4,8 @@
 pub(super) const CYCLE: u64 = 80_000_000;
 /// What a head is given when earlier ones have left it less.
 pub(super) const LEAST_FOR_A_HEAD: u64 = 2_000_000;
+/// For what a view of one workload works out. No decision depends on it.
+pub(super) const VIEW: u64 = 10_000_000;
 /// In place of [`FINDING`], for trying out a size or a set of victims.
 pub(super) const PROBE: u64 = 1_000_000;
 /// For finding a placement of several shapes, or proving that there is none.

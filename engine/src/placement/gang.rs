@@ -64,3 +64,9 @@ pub enum Unplaceable {
     /// The pods that stay are not in one known domain of a level that binds the others.
     Unpinnable,
 }
+
+impl<'a> Member<'a> {
+    pub(super) fn group(&self) -> Option<&'a Name> {
+        self.request?.group.as_ref()
+    }
+}

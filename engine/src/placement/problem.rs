@@ -7,7 +7,7 @@ use super::fleet::nodes::{Demand, Resource};
 use super::fleet::tree::{Domain, Grains, NodeCounts, Tree};
 use super::kept::{self, Survivor};
 use super::{Fleet, Gang, Member, Unplaceable};
-use crate::model::{Compactness, Level, Name, Placement, Run};
+use crate::model::{Compactness, Level, Placement, Run};
 
 pub(super) struct Problem<'a> {
     /// One for each member.
@@ -77,9 +77,10 @@ impl<'a> MemberRequest<'a> {
             tree.depth_of(level).ok_or_else(|| Unplaceable::NoSuchLevel { flavor: name(), level: level.clone() })
         };
         let (mut required, mut wanted, mut tier_depth) = (0, 0, 0);
-        let mates = group(member)
+        let mates = member
+            .group()
             .into_iter()
-            .flat_map(|own| gang.members.iter().filter(move |other| group(other) == Some(own)));
+            .flat_map(|own| gang.members.iter().filter(move |other| other.group() == Some(own)));
         for compactness in mates.chain([member]).filter_map(compactness).chain(gang.whole) {
             let is_a_wish = fleet.rules.volcano_uses_nodes && matches!(compactness, Compactness::Preferred(_));
             let depth = compactness
@@ -120,9 +121,11 @@ impl<'a> Problem<'a> {
             gang.members.iter().map(|member| MemberRequest::new(fleet, gang, member)).collect::<Result<_, _>>()?;
         let mut problem = Problem { asks, parts: Vec::new(), units: Vec::new(), ties: Vec::new(), together: false };
         for (at, member) in gang.members.iter().enumerate() {
-            let is_mate = |&other: &usize| group(member).is_some() && group(&gang.members[other]) == group(member);
-            if !(0..at).any(|other| is_mate(&other)) {
-                let mates: Vec<usize> = [at].into_iter().chain((at + 1..gang.members.len()).filter(is_mate)).collect();
+            let is_mate = |&other: &usize| gang.members[other].group() == member.group();
+            if member.group().is_none() {
+                problem.add_group(fleet, gang, &[at])?;
+            } else if !(0..at).any(|other| is_mate(&other)) {
+                let mates: Vec<usize> = (at..gang.members.len()).filter(is_mate).collect();
                 problem.add_group(fleet, gang, &mates)?;
             }
         }
@@ -164,9 +167,10 @@ impl<'a> Problem<'a> {
             let tree = ask.filter.tree;
             for gap in kept::gaps(count, &ask.survivors, &ask.layers, tree)? {
                 let mut near = kept::nearest(&ask.survivors, gap.ranks[0].start);
-                let others = self.asks.iter().enumerate().filter(|(other, _)| *other != member);
-                for (_, other) in others.filter(|(other, _)| gang.whole.is_some() || members.contains(other)) {
-                    near.extend(other.nodes_in(tree).flatten());
+                let (everyone, mates) =
+                    if gang.whole.is_some() { (0..self.asks.len(), &[][..]) } else { (0..0, members) };
+                for other in everyone.chain(mates.iter().copied()).filter(|&other| other != member) {
+                    near.extend(self.asks[other].nodes_in(tree).flatten());
                 }
                 let count = gap.ranks.iter().map(|ranks| ranks.len() as u64).sum();
                 let (demand, grains) = (fleet.nodes.demand(per_pod), ask.grains(gap.first_layer));
@@ -275,10 +279,6 @@ pub(super) fn resources<'a>(parts: impl Iterator<Item = &'a Part<'a>>) -> Vec<Re
         }
     }
     resources
-}
-
-fn group<'a>(member: &Member<'a>) -> Option<&'a Name> {
-    member.request?.group.as_ref()
 }
 
 fn compactness<'a>(member: &Member<'a>) -> Option<&'a Compactness> {

@@ -10,13 +10,14 @@ use super::plan::{self, Limits};
 use super::problem::Problem;
 use super::search_state::SearchState;
 use super::vacancies::{self, Vacancies};
-use super::{Fleet, Gang, Refusal};
+use super::{Fleet, Gang, Member, Refusal};
 use crate::model::Placement;
 
 /// A gang is not searched for if it has more shapes to place than this, or if those times the nodes come to more than
 /// the second: each shape needs a table of every node.
 const MOST_SHAPES: usize = 1024;
 const MOST_CELLS: usize = 16 << 20;
+const STEPS_PER_MEMBER: usize = 200;
 
 #[derive(Clone)]
 pub(crate) struct WorkingNodes<'a> {
@@ -56,6 +57,11 @@ impl WorkingNodes<'_> {
         self.limit = budget::CYCLE.max(self.steps() + budget::LEAST_FOR_A_HEAD);
         self.finding = if thorough { budget::FINDING } else { budget::PROBE };
         self.steps() < budget::CYCLE / 4
+    }
+
+    /// With few steps, since the writer waits for a view.
+    pub(crate) fn for_a_view(self) -> Self {
+        WorkingNodes { limit: budget::VIEW, ..self }
     }
 
     pub(crate) fn steps(&self) -> u64 {
@@ -172,6 +178,9 @@ impl WorkingNodes<'_> {
         run: impl FnOnce(&mut SearchState, &mut Limits) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         let is_bounded = self.fleet.rules.searches_are_bounded;
+        // Members that are bound together are set against each other.
+        let is_bound = |member: &&Member| gang.whole.is_some() || member.group().is_some();
+        self.spend(gang.members.len() * (STEPS_PER_MEMBER + gang.members.iter().filter(is_bound).count()));
         let problem = Problem::new(self.fleet, gang).map_err(|_| Refusal::DoesNotFit)?;
         let (shapes, nodes) =
             (problem.parts.len(), problem.parts.iter().map(|part| part.tree.len()).max().unwrap_or(0));
@@ -181,7 +190,7 @@ impl WorkingNodes<'_> {
         // Tables may be cached, so what they cost is charged by the gang's size alone.
         let pods: u64 = problem.parts.iter().map(|part| part.count).sum();
         let tables = if shapes > 1 { shapes * (nodes + 8 * pods.min(nodes as u64) as usize) } else { 0 };
-        self.spend(200 + gang.members.len().pow(2) + tables);
+        self.spend(tables);
 
         let left = self.limit.saturating_sub(self.steps());
         let finding = if is_bounded && effort == Effort::Probe { 0 } else { self.finding.min(left) };

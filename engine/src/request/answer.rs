@@ -97,8 +97,10 @@ pub enum Forbidden {
     SucceededPod,
     #[error("only an admin may write the workload that a gang's Pods make")]
     AssembledWorkload,
-    #[error("its pods cannot be replaced until those that were preempted have stopped")]
-    RolloutWhilePreempted,
+    #[error("its pods cannot be replaced while others of them are still stopping")]
+    RolloutWhileStopping,
+    #[error("no admin has applied the Volcano Queue default, so no quota would bind it")]
+    ImplicitQueue,
     #[error("it is bound to a node, and only an admin may change what runs outside usher")]
     OutsidePod,
 }

@@ -3,9 +3,9 @@
 use super::answer::{Forbidden, Problem};
 use super::draft::Draft;
 use crate::gangs;
+use crate::gangs::volcano::DEFAULT_QUEUE;
 use crate::model::{
-    EvictionReason, Key, Kind, Object, Origin, Pod, PodPurpose, PodTemplate, PriorityRef, Requirements, Spec, Status,
-    Terms, Workload,
+    Key, Kind, Object, Origin, Pod, PodPurpose, PodTemplate, PriorityRef, QueueRef, Requirements, Spec, Terms, Workload,
 };
 use crate::state::{spec, specs};
 
@@ -20,16 +20,17 @@ impl Draft<'_> {
             return Err(Forbidden::AssembledWorkload.into());
         }
         // A priority that an admin gave holds for the pods that it was given to.
-        let granted = old.filter(|old| old.spec.pod_sets == new.spec.pod_sets).map(|old| &old.spec.terms);
-        self.permit_priority(&new.spec.terms, granted)?;
+        let granted = old.filter(|old| adds_no_pods(old, new)).map(|old| &old.spec.terms);
+        self.permit_terms(&new.spec.terms, granted)?;
         if granted.is_none() {
             new.spec.pod_sets.iter().try_for_each(|pod_set| self.permit_template(&pod_set.template))?;
         }
         // An earlier change of this request leaves the workload holding what it held.
         let Some((old, live)) = old.zip(self.state.workload(&new.key)) else { return Ok(()) };
         super::workloads::check_edit(old, new, live.status())?;
-        if is_being_shrunk(live.status()) && replaces_pods(old, new) {
-            return Err(Forbidden::RolloutWhilePreempted.into());
+        let is_shrinking = live.status().reservation.as_ref().is_some_and(|held| held.shrinking().is_some());
+        if is_shrinking && replaces_pods(old, new) {
+            return Err(Forbidden::RolloutWhileStopping.into());
         }
         Ok(())
     }
@@ -39,9 +40,17 @@ impl Draft<'_> {
         if let Spec::Pod(pod) = &new.spec {
             self.permit_template(&pod.template)?;
         }
+        let (old, gang) = (self.get(new.kind(), &new.key).filter(|old| is_same_work(old, new)), gangs::of(new));
+        if let Some(gang) = gang.as_ref().filter(|_| old.is_none()) {
+            // It would run on its gang's terms.
+            let assembled = self.state.workload(gang).map(|live| &live.workload().spec.terms);
+            let mut of_gang =
+                self.get(Kind::PodGroup, gang).and_then(|group| terms_of(group)).into_iter().chain(assembled);
+            of_gang.try_for_each(|terms| self.permit_terms(terms, None))?;
+        }
         let Some(terms) = terms_of(new) else { return Ok(()) };
-        self.permit_priority(terms, self.get(new.kind(), &new.key).and_then(|old| terms_of(old)))?;
-        let gang = self.state.workload(&gangs::of(new).unwrap_or_else(|| new.key.clone()));
+        self.permit_terms(terms, old.and_then(|old| terms_of(old)))?;
+        let gang = self.state.workload(gang.as_ref().unwrap_or(&new.key));
         match gang.filter(|gang| gang.status().reservation.is_some()) {
             Some(gang) if gang.workload().spec.terms.queue != terms.queue => {
                 Err(Problem::FrozenWhileRunning("its gang's queue".into()))
@@ -56,6 +65,18 @@ impl Draft<'_> {
             Some(Spec::Pod(Pod { purpose: PodPurpose::Outside { .. }, .. })) => Err(Forbidden::OutsidePod.into()),
             _ => Ok(()),
         }
+    }
+
+    fn permit_terms(&self, terms: &Terms, granted: Option<&Terms>) -> Result<(), Forbidden> {
+        // Nobody has limited a Queue that nobody applied, so it would take the nodes from under the ClusterQueues.
+        if matches!(&terms.queue, QueueRef::Volcano(name) if name == DEFAULT_QUEUE)
+            && granted.is_none_or(|old| old.queue != terms.queue)
+            && self.state.catalog.all(Kind::ClusterQueue).len() > 0
+            && self.get(Kind::VolcanoQueue, &Key::global(DEFAULT_QUEUE)).is_none()
+        {
+            return Err(Forbidden::ImplicitQueue);
+        }
+        self.permit_priority(terms, granted)
     }
 
     fn permit_priority(&self, terms: &Terms, granted: Option<&Terms>) -> Result<(), Forbidden> {
@@ -114,16 +135,25 @@ pub(super) fn keep_done_pods(new: &mut Workload, old: Option<&Workload>) {
     }
 }
 
+fn adds_no_pods(old: &Workload, new: &Workload) -> bool {
+    new.spec.pod_sets.iter().enumerate().all(|(index, after)| {
+        let before = old.spec.pod_set(index, &after.name);
+        before.is_some_and(|before| before.template == after.template && before.count >= after.count)
+    })
+}
+
+fn is_same_work(old: &Object, new: &Object) -> bool {
+    match (&old.spec, &new.spec) {
+        (Spec::Pod(before), Spec::Pod(after)) => before.template == after.template && gangs::of(old) == gangs::of(new),
+        _ => true,
+    }
+}
+
 fn terms_of(object: &Object) -> Option<&Terms> {
     match &object.spec {
         Spec::PodGroup(group) => Some(&group.terms),
         _ => Some(&gangs::member(object)?.membership.declared.as_ref()?.terms),
     }
-}
-
-fn is_being_shrunk(status: &Status) -> bool {
-    let shrinking = status.reservation.as_ref().and_then(|held| held.shrinking());
-    shrinking.is_some_and(|eviction| matches!(eviction.reason, EvictionReason::Preempted { .. }))
 }
 
 /// Telling more pods to stop starts the grace period again, for those that were told before too.

@@ -122,8 +122,16 @@ fn at_the_door(live: Live, queued: &Queued) -> Vec<Words> {
 
 /// Quota, nodes and preemption.
 fn for_room(state: &State, live: Live, queued: &Queued, scope: &Scope) -> Vec<Blocker> {
-    let Some(reason) = queued.reason else { return Vec::new() };
     let (queue, trial, held) = (&queued.cluster_queue, &queued.trial, live.holding());
+    if let Some(until) = queued.rests_until.filter(|_| queued.reason.is_none() || !trial.victims.is_empty()) {
+        let then = match trial.victims.is_empty() {
+            true => "finds room".to_owned(),
+            false => format!("preempts {}", victims(trial, scope)),
+        };
+        let rest = format!("its last search was costly and failed, so it rests until {}", format_time(until));
+        return vec![plain((ReasonCode::Resting, format!("{rest}; as things stand, it then {then}")))];
+    }
+    let Some(reason) = queued.reason else { return Vec::new() };
     let mut blockers = Vec::new();
     if reason == WaitReason::WaitingForVictims {
         blockers.push(plain(for_victims(state, trial, scope)));
@@ -168,16 +176,20 @@ fn for_room(state: &State, live: Live, queued: &Queued, scope: &Scope) -> Vec<Bl
     blockers
 }
 
+fn victims(trial: &Trial, scope: &Scope) -> String {
+    phrases::some_of(&Listed::of(&trial.victims, |(key, _)| {
+        words::victim(key, trial::keeps(trial, key).is_some(), scope)
+    }))
+}
+
 fn for_victims(state: &State, trial: &Trial, scope: &Scope) -> Words {
-    let named = Listed::of(&trial.victims, |(key, _)| words::victim(key, trial::keeps(trial, key).is_some(), scope));
     let deadline = |(key, _): &(Key, _)| {
         let held = state.workload(key)?.status().reservation.as_ref()?;
         held.eviction.as_ref().or(held.shrinking())?.deadline
     };
     let deadlines: Option<Vec<Timestamp>> = trial.victims.iter().map(deadline).collect();
     let latest = deadlines.into_iter().flatten().max().map(|time| format!(", by {} at the latest", format_time(time)));
-    let message =
-        format!("it preempts {}, which must stop first{}", phrases::some_of(&named), latest.unwrap_or_default());
+    let message = format!("it preempts {}, which must stop first{}", victims(trial, scope), latest.unwrap_or_default());
     (ReasonCode::WaitingForVictims, message)
 }
 

@@ -48,6 +48,7 @@ fn a_backup_never_goes_over_another_history() {
     let (written, mut other) = (Written::with_commits(10), MemoryLog::default());
     fill(&mut other, 2, 40);
     assert!(matches!(backup(&other.history(), &written.dir), Err(Error::Diverged { .. })));
+    assert!(matches!(backup(&Written::with_commits(3).reader(), &written.dir), Err(Error::CopyIsAhead { .. })));
     assert_eq!(read_all(&written.reader()).unwrap(), written.entries);
 }
 

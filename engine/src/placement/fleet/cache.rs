@@ -2,6 +2,7 @@
 //!
 //! A table always equals one made afresh, so what is cached changes no answer and no count of steps.
 
+use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Mutex, MutexGuard};
 
@@ -42,6 +43,9 @@ struct Pool {
     tier_depth: usize,
     lasting: bool,
     eligible: Vec<bool>,
+    /// The comparisons that it takes to tell whether a node is eligible.
+    tests: usize,
+    used: u64,
     seen: u64,
     shapes: Vec<Shape>,
 }
@@ -68,6 +72,9 @@ struct Followed {
 /// About 64 MiB, or 512 tables of a small cluster.
 const MOST_SIZE: usize = 6 << 20;
 const LEAST_TABLE_SIZE: usize = MOST_SIZE / 512;
+const MOST_POOL_BYTES: usize = 128 << 20;
+const BYTES_PER_TEST: usize = 32;
+const FEW_TESTS: usize = 16;
 
 impl TableId {
     /// Whether the two have one flavor and one set of rules.
@@ -123,7 +130,7 @@ impl Cache {
             pool.shapes.len() - 1
         });
         self.clock += 1;
-        pool.shapes[shape].used = self.clock;
+        (pool.used, pool.shapes[shape].used) = (self.clock, self.clock);
         TableId { pool: at, shape }
     }
 
@@ -177,7 +184,18 @@ impl Cache {
                 expressions.map(|expression| 4 + expression.values.len()).sum::<usize>() + rules.tolerations.len();
             self.work += (tree.len() * (10 + tests + 4 * rules.selector.len())) as u64;
             let (flavor, rules, eligible) = (flavor.clone(), rules.clone(), (0..tree.len()).map(accepts).collect());
-            self.pools.push(Pool { hash, flavor, rules, tier_depth, lasting, eligible, seen, shapes: Vec::new() });
+            self.pools.push(Pool {
+                hash,
+                flavor,
+                rules,
+                tier_depth,
+                lasting,
+                eligible,
+                tests,
+                used: 0,
+                seen,
+                shapes: Vec::new(),
+            });
             return self.pools.len() - 1;
         };
         let pool = &mut self.pools[at];
@@ -198,7 +216,13 @@ impl Cache {
         uses.sort_unstable();
         let middle = uses[uses.len() / 2];
         self.pools.iter_mut().for_each(|pool| pool.shapes.retain(|shape| shape.used >= middle));
-        self.pools.retain(|pool| !pool.shapes.is_empty());
+        // Long affinities make a pool far dearer to build than its tables, so such pools outlast them.
+        self.pools.sort_by_key(|pool| Reverse(pool.used));
+        let mut bytes = 0;
+        self.pools.retain(|pool| {
+            bytes += pool.eligible.len() + BYTES_PER_TEST * pool.tests;
+            !pool.shapes.is_empty() || (pool.tests > FEW_TESTS && bytes < MOST_POOL_BYTES)
+        });
         self.size = self.pools.iter().map(|pool| pool.shapes.len() * pool.table_size()).sum();
     }
 }
