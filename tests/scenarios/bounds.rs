@@ -95,6 +95,22 @@ fn gangs_of_any_shape_stay_within_the_budget() {
 }
 
 #[test]
+fn a_gang_of_many_different_roles_reaches_its_size_in_a_few_cycles() {
+    let mut cluster = Large::of(16);
+    let task = |index: u32| {
+        let mut template = template(0);
+        template["spec"]["containers"][0]["resources"]["requests"] =
+            json!({"cpu": format!("{}m", 1000 + index), GPU: index % 2});
+        json!({"name": format!("t{index}"), "replicas": 2, "template": template})
+    };
+    let job = volcano_job("gang", "v", 1, 1).set("spec.tasks", (0..400).map(task).collect::<Vec<_>>());
+    cluster.apply([volcano_queue("v"), job.set("spec.minAvailable", 200)]);
+    let pods = cluster.driver.state().workload(&key("gang")).unwrap().holding().unwrap().pods();
+    assert_eq!(pods, 400 + 16 * 8);
+    assert!(cluster.log.cycles().count() < 8);
+}
+
+#[test]
 fn a_gang_of_several_shapes_preempts_once_and_starts() {
     let mut cluster = Large::of(256);
     cluster.apply((0..512).map(|index| workload(&format!("w{index}"), "q", 4)));

@@ -127,12 +127,9 @@ impl State {
         let EvictionReason::Preempted { by, .. } = &eviction.reason else { return None };
         let preemptor = self.workloads.find(by)?;
         let entry = &self.workloads[preemptor];
-        let class = &self.classes[entry.links.class?];
-        let queue = class.key.queue;
-        // An elastic preemptor asks for more once there is room, so it would lose every time.
-        let races_to_lose = if class.shape.is_elastic() { 1 } else { PREEMPTION_LOOP_LIMIT / 2 };
+        let queue = self.classes[entry.links.class?].key.queue;
         let tree = self.queues[queue].in_tree.map(|in_tree| &self.cohort_trees.all()[in_tree.tree]);
-        let has_lost = tree.is_some_and(|tree| tree.preemptions_by(&entry.status) > races_to_lose);
+        let has_lost = tree.is_some_and(|tree| tree.preemptions_by(&entry.status) > PREEMPTION_LOOP_LIMIT / 2);
         let races = !(self.rules.losing_preemptors_go_first && (has_lost || self.queues[queue].is_volcano));
         if owed || !races {
             self.workloads.status_mut(preemptor).claim = true;

@@ -75,9 +75,8 @@ pub(crate) struct FlavorSearch<'s, 'w, 'a> {
 impl FlavorSearch<'_, '_, '_> {
     pub(crate) fn run(mut self) -> Flavors {
         let mut flavors = Flavors::default();
-        let cost = |part: &Part| part.members.len() * (STEPS_PER_POD_SET + part.wants.len());
-        self.working.nodes.spend(self.head.parts.iter().map(cost).sum());
         for (index, part) in self.head.parts.iter().enumerate() {
+            self.working.nodes.spend(part.members.len() * (STEPS_PER_POD_SET + part.wants.len()));
             match self.choose_agreeing(index, part, &flavors.usage) {
                 Ok(found) if flavors.refusal.is_none() => {
                     found.into_iter().for_each(|(group, found)| flavors.take(index, group, &found));

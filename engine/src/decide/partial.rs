@@ -1,11 +1,16 @@
 //! Partial admission: the largest pod counts at which a workload can start.
 
+use std::collections::VecDeque;
+
 use super::victim::Counts;
 use super::working_copy::WorkingCopy;
 use crate::demand::{PodShape, Shape};
 
 /// What working out one PodSet's count counts as.
 const STEPS_PER_COUNT: usize = 10;
+/// With more elastic PodSets than this, the smallest take their pods back first, in ever longer stretches, and none is
+/// tried that asks for as much as one that failed.
+const FEW: usize = 32;
 
 /// How removed pods are shared out among the elastic PodSets.
 #[derive(Clone, Copy)]
@@ -21,7 +26,9 @@ pub(crate) fn largest<'w, 'a, T>(
     shape: &Shape,
     mut attempt: impl FnMut(&mut WorkingCopy<'w, 'a>, Counts) -> Option<T>,
 ) -> Option<T> {
-    let (most, elastic, sharings) = ways_to_cut(shape);
+    let (most, mut elastic, mut sharings) = ways_to_cut(shape);
+    let (is_several, is_many) = (elastic.len() > 1, working.state.rules.searches_are_bounded && elastic.len() > FEW);
+    sharings.truncate(if is_many { FEW } else { usize::MAX });
     let mut probe = |counts: &dyn Fn() -> Counts| {
         if working.nodes.is_spent() {
             return None;
@@ -36,15 +43,33 @@ pub(crate) fn largest<'w, 'a, T>(
         sharings.into_iter().find_map(|sharing| bisect(most, |removed| probe(&|| less(shape, removed, sharing))))?;
 
     // PodSets shrink together but run short of different things, so each then takes back what it can.
-    for &index in elastic.iter().filter(|_| elastic.len() > 1) {
-        let PodShape { count, step, .. } = shape.pod_sets[index];
+    elastic.retain(|&index| is_several && best.0[index] < shape.pod_sets[index].count);
+    if is_many {
+        elastic.sort_by_key(|&index| &shape.pod_sets[index].on_node);
+    }
+    let (mut left, mut stretch) = (VecDeque::from(elastic), 1);
+    while let Some(&index) = left.front() {
+        if stretch > 1 && left.len() > 1 {
+            let whole = || with(&best.0, left.iter().take(stretch).map(|&index| (index, shape.pod_sets[index].count)));
+            match probe(&whole) {
+                Some(larger) => {
+                    left.drain(..stretch.min(left.len()));
+                    (best, stretch) = (larger, 2 * stretch);
+                }
+                None => stretch = 1,
+            }
+            continue;
+        }
+        left.pop_front();
+        let own @ PodShape { count, step, .. } = &shape.pod_sets[index];
         let Some(fewer_than_now) = ((count - best.0[index]) / step).checked_sub(1) else { continue };
-        let with_steps_removed = |steps: u64| {
-            let mut counts = best.0.clone();
-            counts[index] = count - steps as u32 * step;
-            counts
-        };
+        let with_steps_removed = |steps: u64| with(&best.0, [(index, count - steps as u32 * step)]);
         best = bisect(fewer_than_now.into(), |steps| probe(&|| with_steps_removed(steps))).unwrap_or(best);
+        if is_many && best.0[index] == *count {
+            stretch = 2;
+        } else if is_many {
+            left.retain(|&other| !asks_for_as_much(&shape.pod_sets[other], own));
+        }
     }
     Some(best.1)
 }
@@ -117,6 +142,18 @@ fn less(shape: &Shape, removed: u64, sharing: Sharing) -> Counts {
         }
     }
     counts
+}
+
+fn with(counts: &Counts, changes: impl IntoIterator<Item = (usize, u32)>) -> Counts {
+    let mut counts = counts.clone();
+    changes.into_iter().for_each(|(index, count)| counts[index] = count);
+    counts
+}
+
+fn asks_for_as_much(one: &PodShape, other: &PodShape) -> bool {
+    other.on_node.iter().all(|(name, amount)| one.on_node.get(name) >= Some(amount))
+        && one.step >= other.step
+        && (one.rules(), &one.topology) == (other.rules(), &other.topology)
 }
 
 fn removable(pod_set: &PodShape) -> u32 {
