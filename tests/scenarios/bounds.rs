@@ -27,6 +27,14 @@ impl Large {
         cluster
     }
 
+    /// A gang needs a rack, and may not preempt one node's workload in each. With the steps that it took to tell.
+    fn with_a_blocked_gang() -> (Large, u64) {
+        let mut cluster = Large::of(800);
+        cluster.apply((0..800).map(|index| pinned(index, 8).priority(if index % 16 == 0 { 2 } else { 0 })));
+        let steps = cluster.apply([gang("gang", "q", [pods("main", 16, 8).required("rack")]).priority(1)]);
+        (cluster, steps)
+    }
+
     fn apply(&mut self, docs: impl IntoIterator<Item = Doc>) -> u64 {
         self.request(changes(docs))
     }
@@ -87,6 +95,22 @@ fn gangs_of_any_shape_stay_within_the_budget() {
 }
 
 #[test]
+fn a_gang_of_many_different_roles_reaches_its_size_in_a_few_cycles() {
+    let mut cluster = Large::of(16);
+    let task = |index: u32| {
+        let mut template = template(0);
+        template["spec"]["containers"][0]["resources"]["requests"] =
+            json!({"cpu": format!("{}m", 1000 + index), GPU: index % 2});
+        json!({"name": format!("t{index}"), "replicas": 2, "template": template})
+    };
+    let job = volcano_job("gang", "v", 1, 1).set("spec.tasks", (0..400).map(task).collect::<Vec<_>>());
+    cluster.apply([volcano_queue("v"), job.set("spec.minAvailable", 200)]);
+    let pods = cluster.driver.state().workload(&key("gang")).unwrap().holding().unwrap().pods();
+    assert_eq!(pods, 400 + 16 * 8);
+    assert!(cluster.log.cycles().count() < 8);
+}
+
+#[test]
 fn a_gang_of_several_shapes_preempts_once_and_starts() {
     let mut cluster = Large::of(256);
     cluster.apply((0..512).map(|index| workload(&format!("w{index}"), "q", 4)));
@@ -109,16 +133,22 @@ fn a_gang_that_needs_one_rack_takes_victims_in_one() {
 
 #[test]
 fn a_costly_search_that_failed_is_made_again_only_after_a_rest() {
-    let mut cluster = Large::of(800);
-    // One node in each rack is held by a workload that the gang may not preempt.
-    cluster.apply((0..800).map(|index| pinned(index, 8).priority(if index % 16 == 0 { 2 } else { 0 })));
-    let first = cluster.apply([gang("gang", "q", [pods("main", 16, 8).required("rack")]).priority(1)]);
+    let (mut cluster, first) = Large::with_a_blocked_gang();
     assert_eq!(cluster.pass(1000), 0, "nothing has changed, so nothing is searched");
 
     let again = cluster.request(vec![Change::finish(key("w1"))]);
     let resting = cluster.request(vec![Change::finish(key("w0"))]);
     assert!(again > first / 2 && resting < first / 50, "{first}, {again} and {resting} steps");
     assert_eq!(cluster.evictions(), 0);
+    let diagnosis = cluster.driver.state().diagnose(&key("gang")).unwrap();
+    assert!(diagnosis.queued.unwrap().rests_until > Some(cluster.now));
     cluster.pass(300);
     assert_eq!(cluster.evictions(), 14);
+}
+
+#[test]
+fn the_first_change_after_a_costly_search_is_not_kept_waiting() {
+    let mut cluster = Large::with_a_blocked_gang().0;
+    cluster.request(vec![Change::finish(key("w0"))]);
+    assert_eq!(cluster.evictions(), 15);
 }

@@ -10,6 +10,9 @@ use crate::model::{Fungibility, Name, PreemptionCause, ScanPosition, WaitReason}
 use crate::quota::CellId;
 use crate::state::{Mismatch, Part, Want, amounts};
 
+/// What choosing the flavors of one PodSet counts as.
+const STEPS_PER_POD_SET: usize = 300;
+
 /// Where each search for a flavor starts.
 #[derive(Clone, Copy)]
 pub(crate) enum Start<'s> {
@@ -73,6 +76,7 @@ impl FlavorSearch<'_, '_, '_> {
     pub(crate) fn run(mut self) -> Flavors {
         let mut flavors = Flavors::default();
         for (index, part) in self.head.parts.iter().enumerate() {
+            self.working.nodes.spend(part.members.len() * (STEPS_PER_POD_SET + part.wants.len()));
             match self.choose_agreeing(index, part, &flavors.usage) {
                 Ok(found) if flavors.refusal.is_none() => {
                     found.into_iter().for_each(|(group, found)| flavors.take(index, group, &found));
