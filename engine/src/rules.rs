@@ -77,6 +77,8 @@ rules! {
     searches_are_bounded since 2,
     /// Room that comes free on the nodes wakes only the trees in which something waits for nodes.
     nodes_wake_who_waits_for_them since 2,
+    /// A gang's PodSets have the labels of their Pods, for anti-affinity to select.
+    gangs_have_pod_labels since 2,
     /// No grace period outlasts `Settings::max_grace`.
     grace_is_capped since 2,
     /// A cluster that has only Kueue's queues has no Volcano Queue `default`, since no quota would bind it.

@@ -30,6 +30,8 @@ pub const LIST_ENTRIES: usize = 100_000;
 pub const ANNOTATIONS: usize = 4096;
 /// Of one pod.
 pub const TOLERATIONS: usize = 1024;
+/// Required terms of one pod.
+pub const ANTI_AFFINITY_TERMS: usize = 256;
 /// Of one Node.
 pub const TAINTS: usize = 64;
 /// Of one label selector.

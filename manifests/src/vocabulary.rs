@@ -1,7 +1,7 @@
 //! The words that both reading and rendering use: API groups, labels, annotations and enumerated values.
 
 use usher_engine::model::{
-    CheckState, FairStrategy, Operator, Outcome, PreemptionPolicy, QueueingStrategy, StopPolicy, TaintEffect,
+    CheckState, FairStrategy, Operator, Outcome, PreemptionPolicy, Protocol, QueueingStrategy, StopPolicy, TaintEffect,
 };
 
 pub(crate) const DEFAULT: &str = "default";
@@ -65,6 +65,9 @@ pub(crate) const ASSEMBLED: &str = "usher/assembled";
 pub(crate) const POD_INDEX: &str = "usher/pod-index";
 pub(crate) const OUTSIDE: &str = "usher/outside";
 pub(crate) const DISTINCTION: &str = "usher/distinction";
+pub(crate) const VARYING_LABELS: &str = "usher/varying-labels";
+pub(crate) const EXCLUSIVE_TOPOLOGY: &str = "usher/exclusive-topology";
+pub(crate) const EXCLUSIVE_JOB_SIZE: &str = "usher/exclusive-job-size";
 pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 pub(crate) const DEFAULT_QUEUE: &str = "usher/default-queue";
 pub(crate) const DEFAULT_PRIORITY: &str = "usher/default-priority";
@@ -89,6 +92,9 @@ pub(crate) const OPERATORS: Words<Operator> = &[
     ("Gt", Operator::Gt),
     ("Lt", Operator::Lt),
 ];
+pub(crate) const PROTOCOLS: Words<Protocol> =
+    &[("TCP", Protocol::Tcp), ("UDP", Protocol::Udp), ("SCTP", Protocol::Sctp)];
+pub(crate) const ANY_ADDRESS: &str = "0.0.0.0";
 pub(crate) const EFFECTS: Words<TaintEffect> = &[
     ("NoSchedule", TaintEffect::NoSchedule),
     ("PreferNoSchedule", TaintEffect::PreferNoSchedule),

@@ -9,7 +9,7 @@ use crate::model::{
     Reservation, Rest, Scan, ScanPosition, Status, Verdict, WaitMode, WaitReason,
 };
 use crate::rules::CROWD;
-use crate::state::{ClassId, OwnClass, QueueId, State, WorkloadId};
+use crate::state::{ClassId, QueueId, State, WorkloadId};
 
 /// The most cycles in a row that a tree may spend only moving scan positions.
 const IDLE_CYCLE_LIMIT: usize = 128;
@@ -168,6 +168,11 @@ impl State {
     fn keep_waiting(&mut self, id: WorkloadId, reason: WaitReason, mut wait_mode: WaitMode) {
         let Some(class) = self.workloads[id].links.class else { return };
         let queue = self.classes[class].key.queue;
+        if wait_mode == WaitMode::Shunned {
+            self.detach(id);
+            self.workloads.status_mut(id).shunned = true;
+            return;
+        }
         if let WaitMode::Resting(span) = wait_mode {
             self.set_rest(id, Some(Rest { since: self.position.seq, until: self.now() + span }));
             let blocks = self.queues[queue].is_strict() && !self.workloads[id].links.wants_surplus;
@@ -218,7 +223,7 @@ impl State {
         }
         let is_twin = |&other: &ClassId| {
             let other = &self.classes[other];
-            other.alone().is_some_and(|why| why != OwnClass::Growing)
+            other.is_refused()
                 && (other.key.priority, other.key.fingerprint) == (class.key.priority, class.key.fingerprint)
         };
         queue.lanes.values().flat_map(|lane| lane.places()).map(|place| place.class).filter(is_twin).collect()

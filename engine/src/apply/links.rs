@@ -19,6 +19,7 @@ impl State {
             return;
         }
         self.unsettled.detached.push(id);
+        self.fleet.count_workload(&self.workloads[id].workload, false);
         let submitted = self.workloads[id].status.submitted;
         if let Some(due) = due {
             self.due.remove(&(due, submitted, id));
@@ -69,6 +70,7 @@ impl State {
             return;
         }
         let missing_priority = self.resolve_priority(id).err();
+        self.fleet.count_workload(&self.workloads[id].workload, true);
         let mut links = Links { attached: true, ..Links::default() };
         if self.workloads[id].status.reservation.is_some() {
             links.held = Some(Box::new(self.attach_holder(id)));
@@ -208,6 +210,7 @@ impl State {
             self.awaiting_nodes.remove(&(entry.status.submitted, id));
         }
         if reservation.admission.pod_sets.iter().any(|held| held.placement != Placing::None) {
+            self.fleet.list_placed(&entry.workload, &reservation.admission, taking);
             self.cohort_trees.mark_nodes();
         }
         self.unsettled.changed_queues.push(held.queue);
@@ -260,7 +263,11 @@ impl State {
         } else if !self.selects_namespace(&self.queues[queue], &entry.key().namespace) {
             Some(OwnClass::NamespaceNotSelected)
         } else {
-            shape.violation().map(|_| OwnClass::InvalidRequests).or(growing)
+            shape
+                .violation()
+                .map(|_| OwnClass::InvalidRequests)
+                .or(growing)
+                .or(entry.status.shunned.then_some(OwnClass::Shunned))
         };
         let key = ClassKey {
             queue,

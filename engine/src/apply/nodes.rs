@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{
-    Amounts, Key, Kind, Name, NameMap, Node, Object, PodPhase, PodPurpose, Spec, Timestamp, Toleration,
+    Amounts, Key, Kind, Name, NameMap, Node, Object, Pod, PodPhase, PodPurpose, Spec, Timestamp, Toleration,
 };
 use crate::state::{Entry, State, WorkloadId, spec};
 
@@ -26,6 +26,11 @@ impl State {
     }
 
     pub(super) fn outside_usage_changed(&mut self, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
+        for (object, comes) in [(old, false), (new, true)] {
+            if let Some(pod) = object.filter(|object| bound_pod(object).is_some()) {
+                self.fleet.list_outside(pod, comes);
+            }
+        }
         if let Some((node, amounts)) = old.and_then(outside_usage) {
             self.fleet.remove_outside(node, &amounts);
             self.unsettled.wake_placing = true;
@@ -106,10 +111,13 @@ fn node_of(object: &Arc<Object>) -> Option<&Node> {
 fn outside_usage(object: &Arc<Object>) -> Option<(&Name, Amounts)> {
     match &object.spec {
         Spec::NodeUsage(amounts) => Some((&object.key.name, amounts.clone())),
-        Spec::Pod(pod) if pod.phase == PodPhase::Live => {
-            let PodPurpose::Outside { node } = &pod.purpose else { return None };
-            Some((node, pod.template.on_node()?))
-        }
+        _ => bound_pod(object).and_then(|(node, pod)| Some((node, pod.template.on_node()?))),
+    }
+}
+
+fn bound_pod(object: &Object) -> Option<(&Name, &Pod)> {
+    match &object.spec {
+        Spec::Pod(pod @ Pod { phase: PodPhase::Live, purpose: PodPurpose::Outside { node }, .. }) => Some((node, pod)),
         _ => None,
     }
 }

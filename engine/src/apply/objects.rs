@@ -21,7 +21,10 @@ impl State {
                 self.detach_where(|_| true);
                 self.unsettled.wake_all = true;
             }
-            Kind::Namespace => self.detach_in_namespace(&Key::new(key.name.clone(), ""), is_queued),
+            Kind::Namespace => {
+                self.unsettled.wake_placing |= self.fleet.update_namespace(&key.name, new);
+                self.detach_in_namespace(&Key::new(key.name.clone(), ""), is_queued);
+            }
             Kind::LimitRange => self.detach_in_namespace(key, is_queued),
             Kind::LocalQueue => {
                 self.detach_in_namespace(key, |entry| *entry.workload.spec.terms.queue.name() == key.name)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::model::{
     AfterEviction, CheckState, Deactivation, Eviction, EvictionReason, Finished, Key, NameMap, Origin, Outcome,
-    Readiness, Seq, Signal, Span, Status, Workload,
+    Readiness, Separation, Seq, Signal, Span, Status, Workload,
 };
 use crate::rules::PREEMPTION_LOOP_LIMIT;
 use crate::state::{Entry, Phase, State, WorkloadId};
@@ -152,6 +152,10 @@ impl State {
             (false, true) => activate(self.workloads.status_mut(id)),
             _ => {}
         }
+        // Its pods may no longer be in the way of others.
+
+        self.unsettled.wake_placing |=
+            self.workloads[id].placements().next().is_some() && !separations(&old).eq(separations(&new));
         self.fit_to_edit(id, &old, &held_before);
     }
 
@@ -165,6 +169,10 @@ impl State {
         }
         entry
     }
+}
+
+fn separations(workload: &Workload) -> impl Iterator<Item = &Arc<Separation>> {
+    workload.spec.pod_sets.iter().flat_map(|pod_set| &pod_set.separation)
 }
 
 fn deactivate(status: &mut Status) {

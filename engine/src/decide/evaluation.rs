@@ -11,7 +11,7 @@ use super::victim::{Counts, Victim};
 use super::working_copy::{Placed, WorkingCopy};
 
 use crate::model::{Admission, Amount, Assignment, Charge, Name, Placement, Placing, PreemptionPolicy, WaitReason};
-use crate::placement::{Effort, Gang, Kept, Member, Refusal};
+use crate::placement::{Effort, Gang, Kept, Member, Pods, Refusal};
 use crate::rules::PREEMPTION_LOOP_LIMIT;
 use crate::state::{State, Want};
 
@@ -191,6 +191,7 @@ pub(crate) fn to_place<'a>(
             per_pod: kept.map_or(&pod_set.on_node, |kept| &kept.placement.per_pod),
             rules: pod_set.rules(),
             request: pod_set.topology.as_deref(),
+            pods: Some(Pods::Of(&head.entry.workload, index)),
             kept,
         });
         to_place.pod_sets.push(index);
@@ -365,6 +366,7 @@ impl<'a> ToPlace<'a> {
         members
             .map(|((&pod_set, member), placement)| Placed {
                 pod_set,
+                pods: member.pods,
                 placement,
                 replaces: member.kept.map(|kept| kept.placement),
             })

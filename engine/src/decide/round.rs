@@ -15,7 +15,7 @@ use crate::model::{
     Amendment, Effect, EvictionReason, Preemption, PreemptionPolicy, ScanPosition, Shrink, Span, Verdict, WaitMode,
     WaitReason,
 };
-use crate::placement::WorkingNodes;
+use crate::placement::{Pods, WorkingNodes};
 use crate::quota::{Ledger, Share};
 use crate::state::{OwnClass, State, WorkloadId};
 
@@ -117,7 +117,9 @@ impl<'a> Round<'a> {
         let refusal = match alone {
             Some(OwnClass::NamespaceNotSelected) => Some(WaitReason::NamespaceNotSelected),
             Some(OwnClass::InvalidRequests) => Some(WaitReason::InvalidRequests),
-            Some(OwnClass::Growing) | None => head.shape.overflow.as_ref().map(|_| WaitReason::TooLarge),
+            Some(OwnClass::Growing | OwnClass::Shunned) | None => {
+                head.shape.overflow.as_ref().map(|_| WaitReason::TooLarge)
+            }
         };
         let start = Start::Resume(self.scan_of(&head));
         let head = if self.is_resting(&head) { Head { policy: Preemption::default(), ..head } } else { head };
@@ -253,8 +255,9 @@ impl<'a> Round<'a> {
             let (Effect::Admit { admission, .. } | Effect::Amend { admission, .. }) = &self.effects[effect] else {
                 continue;
             };
-            self.state.workloads[id].placements().for_each(|old| self.granted_nodes.remove(old));
-            admission.placements().for_each(|new| self.granted_nodes.add(new));
+            let entry = &self.state.workloads[id];
+            entry.placed_pods().for_each(|(pods, old)| self.granted_nodes.remove(pods, old));
+            Pods::placed(&entry.workload, admission).for_each(|(pods, new)| self.granted_nodes.add(pods, new));
         }
         fits_nodes(&self.granted_nodes, placed)
     }
@@ -316,6 +319,9 @@ impl<'a> Round<'a> {
         let resumed =
             reason == WaitReason::InsufficientQuota && (!self.scan_of(head).is_empty() || self.is_resting(head));
         let reason = earlier.filter(|_| resumed).unwrap_or(reason);
+        if scan.is_empty() && reason != WaitReason::InsufficientQuota && self.is_newly_shunned(head) {
+            return self.wait(head, reason, WaitMode::Shunned);
+        }
         let rest = Span::seconds(steps / STEPS_PER_SECOND_OF_REST).min(LONGEST_REST);
         let has_failed_before = self.verdict_on(head).is_some_and(|verdict| {
             !matches!(verdict.reason, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims)
@@ -360,7 +366,7 @@ impl<'a> Round<'a> {
     fn wait(&mut self, head: &Head, reason: WaitReason, wait_mode: WaitMode) -> HeadOutcome {
         let verdict = self.verdict_on(head);
         let changes = match wait_mode {
-            WaitMode::Parked | WaitMode::Resting(_) => true,
+            WaitMode::Parked | WaitMode::Resting(_) | WaitMode::Shunned => true,
             WaitMode::Sticky => head.queue.sticky != Some(head.id),
             WaitMode::Competing => head.entry.status.claim && !reason.keeps_claim(),
         };
@@ -368,6 +374,15 @@ impl<'a> Round<'a> {
             self.effects.push(Effect::Wait { workload: head.entry.key().clone(), reason, wait_mode });
         }
         HeadOutcome::Waiting(reason)
+    }
+
+    /// Whether its labels keep it off nodes, while it has a class that takes no note of them.
+    fn is_newly_shunned(&self, head: &Head) -> bool {
+        let workload = &head.entry.workload;
+        head.queue.places
+            && head.entry.links.class.is_some_and(|class| self.state.classes[class].alone().is_none())
+            && !workload.spec.selects_pods()
+            && (0..workload.spec.pod_sets.len()).any(|index| self.nodes.is_shunned(Pods::Of(workload, index)))
     }
 
     fn is_resting(&self, head: &Head) -> bool {

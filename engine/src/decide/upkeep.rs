@@ -6,7 +6,7 @@ use crate::model::{
     Admission, AfterEviction, Amendment, Deactivation, Effect, Eviction, EvictionReason, Name, Placing, Shrink, Span,
     Timestamp, WaitForPodsReady,
 };
-use crate::placement::{Effort, Gang, Kept, Member, WorkingNodes};
+use crate::placement::{Effort, Gang, Kept, Member, Pods, WorkingNodes};
 
 use crate::state::{Entry, State, Upkeep};
 
@@ -107,14 +107,16 @@ fn place_again(state: &State, entry: &Entry, failed: &[Name], nodes: &mut Workin
             per_pod: kept.map_or(&pod_set.on_node, |kept| &kept.placement.per_pod),
             rules: pod_set.rules(),
             request: pod_set.topology.as_deref(),
+            pods: Pods::named(&entry.workload, gang.members.len(), &held.name),
             kept,
         });
     }
     let placements = nodes.place(&gang, Effort::Tight).ok()?;
     let mut new = old.clone();
     for (held, placement) in new.pod_sets.iter_mut().filter(|held| held.placement != Placing::None).zip(placements) {
-        held.placement.placement().into_iter().for_each(|old| nodes.remove(old));
-        nodes.add(&placement);
+        let pods = Pods::named(&entry.workload, 0, &held.name);
+        held.placement.placement().into_iter().for_each(|old| nodes.remove(pods, old));
+        nodes.add(pods, &placement);
         held.placement = Placing::Placed(placement);
     }
     Some(Arc::new(new))

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::victim::Victim;
 use crate::model::Placement;
-use crate::placement::WorkingNodes;
+use crate::placement::{Pods, WorkingNodes};
 use crate::quota::{CellId, Ledger};
 use crate::state::State;
 
@@ -41,11 +41,14 @@ impl WorkingCopy<'_, '_> {
     }
 
     pub(crate) fn shift_pods(&mut self, victim: &Victim, sign: i64) {
+        let entry = &self.state.workloads[victim.id];
         match &victim.cut {
-            Some(cut) => cut.part.placements.iter().for_each(|placement| self.nodes.shift(placement, sign)),
-            None => {
-                self.state.workloads[victim.id].placements().for_each(|placement| self.nodes.shift(placement, sign))
-            }
+            Some(cut) => cut
+                .part
+                .placements
+                .iter()
+                .for_each(|(held, placement)| self.nodes.shift(entry.pods(*held), placement, sign)),
+            None => entry.placed_pods().for_each(|(pods, placement)| self.nodes.shift(pods, placement, sign)),
         }
     }
 
@@ -69,6 +72,7 @@ impl WorkingCopy<'_, '_> {
 /// A PodSet's whole placement, and the part of it that is charged already if the workload runs.
 pub(crate) struct Placed<'a> {
     pub(crate) pod_set: usize,
+    pub(crate) pods: Option<Pods<'a>>,
     pub(crate) placement: Placement,
     pub(crate) replaces: Option<&'a Placement>,
 }
@@ -82,11 +86,11 @@ impl Placed<'_> {
 }
 
 pub(crate) fn occupy_nodes(nodes: &mut WorkingNodes, placed: &[Placed]) {
-    placed.iter().for_each(|placed| nodes.add(&placed.added()));
+    placed.iter().for_each(|placed| nodes.add(placed.pods, &placed.added()));
 }
 
 /// Pods that already run are not asked about: their node may have shrunk, or be unknown.
 pub(crate) fn fits_nodes(nodes: &WorkingNodes, placed: &[Placed]) -> bool {
     let added: SmallVec<[_; 2]> = placed.iter().map(Placed::added).collect();
-    added.is_empty() || nodes.fits(added.iter().map(|added| &**added))
+    added.is_empty() || nodes.fits(placed.iter().zip(&added).map(|(placed, added)| (placed.pods, &**added)))
 }

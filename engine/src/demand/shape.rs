@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{PodDefaults, Violation, size};
 use crate::model::digest::{Hasher, Sort};
 use crate::model::{
-    Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate,
+    Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate, Separation,
     TopologyRequest, Workload,
 };
 use crate::rules::Rules;
@@ -55,6 +55,7 @@ impl Shape {
         let mut overflow = None;
         let min_total = size::total_floor(workload);
         let mut fingerprint = 0;
+        let selects_pods = spec.selects_pods();
         let mut pod_sets = Vec::with_capacity(spec.pod_sets.len());
         for pod_set in &spec.pod_sets {
             let pod = defaults.apply_to(&pod_set.template);
@@ -76,6 +77,14 @@ impl Shape {
             let amounts = (&shape.transformed, &shape.on_node);
             let own = (&shape.name, shape.count, pod_set.min_count, &pod_set.topology, amounts, pod.identity());
             fingerprint = hasher.hash(Sort::Shape, &(fingerprint, own, min_total, &spec.topology)).as_u128();
+            let separation = pod_set.separation.as_deref().unwrap_or(Separation::NONE);
+            // Labels alone tell no workloads apart, or every job would be a class. See `WaitMode::Shunned`.
+            if selects_pods {
+                let identity = (fingerprint, &workload.key.namespace, &workload.origin, separation);
+                fingerprint = hasher.hash(Sort::Shape, &identity).as_u128();
+            } else if separation.binds() {
+                fingerprint = hasher.hash(Sort::Shape, &(fingerprint, &separation.host_ports)).as_u128();
+            }
             pod_sets.push(shape);
         }
         let total = pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum();

@@ -12,7 +12,8 @@ pub use limits::{Limit, Limits};
 pub use crate::decide::recorder::*;
 pub use crate::demand::{ViolatedRule, Violation};
 pub use crate::placement::{
-    Account, DomainRoom, Exclusion, MemberAccount, Refusal, ResourceRoom, RuledOut, Shortage, Spare, Unplaceable,
+    Account, Conflict, DomainRoom, Exclusion, KeptOff, MemberAccount, Refusal, ResourceRoom, RuledOut, Shortage, Spare,
+    Unplaceable,
 };
 pub use crate::quota::Share;
 pub use crate::state::{Inactivity, Mismatch, NotQueued};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::model::digest::{Hasher, Sort};
 use crate::model::{
     Compactness, GangGap, Key, Level, Membership, Name, Object, Origin, Pod, PodGroup, PodPhase, PodPurpose, PodSet,
-    PodTemplate, QueueRef, Slice, Spec, SubGroupPolicy, Terms, TopologyRequest, Workload, WorkloadSpec,
+    PodTemplate, QueueRef, Separation, Slice, Spec, SubGroupPolicy, Terms, TopologyRequest, Workload, WorkloadSpec,
 };
 use crate::rules::Rules;
 
@@ -55,6 +55,9 @@ pub(crate) fn assemble(
     }
     if !rules.done_pods_free_nodes {
         spec.pod_sets.iter_mut().for_each(|pod_set| pod_set.done_ranks = Box::default());
+    }
+    if !rules.gangs_have_pod_labels {
+        spec.pod_sets.iter_mut().for_each(|pod_set| pod_set.separation = None);
     }
     // A Pod group keeps its quota while a lost Pod is replaced, and a running gang outlives its PodGroup.
     if let Some(running) = was.filter(|was| group.is_none() && gap.is_some() && was.holds_quota) {
@@ -227,6 +230,7 @@ fn pod_sets(batches: &[Batch], previous: Option<&WorkloadSpec>) -> Vec<PodSet> {
             done_ranks: batch.done_ranks(),
             topology,
             protected,
+            separation: batch.separation(),
             ..PodSet::new(name, count(batch.members.len()), template)
         }
     };
@@ -263,6 +267,30 @@ impl Batch<'_> {
     fn role(&self) -> Name {
         let role = &self.members[0].membership.role;
         if role.is_empty() { Name::new_static("main") } else { role.clone() }
+    }
+
+    /// Pods with one template have the same ports and terms, since its `distinction` covers those.
+    fn separation(&self) -> Option<Arc<Separation>> {
+        let mut labels = self.members[0].object.labels.clone();
+        let mut varying = BTreeSet::new();
+        for Member { object, .. } in &self.members[1..] {
+            labels.retain(|key, value| {
+                let is_shared = object.labels.get(key) == Some(value);
+                varying.extend((!is_shared).then(|| key.clone()));
+                is_shared
+            });
+            if object.labels.len() > labels.len() {
+                let others: Vec<_> = object
+                    .labels
+                    .names()
+                    .filter(|&key| !labels.contains(key) && !varying.contains(key))
+                    .cloned()
+                    .collect();
+                varying.extend(others);
+            }
+        }
+        let rules = self.members.iter().find_map(|member| member.pod.separation.as_deref()).unwrap_or(Separation::NONE);
+        Separation { labels, varying_labels: Vec::from_iter(varying), ..rules.clone() }.stored()
     }
 
     fn hashed_name(&self) -> Name {

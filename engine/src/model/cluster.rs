@@ -6,6 +6,7 @@ use super::format::Since;
 use super::{Amounts, Name, Resources, Selector, Span, Taint, TaintEffect, Toleration};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub(crate) const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// A flavor that names this topology gets the one that the HyperNodes make.
 pub const HYPERNODE_TOPOLOGY: &str = "volcano.sh/hypernodes";

@@ -77,6 +77,9 @@ pub struct Status {
     pub claim: bool,
     #[serde(with = "Since::<2>")]
     pub rest: Option<Box<Rest>>,
+    /// Other pods have kept it off nodes by its labels, so it is not parked with workloads that ask for the same.
+    #[serde(with = "Since::<2>")]
+    pub shunned: bool,
 }
 
 impl Status {

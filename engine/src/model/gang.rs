@@ -5,13 +5,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::format::Since;
-use super::{Compactness, Name, NameMap, PodTemplate, Selector, Terms, TopologyRequest};
+use super::{Compactness, Name, NameMap, PodTemplate, Selector, Separation, Terms, TopologyRequest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pod {
     pub template: Arc<PodTemplate>,
     pub phase: PodPhase,
     pub purpose: PodPurpose,
+    /// With no labels, which its object has.
+    #[serde(with = "Since::<2>")]
+    pub separation: Option<Arc<Separation>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ pub struct PodTemplate {
     /// `terminationGracePeriodSeconds`.
     pub grace: Option<Span>,
     /// A hash of ports, preferred and pod affinity, and spread constraints; 0 if there are none.
-    /// They bind nothing, but workloads that differ in them are not parked together.
+    /// Pods that differ in them are not of one PodSet, and such workloads are not parked together.
     pub distinction: u64,
 }
 

@@ -237,6 +237,9 @@ pub enum WaitMode {
     /// Its search was costly, and is not repeated for so long. It is parked, unless its queue is strict.
     #[serde(with = "VariantSince::<2>")]
     Resting(Span),
+    /// Other pods keep it off nodes by its labels, which its equivalents need not have. It leaves them, and competes again.
+    #[serde(with = "UnitSince::<2>")]
+    Shunned,
 }
 
 /// The code that a cycle logs for a waiting head. Evaluating it again gives the numbers.

@@ -2,7 +2,10 @@
 //!
 //! Each name counts as a value, and as one more for every 32 bytes.
 
-use super::{Container, Expression, Labels, Name, PodTemplate, Requirements, Resources, Selector, Toleration};
+use super::{
+    AntiAffinity, Container, Expression, Labels, Name, PodTemplate, Requirements, Resources, Selector, Separation,
+    Toleration,
+};
 
 impl PodTemplate {
     pub fn size(&self) -> usize {
@@ -17,6 +20,23 @@ impl PodTemplate {
             + rules.selector.size()
             + terms.sum::<usize>()
             + rules.tolerations.iter().map(toleration).sum::<usize>()
+    }
+}
+
+impl Separation {
+    pub fn size(&self) -> usize {
+        self.labels.size() + self.varying_labels.iter().map(of_name).sum::<usize>() + self.size_of_rules()
+    }
+
+    pub(crate) fn size_of_rules(&self) -> usize {
+        let term = |term: &AntiAffinity| {
+            let names = term.namespaces.iter().chain(&term.match_label_keys).chain(&term.mismatch_label_keys);
+            let selectors = term.namespace_selector.iter().chain([&term.selector]);
+            1 + names.map(of_name).sum::<usize>() + selectors.map(Selector::size).sum::<usize>()
+        };
+        self.host_ports.len()
+            + self.anti_affinity.iter().map(term).sum::<usize>()
+            + usize::from(self.exclusive.is_some())
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Compactness, Key, Kind, Labels, Name, NameMap, NodeTerm, PodTemplate, Requirements, Span, Toleration,
+    Compactness, Key, Kind, Labels, Name, NameMap, NodeTerm, PodTemplate, Requirements, Separation, Span, Toleration,
     TopologyRequest,
 };
 
@@ -46,6 +46,7 @@ pub struct ReplicatedJob {
     pub template: Arc<PodTemplate>,
     pub topology: TopologyRequest,
     pub priority_class: Option<Name>,
+    pub separation: Option<Arc<Separation>>,
 }
 
 /// What a TrainJob states of its pods. It is never stored: a request makes PodSets of it.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::{Hasher, Sort};
 use super::format::Since;
-use super::{GangGap, Key, Labels, LogId, Name, PodTemplate, Span, Status, Timestamp};
+use super::{GangGap, Key, Labels, LogId, Name, PodTemplate, Separation, Span, Status, Timestamp};
 
 /// A workload as it was submitted. Two equal values are the same submission.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +62,11 @@ pub struct WorkloadSpec {
 }
 
 impl WorkloadSpec {
+    /// Whether any of its pods keeps others away by their labels.
+    pub(crate) fn selects_pods(&self) -> bool {
+        self.pod_sets.iter().flat_map(|pod_set| &pod_set.separation).any(|separation| separation.selects_pods())
+    }
+
     /// The PodSet of this name, which is likely to be at this index.
     pub(crate) fn pod_set(&self, index: usize, name: &Name) -> Option<&PodSet> {
         let is_named = |pod_set: &&PodSet| pod_set.name == *name;
@@ -130,6 +135,8 @@ pub struct PodSet {
     /// `volcano.sh/preemptable: "false"`: its pods are never victims.
     #[serde(with = "Since::<2>")]
     pub protected: bool,
+    #[serde(with = "Since::<2>")]
+    pub separation: Option<Arc<Separation>>,
 }
 
 impl PodSet {
@@ -146,7 +153,17 @@ impl PodSet {
     /// All its pods are needed, and none is done.
     pub fn new(name: impl Into<Name>, count: u32, template: Arc<PodTemplate>) -> PodSet {
         let (name, done_ranks) = (name.into(), Box::default());
-        PodSet { name, count, min_count: None, reclaimable: 0, template, topology: None, done_ranks, protected: false }
+        PodSet {
+            name,
+            count,
+            min_count: None,
+            reclaimable: 0,
+            template,
+            topology: None,
+            done_ranks,
+            protected: false,
+            separation: None,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use super::fleet::room::Overlay;
 use super::fleet::tree::{Domain, Tree};
 use super::problem::Problem;
 use super::search_state::SearchState;
+use super::separation::{self, Conflict, KeptOff};
 use super::single::pack::Packer;
 use super::{Fleet, Gang, Member, Refusal, Unplaceable};
 use crate::model::{Amount, Name, Placement};
@@ -27,6 +28,11 @@ pub struct Account {
 pub struct MemberAccount {
     pub eligible_nodes: u32,
     pub ruled_out: Vec<RuledOut>,
+    /// Eligible nodes that other pods keep it off now.
+    pub kept_off: Vec<KeptOff>,
+    /// What keeps its pods apart from each other, and from those of the gang's other members.
+    pub own_conflict: Option<Conflict>,
+    pub conflict_with_members: Option<Conflict>,
     /// The narrowest level that it, its group or the whole gang requires.
     pub required: Option<Name>,
     /// The roomiest domain of the required level, or the whole cluster if there is no such level or domain.
@@ -141,9 +147,15 @@ fn member_account(
 
     let (eligible_nodes, ruled_out) = sort_nodes(fleet, filter);
     let level = |depth: usize| depth.checked_sub(1).map(|at| filter.tree.labels[at].clone());
+    let is_eligible = |slot| filter.exclusion(&fleet.nodes, slot).is_none();
+    let kept_off = gang.members[at].pods.map(|pods| separation::kept_off(fleet, &working.moves, pods, is_eligible));
+    let (own_conflict, conflict_with_members) = conflicts_within(fleet, gang, &search_state.problem, at);
     Ok(MemberAccount {
         eligible_nodes,
         ruled_out,
+        kept_off: kept_off.unwrap_or_default(),
+        own_conflict,
+        conflict_with_members,
         required: level(required),
         largest: with_packer(&mut search_state, at, largest).unwrap_or_default(),
         largest_on_empty,
@@ -152,6 +164,23 @@ fn member_account(
         candidates: with_packer(&mut search_state, at, |packer, _| candidates(packer, wanted, &chosen))
             .unwrap_or_default(),
     })
+}
+
+/// The first among a member's own pods, and the first between them and another member's.
+fn conflicts_within(fleet: &Fleet, gang: &Gang, problem: &Problem, at: usize) -> (Option<Conflict>, Option<Conflict>) {
+    let (ask, count) = (&problem.asks[at], gang.members[at].count);
+    let exclusive = problem.exclusive_level.map(|level| Conflict::Exclusive { level: level.clone() });
+    let by_node = |is_own: bool| {
+        let mut conflicts = separation::inner_conflicts(fleet, gang, at);
+        conflicts
+            .find(|&(other, _)| (other == at) == is_own && gang.members[other].count > u32::from(is_own))
+            .map(|(_, conflict)| conflict)
+    };
+    let has_jobs = ask.job.is_some_and(|(_, size)| size <= count);
+    (
+        exclusive.clone().filter(|_| has_jobs).or_else(|| by_node(true)),
+        by_node(false).or(exclusive.filter(|_| ask.is_kept_out)),
+    )
 }
 
 fn shortage(fleet: &Fleet, gang: &Gang, at: usize) -> Result<Shortage, Unplaceable> {
@@ -182,6 +211,7 @@ fn shortage(fleet: &Fleet, gang: &Gang, at: usize) -> Result<Shortage, Unplaceab
         }
     }
     taken_from_outside.sort_unstable();
+    bare.room.marks.lift_bars();
     let largest_on_bare = with_packer(&mut bare, at, largest).unwrap_or_default();
     Ok(Shortage { largest_on_bare, taken_from_outside, nodes_large_enough, resources })
 }
@@ -215,7 +245,14 @@ fn largest(packer: &Packer, required: usize) -> DomainRoom {
     let scope = packer.part.scope;
     let depth = required.max(scope.depth);
     let domains = packer.tree.below(scope, depth).rev().map(|index| Domain { depth, index });
-    let rooms = domains.map(|domain| (domain, packer.room_in(domain).unwrap_or(0)));
+    let room_in =
+        |domain: Domain| match packer.part.job_depth.filter(|&of_jobs| packer.part.needs_domain && of_jobs >= depth) {
+            Some(of_jobs) => {
+                packer.table.holding(packer.tree, domain, of_jobs, packer.part.count).count() as u64 * packer.part.count
+            }
+            None => packer.room_in(domain).unwrap_or(0),
+        };
+    let rooms = domains.map(|domain| (domain, room_in(domain)));
     let roomiest = rooms.max_by_key(|(_, pods)| *pods).filter(|(_, pods)| *pods > 0);
     roomiest.map_or_else(DomainRoom::default, |(domain, pods)| domain_room(packer.tree, domain, pods))
 }

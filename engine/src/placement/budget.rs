@@ -19,6 +19,13 @@ pub(super) const PACKING: u64 = 200_000;
 /// What putting pods on one node, or taking them off, counts as.
 pub(super) const STEPS_PER_RUN: usize = 100;
 
+/// A gang is not searched for if it has more shapes to place than this, or if those times the nodes come to more than
+/// the second: each shape needs a table of every node.
+pub(super) const MOST_SHAPES: usize = 1024;
+pub(super) const MOST_CELLS: usize = 16 << 20;
+/// Nor if setting its ports and anti-affinity against all other pods takes more comparisons than this.
+pub(super) const MOST_COMPARISONS: usize = 64 << 20;
+
 #[derive(Debug)]
 pub(super) struct Budget {
     left: u64,

@@ -1,6 +1,7 @@
 //! What is asked of the placer, and how it says no.
 
-use crate::model::{Amounts, Compactness, Level, Name, NodeRules, Placement, TopologyRequest};
+use super::Pods;
+use crate::model::{Amounts, Compactness, Level, Name, NodeRules, Placement, Separation, TopologyRequest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -39,6 +40,8 @@ pub(crate) struct Member<'a> {
     pub(crate) per_pod: &'a Amounts,
     pub(crate) rules: &'a NodeRules,
     pub(crate) request: Option<&'a TopologyRequest>,
+    /// `None` for pods that no rule keeps apart from others.
+    pub(crate) pods: Option<Pods<'a>>,
     pub(crate) kept: Option<Kept<'a>>,
 }
 
@@ -63,9 +66,17 @@ pub enum Unplaceable {
     UnevenSlices,
     /// The pods that stay are not in one known domain of a level that binds the others.
     Unpinnable,
+    /// A PodSet has more Jobs that each need a domain of their own.
+    TooManyExclusiveJobs {
+        limit: usize,
+    },
 }
 
 impl<'a> Member<'a> {
+    pub(super) fn separation(&self) -> &'a Separation {
+        self.pods.map_or(Separation::NONE, Pods::separation)
+    }
+
     pub(super) fn group(&self) -> Option<&'a Name> {
         self.request?.group.as_ref()
     }

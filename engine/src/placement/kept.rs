@@ -1,5 +1,6 @@
 //! The ranks of a running PodSet that stay, and what that leaves to be placed.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::fleet::nodes::Nodes;
@@ -70,6 +71,37 @@ pub(super) fn gaps(
         }
     }
     Ok(gaps)
+}
+
+/// The gaps cut where one exclusive Job ends, each with whether its Job has yet to be given a domain.
+pub(super) fn by_job(
+    gaps: Vec<Gap>,
+    (depth, size): (usize, u32),
+    survivors: &[Survivor],
+    tree: &Tree,
+) -> Result<Vec<(Gap, bool)>, Unplaceable> {
+    let mut jobs = Vec::new();
+    for Gap { ranks, scope, first_layer } in gaps {
+        let mut by_job: BTreeMap<u32, Vec<Range<u32>>> = BTreeMap::new();
+        for Range { mut start, end } in ranks {
+            while start < end {
+                let first = start - start % size;
+                let stop = end.min(first.saturating_add(size));
+                by_job.entry(first).or_default().push(start..stop);
+                start = stop;
+            }
+        }
+        for (first, ranks) in by_job {
+            let staying = within(survivors, &(first..first.saturating_add(size)));
+            let pinned = match staying {
+                [] => Domain::ROOT,
+                _ => pin(tree, depth, staying.iter().map(|survivor| survivor.node))?,
+            };
+            let scope = tree.overlap(scope, pinned).ok_or(Unplaceable::Unpinnable)?;
+            jobs.push((Gap { ranks, scope, first_layer }, staying.is_empty()));
+        }
+    }
+    Ok(jobs)
 }
 
 /// The one domain of this depth that the known ones among these nodes are in.

@@ -15,7 +15,8 @@ pub(super) struct Merged<'a> {
 }
 
 impl<'a> Merged<'a> {
-    pub(super) fn of(asked: &Gang<'a>) -> Option<Merged<'a>> {
+    /// A member that `is_singled_out` by its labels stays as it is.
+    pub(super) fn of(asked: &Gang<'a>, is_singled_out: impl Fn(&Member) -> bool) -> Option<Merged<'a>> {
         if asked.members.len() <= FEW {
             return None;
         }
@@ -23,8 +24,8 @@ impl<'a> Merged<'a> {
         for member in &asked.members {
             let is_bound =
                 member.request.is_some_and(|request| request.asks_for_placement() || request.group.is_some());
-            let kind = (member.flavor, member.per_pod, member.rules);
-            let at = match is_bound || member.kept.is_some() {
+            let kind = (member.flavor, member.per_pod, member.rules, &member.separation().host_ports);
+            let at = match is_bound || member.kept.is_some() || is_singled_out(member) {
                 true => members.len(),
                 false => *by_kind.entry(kind).or_insert(members.len()),
             };

@@ -3,6 +3,7 @@
 use super::Refusal;
 use super::budget::{self, Budget, STEPS_PER_RUN, Spent};
 use super::fleet::tree::Domain;
+use super::multi::exclusive;
 use super::multi::search::Search;
 use super::multi::sequence::any_order;
 use super::multi::ties::{Choices, lacks_resources};
@@ -19,7 +20,7 @@ pub(super) struct Limits {
 }
 
 pub(super) fn check(search_state: &mut SearchState, finding: &mut Budget) -> Result<(), Refusal> {
-    if search_state.problem.units.len() < 2 {
+    if search_state.problem.is_simple() {
         each_fits_alone(search_state).then_some(()).ok_or(Refusal::DoesNotFit)
     } else {
         find(search_state, finding).map(drop)
@@ -27,7 +28,7 @@ pub(super) fn check(search_state: &mut SearchState, finding: &mut Budget) -> Res
 }
 
 pub(super) fn plan(search_state: &mut SearchState, limits: &mut Limits) -> Result<Layout, Refusal> {
-    if search_state.problem.units.len() < 2 {
+    if search_state.problem.is_simple() {
         let effort = if limits.tightening.is_some() { budget::PACKING } else { 0 };
         return pack_alone(search_state, effort, &mut limits.finding).ok_or(Refusal::DoesNotFit);
     }
@@ -37,6 +38,7 @@ pub(super) fn plan(search_state: &mut SearchState, limits: &mut Limits) -> Resul
         budget.lend(budget::TIGHTENING / 2, |budget| gather(search_state, &mut layout, &mut ties, budget));
     }
     let scopes = chosen_scopes(&search_state.problem, &ties, &layout);
+    exclusive::fence(search_state, &scopes, budget);
     Ok(tighten(search_state, &scopes, layout, budget))
 }
 
@@ -72,6 +74,9 @@ fn find(search_state: &mut SearchState, budget: &mut Budget) -> Result<Layout, R
 
 /// Tries the units one after another in each choice of shared domains, and then searches.
 fn find_within(search_state: &mut SearchState, ties: &[Tie], budget: &mut Budget) -> Result<Option<Layout>, Spent> {
+    if search_state.problem.exclusive_level.is_some() {
+        return exclusive::find(search_state, ties, budget);
+    }
     let mut choices = Choices::new(ties, search_state.problem.scopes());
     let reserve = budget.left() / 4 * 3;
     while budget.left() >= reserve {
@@ -84,7 +89,7 @@ fn find_within(search_state: &mut SearchState, ties: &[Tie], budget: &mut Budget
     if lacks_resources(search_state, (0, 0), &scopes, budget)? {
         return Ok(None);
     }
-    Search::new(&search_state.problem, ties).solve(search_state, scopes, |_, _| true, budget)
+    Search::new(search_state, ties).solve(search_state, scopes, |_, _| true, budget)
 }
 
 /// Moves all units into one domain of ever narrower levels, for as long as they fit.
@@ -104,10 +109,11 @@ fn gather(search_state: &mut SearchState, layout: &mut Layout, ties: &mut Vec<Ti
     }
 }
 
-/// Each part's scope, narrowed to the domains that its ties have in this layout.
+/// Each part's scope, narrowed to the domains that its ties and its exclusive Job have in this layout.
 fn chosen_scopes(problem: &Problem, ties: &[Tie], layout: &Layout) -> Vec<Domain> {
     let mut scopes = problem.scopes();
-    for &(part, depth) in ties.iter().flatten() {
+    let jobs = problem.parts.iter().enumerate().filter_map(|(at, part)| Some((at, part.job_depth?)));
+    for (part, depth) in ties.iter().flatten().copied().chain(jobs) {
         if depth > scopes[part].depth {
             scopes[part] = problem.parts[part].tree.around(layout[part][0].0, depth);
         }

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use super::budget::MOST_SHAPES;
 use super::fleet::eligibility::Filter;
 use super::fleet::nodes::{Demand, Resource};
 use super::fleet::tree::{Domain, Grains, NodeCounts, Tree};
 use super::kept::{self, Survivor};
 use super::{Fleet, Gang, Member, Unplaceable};
-use crate::model::{Compactness, Level, Placement, Run};
+use crate::model::{Compactness, Level, Name, Placement, Run};
 
 pub(super) struct Problem<'a> {
     /// One for each member.
@@ -18,6 +19,8 @@ pub(super) struct Problem<'a> {
     pub(super) ties: Vec<Tie>,
     /// Whether several units were asked to be compact together.
     pub(super) together: bool,
+    /// The widest level of which Jobs need domains of their own, if any do.
+    pub(super) exclusive_level: Option<&'a Name>,
 }
 
 pub(super) struct MemberRequest<'a> {
@@ -28,6 +31,10 @@ pub(super) struct MemberRequest<'a> {
     pub(super) wanted: usize,
     /// The depths and sizes of its slices, outermost first.
     pub(super) layers: Vec<(usize, u32)>,
+    /// The depth and size of its exclusive Jobs.
+    pub(super) job: Option<(usize, u32)>,
+    /// Whether it must stay out of other members' exclusive domains, and has none of its own.
+    pub(super) is_kept_out: bool,
     pub(super) survivors: Vec<Survivor<'a>>,
 }
 
@@ -41,6 +48,9 @@ pub(super) struct Part<'a> {
     pub(super) scope: Domain,
     /// Nodes to stay close to, most wanted first.
     pub(super) near: Vec<usize>,
+    /// Set if it is an exclusive Job, or what one lacks. Unless some of its pods stay, that Job needs a domain.
+    pub(super) job_depth: Option<usize>,
+    pub(super) needs_domain: bool,
     ranks: Vec<Range<u32>>,
 }
 
@@ -81,7 +91,8 @@ impl<'a> MemberRequest<'a> {
             .group()
             .into_iter()
             .flat_map(|own| gang.members.iter().filter(move |other| other.group() == Some(own)));
-        for compactness in mates.chain([member]).filter_map(compactness).chain(gang.whole) {
+        let exclusive_group = exclusive_group(member);
+        for compactness in mates.chain([member]).filter_map(compactness).chain(gang.whole).chain(&exclusive_group) {
             let is_a_wish = fleet.rules.volcano_uses_nodes && matches!(compactness, Compactness::Preferred(_));
             let depth = compactness
                 .level()
@@ -102,8 +113,20 @@ impl<'a> MemberRequest<'a> {
             tier_depth = tier_depth.max(tree.tier_depth(depth));
             layers.push((depth, slice.size));
         }
+        let mut job = None;
+        if let Some((level, size)) = exclusive_job(member) {
+            let depth = depth_of(&Level::Label(level.clone()))?;
+            if layers.first().is_some_and(|(_, slice)| size % slice != 0) {
+                return Err(Unplaceable::UnevenSlices);
+            }
+            if member.count.div_ceil(size) as usize > MOST_SHAPES {
+                return Err(Unplaceable::TooManyExclusiveJobs { limit: MOST_SHAPES });
+            }
+            (job, tier_depth) = (Some((depth, size)), tier_depth.max(tree.tier_depth(depth)));
+        }
+        let survivors = kept::survivors(member, &fleet.nodes, tree);
         let filter = Filter { tree, flavor, rules: member.rules, tier_depth, lasting: gang.lasting };
-        Ok(MemberRequest { filter, required, wanted, layers, survivors: kept::survivors(member, &fleet.nodes, tree) })
+        Ok(MemberRequest { filter, required, wanted, layers, job, is_kept_out: false, survivors })
     }
 
     pub(super) fn grains(&self, first_layer: usize) -> Grains {
@@ -119,7 +142,15 @@ impl<'a> Problem<'a> {
     pub(super) fn new(fleet: &'a Fleet, gang: &Gang<'a>) -> Result<Problem<'a>, Unplaceable> {
         let asks =
             gang.members.iter().map(|member| MemberRequest::new(fleet, gang, member)).collect::<Result<_, _>>()?;
-        let mut problem = Problem { asks, parts: Vec::new(), units: Vec::new(), ties: Vec::new(), together: false };
+        let mut problem = Problem {
+            asks,
+            parts: Vec::new(),
+            units: Vec::new(),
+            ties: Vec::new(),
+            together: false,
+            exclusive_level: None,
+        };
+        problem.note_exclusive_jobs(gang);
         for (at, member) in gang.members.iter().enumerate() {
             let is_mate = |&other: &usize| gang.members[other].group() == member.group();
             if member.group().is_none() {
@@ -134,7 +165,15 @@ impl<'a> Problem<'a> {
             problem.together = problem.units.len() > 1 && problem.asks.iter().all(|ask| ask.survivors.is_empty());
             problem.bind(&everyone, 0, 0, std::iter::once(whole))?;
         }
+        if let Some(level) = gang.members.iter().find_map(exclusive_group) {
+            problem.bind(&Vec::from_iter(0..gang.members.len()), 0, 0, std::iter::once(&level))?;
+        }
         Ok(problem)
+    }
+
+    /// Whether it takes no search.
+    pub(super) fn is_simple(&self) -> bool {
+        self.units.len() < 2 && self.exclusive_level.is_none()
     }
 
     pub(super) fn scopes(&self) -> Vec<Domain> {
@@ -159,13 +198,29 @@ impl<'a> Problem<'a> {
         gang.members.iter().enumerate().map(placement).collect()
     }
 
+    fn note_exclusive_jobs(&mut self, gang: &Gang<'a>) {
+        let with_jobs =
+            self.asks.iter().zip(&gang.members).filter_map(|(ask, member)| Some((ask.job?.0, member.pods?)));
+        let Some((_, widest)) = with_jobs.min_by_key(|&(depth, _)| depth) else { return };
+        let Some(exclusive) = &widest.separation().exclusive else { return };
+        self.exclusive_level = Some(&exclusive.level);
+        for (ask, member) in self.asks.iter_mut().zip(&gang.members) {
+            ask.is_kept_out = ask.job.is_none() && member.pods.is_some_and(|pods| widest.excludes(exclusive, pods));
+        }
+    }
+
     /// Adds a group, or a member that is in none.
     fn add_group(&mut self, fleet: &'a Fleet, gang: &Gang<'a>, members: &[usize]) -> Result<(), Unplaceable> {
         let (first_part, first_unit) = (self.parts.len(), self.units.len());
         for &member in members {
             let (ask, Member { count, per_pod, .. }) = (&self.asks[member], gang.members[member]);
             let tree = ask.filter.tree;
-            for gap in kept::gaps(count, &ask.survivors, &ask.layers, tree)? {
+            let gaps = kept::gaps(count, &ask.survivors, &ask.layers, tree)?;
+            let (whole, of_jobs) = match ask.job {
+                Some(job) => (Vec::new(), kept::by_job(gaps, job, &ask.survivors, tree)?),
+                None => (gaps, Vec::new()),
+            };
+            for (gap, needs_domain) in whole.into_iter().map(|gap| (gap, false)).chain(of_jobs) {
                 let mut near = kept::nearest(&ask.survivors, gap.ranks[0].start);
                 let (everyone, mates) =
                     if gang.whole.is_some() { (0..self.asks.len(), &[][..]) } else { (0..0, members) };
@@ -174,13 +229,27 @@ impl<'a> Problem<'a> {
                 }
                 let count = gap.ranks.iter().map(|ranks| ranks.len() as u64).sum();
                 let (demand, grains) = (fleet.nodes.demand(per_pod), ask.grains(gap.first_layer));
-                self.units.push(Unit { main: self.parts.len(), leader: None, required: 0, compact: ask.wanted > 0 });
-                self.parts.push(Part { member, tree, demand, count, grains, scope: gap.scope, near, ranks: gap.ranks });
+                let job_depth = ask.job.map(|(depth, _)| depth);
+                let (required, compact) = (job_depth.unwrap_or(0), ask.wanted > 0 || job_depth.is_some());
+                self.units.push(Unit { main: self.parts.len(), leader: None, required, compact });
+                self.parts.push(Part {
+                    member,
+                    tree,
+                    demand,
+                    count,
+                    grains,
+                    scope: gap.scope,
+                    near,
+                    job_depth,
+                    needs_domain,
+                    ranks: gap.ranks,
+                });
             }
         }
         if let [one, other] = &self.parts[first_part..]
             && std::ptr::eq(one.tree, other.tree)
             && one.count.min(other.count) == 1
+            && one.job_depth.or(other.job_depth).is_none()
             && members.iter().all(|&member| self.asks[member].survivors.is_empty())
         {
             let (leader, main) =
@@ -283,4 +352,16 @@ pub(super) fn resources<'a>(parts: impl Iterator<Item = &'a Part<'a>>) -> Vec<Re
 
 fn compactness<'a>(member: &Member<'a>) -> Option<&'a Compactness> {
     member.request?.compactness.as_ref()
+}
+
+/// The level and size of a JobSet's Jobs.
+fn exclusive_job<'a>(member: &Member<'a>) -> Option<(&'a Name, u32)> {
+    let exclusive = member.separation().exclusive.as_ref()?;
+    Some((&exclusive.level, exclusive.job_size?.max(1)))
+}
+
+/// A LeaderWorkerSet's group is all in its leader's domain.
+fn exclusive_group(member: &Member) -> Option<Compactness> {
+    let exclusive = member.separation().exclusive.as_ref().filter(|exclusive| exclusive.job_size.is_none())?;
+    Some(Compactness::Required(Level::Label(exclusive.level.clone())))
 }

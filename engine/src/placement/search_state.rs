@@ -4,10 +4,12 @@ use std::sync::MutexGuard;
 
 use super::budget::Budget;
 use super::fleet::cache::{Cache, TableId};
+use super::fleet::nodes::{Demand, Slot};
 use super::fleet::room::{Overlay, Room};
 use super::fleet::table::Table;
 use super::fleet::tree::{Domain, NodeCounts};
 use super::problem::{Layout, Problem, Unit};
+use super::separation::Marks;
 use super::single::pack::{Leader, Packer, Packing};
 use super::{Fleet, Gang, Unplaceable};
 
@@ -39,10 +41,12 @@ impl<'a> SearchState<'a> {
         fleet: &'a Fleet,
         working: Option<&'a Overlay>,
         gang: &Gang<'a>,
-        problem: Problem<'a>,
+        mut problem: Problem<'a>,
     ) -> SearchState<'a> {
         let nodes = &fleet.nodes;
         let mut room = Room::new(nodes, working);
+        let marks = Marks::of(fleet, working.map(|working| &working.moves), gang);
+        mark(&mut room, &mut problem, marks);
         for (member, ask) in gang.members.iter().zip(&problem.asks) {
             let Some(kept) = member.kept else { continue };
             kept.failed.iter().filter_map(|name| nodes.slot(name)).for_each(|slot| room.bar(slot));
@@ -62,6 +66,14 @@ impl<'a> SearchState<'a> {
         });
         let tables = tables.collect();
         SearchState { layout: vec![NodeCounts::new(); problem.parts.len()], problem, room, cache, tables }
+    }
+
+    /// Shuts just these nodes to the members that are kept out of exclusive domains.
+    pub(super) fn fence(&mut self, sorted: &[Slot]) {
+        for (member, _) in self.problem.asks.iter().enumerate().filter(|(_, ask)| ask.is_kept_out) {
+            let before = self.room.marks.fence(member, sorted.to_vec());
+            before.iter().chain(sorted).for_each(|&slot| self.room.own.touch(slot));
+        }
     }
 
     /// Brings these parts' tables up to date with what is put down.
@@ -141,4 +153,24 @@ impl<'a> SearchState<'a> {
         }
         std::mem::replace(&mut self.layout[at], spots)
     }
+}
+
+/// Has the pods that are kept apart ask for their marks, which those that stay where they are hold already.
+fn mark(room: &mut Room, problem: &mut Problem, mut marks: Marks) {
+    problem.asks.iter().enumerate().filter(|(_, ask)| ask.is_kept_out).for_each(|(member, _)| marks.require(member));
+    if marks.is_any_needed() {
+        marks.barred().for_each(|slot| room.own.touch(slot));
+        for part in &mut problem.parts {
+            part.demand.extend(marks.resource(part.member).map(|mark| (mark, 1)));
+        }
+        for (member, ask) in problem.asks.iter().enumerate() {
+            let Some(mark) = marks.resource(member) else { continue };
+            for survivor in ask.survivors.iter().filter(|survivor| !survivor.run.done) {
+                if let Some(slot) = room.nodes.slot(&survivor.run.node) {
+                    room.own.take(slot, &Demand::from_slice(&[(mark, 1)]), survivor.ranks.len() as i64);
+                }
+            }
+        }
+    }
+    room.marks = marks;
 }

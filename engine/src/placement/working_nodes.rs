@@ -3,20 +3,17 @@
 use std::cell::Cell;
 
 use super::account::{Account, account};
-use super::budget::{self, Budget, STEPS_PER_RUN};
+use super::budget::{self, Budget, MOST_CELLS, MOST_COMPARISONS, MOST_SHAPES, STEPS_PER_RUN};
 use super::fleet::room::{Overlay, Room};
 use super::merge::Merged;
 use super::plan::{self, Limits};
 use super::problem::Problem;
 use super::search_state::SearchState;
+use super::separation::{self, Conflict, Marks, Pods};
 use super::vacancies::{self, Vacancies};
 use super::{Fleet, Gang, Member, Refusal};
 use crate::model::Placement;
 
-/// A gang is not searched for if it has more shapes to place than this, or if those times the nodes come to more than
-/// the second: each shape needs a table of every node.
-const MOST_SHAPES: usize = 1024;
-const MOST_CELLS: usize = 16 << 20;
 const STEPS_PER_MEMBER: usize = 200;
 
 #[derive(Clone)]
@@ -76,16 +73,16 @@ impl WorkingNodes<'_> {
         self.steps() >= self.limit
     }
 
-    pub(crate) fn add(&mut self, placement: &Placement) {
-        self.shift(placement, 1);
+    pub(crate) fn add(&mut self, pods: Option<Pods>, placement: &Placement) {
+        self.shift(pods, placement, 1);
     }
 
     /// As if the placement's pods were gone.
-    pub(crate) fn remove(&mut self, placement: &Placement) {
-        self.shift(placement, -1);
+    pub(crate) fn remove(&mut self, pods: Option<Pods>, placement: &Placement) {
+        self.shift(pods, placement, -1);
     }
 
-    pub(crate) fn shift(&mut self, placement: &Placement, sign: i64) {
+    pub(crate) fn shift(&mut self, pods: Option<Pods>, placement: &Placement, sign: i64) {
         let nodes = &self.fleet.nodes;
         let demand = nodes.demand(&placement.per_pod);
         for run in placement.runs.iter().filter(|run| run.takes_room()) {
@@ -93,14 +90,21 @@ impl WorkingNodes<'_> {
                 self.overlay.take(slot, &demand, sign * i64::from(run.pods));
             }
         }
+        if let Some(pods) = pods {
+            self.overlay.moves.shift(self.fleet, pods, placement, sign);
+        }
         self.spend(STEPS_PER_RUN * placement.runs.len());
     }
 
     /// Whether the nodes have room for all of these together.
-    pub(crate) fn fits<'p>(&self, placements: impl Iterator<Item = &'p Placement>) -> bool {
+    pub(crate) fn fits<'p>(&self, placements: impl Iterator<Item = (Option<Pods<'p>>, &'p Placement)>) -> bool {
         let nodes = &self.fleet.nodes;
         let mut room = Room::new(nodes, Some(&self.overlay));
-        for placement in placements {
+        for (pods, placement) in placements {
+            let slots = placement.runs.iter().filter(|run| run.takes_room()).filter_map(|run| nodes.slot(&run.node));
+            if pods.is_some_and(|pods| Marks::bars_any(self.fleet, &self.overlay.moves, pods, slots)) {
+                return false;
+            }
             let demand = nodes.demand(&placement.per_pod);
             for run in placement.runs.iter().filter(|run| run.takes_room() && run.pods > 0) {
                 match nodes.slot(&run.node).filter(|&slot| nodes.node(slot).is_some()) {
@@ -112,6 +116,31 @@ impl WorkingNodes<'_> {
             }
         }
         true
+    }
+
+    /// Whether the rules of other pods on the nodes select these.
+    pub(crate) fn is_shunned(&self, pods: Pods) -> bool {
+        let mut is_shunned = false;
+        if !self.fleet.residents.is_quiet() {
+            self.fleet.residents.each_obstacle(&self.fleet.nodes, Some(&self.overlay.moves), pods, |obstacle, _| {
+                is_shunned |= obstacle.conflicts.iter().any(|conflict| !matches!(conflict, Conflict::HostPort(_)));
+            });
+        }
+        is_shunned
+    }
+
+    /// Whether anything but room and its node rules limits where the gang can be.
+    pub(crate) fn is_kept_apart(&self, gang: &Gang) -> bool {
+        gang.members
+            .iter()
+            .any(|member| member.separation().binds() || member.pods.is_some_and(|pods| self.is_shunned(pods)))
+    }
+
+    /// Whether any of these others would keep a pod of the gang away.
+    pub(crate) fn conflict<'p>(&self, gang: &Gang, mut others: impl Iterator<Item = Pods<'p>>) -> bool {
+        let (own, residents) = (gang.members.iter().filter_map(|member| member.pods), &self.fleet.residents);
+        (!residents.is_quiet() || own.clone().any(|pods| pods.separation().binds()))
+            && others.any(|other| own.clone().any(|pods| residents.conflict(pods, other)))
     }
 
     /// True exactly when a probe would place it.
@@ -184,7 +213,11 @@ impl WorkingNodes<'_> {
         let problem = Problem::new(self.fleet, gang).map_err(|_| Refusal::DoesNotFit)?;
         let (shapes, nodes) =
             (problem.parts.len(), problem.parts.iter().map(|part| part.tree.len()).max().unwrap_or(0));
-        if is_bounded && (shapes > MOST_SHAPES || shapes * nodes > MOST_CELLS) {
+        if is_bounded
+            && (shapes > MOST_SHAPES
+                || shapes * nodes > MOST_CELLS
+                || separation::cost(self.fleet, gang) > MOST_COMPARISONS)
+        {
             return Err(Refusal::BudgetSpent);
         }
         // Tables may be cached, so what they cost is charged by the gang's size alone.
@@ -196,12 +229,16 @@ impl WorkingNodes<'_> {
         let finding = if is_bounded && effort == Effort::Probe { 0 } else { self.finding.min(left) };
         let tightening = (!is_bounded || effort == Effort::Tight).then(|| Budget::new(budget::TIGHTENING));
         let mut limits = Limits { finding: Budget::new(finding.max(budget::PROBE)), tightening };
-        let outcome = run(&mut SearchState::over(self.fleet, overlay, gang, problem), &mut limits);
+        let mut search_state = SearchState::over(self.fleet, overlay, gang, problem);
+        self.spend(search_state.room.marks.steps);
+        let outcome = run(&mut search_state, &mut limits);
         self.steps.set(self.steps() + limits.finding.used() + limits.tightening.map_or(0, |budget| budget.used()));
         outcome
     }
 
     fn merged<'g>(&self, gang: &Gang<'g>) -> Option<Merged<'g>> {
-        self.fleet.rules.alike_pod_sets_are_merged.then(|| Merged::of(gang))?
+        let may_merge = self.fleet.rules.alike_pod_sets_are_merged
+            && !gang.members.iter().any(|member| member.separation().selects_pods());
+        may_merge.then(|| Merged::of(gang, |member| member.pods.is_some_and(|pods| self.is_shunned(pods))))?
     }
 }

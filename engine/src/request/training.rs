@@ -64,7 +64,13 @@ pub(super) fn keep(
         let Some((runtime, own)) = runtime.zip(own) else { return Ok(started.clone()) };
         let topology = started.topology.as_deref().cloned().unwrap_or_default();
         let replicas = topology.ranks.sub_group_count.unwrap_or(1);
-        let own = ReplicatedJob { replicas, template: started.template.clone(), topology, ..own.clone() };
+        let own = ReplicatedJob {
+            replicas,
+            template: started.template.clone(),
+            topology,
+            separation: started.separation.clone(),
+            ..own.clone()
+        };
         pod_set(&own, started.count / replicas.max(1), runtime, job)
     };
     spec.pod_sets = old.pod_sets.iter().map(edited).collect::<Result<_, _>>()?;
@@ -121,7 +127,15 @@ fn pod_set(
         return Err(Problem::IncompleteSlice { pod_set: own.name.clone(), pods: count, size: slice.size });
     }
     request.ranks.sub_group_count = Some(replicas);
-    Ok(PodSet { topology: Some(Arc::new(request)), ..PodSet::new(own.name.clone(), count, Arc::new(template)) })
+    let mut separation = own.separation.clone();
+    if let Some(exclusive) = separation.as_mut().and_then(|own| Arc::make_mut(own).exclusive.as_mut()) {
+        exclusive.job_size = Some((count / replicas.max(1)).max(1));
+    }
+    Ok(PodSet {
+        topology: Some(Arc::new(request)),
+        separation,
+        ..PodSet::new(own.name.clone(), count, Arc::new(template))
+    })
 }
 
 fn asked_parallelism(own: &ReplicatedJob, runtime: &TrainingRuntime, job: &TrainJob) -> Option<u32> {

@@ -10,12 +10,10 @@ use crate::demand::PodDefaults;
 use crate::gangs::volcano::{DEFAULT_QUEUE, VolcanoObjects};
 
 use crate::model::{
-    AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, Name, Object, PriorityClass, PriorityRef,
-    ResourceFlavor, Resources, Spec,
+    AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, NAMESPACE_NAME_LABEL, Name, Object, PriorityClass,
+    PriorityRef, ResourceFlavor, Resources, Spec,
 };
 use crate::rules::Rules;
-
-const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// The PriorityClasses that the API server makes itself.
 const BUILT_IN_CLASSES: [(&str, i32); 2] =

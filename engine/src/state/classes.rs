@@ -44,6 +44,8 @@ pub(crate) enum OwnClass {
     InvalidRequests,
     /// It runs, and waits only for its added pods.
     Growing,
+    /// As for `Status::shunned`.
+    Shunned,
 }
 
 impl Class {

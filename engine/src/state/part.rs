@@ -8,7 +8,8 @@ use crate::model::{Amount, NameMap, Placement};
 pub(crate) struct HeldPart {
     /// By the slots of its queue.
     pub(crate) charges: SmallVec<[(u32, Amount); 3]>,
-    pub(crate) placements: Vec<Placement>,
+    /// Each with the place of its PodSet in the admission.
+    pub(crate) placements: Vec<(usize, Placement)>,
 }
 
 impl Entry {
@@ -16,8 +17,8 @@ impl Entry {
     pub(crate) fn part_beyond(&self, running: &NameMap<u32>) -> HeldPart {
         let mut part = HeldPart { charges: SmallVec::new(), placements: Vec::new() };
         let mut charged = self.links.held.as_ref().map_or(&[][..], |held| &held.charges);
-        for (held, live) in self.admission().into_iter().flat_map(|admission| &admission.pod_sets).zip(self.live_pods())
-        {
+        let pod_sets = self.admission().into_iter().flat_map(|admission| &admission.pod_sets);
+        for (index, (held, live)) in pod_sets.zip(self.live_pods()).enumerate() {
             let own;
             (own, charged) = charged.split_at(held.charges.len());
             let Some(&stay) = running.get(&held.name).filter(|&&stay| stay < live) else { continue };
@@ -26,7 +27,8 @@ impl Entry {
                 .zip(&held.charges)
                 .map(|(&(slot, now), charge)| (slot, now - held.share_of(charge.amount, stay)));
             part.charges.extend(freed);
-            part.placements.extend(held.placement.placement().map(|placement| placement.beyond(stay, |run| !run.done)));
+            part.placements
+                .extend(held.placement.placement().map(|placement| (index, placement.beyond(stay, |run| !run.done))));
         }
         part
     }

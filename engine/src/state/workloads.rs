@@ -17,6 +17,7 @@ use crate::model::digest::{Hasher, RowHashes, Sort};
 use crate::model::{
     Admission, Amount, GangGap, Key, Name, Placement, PriorityRef, QueueRef, Resize, Seq, Status, Timestamp, Workload,
 };
+use crate::placement::Pods;
 
 /// A row of the table. Rows are numbered differently after a restart, so no decision may depend on their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,6 +96,16 @@ impl Entry {
 
     pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
         self.admission().into_iter().flat_map(Admission::placements)
+    }
+
+    /// The same, each with whose it is.
+    pub(crate) fn placed_pods(&self) -> impl Iterator<Item = (Option<Pods<'_>>, &Placement)> {
+        self.admission().into_iter().flat_map(|admission| Pods::placed(&self.workload, admission))
+    }
+
+    /// Those of the PodSet at this place in its admission.
+    pub(crate) fn pods(&self, held: usize) -> Option<Pods<'_>> {
+        Pods::named(&self.workload, held, &self.admission()?.pod_sets[held].name)
     }
 
     pub(crate) fn is_evicting(&self) -> bool {

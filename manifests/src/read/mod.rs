@@ -8,6 +8,7 @@ mod kinds;
 mod pod;
 mod queue;
 pub(crate) mod selector;
+mod separation;
 mod source;
 mod status;
 pub(crate) mod template;

@@ -7,7 +7,7 @@ use usher_engine::model::{
     Terms, WorkloadSpec,
 };
 
-use super::{Context, Source, jobs, owner, template, topology, volcano, workload};
+use super::{Context, Source, jobs, owner, separation, template, topology, volcano, workload};
 use crate::Result;
 use crate::entry::{OwnedChanges, Reading};
 use crate::text::syntax;
@@ -113,7 +113,12 @@ fn priority_class<'a>(source: &Source<'a>) -> Field<'a> {
 }
 
 fn as_pod(source: &Source<'_>, template: &Arc<PodTemplate>, purpose: PodPurpose) -> Result<Change> {
-    source.apply(Spec::Pod(Pod { template: Arc::clone(template), phase: phase(own_outcome(source)), purpose }))
+    source.apply(Spec::Pod(Pod {
+        template: Arc::clone(template),
+        phase: phase(own_outcome(source)),
+        purpose,
+        separation: separation::of_pod(source.root)?,
+    }))
 }
 
 fn as_member(
@@ -125,7 +130,12 @@ fn as_member(
     let is_leaving =
         source.status().get("phase").lenient() == "Unknown" || source.metadata.get("deletionTimestamp").has_content();
     let phase = phase(ended.or(is_leaving.then_some(Outcome::Failed)));
-    source.apply(Spec::Pod(Pod { template: Arc::clone(template), phase, purpose }))
+    source.apply(Spec::Pod(Pod {
+        template: Arc::clone(template),
+        phase,
+        purpose,
+        separation: separation::of_pod(source.root)?,
+    }))
 }
 
 fn phase(ended: Option<Outcome>) -> PodPhase {
@@ -152,7 +162,9 @@ fn alone(source: &Source<'_>, mut terms: Terms, template: &Arc<PodTemplate>) -> 
     workload::end_by(source.root.get("spec").get("activeDeadlineSeconds"), &mut terms)?;
     let request = topology::annotated(source.root)?;
     topology::check_slices(request.as_ref(), 1, source.metadata.get("annotations"))?;
-    let pod_sets = vec![PodSet { topology: request.map(Arc::new), ..PodSet::new(MAIN, 1, Arc::clone(template)) }];
+    let separation = separation::of_template(source.root, None)?;
+    let pod_sets =
+        vec![PodSet { topology: request.map(Arc::new), separation, ..PodSet::new(MAIN, 1, Arc::clone(template)) }];
     Ok(WorkloadSpec { terms, active: true, pod_sets, min_total: None, topology: topology::of_whole(source)? })
 }
 

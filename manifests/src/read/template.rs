@@ -2,7 +2,7 @@
 
 use usher_engine::model::{Container, NodeRules, NodeTerm, PODS, PodTemplate, Requirements, Resources, Toleration};
 
-use super::{Context, Source, selector, source};
+use super::{Context, Source, selector, separation, source};
 use crate::text::syntax;
 use crate::tree::Field;
 use crate::vocabulary::{BRIDGE_GATE, DISTINCTION, MAX_EXECUTION, RUNTIME, TIME_LIMIT, Words};
@@ -19,8 +19,8 @@ const CONTAINER_FIELDS: &str = "name resources image command args env envFrom po
     terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir";
 const AFFINITY_FIELDS: &str =
     "requiredDuringSchedulingIgnoredDuringExecution preferredDuringSchedulingIgnoredDuringExecution";
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const SIDECAR: Words<bool> = &[("Always", true), ("OnFailure", false), ("Never", false)];
 
 /// Reads a `template`, which holds `metadata` and `spec`.
@@ -100,7 +100,11 @@ pub(super) fn node_rules(spec: Field<'_>, context: &mut Context) -> Result<NodeR
 }
 
 pub(super) fn report_affinity(affinity: Field<'_>, context: &mut Context) {
-    unbinding_affinity(affinity).into_iter().for_each(|(field, message)| context.unsupported(field, message));
+    let anti_affinity = (affinity.get("podAntiAffinity"), "pod anti-affinity is read only from a pod template");
+    unbinding_affinity(affinity)
+        .into_iter()
+        .chain([anti_affinity])
+        .for_each(|(field, message)| context.unsupported(field, message));
 }
 
 pub(super) fn containers(list: Field<'_>, is_init: bool) -> Result<Vec<Container>> {
@@ -135,38 +139,35 @@ fn required_affinity(affinity: Field<'_>) -> Result<Vec<NodeTerm>> {
     required.get("nodeSelectorTerms").list(limits::EXPRESSIONS, selector::node_term)
 }
 
-fn unbinding_affinity(affinity: Field<'_>) -> [(Field<'_>, &'static str); 3] {
+fn unbinding_affinity(affinity: Field<'_>) -> [(Field<'_>, &'static str); 2] {
     [
         (affinity.get("nodeAffinity").get(PREFERRED), "preferred node affinity is not considered"),
         (affinity.get("podAffinity"), "pod affinity is not considered"),
-        (affinity.get("podAntiAffinity"), "pod anti-affinity is not considered"),
     ]
 }
 
-/// Hashes the settings that bind nothing here, and reports those that Kubernetes would act on.
+/// Hashes the settings that a template does not hold, and reports those that only Kubernetes would act on.
 fn distinction(pod: Field<'_>, context: &mut Context) -> Result<u64> {
     let mut hasher = None;
     let mut add = |field: Field<'_>| field.hash_into(hasher.get_or_insert_with(|| Box::new(blake3::Hasher::new())));
     let spec = pod.get("spec");
-    let spread = (spec.get("topologySpreadConstraints"), "spread constraints are not considered");
-    let unbinding = unbinding_affinity(spec.get("affinity")).into_iter().chain([spread]);
-    for (field, message) in unbinding.filter(|(field, _)| field.has_content()) {
-        context.notice(field, message);
-        add(field);
-    }
+    let (affinity, spread) = (spec.get("affinity"), spec.get("topologySpreadConstraints"));
+    let (unbinding, anti_affinity) = (unbinding_affinity(affinity), affinity.get("podAntiAffinity"));
+    unbinding.into_iter().for_each(|(field, message)| context.unsupported(field, message));
+    separation::report(anti_affinity, context);
+    context.unsupported(spread, "spread constraints are not considered");
+    let settings = unbinding.into_iter().map(|(field, _)| field).chain([anti_affinity, spread]);
+    settings.filter(|field| field.has_content()).for_each(&mut add);
     for container in spec.get("containers").contents().chain(spec.get("initContainers").contents()) {
         for port in container.get("ports").items()? {
-            port.known("containerPort name protocol hostPort hostIP")?;
-            if port.get("hostPort").count(0)?.unwrap_or(0) > 0 || spec.get("hostNetwork").is_true()? {
-                context.notice(port, "pods that use the same port of the host may be placed on one node");
-            }
-            add(port);
+            add(port.known("containerPort name protocol hostPort hostIP")?);
         }
     }
     let hashed =
         hasher.and_then(|hasher| hasher.finalize().as_bytes().first_chunk().map(|b| u64::from_le_bytes(*b).max(1)));
     let stated = pod.get("metadata").get("annotations").get(DISTINCTION).integer(0..=u64::MAX)?;
-    Ok(hashed.or(stated).unwrap_or(0))
+    // A rendered pod has only some of what was hashed.
+    Ok(stated.or(hashed).unwrap_or(0))
 }
 
 fn report_gates_and_claims(spec: Field<'_>, context: &mut Context) {

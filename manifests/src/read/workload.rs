@@ -8,7 +8,7 @@ use usher_engine::model::{
     WorkloadSpec,
 };
 
-use super::{Context, Source, status, template, topology, volcano};
+use super::{Context, Source, separation, status, template, topology, volcano};
 use crate::text::{ParseError, parse_span, syntax};
 use crate::tree::Field;
 use crate::vocabulary::*;
@@ -136,7 +136,8 @@ fn workload_pod_set(field: Field<'_>, context: &mut Context) -> Result<PodSet> {
             context.notice(annotation, "has no effect in a Workload; set the PodSet's topologyRequest");
         }
     }
-    pod_set(field, context.share(template), request)
+    let separation = separation::of_template(field.get("template"), None)?;
+    Ok(PodSet { separation, ..pod_set(field, context.share(template), request)? })
 }
 
 fn terms<'a>(source: &Source<'a>, spec: Field<'a>, context: &mut Context) -> Result<Terms> {

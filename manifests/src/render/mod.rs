@@ -3,6 +3,7 @@
 mod cluster;
 mod pod;
 mod queue;
+mod separation;
 mod terms;
 mod training;
 mod volcano;

@@ -6,11 +6,12 @@ use usher_engine::model::{
     Requirements, Selector, Taint, Toleration,
 };
 
-use super::{Manifest, annotate, annotate_protection, labels, list, resources, seconds, terms, text};
+use super::{Manifest, annotate, annotate_protection, labels, list, resources, seconds, separation, terms, text};
 use crate::vocabulary::*;
 
 pub(super) fn pod(pod: &Pod, manifest: &mut Manifest) -> Value {
     let mut spec = spec(&pod.template, manifest.metadata());
+    separation::add(pod.separation.as_deref(), manifest.metadata(), &mut spec);
     let phase = match (pod.phase, &pod.purpose) {
         (PodPhase::Live, PodPurpose::Outside { .. }) => "Running",
         (PodPhase::Live, PodPurpose::Member(_)) => "Pending",

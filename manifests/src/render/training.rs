@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 use usher_engine::model::{
-    Kind, NodeRules, PodPatch, PodTemplate, ReplicatedJob, TopologyRequest, TrainJob, TrainingRuntime, Workload,
+    Kind, NodeRules, PodPatch, PodTemplate, ReplicatedJob, Separation, TopologyRequest, TrainJob, TrainingRuntime,
+    Workload,
 };
 
-use super::{Manifest, annotate, list, pod, terms, volcano};
+use super::{Manifest, annotate, list, pod, separation, terms, volcano};
 use crate::text::format_time;
 use crate::vocabulary::{MIN_TOTAL, TRAINER_STEP, TRAINER_VERSION, VOLCANO_QUEUE_NAME};
 
@@ -49,7 +50,7 @@ pub(super) fn train_job(workload: &Workload, job: &TrainJob) -> Value {
 }
 
 fn replicated_job(job: &ReplicatedJob) -> Value {
-    let mut pod = template(&job.template, Some(&job.topology));
+    let mut pod = template(&job.template, job.separation.as_deref(), Some(&job.topology));
     pod["spec"]["priorityClassName"] = json!(job.priority_class);
     json!({
         "name": job.name,
@@ -65,12 +66,13 @@ fn patch(patch: &PodPatch) -> Value {
     let PodPatch { job, selector, affinity, tolerations, grace, topology } = patch.clone();
     let stated =
         PodTemplate { node_rules: NodeRules { selector, affinity, tolerations }, grace, ..PodTemplate::default() };
-    json!({ "name": job, "template": { "spec": { "template": template(&stated, topology.as_ref()) } } })
+    json!({ "name": job, "template": { "spec": { "template": template(&stated, None, topology.as_ref()) } } })
 }
 
-fn template(template: &PodTemplate, request: Option<&TopologyRequest>) -> Value {
+fn template(template: &PodTemplate, separation: Option<&Separation>, request: Option<&TopologyRequest>) -> Value {
     let mut metadata = Value::Null;
-    let spec = pod::spec(template, &mut metadata);
+    let mut spec = pod::spec(template, &mut metadata);
+    separation::add(separation, &mut metadata, &mut spec);
     request.into_iter().for_each(|request| terms::annotate_request(&mut metadata, request));
     json!({ "metadata": metadata, "spec": spec })
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use usher_engine::model::{Compactness, Kind, Level, Origin, PodSet, PriorityRef, QueueRef, TopologyRequest, Workload};
 
 use super::terms::{annotate_offset, annotate_request, annotate_whole, topology_request};
-use super::{Manifest, annotate, annotate_protection, flag, list, pod, seconds, text};
+use super::{Manifest, annotate, annotate_protection, flag, list, pod, seconds, separation, text};
 use crate::text::{format_indexes, format_span, format_time};
 use crate::vocabulary::*;
 
@@ -63,7 +63,8 @@ fn priority_class(class: &PriorityRef) -> Value {
 
 fn pod_set(pod_set: &PodSet) -> Value {
     let mut metadata = Value::Null;
-    let spec = pod::spec(&pod_set.template, &mut metadata);
+    let mut spec = pod::spec(&pod_set.template, &mut metadata);
+    separation::add(pod_set.separation.as_deref(), &mut metadata, &mut spec);
     annotate_protection(&mut metadata, pod_set.protected);
     annotate(&mut metadata, DONE_RANKS, text(&format_indexes(&pod_set.done_ranks)));
     let mut request = Value::Null;

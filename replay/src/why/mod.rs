@@ -17,6 +17,7 @@ mod phrases;
 mod proposal;
 mod quota_fix;
 mod resized;
+mod separation;
 mod shortage;
 mod status;
 mod trial;

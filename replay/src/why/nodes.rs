@@ -6,7 +6,7 @@ use usher_engine::State;
 use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
 use usher_engine::model::{Change, Key, Kind, Name, Object, Spec};
 
-use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, fork, phrases, shortage};
+use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, fork, phrases, separation, shortage};
 use crate::causes;
 use crate::codes::ReasonCode;
 use crate::view::strings;
@@ -38,8 +38,9 @@ pub(super) fn blocker(
         (None, Refusal::DoesNotFit, None) => (
             ReasonCode::NoPlacement,
             format!(
-                "each of its PodSets fits the free {of}nodes, but not all of them together{}{}",
+                "each of its PodSets fits the free {of}nodes, but not all of them together{}{}{}",
                 shortage::unusable(&account.members),
+                separation::clauses(&account.members),
                 shortage::outside(&account.members)
             ),
         ),
@@ -153,7 +154,7 @@ fn room(pod_set: &str, flavor: &str, pods: u32, member: &MemberAccount) -> NodeR
         largest: domain_room(&member.largest),
         largest_when_empty: domain_room(&member.largest_on_empty),
         eligible_nodes: member.eligible_nodes,
-        ruled_out: ruled_out.collect(),
+        ruled_out: ruled_out.chain(member.kept_off.iter().map(separation::ruled_out)).collect(),
     }
 }
 

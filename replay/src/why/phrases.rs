@@ -191,6 +191,9 @@ pub(super) fn unplaceable(why: &Unplaceable) -> String {
             format!("the topology of flavor {flavor} has no level {}", level(missing))
         }
         Unplaceable::UnevenSlices => "its slices do not divide its pods evenly, or their levels widen".to_owned(),
+        Unplaceable::TooManyExclusiveJobs { limit } => {
+            format!("a PodSet has more than {limit} Jobs with exclusive topology")
+        }
         Unplaceable::Unpinnable => "its running pods are not in one domain that the new ones could join".to_owned(),
     }
 }

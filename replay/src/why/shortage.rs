@@ -4,7 +4,7 @@ use usher_engine::explain::{Exclusion, MemberAccount, ResourceRoom, Shortage, Sp
 use usher_engine::model::Amount;
 use usher_manifests::format_amount;
 
-use super::{Listed, phrases};
+use super::{Listed, phrases, separation};
 use crate::codes::ReasonCode;
 use crate::resources::scarcity;
 use crate::words::{Words, counted};
@@ -49,10 +49,13 @@ pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAcco
             format!("needs {needs} in one {domain}, and {room}")
         }
     };
+    let apart = separation::clauses([member]);
+    // Where pods are kept apart, the scarcest resource may be no limit at all.
+    let is_short = shortage.resources.iter().any(|room| spare(room).pods < u64::from(pods));
     let limiting = limiting(&shortage, spare, reason != ReasonCode::NoPlacement)
-        .filter(|_| member.eligible_nodes > 0)
+        .filter(|_| member.eligible_nodes > 0 && (is_short || apart.is_empty()))
         .unwrap_or_default();
-    (reason, format!("{sentence}{}{limiting}{}", unusable([member]), outside([member])))
+    (reason, format!("{sentence}{}{apart}{limiting}{}", unusable([member]), outside([member])))
 }
 
 /// " (2 nodes cordoned)", for the first of these that has any. Nodes of other flavors are no news, unless there are no

@@ -184,7 +184,10 @@ impl<'a> Search<'_, '_, 'a> {
         let Some((held, admission)) = entry.links.held.as_ref().zip(entry.admission()) else { return false };
         holder.id != self.head.id
             && (held.charges.iter().any(|&(slot, _)| self.is_short(held.queue, slot))
-                || admission.pod_sets.iter().any(|assignment| self.shares_nodes(admission, assignment)))
+                || admission.pod_sets.iter().any(|assignment| self.shares_nodes(admission, assignment))
+                || self.need.gang.is_some_and(|gang| {
+                    self.working.nodes.conflict(gang, entry.placed_pods().filter_map(|(pods, _)| pods))
+                }))
     }
 
     /// What protects all of a queue's workloads.

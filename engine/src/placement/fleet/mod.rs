@@ -17,6 +17,7 @@ use hypernodes::Hierarchy;
 use nodes::{NodeUsage, Nodes, Slot};
 use tree::Tree;
 
+use super::separation::Residents;
 use crate::model::{Amounts, HYPERNODE_TOPOLOGY, Kind, Labels, Level, Name, Object, Placement, ResourceFlavor, Spec};
 use crate::rules::Rules;
 
@@ -40,6 +41,7 @@ pub struct NodePath {
 pub(crate) struct Fleet {
     pub(crate) rules: Rules,
     pub(super) nodes: Nodes,
+    pub(super) residents: Residents,
     pub(super) cache: SharedCache,
     flavors: BTreeMap<Name, ResourceFlavor>,
     topologies: BTreeMap<Name, (Vec<Name>, LazyTree)>,

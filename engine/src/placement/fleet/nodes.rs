@@ -88,6 +88,10 @@ impl Nodes {
         self.node(slot).map(|(_, labels)| labels)
     }
 
+    pub(crate) fn label(&self, slot: Slot, key: &str) -> Option<&Name> {
+        self.labels(slot)?.get(key)
+    }
+
     /// The nodes that exist, in no meaningful order.
     pub(crate) fn present(&self) -> impl Iterator<Item = Slot> {
         self.hosts.iter().filter(|(_, host)| host.object.is_some()).map(|(slot, _)| slot)

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::nodes::{Demand, Nodes, Resource, Slot, entry, locate};
 use crate::model::Amount;
+use crate::placement::separation::{Marks, Moves};
 
 /// No node counts as holding more, which keeps every sum of pods small.
 pub(crate) const MOST_PODS: u64 = u32::MAX as u64;
@@ -20,6 +21,8 @@ pub(crate) struct Overlay {
     /// Its length when it was last compacted.
     settled: usize,
     taken: HashMap<Slot, Vec<(Resource, i128)>>,
+    /// Whose pods those are. Only a working copy has any.
+    pub(crate) moves: Moves,
 }
 
 pub(crate) struct Room<'a> {
@@ -27,6 +30,7 @@ pub(crate) struct Room<'a> {
     /// `None` to see the nodes with no admitted workload on them.
     pub(crate) working: Option<&'a Overlay>,
     pub(crate) own: Overlay,
+    pub(crate) marks: Marks,
     /// Sorted.
     barred: Vec<Slot>,
 }
@@ -54,7 +58,8 @@ impl Overlay {
         }
     }
 
-    fn touch(&mut self, slot: Slot) {
+    /// Has the tables look at the node again.
+    pub(crate) fn touch(&mut self, slot: Slot) {
         if self.id == 0 {
             self.id = fresh_id();
         }
@@ -69,13 +74,19 @@ impl Overlay {
 impl Clone for Overlay {
     fn clone(&self) -> Overlay {
         let id = if self.id == 0 { 0 } else { fresh_id() };
-        Overlay { id, journal: self.journal.clone(), settled: self.settled, taken: self.taken.clone() }
+        Overlay {
+            id,
+            journal: self.journal.clone(),
+            settled: self.settled,
+            taken: self.taken.clone(),
+            moves: self.moves.clone(),
+        }
     }
 }
 
 impl<'a> Room<'a> {
     pub(crate) fn new(nodes: &'a Nodes, working: Option<&'a Overlay>) -> Room<'a> {
-        Room { nodes, working, own: Overlay::default(), barred: Vec::new() }
+        Room { nodes, working, own: Overlay::default(), marks: Marks::default(), barred: Vec::new() }
     }
 
     pub(crate) fn bar(&mut self, slot: Slot) {
@@ -89,8 +100,11 @@ impl<'a> Room<'a> {
     pub(crate) fn free(&self, slot: Slot) -> impl Fn(Resource) -> u64 {
         let rows = [self.working.map_or(&[][..], |working| working.row(slot)), self.own.row(slot)];
         move |resource| {
-            let taken = |row: &[(Resource, i128)]| locate(row, resource).map_or(0, |at| row[at].1);
-            clamp(self.base(slot, resource) - taken(rows[0]) - taken(rows[1]))
+            let taken = |row: &[(Resource, i128)], resource| locate(row, resource).map_or(0, |at| row[at].1);
+            if self.marks.capacity(resource).is_some() {
+                return self.marks.free(resource, slot, |mark| clamp(taken(rows[1], mark)));
+            }
+            clamp(self.base(slot, resource) - taken(rows[0], resource) - taken(rows[1], resource))
         }
     }
 
@@ -102,6 +116,10 @@ impl<'a> Room<'a> {
     /// The same with neither overlay, for many nodes at once. Lowers each of `fits` to what its node can take.
     pub(crate) fn base_fits(&self, slots: &[Slot], demand: &Demand, fits: &mut [u64]) {
         for &(resource, amount) in demand {
+            if let Some(capacity) = self.marks.capacity(resource) {
+                lower(fits, slots, amount, |_| capacity);
+                continue;
+            }
             match self.working.and(self.nodes.column(resource)) {
                 Some(column) => {
                     lower(fits, slots, amount, |slot| column.get(slot).map_or(0, |&free| clamp(free.into())))
@@ -114,7 +132,10 @@ impl<'a> Room<'a> {
     /// How many such pods the node can take beside one `other`, which is known to fit.
     pub(crate) fn fit_beside(&self, slot: Slot, demand: &Demand, other: &Demand) -> u64 {
         let free = self.free(slot);
-        pods_in(demand, |resource| free(resource).saturating_sub(amount_of(other, resource)))
+        pods_in(demand, |resource| match self.marks.capacity(resource) {
+            Some(_) => free(resource).min(self.marks.free(resource, slot, |mark| amount_of(other, mark))),
+            None => free(resource).saturating_sub(amount_of(other, resource)),
+        })
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 mod beam;
 mod best;
+pub(super) mod exclusive;
 pub(super) mod search;
 pub(super) mod sequence;
 mod sites;

@@ -6,7 +6,7 @@ use super::ties::Choices;
 use super::weights::{outweighs_whole_slices, pruning_weights};
 use crate::placement::budget::{Budget, Spent};
 use crate::placement::fleet::tree::Domain;
-use crate::placement::problem::{Layout, Problem, Tie};
+use crate::placement::problem::{Layout, Tie};
 use crate::placement::search_state::SearchState;
 
 /// More parts than this are only ever placed one after another.
@@ -21,7 +21,8 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    pub(crate) fn new(problem: &Problem, ties: &[Tie]) -> Search {
+    pub(crate) fn new(search_state: &SearchState, ties: &[Tie]) -> Search {
+        let problem = &search_state.problem;
         let mut grains: Vec<_> = problem.parts.iter().map(|part| part.grains.clone()).collect();
         let mut own: Vec<Tie> = Vec::new();
         for unit in problem.units.iter().filter(|unit| unit.required > 0) {
@@ -33,7 +34,7 @@ impl Search {
             }
         }
         own.sort_by_key(|tie| tie[0].1);
-        Search { mix_table: MixTable::new(&problem.parts, grains), ties: ties.iter().cloned().chain(own).collect() }
+        Search { mix_table: MixTable::new(search_state, grains), ties: ties.iter().cloned().chain(own).collect() }
     }
 
     /// `Ok(None)` is a proof that nothing fits. `allows` says whether a part may use a node.

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::search::MOST_PARTS;
 use crate::placement::budget::{Budget, Spent};
 use crate::placement::fleet::nodes::{Resource, Slot};
 use crate::placement::fleet::room::amount_of;
@@ -21,6 +22,8 @@ pub(crate) struct MixTable {
     resources: Vec<Resource>,
     /// By part and then resource.
     amounts: Vec<Vec<u64>>,
+    /// By part, those that it may not share a node with.
+    rivals: Vec<Vec<usize>>,
     /// By each part's fit and then each resource's free amount.
     known: HashMap<Vec<u64>, usize>,
     /// For each kind of node, every mix that has no room for more, one after another.
@@ -44,11 +47,17 @@ pub(crate) struct Sites {
 }
 
 impl MixTable {
-    pub(crate) fn new(parts: &[Part], grains: Vec<Grains>) -> MixTable {
+    pub(crate) fn new(search_state: &SearchState, grains: Vec<Grains>) -> MixTable {
+        let (parts, marks) = (&search_state.problem.parts, &search_state.room.marks);
+        let rivals = |part: &Part| {
+            let others = parts.iter().take(MOST_PARTS).enumerate();
+            others.filter(|(_, other)| marks.are_rivals(part.member, other.member)).map(|(at, _)| at).collect()
+        };
+        let rivals = parts.iter().map(rivals).collect();
         let resources = resources(parts.iter());
         let amounts = |part: &Part| resources.iter().map(|&resource| amount_of(&part.demand, resource)).collect();
         let (counts, amounts) = (parts.iter().map(|part| part.count).collect(), parts.iter().map(amounts).collect());
-        MixTable { counts, grains, resources, amounts, known: HashMap::default(), kinds: Vec::new() }
+        MixTable { counts, grains, resources, amounts, rivals, known: HashMap::default(), kinds: Vec::new() }
     }
 
     pub(crate) fn mixes(&self, kind: usize) -> std::slice::ChunksExact<'_, u64> {
@@ -184,7 +193,7 @@ impl MixList<'_> {
         };
         let (step, amounts) = (self.mix_table.step(part), &self.mix_table.amounts[part]);
         let limits = self.free.iter().zip(amounts).filter_map(|(free, amount)| free.checked_div(*amount));
-        let most = limits.fold(self.fits[part], u64::min) / step;
+        let most = if self.has_rival(part) { 0 } else { limits.fold(self.fits[part], u64::min) / step };
         for steps in if rest.is_empty() { most } else { 0 }..=most {
             self.set(part, steps * step);
             self.extend(rest, budget)?;
@@ -200,9 +209,14 @@ impl MixList<'_> {
         self.mix[part] = pods;
     }
 
+    fn has_rival(&self, part: usize) -> bool {
+        self.mix_table.rivals[part].iter().any(|&rival| self.mix[rival] > 0)
+    }
+
     fn has_room_for_more(&self, part: usize) -> bool {
         let step = self.mix_table.step(part);
         self.mix[part] < self.fits[part]
+            && !self.has_rival(part)
             && self.free.iter().zip(&self.mix_table.amounts[part]).all(|(free, amount)| *free >= step * amount)
     }
 }

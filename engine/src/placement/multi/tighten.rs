@@ -43,7 +43,7 @@ pub(crate) fn tighten(
         let layout = repack(search_state, scopes, best.layout.clone(), budget);
         best.offer(&search_state.problem, layout);
     }
-    let mut search = Search::new(&search_state.problem, &[]);
+    let mut search = Search::new(search_state, &[]);
     for depth in 1..=floor.len() {
         while best.spread[..depth] > floor[..depth]
             && vacate_one(search_state, scopes, &mut search, depth, &mut best, budget)

@@ -86,7 +86,7 @@ fn a_fleet_with_a_history_decides_as_one_rebuilt_in_another_order() {
         let gang = gang(&gangs[rng.usize(..gangs.len())]);
         if !facts.placed.is_empty() {
             let (victim, mut working) = (rng.usize(..facts.placed.len()), fleet.working_nodes());
-            working.remove(&facts.placed[victim]);
+            working.remove(None, &facts.placed[victim]);
             assert_eq!(
                 working.place(&gang, Effort::Tight),
                 facts.rebuild(Some(victim), &mut rng).working_nodes().place(&gang, Effort::Tight)

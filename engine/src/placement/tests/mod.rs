@@ -86,6 +86,7 @@ fn gang(sets: &[Pods]) -> Gang<'_> {
         per_pod: &set.per_pod,
         rules: &set.rules,
         request: Some(&set.request),
+        pods: None,
         kept: set.kept.as_ref().map(|(placement, failed)| Kept { placement, failed }),
     });
     Gang { members: members.collect(), whole: None, lasting: false }

@@ -66,11 +66,11 @@ fn a_victim_on_an_overdrawn_node_frees_only_what_is_really_there() {
     let (victim, _) = (fleet.admit(&pods(1, 4)), fleet.admit(&pods(1, 4)));
     fleet.apply(node("r/a", 6));
     let mut working = fleet.working_nodes();
-    working.remove(&victim);
+    working.remove(None, &victim);
     let one = pods(1, 1).on(&[("a", 1)]);
-    assert!(working.fits([&one, &one].into_iter()));
-    assert!(!working.fits([&one, &one, &one].into_iter()));
-    working.add(&victim);
+    assert!(working.fits([&one, &one].into_iter().map(|placement| (None, placement))));
+    assert!(!working.fits([&one, &one, &one].into_iter().map(|placement| (None, placement))));
+    working.add(None, &victim);
     assert!(!working.can_place(&gang(&[pods(1, 1)])));
 }
 

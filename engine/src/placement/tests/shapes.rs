@@ -91,7 +91,7 @@ fn huge_amounts_and_counts_do_not_overflow() {
     assert_eq!(fleet.node_usage("a").placed.get(GPU), Some(&Amount::MAX));
     let (mut working, both) = (fleet.working_nodes(), [pods(2, Amount::MAX)]);
     assert!(!working.can_place(&gang(&both)));
-    working.remove(&overdraft);
+    working.remove(None, &overdraft);
     assert!(working.can_place(&gang(&both)));
 }
 

@@ -1,7 +1,7 @@
 //! Job and JobSet.
 
 use super::{Plan, Role, finished, role_name};
-use crate::read::{Context, Source, workload};
+use crate::read::{Context, Source, separation, workload};
 use crate::text::{count_indexes, parse_indexes};
 use crate::tree::Field;
 use crate::vocabulary::{DONE_RANKS, MAIN, MIN_PARALLELISM};
@@ -48,13 +48,18 @@ pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> 
 
 pub(super) fn job_set<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
     let spec = source.spec(JOB_SET_FIELDS)?;
-    let exclusive = source.annotation("alpha.jobset.sigs.k8s.io/exclusive-topology");
-    context.unsupported(exclusive, "jobs do not get domains of their own; use Kueue's topology annotations");
-    let roles = spec.get("replicatedJobs").filled_list(limits::POD_SETS, |field| replicated_job(field, source))?;
+    let roles = spec
+        .get("replicatedJobs")
+        .filled_list(limits::POD_SETS, |field| replicated_job(field, source.root, source, context))?;
     Ok(Plan { roles, finished: finished(source, "Completed"), ..Plan::default() })
 }
 
-pub(super) fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Result<Role<'a>> {
+pub(super) fn replicated_job<'a>(
+    field: Field<'a>,
+    job_set: Field<'a>,
+    source: &Source<'a>,
+    context: &mut Context,
+) -> Result<Role<'a>> {
     field.known("name replicas template groupName dependsOn")?;
     let spec = field.get("template").known("metadata spec")?.get("spec").known(JOB_FIELDS)?;
     let (parallelism, completions) = sizes(spec)?;
@@ -63,6 +68,7 @@ pub(super) fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Resul
     let mut role =
         Role::new(role_name(field.get("name"))?, count, field, spec.get("template")).indexed_by(COMPLETION_INDEX);
     (role.ranks.sub_group_index, role.ranks.sub_group_count) = (Some(JOB_INDEX.into()), Some(replicas));
+    role.exclusive = separation::of_job(job_set, field.get("template"), each, context)?;
 
     let mut statuses = source.status().get("replicatedJobsStatus").contents();
     if let Some(status) = statuses.find(|status| status.get("name").lenient() == field.get("name").lenient()) {

@@ -122,7 +122,9 @@ impl<'a> Plan<'a> {
         let workload = source.workload(Origin::Job(owner(job.kind, &source.key)), spec)?;
         let Some(replicas) = self.replicas else { return Ok(vec![submit(workload, self.finished)]) };
         count_replicas(replicas.into(), source, context)?;
-        let templates = workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.size());
+        let templates = workload.spec.pod_sets.iter().map(|pod_set| {
+            pod_set.template.size() + pod_set.separation.as_ref().map_or(0, |separation| separation.size())
+        });
         count_copies(workload.labels.size() + templates.sum::<usize>(), replicas, source, context)?;
         let replica = |index| {
             let key = Key::new(source.key.namespace.clone(), replica_name(source, index)?);

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use usher_engine::model::{Container, Name, PodSet, PodTemplate, RankLabels};
+use usher_engine::model::{Container, Exclusive, Name, PodSet, PodTemplate, RankLabels};
 
 use super::Plan;
-use crate::read::{Context, Source, template, topology, workload};
+use crate::read::{Context, Source, separation, template, topology, workload};
 use crate::text::{count_indexes, syntax};
 use crate::tree::Field;
 use crate::vocabulary::PODSET_GROUP;
@@ -28,6 +28,7 @@ pub(super) struct Role<'a> {
     /// Containers that the job's controller adds to the template.
     pub(super) added: Vec<Container>,
     pub(super) ranks: RankLabels,
+    pub(super) exclusive: Option<Exclusive>,
 }
 
 impl<'a> Role<'a> {
@@ -46,6 +47,7 @@ impl<'a> Role<'a> {
             composed,
             added,
             ranks,
+            exclusive: None,
         }
     }
 
@@ -78,6 +80,7 @@ impl<'a> Role<'a> {
             reclaimable: self.reclaimable,
             done_ranks: self.done_ranks.as_slice().into(),
             topology: request.map(Arc::new),
+            separation: separation::of_template(self.template, self.exclusive.clone())?,
             ..PodSet::new(self.name.clone(), self.count, context.share(template))
         })
     }

@@ -2,7 +2,7 @@
 
 use super::{Plan, Role, gang};
 use crate::Result;
-use crate::read::{Context, Source};
+use crate::read::{Context, Source, separation};
 use crate::vocabulary::{MAIN, VOLCANO_QUEUE_NAME};
 
 const WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
@@ -34,12 +34,10 @@ pub(super) fn leader_worker_set<'a>(source: &Source<'a>, context: &mut Context) 
         "size leaderTemplate workerTemplate restartPolicy subGroupPolicy volumeClaimTemplates \
          persistentVolumeClaimRetentionPolicy",
     )?;
-    let exclusive = source.annotation("leaderworkerset.sigs.k8s.io/exclusive-topology");
-    context.unsupported(exclusive, "replicas do not get domains of their own; use Kueue's topology annotations");
     let size = group.get("size").pods(1)?.unwrap_or(1);
     let (leader, worker) = (group.get("leaderTemplate"), group.get("workerTemplate"));
     let workers = |name, count| Role::new(name, count, worker, worker).indexed_by(WORKER_INDEX);
-    let roles = match leader.is_present() {
+    let mut roles = match leader.is_present() {
         true => {
             let (leader, mut workers) = (Role::new("leader", 1, leader, leader), workers("worker", size - 1));
             workers.follow(&leader);
@@ -47,6 +45,8 @@ pub(super) fn leader_worker_set<'a>(source: &Source<'a>, context: &mut Context) 
         }
         false => vec![workers(MAIN, size)],
     };
+    let exclusive = separation::of_group(source.root, context)?;
+    roles.iter_mut().for_each(|role| role.exclusive.clone_from(&exclusive));
     let gang = gang::Request { queue: Some(source.annotation(VOLCANO_QUEUE_NAME)), ..gang::Request::default() };
     Ok(Plan { roles, replicas: spec.get("replicas").count(0)?.or(Some(1)), gang: Some(gang), ..Plan::default() })
 }

@@ -62,8 +62,8 @@ pub(super) fn train_job<'a>(source: &Source<'a>, context: &mut Context) -> Resul
     Ok(Plan { train_job: Some(Box::new(job)), deadline, finished: finished(source, "Complete"), ..Plan::default() })
 }
 
-fn replicated_job(field: Field<'_>, source: &Source<'_>, context: &mut Context) -> Result<ReplicatedJob> {
-    let role = batch::replicated_job(field, source)?;
+fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>, context: &mut Context) -> Result<ReplicatedJob> {
+    let role = batch::replicated_job(field, source.root.get("spec").get("template"), source, context)?;
     template::report_times(role.template, Some(source), context);
     let (pod_set, job) = (role.pod_set(context)?, field.get("template"));
     Ok(ReplicatedJob {
@@ -72,6 +72,7 @@ fn replicated_job(field: Field<'_>, source: &Source<'_>, context: &mut Context) 
         parallelism: job.get("spec").get("parallelism").pods(0)?.unwrap_or(1),
         is_trainer: job.get("metadata").get("labels").get(TRAINER_STEP).lenient() == "trainer",
         template: pod_set.template,
+        separation: pod_set.separation,
         topology: pod_set.topology.as_deref().cloned().unwrap_or_default(),
         priority_class: role.template.get("spec").get("priorityClassName").parse(syntax::name)?,
     })

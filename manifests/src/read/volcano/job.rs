@@ -7,7 +7,7 @@ use usher_engine::model::{Change, Compactness, Level, Observed, Origin, Outcome,
 
 use super::{is_protected, network_topology, terms, whole_topology};
 use crate::entry::{OwnedChanges, Reading};
-use crate::read::{Context, Source, jobs, owner, template, topology, workload};
+use crate::read::{Context, Source, jobs, owner, separation, template, topology, workload};
 use crate::text::{parse_span, syntax};
 use crate::tree::Field;
 use crate::vocabulary::{VOLCANO_JOB, VOLCANO_TASK_INDEX};
@@ -81,8 +81,13 @@ fn task(field: Field<'_>, position: u32, source: &Source<'_>, context: &mut Cont
     request.ranks.index.get_or_insert(VOLCANO_TASK_INDEX.into());
     let name = field.get("name").parse(syntax::short_name)?.unwrap_or_else(|| format!("default{position}").into());
     let protected = is_protected(&[source.root, field.get("template")], context);
-    let pod_set =
-        PodSet { topology: Some(Arc::new(request)), protected, ..PodSet::new(name, count, context.share(template)) };
+    let separation = separation::of_template(field.get("template"), None)?;
+    let pod_set = PodSet {
+        topology: Some(Arc::new(request)),
+        protected,
+        separation,
+        ..PodSet::new(name, count, context.share(template))
+    };
     let floor = workload::floor(field.get("minAvailable"), count.into())?.unwrap_or(default_floor);
     Ok(Task { pod_set, floor, partition_floor: partitions.floor })
 }
