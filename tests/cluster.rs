@@ -13,6 +13,7 @@ mod cluster {
     mod record;
     mod recovery;
     mod resize;
+    mod separation;
     mod testbed;
     mod time_limits;
 }

@@ -10,6 +10,7 @@ mod error;
 mod link;
 mod manifest;
 mod mirror;
+mod neighbours;
 mod options;
 mod record;
 mod session;

@@ -111,6 +111,7 @@ impl Link {
         if let Some(new) = new.as_ref().filter(|_| *resource != Resource::Pod) {
             warn_of_new_faults(old.as_deref(), new);
         }
+        new.iter().filter_map(|new| new.manifest()).for_each(|manifest| self.usage.neighbours.note_rules(manifest));
         let Some(id) = resource.id_of(key) else { return };
         match new.as_ref().map(|new| new.manifest()) {
             Some(Some(manifest)) => _ = self.mirror.put(manifest),

@@ -62,6 +62,10 @@ impl Mirror {
         self.held.range((kind, Key::default())..).map(|(id, _)| id).take_while(move |id| id.0 == kind).map(|id| &id.1)
     }
 
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Manifest>> {
+        self.keys(kind).filter_map(move |key| self.held[&(kind, key.clone())].as_ref())
+    }
+
     pub(crate) fn members(&self, gang: &Key) -> Vec<Arc<Manifest>> {
         let held = |name: &Name| self.held.get(&(Kind::Pod, Key::new(gang.namespace.clone(), name.clone())))?.clone();
         self.gangs.get(gang).into_iter().flatten().filter_map(held).collect()

@@ -17,6 +17,7 @@ mod quota;
 mod random;
 mod references;
 mod refusals;
+mod separation;
 mod sizes;
 mod upgrades;
 mod volcano;

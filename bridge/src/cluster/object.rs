@@ -113,7 +113,7 @@ impl Object {
         let sent_to = release.as_ref().and_then(|release| release.node.clone());
         let node = spec["nodeName"].as_str().map(Name::new).or(sent_to);
         if self.outcome.is_none() && !(mode == Mode::Record && is_placed_by_kueue(metadata)) {
-            self.footprint = node.clone().and_then(|node| footprint(node, spec));
+            self.footprint = node.clone().and_then(|node| footprint(node, raw));
         }
         let job = owning_job(metadata);
         if mode == Mode::Record || !(is_gated || release.is_some()) || job == Some(None) {

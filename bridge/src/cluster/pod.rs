@@ -1,17 +1,22 @@
 //! What the bridge knows of a pod.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use usher_engine::model::{Amounts, Name, Spec, Timestamp};
 
 use super::trim::{items, pod_demand, text};
 use crate::manifest::Manifest;
+use crate::neighbours::Neighbour;
 use crate::vocabulary::OF_JOB;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Footprint {
     pub(crate) node: Name,
     pub(crate) takes: Amounts,
+    /// `None` if a placement stands for the pod itself.
+    pub(crate) neighbour: Option<Arc<Neighbour>>,
 }
 
 #[derive(Debug)]
@@ -76,12 +81,13 @@ pub(super) fn is_placed_by_kueue(metadata: &Value) -> bool {
         || annotations.any(|key| key.starts_with("kueue.x-k8s.io/podset-") && key.contains("-topology"))
 }
 
-pub(super) fn footprint(node: Name, spec: &Value) -> Option<Footprint> {
-    let mut spec = pod_demand(spec);
+pub(super) fn footprint(node: Name, pod: &Value) -> Option<Footprint> {
+    let neighbour = Some(Neighbour::of(pod).into());
+    let mut spec = pod_demand(&pod["spec"]);
     spec["nodeName"] = node.as_str().into();
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec});
     let manifest =
         Manifest::read(pod).inspect_err(|fault| tracing::warn!(%node, fault, "a pod is not counted")).ok()?;
     let Spec::Pod(pod) = manifest.spec()? else { return None };
-    Some(Footprint { node, takes: pod.template.on_node()? })
+    Some(Footprint { node, takes: pod.template.on_node()?, neighbour })
 }

@@ -5,6 +5,7 @@ mod kinds;
 mod objects;
 mod reading;
 mod refusals;
+mod separation;
 mod text;
 mod timeline;
 mod volcano;

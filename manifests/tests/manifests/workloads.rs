@@ -39,7 +39,7 @@ fn what_is_not_honoured_is_reported_and_keeps_workloads_apart() {
     let batch = read(workload("", &pod("{hostPort: 80}")));
     let fields: Vec<_> =
         noticed(&batch).iter().map(|path| path.replace("spec.podSets[0].template.spec.", "")).collect();
-    assert_eq!(fields, ["topologySpreadConstraints", "containers[0].ports[0]"]);
+    assert_eq!(fields, ["topologySpreadConstraints"]);
 }
 
 #[test]

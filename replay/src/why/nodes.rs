@@ -7,16 +7,17 @@ use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTr
 use usher_engine::model::{Change, Key, Kind, Name, Object, Spec};
 
 use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, fork, phrases, separation, shortage};
-use crate::causes;
 use crate::codes::ReasonCode;
 use crate::view::strings;
 use crate::words::{Words, counted};
+use crate::{Scope, causes};
 
 /// `None` if the pods fit these nodes now.
 pub(super) fn blocker(
     state: &State,
     PlacementTrial { members, account }: &PlacementTrial,
     grows: bool,
+    scope: &Scope,
 ) -> Option<Blocker> {
     let refusal = account.refusal?;
     let flavor = &members.first()?.1;
@@ -32,7 +33,7 @@ pub(super) fn blocker(
             format!("the search for {of}nodes ran out of steps, though a placement may exist"),
         ),
         (None, Refusal::DoesNotFit, Some(((pod_set, flavor, pods), member))) => {
-            let (reason, lack) = shortage::lack(flavor, (*pods, grows), member);
+            let (reason, lack) = shortage::lack(flavor, (*pods, grows), member, scope);
             (reason, format!("{} {}", named(pod_set), absent(state, flavor, member).unwrap_or(lack)))
         }
         (None, Refusal::DoesNotFit, None) => (
@@ -40,7 +41,7 @@ pub(super) fn blocker(
             format!(
                 "each of its PodSets fits the free {of}nodes, but not all of them together{}{}{}",
                 shortage::unusable(&account.members),
-                separation::clauses(&account.members),
+                separation::clauses(&account.members, scope),
                 shortage::outside(&account.members)
             ),
         ),

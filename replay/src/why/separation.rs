@@ -4,11 +4,12 @@ use usher_engine::explain::{Conflict, KeptOff, MemberAccount};
 use usher_engine::model::{HostPort, Key, Protocol};
 
 use super::{Listed, RuledOutNodes, phrases};
+use crate::Scope;
 use crate::codes::ReasonCode;
 use crate::words::counted;
 
 /// Clauses that each start with "; ", for the first of these that anything keeps apart.
-pub(super) fn clauses<'a>(members: impl IntoIterator<Item = &'a MemberAccount>) -> String {
+pub(super) fn clauses<'a>(members: impl IntoIterator<Item = &'a MemberAccount>, scope: &Scope) -> String {
     let of = |member: &MemberAccount| {
         let own = member.own_conflict.iter().map(|conflict| match conflict {
             Conflict::Exclusive { level } => {
@@ -21,7 +22,9 @@ pub(super) fn clauses<'a>(members: impl IntoIterator<Item = &'a MemberAccount>) 
             .iter()
             .map(|conflict| format!("; {} keeps its PodSets from sharing a {}", cause(conflict), place(conflict)));
         let others = member.kept_off.iter().map(|KeptOff { conflict, nodes, by }| {
-            let owner = |(is_outside, key): &(bool, Key)| format!("{}{key}", if *is_outside { "Pod " } else { "" });
+            let owner = |(is_outside, key): &(bool, Key)| {
+                format!("{}{}", if *is_outside { "Pod " } else { "" }, scope.name(key))
+            };
             let owners = phrases::some_of(&Listed::of(by, owner));
             format!("; {} keeps it off {}, because of {owners}", cause(conflict), counted(nodes.len() as u64, "node"))
         });

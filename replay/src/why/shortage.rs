@@ -5,12 +5,13 @@ use usher_engine::model::Amount;
 use usher_manifests::format_amount;
 
 use super::{Listed, phrases, separation};
+use crate::Scope;
 use crate::codes::ReasonCode;
 use crate::resources::scarcity;
 use crate::words::{Words, counted};
 
 /// Reads on from the PodSet's name. With `grows`, the `pods` are added to some that run.
-pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAccount) -> Words {
+pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAccount, scope: &Scope) -> Words {
     let shortage = member.shortage.clone().unwrap_or_default();
     let (now, empty, bare) = (&member.largest, &member.largest_on_empty, &shortage.largest_on_bare);
     let reason = match u64::from(pods) {
@@ -49,7 +50,7 @@ pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAcco
             format!("needs {needs} in one {domain}, and {room}")
         }
     };
-    let apart = separation::clauses([member]);
+    let apart = separation::clauses([member], scope);
     // Where pods are kept apart, the scarcest resource may be no limit at all.
     let is_short = shortage.resources.iter().any(|room| spare(room).pods < u64::from(pods));
     let limiting = limiting(&shortage, spare, reason != ReasonCode::NoPlacement)

@@ -151,7 +151,7 @@ fn for_room(state: &State, live: Live, queued: &Queued, scope: &Scope) -> Vec<Bl
         short.iter().filter_map(|tried| limits::blocker(state, queue, tried, held.as_deref())).collect();
     short.sort_by_key(|blocker| scarcity(&blocker.quota[0].resource));
     blockers.extend(short);
-    blockers.extend(queued.placements.iter().filter_map(|tried| nodes::blocker(state, tried, held.is_some())));
+    blockers.extend(queued.placements.iter().filter_map(|tried| nodes::blocker(state, tried, held.is_some(), scope)));
     blockers.extend(open().flat_map(mismatches));
     blockers.dedup();
 

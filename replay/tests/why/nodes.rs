@@ -94,3 +94,39 @@ fn a_cordon_that_makes_no_difference_leaves_it_hopeless() {
     assert_says(&scenario.clone().then(job("a/big", 2, 8)).why("a/big").summary, "is waiting");
     assert_says(&scenario.then(job("a/big", 3, 8)).why("a/big").summary, "can never fit");
 }
+
+#[test]
+fn a_port_that_is_taken_is_named_with_its_holder_unless_the_reader_may_not_see_that() {
+    let on_port = |job: Value| job.with(&format!("{CONTAINERS}/0/ports"), json!([{"hostPort": 29500}]));
+    let scenario = cluster(2).then(on_port(job("a/first", 1, 1))).then(on_port(job("a/second", 2, 1)));
+    let why = scenario.why("a/second");
+    assert_eq!(blockers(&why), ["NoPlacement"]);
+    assert_says(&why.summary, "host port 29500 allows only one of its pods on a node");
+    assert_says(&why.summary, "host port 29500 keeps it off 1 node, because of a/first");
+
+    let outsider = outside_pod("r1-n1", 0)
+        .with("/metadata/namespace", "b")
+        .with("/spec/containers/0/ports", json!([{"hostPort": 29500}]));
+    let scenario = cluster(1).then(outsider).then(on_port(job("a/job", 1, 1)));
+    assert_eq!(blockers(&scenario.why("a/job")), ["OutsidePods"]);
+    assert_says(&scenario.why("a/job").summary, "because of Pod b/web");
+    assert_says(
+        &scenario.play().why("a/job", &usher_replay::Scope::of(["a"])).summary,
+        "because of Pod (another namespace)",
+    );
+}
+
+#[test]
+fn anti_affinity_and_exclusive_topology_are_named() {
+    let template = "/spec/podSets/0/template";
+    let term = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}]);
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": term}});
+    let why = cluster(2).then(job("a/job", 3, 1).with(&format!("{template}/spec/affinity"), affinity)).why("a/job");
+    assert_eq!(blockers(&why), ["ExceedsNodes"]);
+    assert_says(&why.summary, "pod anti-affinity by node allows only one of its pods on a node");
+
+    let exclusive = json!({"annotations": {"usher/exclusive-topology": "rack", "usher/exclusive-job-size": "2"}});
+    let why = cluster(2).then(job("a/job", 4, 1).with(&format!("{template}/metadata"), exclusive)).why("a/job");
+    assert_eq!(blockers(&why), ["ExceedsNodes"]);
+    assert_says(&why.summary, "for only 2 when empty; each of its Jobs needs a rack of its own");
+}

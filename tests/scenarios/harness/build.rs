@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 pub(crate) const GPU: &str = "nvidia.com/gpu";
 pub(crate) const HOST: &str = "kubernetes.io/hostname";
 pub(crate) const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+pub(crate) const ANTI_AFFINITY: &str =
+    "template.spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
 const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
 const VOLCANO: &str = "scheduling.volcano.sh/v1beta1";
 
@@ -261,6 +263,18 @@ impl Doc {
 
     pub(crate) fn requesting(self, requests: Value) -> Doc {
         self.set("template.spec.containers.0.resources.requests", requests)
+    }
+
+    pub(crate) fn app(self, app: &str) -> Doc {
+        self.set("template.metadata.labels.app", app)
+    }
+
+    pub(crate) fn avoiding(self, app: &str, level: &str) -> Doc {
+        self.set(ANTI_AFFINITY, json!([{"topologyKey": level, "labelSelector": {"matchLabels": {"app": app}}}]))
+    }
+
+    pub(crate) fn on_port(self, port: Value) -> Doc {
+        self.set("template.spec.containers.0.ports", [port])
     }
 
     pub(crate) fn required(self, level: &str) -> Doc {

@@ -127,7 +127,7 @@ fn of_nodes(state: &State) -> Overdrafts {
         };
         i128::from(amounts.copied().unwrap_or(0))
     };
-    let mut overdrafts = Overdrafts::new();
+    let mut overdrafts = super::separation::conflicts(state);
     let mut taken: BTreeMap<&Name, i128> = BTreeMap::new();
     for (workload, _, held, live) in assignments(state, Stopping::Counted) {
         let Some(placement) = held.placement.placement() else { continue };

@@ -4,6 +4,7 @@ mod build;
 mod invariants;
 mod journal;
 mod outcomes;
+mod separation;
 mod waiting;
 
 pub(crate) use build::*;

@@ -16,6 +16,7 @@ pub(super) struct Features {
     pub(super) timers: bool,
     pub(super) gangs: bool,
     pub(super) crowd: bool,
+    pub(super) separation: bool,
 }
 
 pub(super) struct Dice {
@@ -82,6 +83,9 @@ impl Dice {
     }
 
     fn object(&mut self) -> Doc {
+        if self.with.separation && self.one_in(4) {
+            return self.outside_pod();
+        }
         let (name, host, flavor) = (self.pick(&QUEUES), self.pick(&NODES), self.pick(&["default", "spot"]));
         match self.rng.u32(..if self.with.topology || self.with.gangs { 20 } else { 10 }) {
             0..4 => self.queue(name),
@@ -179,7 +183,8 @@ impl Dice {
             return self.maybe(8, job, |job, _| job.annotate("volcano.sh/preemptable", "false"));
         }
         let names = &["main", "aux"][..self.pick(&[1, 1, 2])];
-        let mut doc = gang(name, queue, names.iter().map(|name| self.pod_set(name)).collect::<Vec<_>>());
+        let pod_sets = names.iter().map(|name| self.pod_set(name)).collect();
+        let mut doc = gang(name, queue, if self.with.separation { self.kept_apart(pod_sets) } else { pod_sets });
         doc = match self.one_in(5) {
             true => doc.set(
                 "spec.priorityClassRef",
@@ -206,6 +211,39 @@ impl Dice {
             doc = self.maybe(5, doc, |doc, _| doc.set("template.spec.tolerations", toleration));
         }
         doc
+    }
+
+    fn kept_apart(&mut self, pod_sets: Vec<Doc>) -> Vec<Doc> {
+        let (level, kind) = (self.pick(&["rack", "rack", HOST]), self.rng.u32(..6));
+        let pod_set = |doc| {
+            let doc = self.with_rules(doc);
+            let job_size = self.pick(&["1", "2", "2"]);
+            match kind {
+                0 => doc.set("template.metadata.annotations", json!({"usher/exclusive-topology": level})),
+                1 => doc.set(
+                    "template.metadata.annotations",
+                    json!({"usher/exclusive-topology": level, "usher/exclusive-job-size": job_size}),
+                ),
+                _ => doc,
+            }
+        };
+        pod_sets.into_iter().map(pod_set).collect()
+    }
+
+    fn with_rules(&mut self, mut doc: Doc) -> Doc {
+        let (own, other, level) = (self.pick(&["x", "y"]), self.pick(&["x", "y"]), self.pick(&[HOST, HOST, "rack"]));
+        let port = json!({"hostPort": self.pick(&[80, 81]), "hostIP": self.pick(&["", "10.0.0.1", "10.0.0.2"])});
+        doc = self.maybe(2, doc, |doc, _| doc.app(own));
+        doc = self.maybe(4, doc, |doc, _| doc.avoiding(other, level));
+        self.maybe(4, doc, |doc, _| doc.on_port(port))
+    }
+
+    fn outside_pod(&mut self) -> Doc {
+        let mut template = self.with_rules(pods("main", 1, 0)).0["template"].take();
+        let doc = pod(self.pick(&["o1", "o2"]), 0).set("spec", template["spec"].take());
+        let doc =
+            doc.set("metadata.labels", template["metadata"]["labels"].take()).set("spec.nodeName", self.pick(&NODES));
+        doc.set("status.phase", self.pick(&["Running", "Running", "Succeeded"]))
     }
 
     fn gang_objects(&mut self) -> Vec<Doc> {

@@ -12,7 +12,7 @@ use crate::harness::*;
 type Draw = fn(&mut Rng) -> Features;
 
 const STEPS: usize = 200;
-const HISTORIES: [(&str, u64, Draw); 6] = [
+const HISTORIES: [(&str, u64, Draw); 7] = [
     ("quota", 3, |_| Features::default()),
     ("fair", 5, |_| Features { fair: true, ..Features::default() }),
     ("nodes", 8, |rng| Features { topology: true, fair: rng.bool(), ..Features::default() }),
@@ -22,8 +22,9 @@ const HISTORIES: [(&str, u64, Draw); 6] = [
         topology: rng.bool(),
         fair: rng.bool(),
         timers: rng.bool(),
-        crowd: false,
+        ..Features::default()
     }),
+    ("apart", 6, |rng| Features { separation: true, topology: true, fair: rng.bool(), ..Features::default() }),
     ("crowd", 2, |rng| Features { crowd: true, topology: rng.bool(), ..Features::default() }),
 ];
 const SEARCHES: u64 = 6;

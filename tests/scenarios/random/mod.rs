@@ -36,7 +36,24 @@ fn invariants_hold_with_checks_and_timers() {
 
 #[test]
 fn invariants_hold_with_gangs_and_everything_else() {
-    run(|rng| Features { gangs: true, topology: rng.bool(), fair: rng.bool(), timers: rng.bool(), crowd: false });
+    run(|rng| Features {
+        gangs: true,
+        topology: rng.bool(),
+        fair: rng.bool(),
+        timers: rng.bool(),
+        ..Features::default()
+    });
+}
+
+#[test]
+fn invariants_hold_where_pods_are_kept_apart() {
+    run(|rng| Features {
+        separation: true,
+        topology: true,
+        fair: rng.bool(),
+        timers: rng.bool(),
+        ..Features::default()
+    });
 }
 
 #[test]
