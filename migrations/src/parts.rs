@@ -1,17 +1,21 @@
-//! The parts of a stored value that others repeat: the labels and pod templates of a workload or a Pod.
+//! The parts of a stored value that others repeat: the labels, pod templates and separations of a workload or a Pod.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use usher_engine::model::{Body, Fact, Finished, Input, Labels, Object, PodTemplate, Spec, Workload};
+use usher_engine::model::{Body, Fact, Finished, Input, Labels, Object, PodTemplate, Separation, Spec, Workload};
 
 /// A part's place in its holder: 0 for the labels, and then each template.
 pub(crate) type Slot = u32;
+
+/// Added to the slot of a template, it gives that of the separation beside it.
+const BESIDE: Slot = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Part {
     Labels(Labels),
     Template(Arc<PodTemplate>),
+    Separation(Option<Arc<Separation>>),
 }
 
 #[derive(Clone, Debug)]
@@ -43,13 +47,26 @@ pub(crate) trait Stored: Clone {
                 let Spec::Pod(pod) = &mut Arc::make_mut(object).spec else { return None };
                 pod.template = template;
             }
+            (HolderMut::Workload(workload), Some(index), Part::Separation(separation)) => {
+                Arc::make_mut(workload).spec.pod_sets.get_mut(index.checked_sub(BESIDE)? as usize)?.separation =
+                    separation;
+            }
+            (HolderMut::Object(object), Some(BESIDE), Part::Separation(separation)) => {
+                let Spec::Pod(pod) = &mut Arc::make_mut(object).spec else { return None };
+                pod.separation = separation;
+            }
             _ => return None,
         }
         Some(())
     }
 
     fn clear_part(&mut self, slot: Slot) {
-        self.set_part(slot, if slot == 0 { Part::Labels(Labels::new()) } else { Part::Template(Arc::default()) });
+        let empty = match slot {
+            0 => Part::Labels(Labels::new()),
+            1..=BESIDE => Part::Template(Arc::default()),
+            _ => Part::Separation(None),
+        };
+        self.set_part(slot, empty);
     }
 
     /// Those of at least this size.
@@ -57,18 +74,22 @@ pub(crate) trait Stored: Clone {
         let Some(holder) = self.holder() else { return Vec::new() };
         let labels =
             holder.labels().filter(|labels| labels.size() >= least).map(|labels| (0, Part::Labels(labels.clone())));
-        let templates = (1..).map_while(|slot| Some((slot, holder.template(slot)?)));
-        let templates = templates.filter(|(_, template)| template.size() >= least);
-        labels.into_iter().chain(templates.map(|(slot, template)| (slot, Part::Template(template.clone())))).collect()
+        let mut parts = Vec::from_iter(labels);
+        for (slot, (template, separation)) in (1..).map_while(|slot| Some((slot, holder.pods(slot)?))) {
+            parts.extend((template.size() >= least).then(|| (slot, Part::Template(template.clone()))));
+            let large = separation.filter(|separation| separation.size() >= least);
+            parts.extend(large.map(|separation| (slot + BESIDE, Part::Separation(Some(separation.clone())))));
+        }
+        parts
     }
 }
 
 impl Holder {
     pub(crate) fn part(&self, slot: Slot) -> Option<Part> {
-        if slot == 0 {
-            self.labels().cloned().map(Part::Labels)
-        } else {
-            self.template(slot).cloned().map(Part::Template)
+        match slot {
+            0 => self.labels().cloned().map(Part::Labels),
+            1..=BESIDE => Some(Part::Template(self.pods(slot)?.0.clone())),
+            _ => Some(Part::Separation(self.pods(slot - BESIDE)?.1.cloned())),
         }
     }
 
@@ -79,11 +100,13 @@ impl Holder {
         }
     }
 
-    fn template(&self, slot: Slot) -> Option<&Arc<PodTemplate>> {
+    fn pods(&self, slot: Slot) -> Option<(&Arc<PodTemplate>, Option<&Arc<Separation>>)> {
         match self {
-            Holder::Workload(workload) => Some(&workload.spec.pod_sets.get(slot as usize - 1)?.template),
+            Holder::Workload(workload) => {
+                workload.spec.pod_sets.get(slot as usize - 1).map(|own| (&own.template, own.separation.as_ref()))
+            }
             Holder::Object(object) => match &object.spec {
-                Spec::Pod(pod) if slot == 1 => Some(&pod.template),
+                Spec::Pod(pod) if slot == 1 => Some((&pod.template, pod.separation.as_ref())),
                 _ => None,
             },
         }

@@ -56,6 +56,9 @@ impl Rejection {
             Problem::Forbidden(Forbidden::AssembledWorkload) => "apply the Pods and their PodGroup instead",
             Problem::Forbidden(Forbidden::RolloutWhileStopping) => "apply it again once they have stopped",
             Problem::Forbidden(Forbidden::ImplicitQueue) => "name another queue, or ask an admin to apply that one",
+            Problem::Forbidden(Forbidden::AntiAffinityAcrossNamespaces) => {
+                "leave namespaces and namespaceSelector out of its terms"
+            }
             Problem::Forbidden(Forbidden::OutsidePod) => "use another name, or ask an admin",
         }
     }

@@ -255,3 +255,14 @@ fn the_longest_grace_period_is_a_setting_and_why_gives_the_deadline() {
         assert!(json!(why).to_string().contains(&format!("{deadline}")), "{why:?}");
     }
 }
+
+#[test]
+fn a_submitter_keeps_pods_away_only_in_its_own_namespace() {
+    let site = Site::with([]);
+    let wary = |field: &str, value| {
+        gang("w", "q", [pods("main", 1, 1).avoiding("x", "zone").set(&format!("{ANTI_AFFINITY}.0.{field}"), value)])
+    };
+    site.assert_refused([wary("namespaceSelector", json!({}))], 403, "other namespaces");
+    site.submit([wary("namespaces", json!(["default"]))]);
+    site.assert_refused([wary("namespaces", json!(["default", "other"]))], 403, "other namespaces");
+}

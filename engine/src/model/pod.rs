@@ -68,7 +68,7 @@ pub enum Operator {
 }
 
 /// A Kubernetes label selector. The empty one matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Selector {
     pub labels: Labels,
     pub expressions: Vec<Expression>,

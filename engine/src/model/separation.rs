@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Labels, Name, Selector};
 
 /// It is kept beside a pod's template and not in it, since the pods of one PodSet may differ in their labels.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Separation {
     /// Those that all the pods have.
     pub labels: Labels,
@@ -19,7 +19,7 @@ pub struct Separation {
     pub exclusive: Option<Exclusive>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostPort {
     pub port: u16,
     pub protocol: Protocol,
@@ -27,7 +27,7 @@ pub struct HostPort {
     pub address: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Protocol {
     Tcp,
     Udp,
@@ -35,7 +35,7 @@ pub enum Protocol {
 }
 
 /// A required term: no pod that it selects may be on a node with the same value of `topology_key`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AntiAffinity {
     pub topology_key: Name,
     pub selector: Selector,
@@ -48,7 +48,7 @@ pub struct AntiAffinity {
 }
 
 /// The pods get one domain, which they share with no other pods of their controller.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Exclusive {
     /// A node label.
     pub level: Name,

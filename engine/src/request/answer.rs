@@ -101,6 +101,8 @@ pub enum Forbidden {
     RolloutWhileStopping,
     #[error("no admin has applied the Volcano Queue default, so no quota would bind it")]
     ImplicitQueue,
+    #[error("only an admin may give pods an anti-affinity that reaches other namespaces")]
+    AntiAffinityAcrossNamespaces,
     #[error("it is bound to a node, and only an admin may change what runs outside usher")]
     OutsidePod,
 }

@@ -8,7 +8,7 @@ use super::answer::{Forbidden, Problem, Refused};
 use super::draft::Draft;
 use super::limits::{self, GANG_PODS, GANG_VALUES, within};
 use crate::gangs::{self, Member, POD_SET_LIMIT};
-use crate::model::{Key, Kind, Name, Object, PodPhase, SubGroupPolicy};
+use crate::model::{Key, Kind, Name, Object, Pod, PodPhase, SubGroupPolicy};
 use crate::state::spec;
 
 /// What a request does to a gang. The numbers are indexes of its changes.
@@ -71,7 +71,8 @@ fn check_size(pods: &[&Object], policies: &[SubGroupPolicy]) -> Result<(), Probl
     within(pods.len(), "Pods in a gang", GANG_PODS)?;
     let members = || pods.iter().filter_map(|pod| gangs::member(pod));
     let of_policies: usize = policies.iter().map(|policy| policy.selector.size() + policy.label_keys.len()).sum();
-    let size = members().map(|member| member.pod.template.size() + of_policies).sum();
+    let of_pod = |pod: &Pod| pod.template.size() + pod.separation.as_ref().map_or(0, |rules| rules.size());
+    let size = members().map(|member| of_pod(member.pod) + of_policies).sum();
     within(size, "values in the Pods of a gang", GANG_VALUES)?;
     let shapes: HashSet<_> = members().map(Member::shape).collect();
     within(shapes.len(), "roles and shapes in a gang", POD_SET_LIMIT)?;

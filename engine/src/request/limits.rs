@@ -42,8 +42,8 @@ impl Draft<'_> {
 
     /// Counts templates that were made from a runtime's, and keeps one copy of each.
     pub(super) fn share_copies(&mut self, pod_sets: &mut [PodSet]) -> Result<(), Problem> {
-        for PodSet { template, .. } in pod_sets {
-            self.copied += template.size();
+        for PodSet { template, separation, .. } in pod_sets {
+            self.copied += template.size() + separation.as_ref().map_or(0, |separation| separation.size());
             match self.copies.get(template) {
                 Some(shared) => *template = shared.clone(),
                 None => drop(self.copies.insert(template.clone())),

@@ -5,7 +5,8 @@ use super::draft::Draft;
 use crate::gangs;
 use crate::gangs::volcano::DEFAULT_QUEUE;
 use crate::model::{
-    Key, Kind, Object, Origin, Pod, PodPurpose, PodTemplate, PriorityRef, QueueRef, Requirements, Spec, Terms, Workload,
+    Key, Kind, Name, Object, Origin, Pod, PodPurpose, PodTemplate, PriorityRef, QueueRef, Requirements, Separation,
+    Spec, Terms, Workload,
 };
 use crate::state::{spec, specs};
 
@@ -25,6 +26,12 @@ impl Draft<'_> {
         if granted.is_none() {
             new.spec.pod_sets.iter().try_for_each(|pod_set| self.permit_template(&pod_set.template))?;
         }
+        for (index, pod_set) in new.spec.pod_sets.iter().enumerate() {
+            let before = old.filter(|_| granted.is_some()).and_then(|old| old.spec.pod_set(index, &pod_set.name));
+            if before.is_none_or(|before| before.separation != pod_set.separation) {
+                permit_separation(pod_set.separation.as_deref(), &new.key.namespace)?;
+            }
+        }
         // An earlier change of this request leaves the workload holding what it held.
         let Some((old, live)) = old.zip(self.state.workload(&new.key)) else { return Ok(()) };
         super::workloads::check_edit(old, new, live.status())?;
@@ -39,6 +46,7 @@ impl Draft<'_> {
         self.permit_removal(new.kind(), &new.key)?;
         if let Spec::Pod(pod) = &new.spec {
             self.permit_template(&pod.template)?;
+            permit_separation(pod.separation.as_deref(), &new.key.namespace)?;
         }
         let (old, gang) = (self.get(new.kind(), &new.key).filter(|old| is_same_work(old, new)), gangs::of(new));
         if let Some(gang) = gang.as_ref().filter(|_| old.is_none()) {
@@ -133,6 +141,14 @@ pub(super) fn keep_done_pods(new: &mut Workload, old: Option<&Workload>) {
         let kept = ranks.map(|ranks| ranks.start..ranks.end.min(pod_set.count));
         pod_set.done_ranks = kept.filter(|ranks| !ranks.is_empty()).collect();
     }
+}
+
+/// One small pod with such a term could keep other teams off a whole zone, whatever their quota.
+fn permit_separation(separation: Option<&Separation>, own: &Name) -> Result<(), Forbidden> {
+    let mut terms = separation.into_iter().flat_map(|separation| &separation.anti_affinity);
+    let reaches_out =
+        terms.any(|term| term.namespace_selector.is_some() || term.namespaces.iter().any(|named| named != own));
+    if reaches_out { Err(Forbidden::AntiAffinityAcrossNamespaces) } else { Ok(()) }
 }
 
 fn adds_no_pods(old: &Workload, new: &Workload) -> bool {

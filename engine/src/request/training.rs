@@ -128,7 +128,8 @@ fn pod_set(
     }
     request.ranks.sub_group_count = Some(replicas);
     let mut separation = own.separation.clone();
-    if let Some(exclusive) = separation.as_mut().and_then(|own| Arc::make_mut(own).exclusive.as_mut()) {
+    let of_jobs = separation.as_mut().filter(|own| own.exclusive.is_some());
+    if let Some(exclusive) = of_jobs.and_then(|own| Arc::make_mut(own).exclusive.as_mut()) {
         exclusive.job_size = Some((count / replicas.max(1)).max(1));
     }
     Ok(PodSet {

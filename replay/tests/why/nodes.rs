@@ -100,7 +100,7 @@ fn a_port_that_is_taken_is_named_with_its_holder_unless_the_reader_may_not_see_t
     let on_port = |job: Value| job.with(&format!("{CONTAINERS}/0/ports"), json!([{"hostPort": 29500}]));
     let scenario = cluster(2).then(on_port(job("a/first", 1, 1))).then(on_port(job("a/second", 2, 1)));
     let why = scenario.why("a/second");
-    assert_eq!(blockers(&why), ["NoPlacement"]);
+    assert_eq!(blockers(&why), ["NoPlacement", "NoVictims"]);
     assert_says(&why.summary, "host port 29500 allows only one of its pods on a node");
     assert_says(&why.summary, "host port 29500 keeps it off 1 node, because of a/first");
 

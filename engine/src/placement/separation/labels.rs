@@ -1,6 +1,7 @@
 //! The labels that pods will have, with those that their controllers add, and which selectors may match them.
 //!
 //! Where a value is not known, a selector is taken to match. That can only keep more pods apart.
+//! The table of added labels is part of the rules: changing it changes decisions.
 
 use super::Pods;
 use crate::model::{Expression, GROUP_KEY, JOB_KEY, Operator, Origin, PodSet, Selector, Workload};
