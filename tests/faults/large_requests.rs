@@ -160,6 +160,22 @@ fn a_template_that_replicas_share_is_stored_and_held_once() {
 }
 
 #[test]
+fn anti_affinity_that_replicas_share_is_stored_once() {
+    let selector = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": many(500, |at| format!("app{at}").into())}]});
+    let terms = json!([{"topologyKey": HOST, "labelSelector": selector}]);
+    let wary = deployment("d", 200, tolerating(0)).set(&format!("spec.{ANTI_AFFINITY}"), terms);
+    let mut writer = Writer::new();
+    let stated = wary.0.to_string().len();
+    assert!(writer.apply([wary]).unwrap() < stated + 200 * BYTES_EACH);
+    writer.restart();
+    let last = writer.core().state().workload(&Key::new("default", "d-199")).unwrap().workload().clone();
+    assert_eq!(
+        last.spec.pod_sets[0].separation.as_ref().unwrap().anti_affinity[0].selector.expressions[0].values.len(),
+        500
+    );
+}
+
+#[test]
 fn a_request_longer_than_a_run_reads_back_from_any_record() {
     let mut writer = Writer::new();
     let (start, made) = (writer.core().head().seq(), changes([deployment("d", 4200, tolerating(10))]));

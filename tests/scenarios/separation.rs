@@ -226,10 +226,27 @@ fn a_port_is_reclaimed_from_among_many_borrowers() {
         queue("b", 0).within("all"),
     ]);
     cluster.apply(gang("blocker", "b", [single().on_port(json!({"hostPort": 80}))]).priority(5).grace(0));
-    cluster.apply(gang("bulk", "b", [pods("main", 4, 1)]));
+    cluster.apply_all((0..70).map(|at| workload(&format!("bulk{at}"), "b", 1)));
     cluster.apply(gang("urgent", "a", [single().on_port(json!({"hostPort": 80}))]));
     cluster.assert_running("urgent");
     assert_eq!(cluster.evictions(), ["blocker"]);
+}
+
+#[test]
+fn a_workload_of_another_flavor_is_preempted_for_its_port() {
+    let on_port = || single().on_port(json!({"hostPort": 80}));
+    let flavors = [("default", 1), ("spot", 1)];
+    let mut cluster = Scenario::on_racks([
+        placing_flavor("spot"),
+        node("n1", "r1", 8),
+        queue("q", 0).flavors(&flavors).preempts("LowerPriority"),
+    ]);
+    cluster.apply(one("first", single()).priority(9));
+    cluster.apply(one("blocker", on_port()).grace(0));
+    cluster.finish("first");
+    cluster.apply(queue("q", 0).flavors(&[("default", 1), ("spot", 0)]).preempts("LowerPriority"));
+    cluster.apply(one("urgent", on_port()).priority(5));
+    assert_eq!((cluster.evictions(), cluster.flavor_of("urgent")), (vec!["blocker"], "default"));
 }
 
 #[test]

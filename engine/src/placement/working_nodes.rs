@@ -138,9 +138,8 @@ impl WorkingNodes<'_> {
 
     /// Whether any of these others would keep a pod of the gang away.
     pub(crate) fn conflict<'p>(&self, gang: &Gang, mut others: impl Iterator<Item = Pods<'p>>) -> bool {
-        let (own, residents) = (gang.members.iter().filter_map(|member| member.pods), &self.fleet.residents);
-        (!residents.is_quiet() || own.clone().any(|pods| pods.separation().binds()))
-            && others.any(|other| own.clone().any(|pods| residents.conflict(pods, other)))
+        let own = gang.members.iter().filter_map(|member| member.pods);
+        others.any(|other| own.clone().any(|pods| self.fleet.residents.conflict(pods, other)))
     }
 
     /// True exactly when a probe would place it.

@@ -55,7 +55,7 @@ pub(super) fn find_surplus(search: &mut Search, ordinary: Ordinary) -> Option<bo
 fn find_in(search: &mut Search, pool: Vec<Pooled>, ordinary: Ordinary) -> Found {
     let workloads = &search.working.state.workloads;
     // Room cannot be counted node by node for pods that others keep away.
-    if pool.len() <= FEW || search.need.gang.is_some_and(|gang| search.working.nodes.is_kept_apart(gang)) {
+    if pool.len() <= FEW || search.is_kept_apart {
         return among(search, pool, ordinary).map_or(Found::None, Found::Victims);
     }
     let entry = |owner: usize| &workloads[pool[owner].1.holder.id];

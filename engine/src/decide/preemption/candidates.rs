@@ -185,7 +185,7 @@ impl<'a> Search<'_, '_, 'a> {
         holder.id != self.head.id
             && (held.charges.iter().any(|&(slot, _)| self.is_short(held.queue, slot))
                 || admission.pod_sets.iter().any(|assignment| self.shares_nodes(admission, assignment))
-                || self.need.gang.is_some_and(|gang| {
+                || self.need.gang.filter(|_| self.is_kept_apart).is_some_and(|gang| {
                     self.working.nodes.conflict(gang, entry.placed_pods().filter_map(|(pods, _)| pods))
                 }))
     }

@@ -42,6 +42,8 @@ pub(super) struct Search<'s, 'w, 'a> {
     pub(super) has_cut: bool,
     /// At some point the quota fitted and the pods did not.
     pub(super) lacked_only_nodes: bool,
+    /// Ports, anti-affinity or exclusive topology limit where its pods can be.
+    pub(super) is_kept_apart: bool,
     pace: Pace,
     pub(super) has_skipped_tests: bool,
     /// Victims in order are all over a large cluster. For a gang that needs one domain, no more than this are tried.
@@ -83,6 +85,7 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
         Search {
             lacking: lacking.map(|&(cell, amount)| (ledger.tree.cells[cell].slot, amount)).collect(),
             short_slots: need.short.iter().map(|&cell| working.ledger.tree.cells[cell].slot).collect(),
+            is_kept_apart: need.gang.is_some_and(|gang| working.nodes.is_kept_apart(gang)),
             working,
             head,
             need,
@@ -245,9 +248,9 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
         self.pace.is_untested && next.is_none_or(|next| next.costs() && !self.pace.has_cost)
     }
 
-    /// Whether one PodSet fits is looked up, but several take a search.
+    /// Whether one PodSet fits is looked up, but several take a search, and pods that are kept apart a look at all others.
     pub(super) fn tests_are_costly(&self) -> bool {
-        self.head.is_bounded && self.need.gang.is_some_and(|gang| gang.members.len() > 1)
+        self.head.is_bounded && (self.is_kept_apart || self.need.gang.is_some_and(|gang| gang.members.len() > 1))
     }
 
     pub(super) fn is_spent(&self) -> bool {
