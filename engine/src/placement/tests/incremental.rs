@@ -102,7 +102,7 @@ fn a_fleet_with_a_history_decides_as_one_rebuilt_in_another_order() {
         let outcome = fleet.working_nodes().place(&gang, Effort::Tight);
         assert_eq!(outcome, rebuilt.working_nodes().place(&gang, Effort::Tight));
         if let Some(placements) = outcome.ok().filter(|_| facts.placed.len() < 16) {
-            assert!(fleet.working_nodes().fits(placements.iter()));
+            assert!(fleet.working_nodes().fits(placements.iter().map(|placement| (None, placement))));
             placements.iter().for_each(|placement| fleet.charge(placement));
             facts.placed.extend(placements);
             admitted += 1;
