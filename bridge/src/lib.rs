@@ -12,6 +12,7 @@ mod kueue;
 mod link;
 mod manifest;
 mod mirror;
+mod neighbours;
 mod options;
 mod record;
 mod session;

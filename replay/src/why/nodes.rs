@@ -6,17 +6,18 @@ use usher_engine::State;
 use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
 use usher_engine::model::{Change, Key, Kind, Name, Object, Spec};
 
-use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, fork, phrases, shortage};
-use crate::causes;
+use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, fork, phrases, separation, shortage};
 use crate::codes::ReasonCode;
 use crate::view::strings;
 use crate::words::{Words, counted};
+use crate::{Scope, causes};
 
 /// `None` if the pods fit these nodes now.
 pub(super) fn blocker(
     state: &State,
     PlacementTrial { members, account }: &PlacementTrial,
     grows: bool,
+    scope: &Scope,
 ) -> Option<Blocker> {
     let refusal = account.refusal?;
     let flavor = &members.first()?.1;
@@ -32,14 +33,15 @@ pub(super) fn blocker(
             format!("the search for {of}nodes ran out of steps, though a placement may exist"),
         ),
         (None, Refusal::DoesNotFit, Some(((pod_set, flavor, pods), member))) => {
-            let (reason, lack) = shortage::lack(flavor, (*pods, grows), member);
+            let (reason, lack) = shortage::lack(flavor, (*pods, grows), member, scope);
             (reason, format!("{} {}", named(pod_set), absent(state, flavor, member).unwrap_or(lack)))
         }
         (None, Refusal::DoesNotFit, None) => (
             ReasonCode::NoPlacement,
             format!(
-                "each of its PodSets fits the free {of}nodes, but not all of them together{}{}",
+                "each of its PodSets fits the free {of}nodes, but not all of them together{}{}{}",
                 shortage::unusable(&account.members),
+                separation::clauses(&account.members, scope),
                 shortage::outside(&account.members)
             ),
         ),
@@ -153,7 +155,7 @@ fn room(pod_set: &str, flavor: &str, pods: u32, member: &MemberAccount) -> NodeR
         largest: domain_room(&member.largest),
         largest_when_empty: domain_room(&member.largest_on_empty),
         eligible_nodes: member.eligible_nodes,
-        ruled_out: ruled_out.collect(),
+        ruled_out: ruled_out.chain(member.kept_off.iter().map(separation::ruled_out)).collect(),
     }
 }
 
