@@ -128,6 +128,18 @@ pub struct Shrunk {
 /// `uid` and `attempt` are as in `Guard`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pods {
+    pub uid: Option<String>,
+    pub attempt: Option<u32>,
+    /// Each has a `name`, and any of `requests`, `nodeSelector`, `affinity`, `tolerations`, `excess` and `blocked`.
+    #[serde(default)]
+    #[schema(value_type = Vec<Object>)]
+    pub pod_sets: serde_json::Value,
+}
+
+/// `uid` and `attempt` are as in `Guard`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Check {
     pub uid: Option<String>,
     pub attempt: Option<u32>,
@@ -158,6 +170,10 @@ pub struct Settings {
     /// The longest grace period that is honoured, such as `30m`; `10m` if left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_grace_period: Option<String>,
+    /// A runner reports on the pods of each job and gang. `waitForPodsReady` is then on by default, and ranks stay on a
+    /// node that is not ready until they are reported blocked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub track_pods: bool,
     /// The record at which they were read or written. A PUT ignores it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, format = "uint64")]

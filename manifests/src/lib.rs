@@ -6,6 +6,7 @@
 mod entry;
 pub mod limits;
 mod names;
+mod pod_reports;
 mod read;
 mod reader;
 mod render;
@@ -17,9 +18,10 @@ mod tree;
 mod vocabulary;
 
 pub use names::Names;
+pub use pod_reports::read_pod_reports;
 pub use read::is_job_kind;
 pub use reader::{Reader, manifest_files};
-pub use render::{render_change, render_object, render_workload};
+pub use render::{render_change, render_object, render_pod_reports, render_workload};
 pub use report::{Batch, Error, Item, Location, Notice, Skipped, Unlabelled};
 pub use submission::{Submission, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest};
 pub use text::{

@@ -12,9 +12,11 @@ use crate::reader::unreadable;
 use crate::text::{format_span, format_time, parse_key, parse_span, parse_time, syntax};
 use crate::tree::{self, Field};
 use crate::vocabulary::{CHECK_STATES, OUTCOMES, word};
-use crate::{Batch, Error, Location, Names, Result, limits, render_object, render_workload};
+use crate::{
+    Batch, Error, Location, Names, Result, limits, pod_reports, render_object, render_pod_reports, render_workload,
+};
 
-const ACTIONS: &str = "apply finish delete stopped shrunk ready unready activate deactivate check";
+const ACTIONS: &str = "apply finish delete stopped shrunk ready unready activate deactivate check pods";
 const DETAILS: &str = "at outcome";
 
 /// All the lines of one instant, in order.
@@ -169,6 +171,7 @@ fn translate(line: Field<'_>, names: &mut Names, context: &mut Context, entries:
         "apply" => return read::document(action.as_document().root(), None, names, context, entries).map(|()| at),
         "delete" => read::deletion(action),
         "check" => check(action).map(|change| vec![change]),
+        "pods" => pods(action).map(|change| vec![change]),
         "finish" => signal(Signal::Finish(outcome.choice(OUTCOMES)?.unwrap_or_default())),
         "stopped" => signal(Signal::Stopped),
         "shrunk" => signal(Signal::Shrunk(0)),
@@ -192,6 +195,11 @@ fn check(field: Field<'_>) -> Result<Change> {
     Ok(Change::signal(field.get("workload").require(parse_key)?, signal))
 }
 
+fn pods(field: Field<'_>) -> Result<Change> {
+    let signal = pod_reports::signal(field.known("workload podSets")?.get("podSets"))?;
+    Ok(Change::signal(field.get("workload").require(parse_key)?, signal))
+}
+
 fn write_signal(line: &mut Value, workload: String, signal: &Signal) {
     match signal {
         Signal::Finish(outcome) => {
@@ -204,6 +212,7 @@ fn write_signal(line: &mut Value, workload: String, signal: &Signal) {
         Signal::Shrunk(_) => line["shrunk"] = workload.into(),
         Signal::Ready(true) => line["ready"] = workload.into(),
         Signal::Ready(false) => line["unready"] = workload.into(),
+        Signal::Pods(reports) => line["pods"] = json!({ "workload": workload, "podSets": render_pod_reports(reports) }),
         Signal::Activate => line["activate"] = workload.into(),
         Signal::Deactivate => line["deactivate"] = workload.into(),
         Signal::Check { check, state, retry_after } => {

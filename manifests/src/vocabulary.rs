@@ -65,6 +65,8 @@ pub(crate) const ASSEMBLED: &str = "usher/assembled";
 pub(crate) const POD_INDEX: &str = "usher/pod-index";
 pub(crate) const OUTSIDE: &str = "usher/outside";
 pub(crate) const DISTINCTION: &str = "usher/distinction";
+/// Kueue's feature gate that turns `waitForPodsReady` off.
+pub(crate) const NO_PODS_READY: &str = "DisableWaitForPodsReady";
 pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 pub(crate) const DEFAULT_QUEUE: &str = "usher/default-queue";
 pub(crate) const DEFAULT_PRIORITY: &str = "usher/default-priority";

@@ -59,7 +59,7 @@ codes! {
     EventKind {
         Genesis, Create, Update, Delete, Adopt, Finish, Stopped, Ready, Unready, Activate, Deactivate, Check, Tick,
         Settings, Rules, Cycle, Admit, ScaleUp, Place, ReplaceNodes, Evict, Release, Requeue, Wait, Park, Scan,
-        Sample, Preempt, Fail, Shrink, Shrunk, Retry,
+        Sample, Preempt, Fail, Shrink, Shrunk, Retry, Pods, Recharge,
     }
 }
 
@@ -119,9 +119,9 @@ codes! {
         NoLevel, NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures,
         NodeSelector, NodesFailed, NodesOutOfUse, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks,
         NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside, OutsidePods,
-        PlacementBudgetSpent, PodsDisagree, PodsDone, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
+        PlacementBudgetSpent, PodsDiffer, PodsDisagree, PodsDone, PodsGrown, PodsNotReady, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
         PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable,
-        Queued, QueuedEarlier, Reconstruction, Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded,
+        Queued, QueuedEarlier, RanksMoved, Reconstruction, Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded,
         ResourceNotCovered, RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
         Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together,
         TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForPodsReady,

@@ -2,8 +2,8 @@
 
 use usher_engine::explain::{Inactivity, NotQueued};
 use usher_engine::model::{
-    Deactivation, EvictionReason, Finished, GangGap, Key, PreemptionCause, PriorityRef, QueueRef, StopPolicy,
-    WaitReason,
+    ActualPod, Deactivation, EvictionReason, Finished, GangGap, Key, PodSetReport, PreemptionCause, PriorityRef,
+    QueueRef, StopPolicy, WaitReason,
 };
 use usher_engine::rules::PREEMPTION_LOOP_LIMIT;
 use usher_manifests::format_time;
@@ -163,6 +163,9 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> Words {
         EvictionReason::Deactivated(why) => (ReasonCode::Deactivated, deactivation(why).1),
         EvictionReason::TimeLimitExceeded => (ReasonCode::TimeLimitExceeded, "it ran past its time limit".to_owned()),
         EvictionReason::Replaced => (ReasonCode::Replaced, "an edit replaced its pods".to_owned()),
+        EvictionReason::PodsDiffer => {
+            (ReasonCode::PodsDiffer, "its pods needed more than their template says, and did not fit".to_owned())
+        }
         EvictionReason::QueueDeleted => {
             (ReasonCode::QueueDeleted, "its queue was deleted before it had started".to_owned())
         }
@@ -175,6 +178,19 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> Words {
         }
     };
     (code, sentence)
+}
+
+pub(crate) fn pod_reports(reports: &[PodSetReport]) -> String {
+    let mut nodes: Vec<&str> = reports.iter().flat_map(|set| &set.blocked).map(|rank| rank.node.as_str()).collect();
+    let pods = counted(nodes.len() as u64, "pod");
+    nodes.sort_unstable();
+    nodes.dedup();
+    match nodes[..] {
+        [] if reports.iter().all(|report| report.actual == ActualPod::default()) => "has pods that were resized".into(),
+        [] => "has pods that need more than their template says".to_owned(),
+        [only] => format!("has {pods} that cannot start on {only}"),
+        _ => format!("has {pods} that cannot start on {} nodes", nodes.len()),
+    }
 }
 
 /// "a/big", or "pods of a/big" if it only shrinks.

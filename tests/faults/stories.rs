@@ -88,7 +88,7 @@ fn lives(dir: &Path) {
     story.signal("large", Signal::Deactivate);
     story.signal("large", Signal::Activate);
     story.request(vec![Change::finish(key("lender")), Change::Delete { kind: Kind::Workload, key: key("large") }]);
-    story.request(vec![Change::Settings(Settings { observe: true, wait_for_stop: true, max_grace: None })]);
+    story.request(vec![Change::Settings(Settings { observe: true, wait_for_stop: true, ..Settings::default() })]);
     story.apply([workload("adopted", "a", 1).admitted_in("a", &[])]);
 }
 

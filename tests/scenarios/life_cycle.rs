@@ -132,7 +132,7 @@ fn a_deactivated_workload_stops_and_stays_out_until_it_is_activated() {
 #[test]
 fn a_runner_can_be_waited_for_past_the_grace_period() {
     let mut cluster = Scenario::with([queue("q", 4), workload("w", "q", 4), workload("next", "q", 4)]);
-    cluster.switch_to(Settings { wait_for_stop: true, observe: false, max_grace: None });
+    cluster.switch_to(Settings { wait_for_stop: true, observe: false, ..Settings::default() });
     cluster.signal("w", Signal::Deactivate);
     cluster.pass(3600);
     assert_eq!(cluster.phase("w"), Phase::Evicting);
@@ -214,7 +214,7 @@ fn a_flavor_that_is_deleted_and_made_again_is_as_full_as_it_was() {
 #[test]
 fn an_observer_decides_nothing_and_then_schedules_around_what_it_adopted() {
     let mut cluster = Scenario::with([queue("q", 4)]);
-    cluster.switch_to(Settings { observe: true, wait_for_stop: false, max_grace: None });
+    cluster.switch_to(Settings { observe: true, wait_for_stop: false, ..Settings::default() });
     cluster.apply_all([workload("large", "q", 2), workload("small", "q", 1), workload("theirs", "q", 3)]);
     cluster.apply(workload("theirs", "q", 3).admitted_in("q", &[]));
     assert_eq!(

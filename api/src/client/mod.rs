@@ -33,7 +33,7 @@ pub use watch::Watch;
 use crate::access::Access;
 use crate::app::{App, Source};
 use crate::metrics::Metrics;
-use crate::wire::{ApplyOptions, Check, Finish, Guard, Ready, Report, Settings, Shrunk};
+use crate::wire::{ApplyOptions, Check, Finish, Guard, Pods, Ready, Report, Settings, Shrunk};
 use crate::{Error, Limits, routes};
 
 type Result<T, E = ClientError> = std::result::Result<T, E>;
@@ -136,6 +136,10 @@ impl Client {
 
     pub fn ready(&self, key: &Key, ready: &Ready) -> Result<WorkloadView> {
         self.signal(key, "ready", ready)
+    }
+
+    pub fn pods(&self, key: &Key, pods: &Pods) -> Result<WorkloadView> {
+        self.signal(key, "pods", pods)
     }
 
     pub fn deactivate(&self, key: &Key, guard: &Guard) -> Result<WorkloadView> {

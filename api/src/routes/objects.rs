@@ -155,17 +155,20 @@ async fn put_settings(mut call: Call) -> Reply<Settings> {
     if body.trim_ascii().is_empty() {
         return Err(Problem::invalid("the body is empty").with_hint("send the settings as GET /v1/settings gives them"));
     }
-    let Settings { observe, wait_for_stop, max_grace_period, .. } = json(&body)?;
+    let Settings { observe, wait_for_stop, max_grace_period, track_pods, .. } = json(&body)?;
     let max_grace = max_grace_period.as_deref().map(parse_span).transpose();
     let max_grace = max_grace.map_err(|cause| Problem::in_field("maxGracePeriod", cause))?;
-    let settings = model::Settings { observe, wait_for_stop, max_grace };
+    let settings = model::Settings { observe, wait_for_stop, max_grace, track_pods };
     let changes = vec![Change::Settings(settings)];
     let receipt = call.write(Plan { changes, idempotency: call.idempotency([&*body])?, ..Plan::default() }).await?;
     Ok(Json(shown(settings, receipt.records.map(|records| *records.end()))))
 }
 
-fn shown(model::Settings { observe, wait_for_stop, max_grace }: model::Settings, at: Option<model::Seq>) -> Settings {
-    Settings { observe, wait_for_stop, max_grace_period: max_grace.map(format_span), at }
+fn shown(
+    model::Settings { observe, wait_for_stop, max_grace, track_pods }: model::Settings,
+    at: Option<model::Seq>,
+) -> Settings {
+    Settings { observe, wait_for_stop, max_grace_period: max_grace.map(format_span), track_pods, at }
 }
 
 fn writers_of(kind: Kind) -> &'static [Role] {

@@ -3,7 +3,7 @@
 use axum::Json;
 use serde::de::DeserializeOwned;
 use usher_engine::model::{self, Change, Signal};
-use usher_manifests::parse_span;
+use usher_manifests::{parse_span, read_pod_reports};
 use usher_replay::view::WorkloadView;
 use utoipa_axum::routes;
 
@@ -12,7 +12,7 @@ use super::writing::Plan;
 use super::{Call, Reply, Routes};
 use crate::Problem;
 use crate::Role::{self, Runner, Submitter};
-use crate::wire::{Check, CheckState, Finish, Guard, Outcome, Ready, Shrunk};
+use crate::wire::{Check, CheckState, Finish, Guard, Outcome, Pods, Ready, Shrunk};
 
 pub(super) fn routes() -> Routes {
     let all = [
@@ -20,6 +20,7 @@ pub(super) fn routes() -> Routes {
         routes!(stopped),
         routes!(shrunk),
         routes!(ready),
+        routes!(pods),
         routes!(deactivate),
         routes!(activate),
         routes!(check),
@@ -61,6 +62,14 @@ async fn shrunk(call: Call) -> Reply<WorkloadView> {
     request_body = Option<Ready>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn ready(call: Call) -> Reply<WorkloadView> {
     let read = |Ready { uid, attempt, ready }| Ok((Guard { uid, attempt }, Signal::Ready(ready.unwrap_or(true))));
+    send(call, &[Runner], read).await
+}
+
+/// Report that an admitted workload's pods need more than their templates say, or cannot start on their nodes.
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/pods", tag = "workloads",
+    request_body = Option<Pods>, responses((status = 200, description = "The workload", body = WorkloadView)))]
+async fn pods(call: Call) -> Reply<WorkloadView> {
+    let read = |Pods { uid, attempt, pod_sets }| Ok((Guard { uid, attempt }, read_pod_reports(&pod_sets)?));
     send(call, &[Runner], read).await
 }
 

@@ -20,7 +20,7 @@ fn allowed(method: &str, path: &str) -> Option<&'static [Role]> {
             &[Submitter]
         }
         ("post", ["v1", "workloads", _, _, "finish"]) => &[Submitter, Runner],
-        ("post", ["v1", "workloads", _, _, "stopped" | "shrunk" | "ready" | "checks", ..]) => &[Runner],
+        ("post", ["v1", "workloads", _, _, "stopped" | "shrunk" | "ready" | "pods" | "checks", ..]) => &[Runner],
         ("put" | "delete", ["v1", "workloads" | "pods" | "podgroups", ..]) => &[Submitter],
         _ => &[],
     })

@@ -43,7 +43,7 @@ impl State {
             return;
         };
         self.fleet.refresh();
-        let shape = self.shape_of(&entry.workload);
+        let shape = self.shape_of(entry);
         let mut admission = admission.clone();
         for held in &mut admission.pod_sets {
             let pod_set = shape.pod_sets.iter().find(|pod_set| pod_set.name == held.name);
@@ -85,6 +85,7 @@ impl State {
             retry_after: None,
             readiness: if observed.ready { Readiness::Ready } else { Readiness::Starting },
             failed_nodes: NameMap::new(),
+            reported: None,
             eviction,
             resize: None,
         }

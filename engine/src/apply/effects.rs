@@ -59,6 +59,8 @@ impl State {
         let Some(reservation) = &mut self.workloads.status_mut(id).reservation else { return };
         let runs = || admission.placements().flat_map(|placed| &placed.runs);
         reservation.failed_nodes.retain(|node, _| runs().any(|run| run.node == *node && !run.done));
+        // Ranks may now be numbered otherwise. The runner names again any that is still blocked.
+        reservation.edit_reported(|reported| reported.blocked = NameMap::new());
         reservation.admission = admission;
     }
 
@@ -69,6 +71,11 @@ impl State {
                 self.detach(id);
                 if *why == Amendment::ScaledUpOnceChecked {
                     self.check_added_pods(id, admission);
+                }
+                if *why == Amendment::Recharged
+                    && let Some(reservation) = &mut self.workloads.status_mut(id).reservation
+                {
+                    reservation.edit_reported(|reported| reported.undercharged = false);
                 }
                 self.amend(id, admission.clone());
                 self.time_earlier_taints(id);
@@ -133,6 +140,7 @@ impl State {
             failed_nodes: NameMap::new(),
             eviction: None,
             resize: None,
+            reported: None,
         }));
         self.time_earlier_taints(id);
     }

@@ -139,6 +139,9 @@ impl State {
                 held.charges.push((slot, assignment.share_of(charge.amount, pods)));
             }
         }
+        for charge in self.excess_charges(entry) {
+            held.charges.push((self.queues[queue].slot(&charge.flavor, &charge.resource) as u32, charge.amount));
+        }
         self.unsettled.rebuild_trees |= self.queues[queue].slots.len() > known_slots;
         if self.orders_by_usage(queue) {
             self.recent_usage.track(entry.local_queue(), self.position.time, &mut self.hasher);

@@ -12,6 +12,7 @@ mod links;
 mod nodes;
 mod objects;
 mod queues;
+mod reports;
 mod resize;
 mod restore;
 mod settle;
@@ -77,7 +78,7 @@ fn is_outside_change(input: &Input) -> bool {
         Input::Tick
             | Input::StartupFiles(_)
             | Input::Signal {
-                signal: Signal::Stopped | Signal::Shrunk(_) | Signal::Ready(_) | Signal::Check { .. },
+                signal: Signal::Stopped | Signal::Shrunk(_) | Signal::Ready(_) | Signal::Check { .. } | Signal::Pods(_),
                 ..
             }
     )

@@ -4,9 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{
-    Amounts, Key, Kind, Name, NameMap, Node, Object, PodPhase, PodPurpose, Spec, Timestamp, Toleration,
+    Amounts, Key, Kind, Name, NameMap, Node, OUTAGE_TAINTS, Object, PodPhase, PodPurpose, Spec, Timestamp, Toleration,
 };
 use crate::state::{Entry, State, WorkloadId, spec};
+
+/// The API server gives these to each pod that lacks them, for a time that only it knows. Kubernetes then evicts the
+/// pod, and the runner reports that its rank is blocked.
+static DEFAULT_TOLERATIONS: [Toleration; 2] = [for_ever(OUTAGE_TAINTS[0]), for_ever(OUTAGE_TAINTS[1])];
 
 impl State {
     pub(super) fn node_changed(&mut self, name: &Name, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
@@ -75,14 +79,19 @@ impl State {
         let reservation = entry.status.reservation.as_ref()?;
         let mut failed = reservation.failed_nodes.clone();
         failed.retain(|node, _| !changed.contains(node));
+        let is_tracked = self.tracks_pods_of(entry);
+        let by_default = if is_tracked { &DEFAULT_TOLERATIONS[..] } else { &[] };
         for assignment in &reservation.admission.pod_sets {
             let runs = assignment.placement.placement().into_iter().flat_map(|placement| &placement.runs);
             for run in runs.filter(|run| !run.done && changed.contains(&run.node)) {
                 let pod_set = entry.workload.spec.pod_sets.iter().find(|pod_set| pod_set.name == assignment.name);
+                let defaults = self.catalog.pod_defaults(&entry.key().namespace, self.rules);
+                let template = pod_set.map(|pod_set| defaults.with_node_rules(&pod_set.template, None));
+                let own = template.iter().flat_map(|template| &template.node_rules.tolerations);
                 let flavors = assignment.charges.iter().filter_map(|charge| self.catalog.flavor(&charge.flavor));
-                let own = pod_set.into_iter().flat_map(|pod_set| &pod_set.template.node_rules.tolerations);
-                let tolerations: Vec<_> = own.chain(flavors.flat_map(|flavor| &flavor.tolerations)).collect();
-                let Some(from) = self.must_leave_from(&run.node, &tolerations) else { continue };
+                let tolerations: Vec<_> =
+                    own.chain(by_default).chain(flavors.flat_map(|flavor| &flavor.tolerations)).collect();
+                let Some(from) = self.must_leave_from(&run.node, &tolerations, is_tracked) else { continue };
                 let known = failed.get(&run.node).or(reservation.failed_nodes.get(&run.node));
                 failed.insert(run.node.clone(), known.map_or(from, |&known| from.min(known)));
             }
@@ -90,12 +99,16 @@ impl State {
         (failed != reservation.failed_nodes).then_some(failed)
     }
 
-    fn must_leave_from(&self, node: &Name, tolerations: &[&Toleration]) -> Option<Timestamp> {
-        let Some(node) = spec!(self.catalog, Node, &Key::global(node.clone())).filter(|node| node.ready) else {
-            return Some(self.now());
-        };
+    /// Kubernetes stops no pod for a node that is not ready, only for the taints that then follow.
+    fn must_leave_from(&self, node: &Name, tolerations: &[&Toleration], is_tracked: bool) -> Option<Timestamp> {
+        let node = spec!(self.catalog, Node, &Key::global(node.clone()));
+        let Some(node) = node.filter(|node| node.ready || is_tracked) else { return Some(self.now()) };
         node.tolerated_for(tolerations.iter().copied()).map(|limit| self.now() + limit)
     }
+}
+
+const fn for_ever(key: &'static str) -> Toleration {
+    Toleration { key: Name::new_static(key), value: None, effect: None, limit: None }
 }
 
 fn node_of(object: &Arc<Object>) -> Option<&Node> {

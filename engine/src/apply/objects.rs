@@ -22,18 +22,21 @@ impl State {
                 self.unsettled.wake_all = true;
             }
             Kind::Namespace => self.detach_in_namespace(&Key::new(key.name.clone(), ""), is_queued),
-            Kind::LimitRange => self.detach_in_namespace(key, is_queued),
+            Kind::LimitRange => {
+                self.forget_actual_pods(|entry| entry.key().namespace == key.namespace);
+                self.detach_in_namespace(key, is_queued)
+            }
             Kind::LocalQueue => {
                 self.detach_in_namespace(key, |entry| *entry.workload.spec.terms.queue.name() == key.name)
             }
-            Kind::RuntimeClass => self.detach_where(|entry| {
-                entry
-                    .workload
-                    .spec
-                    .pod_sets
-                    .iter()
-                    .any(|pod_set| pod_set.template.runtime_class.as_ref() == Some(&key.name))
-            }),
+            Kind::RuntimeClass => {
+                let names_it = |entry: &Entry| {
+                    let mut pod_sets = entry.workload.spec.pod_sets.iter();
+                    pod_sets.any(|pod_set| pod_set.template.runtime_class.as_ref() == Some(&key.name))
+                };
+                self.forget_actual_pods(names_it);
+                self.detach_where(names_it)
+            }
             Kind::WorkloadPriorityClass | Kind::PriorityClass => {
                 let restrains = old
                     .into_iter()

@@ -60,6 +60,7 @@ impl State {
                 self.end_resize(id)
             }
             Signal::Stopped | Signal::Shrunk(_) => {}
+            Signal::Pods(reports) => self.take_report(id, reports),
             Signal::Activate => activate(status),
             Signal::Deactivate => deactivate(status),
             Signal::Ready(ready) => {
@@ -69,6 +70,9 @@ impl State {
                     (false, Readiness::Ready) => Readiness::LostAt(now),
                     (false, unready) => unready,
                 };
+                if *ready {
+                    reservation.edit_reported(|reported| reported.avoided.clear());
+                }
             }
             Signal::Check { check, state, retry_after } => {
                 let Some(reservation) = &mut status.reservation else { return };
@@ -147,6 +151,7 @@ impl State {
             (false, true) => activate(self.workloads.status_mut(id)),
             _ => {}
         }
+        self.forget_replaced_pods(id, &old, &new);
         self.fit_to_edit(id, &old, &held_before);
     }
 
@@ -170,5 +175,6 @@ fn deactivate(status: &mut Status) {
 fn activate(status: &mut Status) {
     if status.inactive.take().is_some() {
         (status.requeues, status.ran_for, status.not_before) = (0, Span(0), None);
+        status.actual.take_if(|_| status.reservation.is_none());
     }
 }

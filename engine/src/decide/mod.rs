@@ -6,6 +6,7 @@ pub(crate) mod heads;
 pub(crate) mod order;
 pub(crate) mod partial;
 mod preemption;
+mod recharge;
 pub(crate) mod recorder;
 mod round;
 mod upkeep;

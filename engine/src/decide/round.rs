@@ -16,7 +16,7 @@ use crate::model::{
     WaitReason,
 };
 use crate::placement::WorkingNodes;
-use crate::quota::{Ledger, Share};
+use crate::quota::{CellId, Ledger, Share};
 use crate::state::{OwnClass, State, WorkloadId};
 
 /// A search that failed is not repeated for a time in proportion to its cost, so that what waiting workloads cost
@@ -67,6 +67,8 @@ pub(super) struct Round<'a> {
 struct TreeCopy<'a> {
     index: usize,
     working: Ledger<'a>,
+    /// What this cycle has admitted, kept only where a runner tracks the pods.
+    granted: Vec<(CellId, i128)>,
     has_effects: bool,
 }
 
@@ -74,7 +76,7 @@ impl<'a> Round<'a> {
     pub(super) fn new(state: &'a State, trees: &[usize], recording: bool) -> Self {
         let copy = |&index: &usize| {
             let tree = &state.cohort_trees.all()[index].quota;
-            TreeCopy { index, working: Ledger::over(tree), has_effects: false }
+            TreeCopy { index, working: Ledger::over(tree), granted: Vec::new(), has_effects: false }
         };
         Round {
             state,
@@ -216,7 +218,11 @@ impl<'a> Round<'a> {
             FitMode::Fit if self.blocking == Some(true) => {
                 self.wait(head, WaitReason::WaitingForPodsReady, WaitMode::Competing)
             }
-            FitMode::Fit if !claimed.is_empty() && !self.fits_before_victims_stop(&evaluation.placed) => {
+            FitMode::Fit
+                if !claimed.is_empty()
+                    && !(self.has_quota_before_victims_stop(head, evaluation)
+                        && self.fits_before_victims_stop(&evaluation.placed)) =>
+            {
                 self.occupy(head, evaluation);
                 self.await_victims(head)
             }
@@ -241,10 +247,18 @@ impl<'a> Round<'a> {
         })
     }
 
+    /// As in Kueue, a head may count on the quota of this cycle's victims, so a tree can be over its quota by what its
+    /// Evicting workloads hold. Where a runner tracks the pods, it waits until they are gone.
+    fn has_quota_before_victims_stop(&mut self, head: &Head, evaluation: &Evaluation) -> bool {
+        !self.state.settings.track_pods || {
+            let copy = self.copy_of(head.in_tree.tree);
+            let mut ledger = Ledger::over(copy.working.tree);
+            ledger.charge_all(&copy.granted, 1);
+            ledger.fits(&evaluation.flavors.usage)
+        }
+    }
+
     /// Victims' pods run until they stop, so nobody may be placed into their room.
-    ///
-    /// Quota has no such guard. As in Kueue, a head may count on that of this cycle's victims, so a tree can be over
-    /// its quota by what its Evicting workloads hold.
     fn fits_before_victims_stop(&mut self, placed: &[Placed]) -> bool {
         if placed.is_empty() {
             return true;
@@ -261,6 +275,9 @@ impl<'a> Round<'a> {
 
     fn admit(&mut self, head: &Head, evaluation: &mut Evaluation) -> HeadOutcome {
         self.occupy(head, evaluation);
+        if self.state.settings.track_pods {
+            self.copy_of(head.in_tree.tree).granted.extend_from_slice(&evaluation.flavors.usage);
+        }
         let placed: Vec<Placed> = std::mem::take(&mut evaluation.placed);
         if !placed.is_empty() {
             self.grants.push((head.id, self.effects.len()));

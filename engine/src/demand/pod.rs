@@ -52,6 +52,13 @@ impl<'a> EffectivePod<'a> {
         pod
     }
 
+    pub(super) fn raise_to(&mut self, requests: &Resources) {
+        for (name, request) in requests.iter() {
+            let total = self.total.entry(name);
+            *total = (*total).max(request.as_nanos());
+        }
+    }
+
     /// What the pod takes of a node, with its slot in `pods`. `None` if that overflows.
     pub(super) fn on_node(&self) -> Option<Amounts> {
         rounded(self.total.iter().chain([(&Name::new_static(PODS), &Quantity::NANOS_PER_UNIT)]))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{PodDefaults, Violation, size};
 use crate::model::digest::{Hasher, Sort};
 use crate::model::{
-    Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate,
+    ActualPod, Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate,
     TopologyRequest, Workload,
 };
 use crate::rules::Rules;
@@ -48,7 +48,7 @@ pub(crate) struct PodShape {
 }
 
 impl Shape {
-    pub(crate) fn of(workload: &Workload, defaults: &PodDefaults) -> Shape {
+    pub(crate) fn of(workload: &Workload, actual: Option<&NameMap<ActualPod>>, defaults: &PodDefaults) -> Shape {
         let mut hasher = Hasher::with_capacity(256);
         let spec = &workload.spec;
 
@@ -57,7 +57,9 @@ impl Shape {
         let mut fingerprint = 0;
         let mut pod_sets = Vec::with_capacity(spec.pod_sets.len());
         for pod_set in &spec.pod_sets {
-            let pod = defaults.apply_to(&pod_set.template);
+            let actual = actual.and_then(|actual| actual.get(&pod_set.name));
+            let template = defaults.with_node_rules(&pod_set.template, actual);
+            let pod = defaults.apply_to(&template, actual);
 
             let configuration = defaults.configuration;
             let is_plain = configuration.excluded_prefixes.is_empty() && configuration.transformations.is_empty();
@@ -67,7 +69,7 @@ impl Shape {
             if amounts.is_none() {
                 overflow = Some(Box::new(Name::default()));
             }
-            let mut shape = PodShape::new(pod_set, amounts.unwrap_or_default(), pod.violation());
+            let mut shape = PodShape::new(pod_set, template.clone(), amounts.unwrap_or_default(), pod.violation());
             if defaults.rules.done_pods_free_nodes {
                 let is_rigid = shape.min_count == shape.count;
                 shape.count = in_whole_slices(pod_set, shape.count);
@@ -127,6 +129,7 @@ impl Shape {
 impl PodShape {
     fn new(
         pod_set: &PodSet,
+        template: Arc<PodTemplate>,
         (transformed, on_node): (Option<Box<Amounts>>, Amounts),
         violation: Option<Violation>,
     ) -> PodShape {
@@ -138,7 +141,7 @@ impl PodShape {
             on_node,
             transformed,
             topology: pod_set.topology.as_ref().map(placeable),
-            template: pod_set.template.clone(),
+            template,
             violation: violation.map(Box::new),
         }
     }

@@ -166,6 +166,9 @@ pub enum EvictionReason {
     Replaced,
     #[serde(with = "UnitSince::<2>")]
     QueueDeleted,
+    /// Its pods turned out to need more than it was given, or other nodes.
+    #[serde(with = "UnitSince::<2>")]
+    PodsDiffer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

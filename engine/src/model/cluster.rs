@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::format::Since;
-use super::{Amounts, Name, Resources, Selector, Span, Taint, TaintEffect, Toleration};
+use super::{Amounts, Name, NodeRules, Resources, Selector, Span, Taint, TaintEffect, Toleration};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+
+/// The keys of the taints that Kubernetes puts on a node that is not ready, or is silent.
+pub const OUTAGE_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
 /// A flavor that names this topology gets the one that the HyperNodes make.
 pub const HYPERNODE_TOPOLOGY: &str = "volcano.sh/hypernodes";
@@ -24,7 +27,7 @@ impl Node {
     }
 
     /// How long its taints let a pod stay. `None` is for ever.
-    pub(crate) fn tolerated_for<'a>(&self, tolerations: impl Iterator<Item = &'a Toleration> + Clone) -> Option<Span> {
+    pub fn tolerated_for<'a>(&self, tolerations: impl Iterator<Item = &'a Toleration> + Clone) -> Option<Span> {
         let limit = |taint| {
             tolerations
                 .clone()
@@ -68,6 +71,15 @@ pub struct PriorityClass {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuntimeClass {
+    /// Of each pod.
+    pub overhead: Resources,
+    /// Its `scheduling`, which the API server adds to each pod.
+    #[serde(with = "Since::<2>")]
+    pub node_rules: NodeRules,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LimitRange {
     pub default_limits: Resources,
     pub default_requests: Resources,
@@ -90,6 +102,9 @@ pub struct Configuration {
     pub transformations: Vec<Transformation>,
     pub pods_ready: Option<WaitForPodsReady>,
     pub usage_sharing: Option<UsageSharing>,
+    /// `waitForPodsReady` is turned off in so many words, and so is not on by default either.
+    #[serde(with = "Since::<2>")]
+    pub pods_ready_disabled: bool,
 }
 
 impl Configuration {
@@ -121,6 +136,19 @@ pub struct WaitForPodsReady {
     pub backoff_limit: Option<u32>,
     pub backoff_base: Span,
     pub backoff_max: Span,
+}
+
+impl WaitForPodsReady {
+    /// Kueue's.
+    pub const DEFAULT: WaitForPodsReady = WaitForPodsReady {
+        timeout: Span::seconds(30 * 60),
+        recovery_timeout: Some(Span::seconds(30 * 60)),
+        block_admission: false,
+        keep_queue_time: false,
+        backoff_limit: None,
+        backoff_base: Span::seconds(60),
+        backoff_max: Span::seconds(3600),
+    };
 }
 
 /// `admissionFairSharing`.

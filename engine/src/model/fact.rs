@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Since, UnitSince, VariantSince};
 use super::{
-    Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Fingerprints, Key, LogId, Name,
-    NameMap, Object, Outcome, Resize, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason, Workload,
+    ActualPod, Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Fingerprints, Key, LogId,
+    Name, NameMap, Object, Outcome, Reported, Resize, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason,
+    Workload,
 };
 
 /// A place in a log: just after record `seq`.
@@ -77,9 +78,20 @@ pub struct Status {
     pub claim: bool,
     #[serde(with = "Since::<2>")]
     pub rest: Option<Box<Rest>>,
+    /// By PodSet, where its pods were reported to need more than their template says.
+    #[serde(with = "Since::<2>")]
+    pub actual: Option<Box<NameMap<ActualPod>>>,
 }
 
 impl Status {
+    pub fn actual_pod(&self, pod_set: &str) -> Option<&ActualPod> {
+        self.actual.as_ref()?.get(pod_set)
+    }
+
+    pub fn reported(&self) -> Option<&Reported> {
+        self.reservation.as_ref()?.reported.as_deref()
+    }
+
     pub fn eviction(&self) -> Option<&Eviction> {
         self.reservation.as_ref()?.eviction.as_ref()
     }
@@ -106,6 +118,17 @@ pub struct Reservation {
     pub eviction: Option<Eviction>,
     #[serde(with = "Since::<2>")]
     pub resize: Option<Box<Resize>>,
+    #[serde(with = "Since::<2>")]
+    pub reported: Option<Box<Reported>>,
+}
+
+impl Reservation {
+    pub(crate) fn edit_reported(&mut self, edit: impl FnOnce(&mut Reported)) {
+        if let Some(reported) = &mut self.reported {
+            edit(reported);
+        }
+        self.reported.take_if(|reported| **reported == Reported::default());
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

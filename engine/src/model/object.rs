@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 use super::format::{UnitSince, VariantSince};
 use super::{
     AdmissionCheck, Amounts, ClusterQueue, Cohort, Configuration, HyperNode, Key, Labels, LimitRange, LocalQueue, Node,
-    Pod, PodGroup, PriorityClass, ResourceFlavor, Resources, Topology, TrainingRuntime, VolcanoActions, VolcanoQueue,
+    Pod, PodGroup, PriorityClass, ResourceFlavor, RuntimeClass, Topology, TrainingRuntime, VolcanoActions,
+    VolcanoQueue,
 };
 
 /// Anything that can be applied, other than a workload.
@@ -68,8 +69,7 @@ kinds! {
     AdmissionCheck(AdmissionCheck),
     WorkloadPriorityClass(i32),
     PriorityClass(PriorityClass),
-    /// The overhead of each pod.
-    RuntimeClass(Resources),
+    RuntimeClass(RuntimeClass),
     LimitRange(LimitRange),
     Pod(Pod),
     PodGroup(PodGroup),

@@ -112,6 +112,40 @@ impl NodeRules {
         has_labels(labels, &self.selector) && (self.affinity.is_empty() || self.affinity.iter().any(term_matches))
     }
 
+    /// With the selector and the tolerations of `other` too, and with its affinity if it has one.
+    pub(crate) fn with(&self, other: &NodeRules) -> NodeRules {
+        let mut rules = self.clone();
+        if !other.affinity.is_empty() {
+            rules.affinity.clone_from(&other.affinity);
+        }
+        for (key, value) in other.selector.iter() {
+            match self.selector.get(key) {
+                None => rules.selector.insert(key.clone(), value.clone()),
+                Some(own) if own == value => {}
+                Some(_) => {
+                    let both = Expression { key: key.clone(), operator: Operator::In, values: vec![value.clone()] };
+                    rules.require(|term| term.labels.push(both.clone()));
+                }
+            }
+        }
+        let further = other.tolerations.iter().filter(|toleration| !self.tolerations.contains(toleration));
+        rules.tolerations.extend(further.cloned());
+        rules
+    }
+
+    /// Only on the nodes that are among these, or with `NotIn` that are not.
+    pub fn by_name(mut self, operator: Operator, nodes: &[Name]) -> NodeRules {
+        let named = Expression { key: Name::new_static("metadata.name"), operator, values: nodes.to_vec() };
+        self.require(|term| term.fields.push(named.clone()));
+        self
+    }
+
+    /// One of the terms must match, so each gets the requirement.
+    fn require(&mut self, add: impl Fn(&mut NodeTerm)) {
+        self.affinity.resize(self.affinity.len().max(1), NodeTerm::default());
+        self.affinity.iter_mut().for_each(add);
+    }
+
     /// The first taint that keeps this pod away, given further tolerations such as a flavor's.
     pub fn untolerated<'a>(&self, taints: &'a [Taint], further: &[Toleration]) -> Option<&'a Taint> {
         taints.iter().find(|taint| {

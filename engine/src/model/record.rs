@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::format::{Since, UnitSince, VariantSince};
-use super::{Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, Span, Timestamp, Workload};
+use super::{
+    Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, PodSetReport, Span, Timestamp, Workload,
+};
 
 /// A record's number. The genesis record is 1.
 pub type Seq = u64;
@@ -93,6 +95,9 @@ pub enum Signal {
     /// The pods that it was told to stop have stopped. It is known to run at least this many.
     #[serde(with = "VariantSince::<2>")]
     Shrunk(u64),
+    /// How its real pods differ from what was admitted.
+    #[serde(with = "VariantSince::<2>")]
+    Pods(Vec<PodSetReport>),
 }
 
 /// A workload's status, as another scheduler left it.
@@ -122,6 +127,9 @@ pub struct Settings {
     /// The longest grace period that is honoured; ten minutes if unset.
     #[serde(with = "Since::<2>")]
     pub max_grace: Option<Span>,
+    /// A runner reports on the pods of each job and gang, so the engine need not guess at them.
+    #[serde(with = "Since::<2>")]
+    pub track_pods: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -223,6 +231,9 @@ pub enum Amendment {
     /// The added pods hold room, and start once the admission checks are ready again.
     #[serde(with = "UnitSince::<2>")]
     ScaledUpOnceChecked,
+    /// The same pods are charged as large as they have turned out to be.
+    #[serde(with = "UnitSince::<2>")]
+    Recharged,
 }
 
 /// What becomes of a head that was not admitted.

@@ -87,7 +87,7 @@ impl Draft<'_> {
     fn permit_template(&self, template: &PodTemplate) -> Result<(), Forbidden> {
         let class = template.runtime_class.as_ref().filter(|_| !template.overhead.is_empty());
         let of_class = class.and_then(|class| spec!(self, RuntimeClass, &Key::global(class.clone())));
-        let mut overhead = of_class.into_iter().flat_map(|overhead| overhead.iter());
+        let mut overhead = of_class.into_iter().flat_map(|class| class.overhead.iter());
         if let Some((resource, _)) =
             overhead.find(|&(name, &least)| template.overhead.get(name).copied().unwrap_or_default() < least)
         {

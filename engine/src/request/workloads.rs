@@ -101,7 +101,7 @@ impl Draft<'_> {
         let changes = match finished {
             true if finishes => false,
             true => return Err(Problem::AlreadyFinished),
-            false => status.map_or(Ok(true), |status| signal_changes(status, &signal))?,
+            false => status.map_or(Ok(true), |status| self.signal_changes(&key, status, &signal))?,
         };
         if !changes {
             self.log(Kind::Workload, key, Action::Unchanged, None);
@@ -113,6 +113,41 @@ impl Draft<'_> {
         );
         self.log(Kind::Workload, key.clone(), Action::Configured, Some(Input::Signal { workload: key, signal }));
         Ok(())
+    }
+
+    fn signal_changes(&self, key: &Key, status: &Status, signal: &Signal) -> Result<bool, Problem> {
+        let is = status.phase();
+        let needing = |needs: Phase, changes: bool| {
+            if is == needs { Ok(changes) } else { Err(Problem::WrongPhase { is, needs }) }
+        };
+        match signal {
+            Signal::Finish(_) => Ok(true),
+            Signal::Stopped => needing(Phase::Evicting, true),
+            Signal::Shrunk(pods) => {
+                let held = status.reservation.as_ref().filter(|_| is == Phase::Admitted);
+                let held = held.ok_or(Problem::WrongPhase { is, needs: Phase::Admitted })?;
+                let most = held.running().pods();
+                if *pods > most { Err(Problem::TooManyPods(most)) } else { Ok(held.shrinking().is_some()) }
+            }
+            Signal::Pods(reports) => {
+                let entry = self.state.workloads.find(key).map(|id| &self.state.workloads[id]);
+                Ok(entry.is_some_and(|entry| self.state.after_report(entry, reports).is_some()))
+            }
+            Signal::Activate => Ok(status.inactive.is_some()),
+            Signal::Deactivate => Ok(status.inactive.is_none()),
+            Signal::Ready(ready) => needing(
+                Phase::Admitted,
+                status.reservation.as_ref().is_some_and(|held| (held.readiness == Readiness::Ready) != *ready),
+            ),
+            Signal::Check { check, state, .. } => {
+                let changes = status
+                    .checks
+                    .get(check)
+                    .map(|known| known != state)
+                    .ok_or_else(|| Problem::UnknownCheck(check.clone()));
+                if is == Phase::Admitted { changes } else { needing(Phase::QuotaReserved, true).and(changes) }
+            }
+        }
     }
 
     /// An update need not repeat what identifies a workload, and cannot change it.
@@ -158,36 +193,6 @@ fn keep_unknown_ranks(old: &Workload, new: &mut Workload) {
     for (before, after) in old.spec.pod_sets.iter().zip(&mut new.spec.pod_sets) {
         if before.done_ranks.is_empty() && (&before.name, before.reclaimable) == (&after.name, after.reclaimable) {
             after.done_ranks = Box::default();
-        }
-    }
-}
-
-fn signal_changes(status: &Status, signal: &Signal) -> Result<bool, Problem> {
-    let is = status.phase();
-    let needing =
-        |needs: Phase, changes: bool| if is == needs { Ok(changes) } else { Err(Problem::WrongPhase { is, needs }) };
-    match signal {
-        Signal::Finish(_) => Ok(true),
-        Signal::Stopped => needing(Phase::Evicting, true),
-        Signal::Shrunk(pods) => {
-            let held = status.reservation.as_ref().filter(|_| is == Phase::Admitted);
-            let held = held.ok_or(Problem::WrongPhase { is, needs: Phase::Admitted })?;
-            let most = held.running().pods();
-            if *pods > most { Err(Problem::TooManyPods(most)) } else { Ok(held.shrinking().is_some()) }
-        }
-        Signal::Activate => Ok(status.inactive.is_some()),
-        Signal::Deactivate => Ok(status.inactive.is_none()),
-        Signal::Ready(ready) => needing(
-            Phase::Admitted,
-            status.reservation.as_ref().is_some_and(|held| (held.readiness == Readiness::Ready) != *ready),
-        ),
-        Signal::Check { check, state, .. } => {
-            let changes = status
-                .checks
-                .get(check)
-                .map(|known| known != state)
-                .ok_or_else(|| Problem::UnknownCheck(check.clone()));
-            if is == Phase::Admitted { changes } else { needing(Phase::QuotaReserved, true).and(changes) }
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::gangs::volcano::{DEFAULT_QUEUE, VolcanoObjects};
 
 use crate::model::{
     AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, Name, Object, PriorityClass, PriorityRef,
-    ResourceFlavor, Resources, Spec,
+    ResourceFlavor, Resources, RuntimeClass, Spec,
 };
 use crate::rules::Rules;
 
@@ -26,7 +26,7 @@ pub(crate) struct Catalog {
     by_kind: Vec<BTreeMap<Key, Arc<Object>>>,
     /// Every submission and admission looks one up, which the ordered map does too slowly.
     local_queues: HashMap<Key, LocalQueue>,
-    overheads: BTreeMap<Name, Resources>,
+    runtime_classes: BTreeMap<Name, RuntimeClass>,
     configuration: Configuration,
     default_class: Option<PriorityClass>,
 }
@@ -58,7 +58,7 @@ impl Default for Catalog {
         Catalog {
             by_kind: vec![BTreeMap::new(); Kind::ALL.len()],
             local_queues: HashMap::default(),
-            overheads: BTreeMap::new(),
+            runtime_classes: BTreeMap::new(),
             configuration: Configuration::default(),
             default_class: None,
         }
@@ -92,8 +92,8 @@ impl Catalog {
             };
         } else if kind == Kind::RuntimeClass {
             match spec!(self, RuntimeClass, key).cloned() {
-                Some(overhead) => self.overheads.insert(key.name.clone(), overhead),
-                None => self.overheads.remove(&key.name),
+                Some(class) => self.runtime_classes.insert(key.name.clone(), class),
+                None => self.runtime_classes.remove(&key.name),
             };
         } else if kind == Kind::Configuration {
             let stated = specs!(self, Configuration).map(|(_, spec)| spec.clone()).next();
@@ -119,7 +119,7 @@ impl Catalog {
     }
 
     pub(crate) fn overhead(&self, runtime_class: &Name) -> Option<&Resources> {
-        self.overheads.get(runtime_class)
+        self.runtime_classes.get(runtime_class).map(|class| &class.overhead)
     }
 
     pub(crate) fn local_queue(&self, key: &Key) -> Option<&LocalQueue> {
@@ -155,7 +155,7 @@ impl Catalog {
             .take_while(|object| object.key.namespace == *namespace)
             .filter_map(|object| if let Spec::LimitRange(range) = &object.spec { Some(range) } else { None })
             .collect();
-        PodDefaults { ranges, overheads: &self.overheads, configuration: &self.configuration, rules }
+        PodDefaults { ranges, runtime_classes: &self.runtime_classes, configuration: &self.configuration, rules }
     }
 
     pub(crate) fn volcano_objects(&self) -> VolcanoObjects<'_> {

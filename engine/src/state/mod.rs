@@ -11,6 +11,7 @@ mod queues;
 mod ranks;
 mod read;
 mod recent_usage;
+mod reports;
 mod routing;
 mod row_index;
 mod startup_files;

@@ -180,7 +180,12 @@ impl State {
     /// For each PodSet, what one pod takes of quota under the present LimitRanges and Configuration.
     pub fn pod_requests(&self, workload: &Workload) -> Vec<Amounts> {
         let defaults = self.catalog.pod_defaults(&workload.key.namespace, self.rules);
-        workload.spec.pod_sets.iter().map(|pod_set| defaults.of_quota(&pod_set.template).unwrap_or_default()).collect()
+        let status = self.workload(&workload.key).map(|live| live.status());
+        let actual = |name: &Name| status?.actual_pod(name);
+        let pod_sets = workload.spec.pod_sets.iter();
+        pod_sets
+            .map(|pod_set| defaults.of_quota(&pod_set.template, actual(&pod_set.name)).unwrap_or_default())
+            .collect()
     }
 
     /// The Pods of a gang, in name order.

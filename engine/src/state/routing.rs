@@ -2,16 +2,17 @@
 
 use super::{Entry, FlavorMatcher, NotQueued, Queue, QueueId, State};
 use crate::demand::{Restraints, Shape};
-use crate::model::{EvictionReason, Name, QueueRef, StopPolicy, Workload};
+use crate::model::{EvictionReason, Name, QueueRef, StopPolicy};
 
 impl State {
-    pub(crate) fn shape_of(&self, workload: &Workload) -> Shape {
-        Shape::of(workload, &self.catalog.pod_defaults(&workload.key.namespace, self.rules))
+    pub(crate) fn shape_of(&self, entry: &Entry) -> Shape {
+        let defaults = self.catalog.pod_defaults(&entry.key().namespace, self.rules);
+        Shape::of(&entry.workload, entry.status.actual.as_deref(), &defaults)
     }
 
     /// What a workload waits for: all its pods, or if it runs those that it lacks.
     pub(crate) fn wanted_shape(&self, entry: &Entry) -> Shape {
-        let mut shape = self.shape_of(&entry.workload);
+        let mut shape = self.shape_of(entry);
         let terms = &entry.workload.spec.terms;
         let class = terms.priority_class.as_ref().filter(|_| matches!(terms.queue, QueueRef::Volcano(_)));
         let last_eviction = entry.status.last_eviction.as_ref().map(|eviction| &eviction.reason);

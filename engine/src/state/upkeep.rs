@@ -2,8 +2,8 @@
 
 use super::{Entry, State, WorkloadId};
 use crate::model::{
-    Assignment, CheckState, Deactivation, EvictionReason, Name, OtherPods, QueueRef, Readiness, Reservation, Span,
-    StopPolicy, Timestamp, Workload,
+    Assignment, CheckState, Deactivation, EvictionReason, Name, OtherPods, QueueRef, Reservation, Span, StopPolicy,
+    Timestamp, Workload,
 };
 
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
@@ -17,6 +17,8 @@ pub(crate) enum Upkeep {
     /// Tells the pods that an edit has replaced to stop.
     Shrink,
     ReplaceNodes,
+    /// Raises its admission to what its pods really need.
+    Recharge,
 }
 
 impl State {
@@ -31,7 +33,13 @@ impl State {
         if let Some(reason) = self.reason_to_evict(entry, reservation) {
             return Some((Timestamp::MIN, Upkeep::Evict(reason)));
         }
-        let replace = reservation.failed_nodes.values().min().map(|&time| (time, Upkeep::ReplaceNodes));
+        let reported = reservation.reported.as_deref();
+        if reported.is_some_and(|reported| reported.undercharged) {
+            return Some((Timestamp::MIN, Upkeep::Recharge));
+        }
+        let blocked = reported.filter(|reported| !reported.blocked.is_empty()).map(|_| Timestamp::MIN);
+        let replace = blocked.or(reservation.failed_nodes.values().min().copied());
+        let replace = replace.map(|time| (time, Upkeep::ReplaceNodes));
         let (resize, replace) = match entry.resize().map(|resize| &resize.others) {
             None => (
                 entry
@@ -56,11 +64,7 @@ impl State {
             let reason = EvictionReason::Deactivated(Deactivation::MaximumExecutionTimeExceeded);
             (since + most.saturating_sub(entry.status.ran_for), Upkeep::Evict(reason))
         });
-        let unready = self.catalog.configuration().pods_ready.and_then(|waiting| match reservation.readiness {
-            Readiness::Starting => reservation.admitted_at.map(|since| since + waiting.timeout),
-            Readiness::LostAt(since) => waiting.recovery_timeout.map(|timeout| since + timeout),
-            Readiness::Ready => None,
-        });
+        let unready = self.pods_ready_deadline(entry);
         let unready = unready.map(|time| (time, Upkeep::Evict(EvictionReason::PodsReadyTimeout)));
         let limit = reservation.admitted_at.zip(entry.workload.spec.terms.time_limit);
         let past_limit = limit.map(|(since, limit)| (since + limit, Upkeep::Evict(EvictionReason::TimeLimitExceeded)));

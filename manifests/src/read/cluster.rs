@@ -1,7 +1,7 @@
 //! Nodes, topologies, and the classes and ranges that apply to pods.
 
 use usher_engine::model::{
-    Bounds, HOSTNAME_LABEL, LimitRange, Node, PriorityClass, Quantity, Resources, Spec, Topology,
+    Bounds, HOSTNAME_LABEL, LimitRange, Node, PriorityClass, Quantity, Resources, RuntimeClass, Spec, Topology,
 };
 
 use super::{Context, Source, selector, template};
@@ -61,8 +61,10 @@ pub(super) fn priority_class(source: &Source<'_>, _: &mut Context) -> Result<Spe
 
 pub(super) fn runtime_class(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
     let scheduling = source.root.get("scheduling").known("nodeSelector tolerations")?;
-    context.unsupported(scheduling, "is not added to the pods; state it in their templates");
-    template::pod_resources(source.root.get("overhead").known("podFixed")?.get("podFixed")).map(Spec::RuntimeClass)
+    Ok(Spec::RuntimeClass(RuntimeClass {
+        overhead: template::pod_resources(source.root.get("overhead").known("podFixed")?.get("podFixed"))?,
+        node_rules: template::node_rules(scheduling, context)?,
+    }))
 }
 
 pub(super) fn limit_range(source: &Source<'_>, context: &mut Context) -> Result<Spec> {

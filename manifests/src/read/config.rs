@@ -61,17 +61,20 @@ fn kueue_settings(root: Field<'_>, is_legacy: bool, context: &mut Context) -> Re
     let transformations = resources.get("transformations").list(limits::QUEUE_ENTRIES, transformation)?;
     Field::distinct(resources.get("transformations").contents().map(|entry| entry.get("input")))?;
     let prefixes = resources.get("excludeResourcePrefixes");
+    let (waiting, is_gated_off) =
+        (root.get("waitForPodsReady"), root.get("featureGates").get(NO_PODS_READY).is_true()?);
     Ok(Spec::Configuration(Configuration {
         fair_strategies: fair_strategies(root.get("fairSharing"), is_legacy)?,
         excluded_prefixes: prefixes.list(limits::QUEUE_ENTRIES, |prefix| prefix.require(syntax::phrase))?,
         transformations,
-        pods_ready: pods_ready(root.get("waitForPodsReady"), is_legacy)?,
+        pods_ready: pods_ready(waiting, is_legacy)?.filter(|_| !is_gated_off),
+        pods_ready_disabled: is_gated_off || (is_legacy && waiting.get("enable").flag()? == Some(false)),
         usage_sharing: root.get("admissionFairSharing").optional(usage_sharing)?,
     }))
 }
 
 fn report_unsupported(root: Field<'_>, context: &mut Context) -> Result<()> {
-    for gate in root.get("featureGates").entries()? {
+    for gate in root.get("featureGates").entries()?.filter(|gate| gate.key() != NO_PODS_READY) {
         context.notice(gate, "usher has no feature gates, and decides as Kueue does by default");
     }
     if root.get("manageJobsWithoutQueueName").is_true()? {
@@ -128,7 +131,11 @@ fn pods_ready(section: Field<'_>, is_legacy: bool) -> Result<Option<WaitForPodsR
     }
     let requeuing =
         section.get("requeuingStrategy").known("timestamp backoffLimitCount backoffBaseSeconds backoffMaxSeconds")?;
-    let timeout = nonzero(section.get("timeout"))?.unwrap_or(Span::seconds(if is_legacy { 5 * 60 } else { 30 * 60 }));
+    let timeout = nonzero(section.get("timeout"))?.unwrap_or(if is_legacy {
+        Span::seconds(5 * 60)
+    } else {
+        WaitForPodsReady::DEFAULT.timeout
+    });
     let recovery = section.get("recoveryTimeout");
     Ok(Some(WaitForPodsReady {
         timeout,
@@ -136,8 +143,8 @@ fn pods_ready(section: Field<'_>, is_legacy: bool) -> Result<Option<WaitForPodsR
         block_admission: section.get("blockAdmission").flag()?.unwrap_or(is_legacy),
         keep_queue_time: requeuing.get("timestamp").choice(KEEP_QUEUE_TIME)?.unwrap_or(false),
         backoff_limit: requeuing.get("backoffLimitCount").count(0)?,
-        backoff_base: requeuing.get("backoffBaseSeconds").seconds(0)?.unwrap_or(Span::seconds(60)),
-        backoff_max: requeuing.get("backoffMaxSeconds").seconds(0)?.unwrap_or(Span::seconds(3600)),
+        backoff_base: requeuing.get("backoffBaseSeconds").seconds(0)?.unwrap_or(WaitForPodsReady::DEFAULT.backoff_base),
+        backoff_max: requeuing.get("backoffMaxSeconds").seconds(0)?.unwrap_or(WaitForPodsReady::DEFAULT.backoff_max),
     }))
 }
 

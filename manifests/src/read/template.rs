@@ -1,6 +1,8 @@
 //! What scheduling reads of a pod's `spec`.
 
-use usher_engine::model::{Container, NodeRules, NodeTerm, PODS, PodTemplate, Requirements, Resources, Toleration};
+use usher_engine::model::{
+    Container, NodeRules, NodeTerm, Operator, PODS, PodTemplate, Requirements, Resources, Toleration,
+};
 
 use super::{Context, Source, selector, source};
 use crate::text::syntax;
@@ -26,8 +28,12 @@ const SIDECAR: Words<bool> = &[("Always", true), ("OnFailure", false), ("Never",
 /// Reads a `template`, which holds `metadata` and `spec`.
 pub(super) fn read(template: Field<'_>, context: &mut Context) -> Result<PodTemplate> {
     source::check_metadata(template.known("spec metadata")?.get("metadata"), context)?;
-    context.unsupported(template.get("spec").get("nodeName"), "pods are not pinned to this node; use a nodeSelector");
-    of_pod(template, context)
+    let mut read = of_pod(template, context)?;
+    let node = template.get("spec").get("nodeName");
+    if node.has_content() {
+        read.node_rules = read.node_rules.by_name(Operator::In, &[node.require(syntax::name)?]);
+    }
+    Ok(read)
 }
 
 /// Reads a Pod, or a template whose metadata has been checked.
@@ -91,7 +97,7 @@ pub(super) fn requirements(field: Field<'_>) -> Result<Requirements> {
     })
 }
 
-pub(super) fn node_rules(spec: Field<'_>, context: &mut Context) -> Result<NodeRules> {
+pub(crate) fn node_rules(spec: Field<'_>, context: &mut Context) -> Result<NodeRules> {
     Ok(NodeRules {
         selector: spec.get("nodeSelector").labels()?,
         affinity: required_affinity(spec.get("affinity"))?,

@@ -5,7 +5,7 @@ use usher_engine::model::{Bounds, Configuration, LimitRange, Node, PriorityClass
 
 use super::{amounts, flag, list, map, pod, resources, seconds};
 use crate::text::{format_quantity, format_span, parse_quantity};
-use crate::vocabulary::{FAIR_STRATEGIES, KEEP_QUEUE_TIME, NEVER_PREEMPTS, REPLACE, word};
+use crate::vocabulary::{FAIR_STRATEGIES, KEEP_QUEUE_TIME, NEVER_PREEMPTS, NO_PODS_READY, REPLACE, word};
 
 pub(super) fn node(node: &Node) -> Value {
     json!({
@@ -51,6 +51,7 @@ pub(super) fn configuration(settings: &Configuration) -> Value {
             "transformations": transformations,
         },
         "waitForPodsReady": settings.pods_ready.map(pods_ready),
+        "featureGates": settings.pods_ready_disabled.then(|| json!({ NO_PODS_READY: true })),
         "admissionFairSharing": settings.usage_sharing.as_ref().map(|sharing| json!({
             "usageHalfLifeTime": format_span(sharing.half_life),
             "usageSamplingInterval": format_span(sharing.sampling_interval),

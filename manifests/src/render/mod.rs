@@ -9,7 +9,9 @@ mod volcano;
 mod workload;
 
 use serde_json::{Map, Value, json};
-use usher_engine::model::{Amounts, Change, Key, Kind, Labels, NameMap, Object, Resources, Span, Spec};
+use usher_engine::model::{
+    Amounts, Change, Key, Kind, Labels, NameMap, NodeRules, Object, PodSetReport, Resources, RuntimeClass, Span, Spec,
+};
 pub use workload::render_workload;
 
 use crate::read::type_of;
@@ -34,9 +36,11 @@ pub fn render_object(object: &Object) -> Value {
         Spec::AdmissionCheck(check) => queue::admission_check(check),
         Spec::WorkloadPriorityClass(value) => json!({ "value": value }),
         Spec::PriorityClass(class) => cluster::priority_class(class),
-        Spec::RuntimeClass(overhead) => {
-            json!({ "handler": object.key.name, "overhead": { "podFixed": resources(overhead) } })
-        }
+        Spec::RuntimeClass(RuntimeClass { overhead, node_rules }) => json!({
+            "handler": object.key.name,
+            "overhead": { "podFixed": resources(overhead) },
+            "scheduling": (*node_rules != NodeRules::default()).then(|| pod::node_rules(node_rules)),
+        }),
         Spec::LimitRange(range) => cluster::limit_range(range),
         Spec::Pod(pod) => pod::pod(pod, &mut manifest),
         Spec::PodGroup(group) => volcano::pod_group(group, &mut manifest),
@@ -46,6 +50,18 @@ pub fn render_object(object: &Object) -> Value {
         Spec::TrainingRuntime(runtime) | Spec::ClusterTrainingRuntime(runtime) => training::runtime(runtime),
     };
     manifest.with(body)
+}
+
+/// As a timeline states it, and as the route for it takes it.
+pub fn render_pod_reports(reports: &[PodSetReport]) -> Value {
+    let one = |PodSetReport { name, actual, excess, blocked }: &PodSetReport| {
+        let mut report = pod::node_rules(&actual.node_rules);
+        (report["name"], report["requests"]) = (json!(name), resources(&actual.requests));
+        (report["excess"], report["blocked"]) = (resources(excess), list(blocked, |blocked| json!(blocked)));
+        drop_nulls(&mut report);
+        report
+    };
+    reports.iter().map(one).collect()
 }
 
 /// The manifest of a change that applies or submits something, with whatever it leaves to its request.

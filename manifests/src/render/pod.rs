@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use usher_engine::model::{
-    Container, DeclaredGroup, Expression, Membership, NodeTerm, Pod, PodPhase, PodPurpose, PodTemplate, PriorityRef,
-    Requirements, Selector, Taint, Toleration,
+    Container, DeclaredGroup, Expression, Membership, NodeRules, NodeTerm, Pod, PodPhase, PodPurpose, PodTemplate,
+    PriorityRef, Requirements, Selector, Taint, Toleration,
 };
 
 use super::{Manifest, annotate, annotate_protection, labels, list, resources, seconds, terms, text};
@@ -47,6 +47,14 @@ pub(super) fn spec(template: &PodTemplate, metadata: &mut Value) -> Value {
         "affinity": affinity,
         "tolerations": list(&rules.tolerations, toleration),
         "terminationGracePeriodSeconds": template.grace.map(seconds),
+    })
+}
+
+pub(super) fn node_rules(rules: &NodeRules) -> Value {
+    json!({
+        "nodeSelector": labels(&rules.selector),
+        "affinity": spec(&PodTemplate { node_rules: rules.clone(), ..PodTemplate::default() }, &mut json!({}))["affinity"],
+        "tolerations": list(&rules.tolerations, toleration),
     })
 }
 

@@ -272,8 +272,10 @@ impl<'a> Simulator<'a> {
 
     fn waits_for_pods(&self) -> bool {
         let configuration = self.state().object(Kind::Configuration, &Key::global(Configuration::NAME));
-        configuration
-            .is_some_and(|object| matches!(&object.spec, Spec::Configuration(stated) if stated.pods_ready.is_some()))
+        self.state().settings().track_pods
+            || configuration.is_some_and(
+                |object| matches!(&object.spec, Spec::Configuration(stated) if stated.pods_ready.is_some()),
+            )
     }
 
     fn look_at_touched(&mut self) {

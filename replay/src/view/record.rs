@@ -104,6 +104,9 @@ view! {
         /// The longest grace period that is honoured; `10m` if left out.
         #[omit]
         pub max_grace_period: Option<String>,
+        /// A runner reports on the pods of each job and gang.
+        #[omit]
+        pub track_pods: bool,
     }
 }
 
@@ -211,6 +214,7 @@ impl EffectView {
                     Amendment::ScaledUpOnceChecked => {
                         (EventKind::ScaleUp, "grows, once its admission checks are ready, to")
                     }
+                    Amendment::Recharged => (EventKind::Recharge, "is charged for its pods as they really are:"),
                     Amendment::PlacedAfterChecks => (EventKind::Place, "is placed:"),
                     Amendment::NodesReplaced => (EventKind::ReplaceNodes, "moves the pods of failed nodes, and keeps"),
                 };
@@ -267,8 +271,8 @@ impl EffectView {
 }
 
 impl From<Settings> for SettingsView {
-    fn from(Settings { observe, wait_for_stop, max_grace }: Settings) -> SettingsView {
-        SettingsView { observe, wait_for_stop, max_grace_period: max_grace.map(format_span) }
+    fn from(Settings { observe, wait_for_stop, max_grace, track_pods }: Settings) -> SettingsView {
+        SettingsView { observe, wait_for_stop, max_grace_period: max_grace.map(format_span), track_pods }
     }
 }
 
@@ -308,6 +312,7 @@ pub(crate) fn describe(input: &Input, creates: bool) -> (EventKind, String) {
             Signal::Finish(how) => return (EventKind::Finish, format!("finished: {}", outcome(*how))),
             Signal::Stopped => (EventKind::Stopped, "stopped"),
             Signal::Shrunk(_) => (EventKind::Shrunk, "stopped the pods that it was told to give up"),
+            Signal::Pods(reports) => return (EventKind::Pods, words::pod_reports(reports)),
             Signal::Ready(true) => (EventKind::Ready, "is ready"),
             Signal::Ready(false) => (EventKind::Unready, "is no longer ready"),
             Signal::Activate => (EventKind::Activate, "activated"),

@@ -73,6 +73,9 @@ view! {
         /// Added pods that hold quota, and start once `admissionChecks` are all ready.
         #[omit]
         pub unchecked_pods: u64,
+        /// Its pods were reported to need more than it was given. None should start until a cycle has dealt with that.
+        #[omit]
+        pub undercharged: bool,
         #[omit]
         pub last_eviction: Option<EvictionView>,
         #[omit]
@@ -106,6 +109,9 @@ view! {
         pub reclaimable: u32,
         /// What each pod takes of quota.
         pub requests: Quantities,
+        /// What its running pods have grown by, in all. That is charged too.
+        #[omit]
+        pub excess: Quantities,
     }
 }
 
@@ -158,6 +164,8 @@ impl WorkloadView {
                 .iter()
                 .map(|(check, &state)| (check.to_string(), check_state(state).to_owned()))
                 .collect(),
+            undercharged: status.phase() == Phase::Admitted
+                && status.reported().is_some_and(|reported| reported.undercharged),
             pods_ready: reservation.is_some_and(|held| held.readiness == Readiness::Ready),
             eviction: reservation
                 .and_then(|held| held.eviction.as_ref())
@@ -191,6 +199,7 @@ impl WorkloadView {
                 min_count: pod_set.min_count.filter(|&least| least < pod_set.count),
                 reclaimable: pod_set.reclaimable,
                 requests: quantities(&requests),
+                excess: excess(status, &pod_set.name),
             });
         WorkloadView {
             namespace: workload.key.namespace.to_string(),
@@ -268,6 +277,12 @@ impl FromStr for WorkloadState {
             Error::invalid("state", format!("{text:?} is not a state"), format!("use one of {}", names.join(", ")))
         })
     }
+}
+
+fn excess(status: &Status, pod_set: &str) -> Quantities {
+    let excess = status.reported().and_then(|reported| reported.excess.get(pod_set));
+    let amounts = excess.into_iter().flat_map(|excess| excess.iter());
+    quantities(&amounts.filter_map(|(resource, grown)| Some((resource.clone(), grown.amount(resource)?))).collect())
 }
 
 pub(crate) fn check_state(state: CheckState) -> &'static str {

@@ -14,6 +14,7 @@ mod limits;
 mod mentions;
 mod nodes;
 mod phrases;
+mod pods;
 mod proposal;
 mod quota_fix;
 mod resized;

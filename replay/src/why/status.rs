@@ -6,7 +6,7 @@ use usher_engine::model::{
 use usher_engine::{Live, Phase, State};
 use usher_manifests::format_time;
 
-use super::{Listed, Why, admitted, phrases, waiting};
+use super::{Listed, Why, admitted, phrases, pods, waiting};
 use crate::Scope;
 use crate::codes::ReasonCode;
 use crate::query::Found;
@@ -39,6 +39,7 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
     }
     if let Found::Live(live) = found {
         notes.extend(size_notes(*live, scope));
+        notes.extend(pods::notes(state, *live));
         notes.extend(status.inactive.as_deref().map(|why| {
             (
                 ReasonCode::Inactive,
@@ -151,6 +152,9 @@ pub(super) fn summary(why: &Why, status: &Status, size: Size, scope: &Scope) -> 
         WorkloadState::Admitted if waits => {
             let others = blocked(why, "is waiting to grow", "can never have them all");
             format!("{name} is running with {runs}, and {others}{}.", resized(why, false))
+        }
+        WorkloadState::Admitted if !note(ReasonCode::PodsNotReady).is_empty() => {
+            format!("{name} is admitted, but {}{earlier}.", note(ReasonCode::PodsNotReady))
         }
         WorkloadState::Admitted => {
             let (given, since) = (given(why), resized(why, true));

@@ -138,7 +138,7 @@ fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
         Input::Signal { signal: Signal::Finish(_), .. } => "finished",
         Input::Signal { signal: Signal::Stopped, .. } => "stopped",
         Input::Signal { signal: Signal::Shrunk(_), .. } => "shrank",
-        Input::Signal { signal: Signal::Ready(_), .. } => "reported on its pods",
+        Input::Signal { signal: Signal::Ready(_) | Signal::Pods(_), .. } => "reported on its pods",
         Input::Signal { signal: Signal::Activate, .. } => "was activated",
         Input::Signal { signal: Signal::Deactivate, .. } => "was deactivated",
         Input::Signal { signal: Signal::Check { .. }, .. } => "heard from an admission check",
