@@ -55,6 +55,10 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, patch, delete]
+# To mark a pod as a DisruptionTarget before deleting it.
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, patch]

@@ -6,6 +6,7 @@ mod cluster {
     mod api;
     mod control;
     mod control_plane;
+    mod events;
     mod kubelet;
     mod namespaces;
     mod objects;

@@ -49,8 +49,10 @@ pub(crate) struct Link {
 impl Link {
     pub(crate) fn new(usher: Client, api_server: Rc<dyn ApiServer>, mode: Mode) -> Link {
         let observe = mode == Mode::Record;
-        let (mirror, settings) =
-            (Mirror::new(usher.clone(), observe), Settings { observe, wait_for_stop: true, ..Settings::default() });
+        let (mirror, settings) = (
+            Mirror::new(usher.clone(), observe),
+            Settings { observe, wait_for_stop: true, track_pods: !observe, ..Settings::default() },
+        );
         Link { usher, api_server, cluster: Cluster::default(), mirror, usage: Usage::default(), settings }
     }
 

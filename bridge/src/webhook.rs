@@ -11,12 +11,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use usher_api::Tls;
 
-use crate::cluster::{has_gate, items};
+use crate::cluster::{has_gate, items, on_named_node};
 use crate::error::{Error, Result};
 use crate::vocabulary::*;
 
 /// Above what an API server stores.
 const BODY_BYTES: usize = 8 << 20;
+const MIRROR: &str = "kubernetes.io/config.mirror";
 const CERTIFICATE_CHECK: Duration = Duration::from_secs(1);
 
 /// Serves until a signal comes, and takes up a renewed certificate by itself.
@@ -82,11 +83,11 @@ fn hold_pod(pod: &Value) -> Vec<Value> {
     let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
     let is_queued = !metadata["labels"][QUEUE_NAME].is_null() || !metadata["annotations"][VOLCANO_GROUP_NAME].is_null();
     let is_for_volcano = spec["schedulerName"] == VOLCANO_SCHEDULER;
-    // Kubernetes refuses a gate on a pod that names its node.
-    if !(is_queued || is_for_volcano) || spec["nodeName"].as_str().is_some_and(|node| !node.is_empty()) {
+    // A mirror pod only shows what a kubelet already runs.
+    if !(is_queued || is_for_volcano) || !metadata["annotations"][MIRROR].is_null() {
         return Vec::new();
     }
-    let mut patch = Vec::from_iter(gate("", pod));
+    let mut patch = gate("", pod);
     if is_for_volcano {
         // usher has taken Volcano's place, and kube-scheduler binds.
         patch.push(add("/spec/schedulerName", "default-scheduler".into()));
@@ -97,9 +98,17 @@ fn hold_pod(pod: &Value) -> Vec<Value> {
     patch
 }
 
-fn gate(path: &str, pod: &Value) -> Option<Value> {
-    let gates = items(&pod["spec"]["schedulingGates"]).iter().cloned().chain([json!({"name": GATE})]);
-    (!has_gate(&pod["spec"])).then(|| add(&format!("{path}/spec/schedulingGates"), gates.collect()))
+fn gate(path: &str, pod: &Value) -> Vec<Value> {
+    let spec = &pod["spec"];
+    let gates = items(&spec["schedulingGates"]).iter().cloned().chain([json!({"name": GATE})]);
+    let mut patch =
+        Vec::from_iter((!has_gate(spec)).then(|| add(&format!("{path}/spec/schedulingGates"), gates.collect())));
+    // Kubernetes refuses a gate on a pod that names its node, so the pod selects that node instead.
+    if let Some(node) = spec["nodeName"].as_str().filter(|node| !node.is_empty()) {
+        patch.push(json!({"op": "remove", "path": format!("{path}/spec/nodeName")}));
+        patch.push(add(&format!("{path}/spec/affinity"), on_named_node(&spec["affinity"], node)));
+    }
+    patch
 }
 
 fn annotate(path: &str, pod: &Value, key: &str, value: &str) -> Value {
@@ -129,9 +138,10 @@ mod tests {
     }
 
     #[test]
-    fn what_names_no_queue_or_names_its_node_is_left_alone() {
+    fn what_names_no_queue_or_mirrors_a_static_pod_is_left_alone() {
         assert!(hold_job(&json!({"metadata": {"name": "j"}})).is_empty());
         assert!(hold_pod(&json!({"metadata": {"name": "p"}})).is_empty());
-        assert!(hold_pod(&json!({"metadata": {"labels": {QUEUE_NAME: "q"}}, "spec": {"nodeName": "n"}})).is_empty());
+        let metadata = json!({"labels": {QUEUE_NAME: "q"}, "annotations": {MIRROR: "hash"}});
+        assert!(hold_pod(&json!({"metadata": metadata, "spec": {"nodeName": "n"}})).is_empty());
     }
 }

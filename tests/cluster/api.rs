@@ -87,7 +87,8 @@ pub(super) fn items(list: &Value) -> &[Value] {
 
 pub(super) fn api_version(kind: &str) -> &'static str {
     match kind {
-        "Pod" | "Node" | "Namespace" | "ConfigMap" | "ServiceAccount" | "Event" => "v1",
+        "Pod" | "Node" | "Namespace" | "ConfigMap" | "ServiceAccount" | "Event" | "LimitRange" => "v1",
+        "RuntimeClass" => "node.k8s.io/v1",
         "Job" => "batch/v1",
         "PriorityClass" => "scheduling.k8s.io/v1",
         "RoleBinding" => "rbac.authorization.k8s.io/v1",

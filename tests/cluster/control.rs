@@ -123,9 +123,7 @@ fn only_the_ranks_of_a_failed_node_move() {
         let spared = |pod: &Value| pod["spec"]["nodeName"] != **failed;
         let survivors: Vec<_> = testbed.pods(name).iter().filter(|pod| spared(pod)).map(name_of).collect();
         testbed.kubelet.abandon(failed);
-        testbed
-            .api
-            .set_status(&format!("Node/{failed}"), json!({"conditions": [{"type": "Ready", "status": "Unknown"}]}));
+        testbed.api.delete(&format!("Node/{failed}"));
         if name == "a/group" {
             // Its owner would do this.
             until("the stranded pod's deletion", || is_terminating(&testbed.api.get("Pod/a/group-0")).then_some(()));
@@ -193,6 +191,12 @@ fn with_no_webhook_a_job_must_come_suspended_and_what_cannot_be_run_says_so() {
     };
     testbed.api.create(&job("a/eager", 1, 1));
     testbed.wait_for_standing("Job/a/eager", "Unmanaged NotCreatedSuspended");
+
+    let mut pinned = suspended(job("a/pinned", 1, 1));
+    pinned["spec"]["template"]["spec"]["nodeName"] = "r1-n1".into();
+    testbed.api.create(&pinned);
+    testbed.wait_for_standing("Job/a/pinned", "Refused Invalid: a pod template has nodeName");
+    assert!(testbed.workload("a/pinned").is_none());
 
     let mut invalid = suspended(job("a/invalid", 1, 1));
     invalid["metadata"]["annotations"] = json!({"usher/runtime": "soon"});

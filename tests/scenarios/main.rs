@@ -15,6 +15,7 @@ mod placement;
 mod preemption;
 mod quota;
 mod random;
+mod real_pods;
 mod references;
 mod refusals;
 mod sizes;

@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::Sender;
 use tokio::time::timeout;
+use usher_manifests::format_time;
 
 use super::events::Events;
 use super::request::{TIMEOUT, describe, status_of};
 use super::watch::Watch;
-use super::{ApiServer, Edit, Failure, Note, Object, Sources, WatchEvent, Write};
+use super::{ApiServer, Edit, Failure, Note, Object, Resource, Sources, WatchEvent, Write};
 use crate::error::{Error, Result};
 use crate::options::Options;
 
@@ -49,7 +50,7 @@ impl Kubernetes {
         }
     }
 
-    async fn edit(&self, Write { target, edit, .. }: &Write) -> kube::Result<bool> {
+    async fn edit(&self, Write { target, edit, note }: &Write) -> kube::Result<bool> {
         let (api, name) = (self.api(target), &target.key.name);
         let params = PatchParams { field_manager: Some("usher".to_owned()), ..PatchParams::default() };
         let guarded = |patch: &Value| {
@@ -63,10 +64,12 @@ impl Kubernetes {
             }
             Edit::Merge(patch) | Edit::MergeStatus(patch) => api.patch(name, &params, &guarded(patch)).await?,
             Edit::Delete => {
-                let guard = Preconditions {
-                    uid: Some(target.uid.to_string()),
-                    resource_version: Some(target.version.to_string()),
+                let marked = match target.resource() {
+                    Resource::Pod => mark_disrupted(&api, target, note.as_ref(), &params).await?,
+                    _ => None,
                 };
+                let resource_version = marked.or(Some(target.version.to_string()));
+                let guard = Preconditions { uid: Some(target.uid.to_string()), resource_version };
                 return api.delete(name, &DeleteParams::default().preconditions(guard)).await.map(|_| true);
             }
         };
@@ -105,6 +108,29 @@ impl Failure {
             Some(400..=499) => Failure::Refused(describe(&error)),
             _ => Failure::Unanswered(describe(&error)),
         }
+    }
+}
+
+/// Tells a `podFailurePolicy` that the pod's end is no fault of its own. Returns its new version, or `None` if the
+/// bridge's role does not allow this.
+async fn mark_disrupted(
+    api: &Api<DynamicObject>,
+    pod: &Object,
+    note: Option<&Note>,
+    params: &PatchParams,
+) -> kube::Result<Option<String>> {
+    let condition = json!({
+        "type": "DisruptionTarget", "status": "True", "reason": "EvictionByUsher",
+        "message": note.map(|note| &note.message), "lastTransitionTime": format_time(usher_api::now()),
+    });
+    // Unlike a plain merge, it leaves the other conditions.
+    let patch = json!({"metadata": {"resourceVersion": pod.version}, "status": {"conditions": [condition]}});
+    match api.patch_status(&pod.key.name, params, &Patch::Strategic(patch)).await {
+        Err(error) if status_of(&error) == Some(403) => {
+            tracing::warn!(object = %pod, cause = describe(&error), "cannot mark it as a DisruptionTarget");
+            Ok(None)
+        }
+        marked => Ok(marked?.metadata.resource_version),
     }
 }
 

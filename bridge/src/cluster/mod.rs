@@ -3,6 +3,7 @@
 mod cache;
 mod events;
 mod kubernetes;
+mod needs;
 mod object;
 mod pod;
 mod request;
@@ -13,8 +14,9 @@ mod write;
 
 pub(crate) use cache::{Cluster, Update, WatchEvent};
 pub(crate) use kubernetes::Kubernetes;
+pub(crate) use needs::{Footprint, on_named_node, template_of};
 pub(crate) use object::{Object, gates_its_pods, has_gate};
-pub(crate) use pod::{Footprint, Pod, PodOwner, Release};
+pub(crate) use pod::{Pod, PodOwner, Release};
 pub(crate) use resource::{Mode, Resource, Served, Sources};
 pub(crate) use trim::{items, text};
 pub(crate) use write::{ApiServer, Edit, Failure, Note, Write};

@@ -7,11 +7,15 @@ use usher_api::wire::Outcome;
 use usher_engine::model::{Key, Name};
 use usher_manifests::parse_time;
 
-use super::pod::{Footprint, Pod, PodOwner, Release, footprint, is_placed_by_kueue, owning_job};
+use super::needs::{Footprint, Needs, names_a_node};
+use super::pod::{Pod, PodOwner, Release, is_placed_by_kueue, owning_job};
 use super::trim::{items, text, trimmed};
 use super::{Mode, Resource, Served};
 use crate::manifest::Manifest;
 use crate::vocabulary::*;
+
+const NAMES_A_NODE: &str = "a pod template has nodeName, and Kubernetes cannot hold back such pods; \
+    select the node with a nodeSelector, or deploy usher's webhook, which does that for you";
 
 #[derive(Debug)]
 pub(crate) struct Object {
@@ -98,6 +102,9 @@ impl Object {
         if self.resource() == Resource::Job && json["metadata"]["labels"][QUEUE_NAME].is_null() {
             return Err(format!("it has no {QUEUE_NAME} label"));
         }
+        if self.resource() == Resource::Job && names_a_node(&json["spec"]) {
+            return Err(NAMES_A_NODE.to_owned());
+        }
         json["apiVersion"] = json!(self.served.api.api_version);
         json["kind"] = json!(self.served.api.kind);
         json["metadata"]["labels"][SOURCE_UID] = json!(self.uid);
@@ -113,7 +120,7 @@ impl Object {
         let sent_to = release.as_ref().and_then(|release| release.node.clone());
         let node = spec["nodeName"].as_str().map(Name::new).or(sent_to);
         if self.outcome.is_none() && !(mode == Mode::Record && is_placed_by_kueue(metadata)) {
-            self.footprint = node.clone().and_then(|node| footprint(node, spec));
+            self.footprint = node.clone().and_then(|node| Footprint::of(node, raw));
         }
         let job = owning_job(metadata);
         if mode == Mode::Record || !(is_gated || release.is_some()) || job == Some(None) {
@@ -140,6 +147,7 @@ impl Object {
         }
         let release = release.unwrap_or_default();
         self.pod = Some(Pod {
+            needs: Needs::of(raw, is_gated, &release),
             owner: job.flatten().or(gang.map(PodOwner::Gang)).unwrap_or(PodOwner::Standalone),
             is_gated,
             is_ready: holds(&raw["status"], "Ready"),

@@ -1,18 +1,14 @@
 //! What the bridge knows of a pod.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use usher_engine::model::{Amounts, Name, Spec, Timestamp};
+use serde_json::Value;
+use usher_engine::model::{Amount, Name, Timestamp};
 
-use super::trim::{items, pod_demand, text};
-use crate::manifest::Manifest;
+use super::needs::Needs;
+use super::trim::{items, text};
 use crate::vocabulary::OF_JOB;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Footprint {
-    pub(crate) node: Name,
-    pub(crate) takes: Amounts,
-}
 
 #[derive(Debug)]
 pub(crate) struct Pod {
@@ -31,6 +27,7 @@ pub(crate) struct Pod {
     pub(crate) index: Option<u64>,
     /// When its grace period ends, if it is being deleted.
     pub(crate) deadline: Option<Timestamp>,
+    pub(crate) needs: Needs,
 }
 
 /// The workload that a pod belongs to.
@@ -53,9 +50,14 @@ pub(crate) struct Release {
     pub(crate) rank: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) node: Option<Name>,
-    /// The fields of `spec` that the bridge then changed, as they were, so that the pod keeps its shape in usher.
+    /// The fields of `spec` that the bridge then changed or a resize may, as they were, so that the pod keeps its shape in usher.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub(crate) asked: serde_json::Map<String, Value>,
+    /// What it then took of a node, which tells if it is resized later.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) takes: BTreeMap<Name, Amount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) at: Option<Timestamp>,
     /// Set as a Job stops tracking the pod, which must then be deleted whatever happens next.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) dismissed: bool,
@@ -74,14 +76,4 @@ pub(super) fn is_placed_by_kueue(metadata: &Value) -> bool {
     let mut annotations = metadata["annotations"].as_object().into_iter().flat_map(|annotations| annotations.keys());
     !metadata["labels"]["kueue.x-k8s.io/tas"].is_null()
         || annotations.any(|key| key.starts_with("kueue.x-k8s.io/podset-") && key.contains("-topology"))
-}
-
-pub(super) fn footprint(node: Name, spec: &Value) -> Option<Footprint> {
-    let mut spec = pod_demand(spec);
-    spec["nodeName"] = node.as_str().into();
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec});
-    let manifest =
-        Manifest::read(pod).inspect_err(|fault| tracing::warn!(%node, fault, "a pod is not counted")).ok()?;
-    let Spec::Pod(pod) = manifest.spec()? else { return None };
-    Some(Footprint { node, takes: pod.template.on_node()? })
 }

@@ -27,6 +27,7 @@ pub(crate) struct Write {
 pub(crate) enum Edit {
     Merge(Value),
     MergeStatus(Value),
+    /// A pod is first marked as a `DisruptionTarget`.
     Delete,
 }
 

@@ -10,6 +10,7 @@ mod namespaces;
 mod owner;
 mod patch;
 mod plan;
+mod pod_report;
 mod rank_table;
 mod ranks;
 mod reconcile;

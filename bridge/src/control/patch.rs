@@ -6,7 +6,7 @@ use usher_engine::model::HOSTNAME_LABEL;
 use super::owner::{Member, is_suspended};
 use super::ranks::Startable;
 use super::snapshot::{Flavors, Snapshot};
-use crate::cluster::{Object, PodOwner, Release, gates_its_pods, has_gate, items};
+use crate::cluster::{Object, PodOwner, Release, gates_its_pods, has_gate, items, on_named_node};
 use crate::vocabulary::{GATE, JOB_TRACKING, OF_JOB, RELEASE};
 
 /// What usher charges a Volcano Queue's quota to. There is no such ResourceFlavor.
@@ -83,27 +83,19 @@ pub(super) fn release(
         spec.insert("tolerations".into(), tolerations.into());
     }
     let is_sent_to_usher = !matches!(member.pod.owner, PodOwner::Job { .. });
+    let changing = spec.keys().map(String::as_str).chain(["containers", "initContainers", "resources"]);
+    let takes = member.pod.needs.asks.as_ref().and_then(|asks| asks.on_node()).unwrap_or_default();
     let release = Release {
         gang: if let PodOwner::Gang(name) = &member.pod.owner { Some(name.clone()) } else { None },
         pod_set: Some(assignment.name.as_str().into()),
         rank: rank.map(|rank| rank.rank),
         node: rank.map(|rank| rank.node.as_str().into()),
-        asked: spec.keys().filter(|_| is_sent_to_usher).map(|field| (field.clone(), asked[field].clone())).collect(),
+        asked: changing.filter(|_| is_sent_to_usher).map(|field| (field.to_owned(), asked[field].clone())).collect(),
+        takes: takes.iter().map(|(resource, &amount)| (resource.clone(), amount)).collect(),
+        at: Some(snapshot.now),
         dismissed: false,
     };
     let others: Vec<_> = items(&asked["schedulingGates"]).iter().filter(|gate| gate["name"] != GATE).collect();
     spec.insert("schedulingGates".into(), json!(Some(others).filter(|others| !others.is_empty())));
     Some(json!({"metadata": {"annotations": {RELEASE: json!(release).to_string()}}, "spec": spec}))
-}
-
-/// One of the terms must match, so each gets the requirement.
-fn on_named_node(affinity: &Value, node: &str) -> Value {
-    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-    let mut terms = items(&affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]).to_vec();
-    terms.resize(terms.len().max(1), json!({}));
-    for term in &mut terms {
-        let named = json!({"key": "metadata.name", "operator": "In", "values": [node]});
-        term["matchFields"] = items(&term["matchFields"]).iter().cloned().chain([named]).collect();
-    }
-    json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}})
 }

@@ -80,7 +80,7 @@ impl Plan {
                 edits.extend(release.map(|release| (startable.member.name().clone(), release)));
             }
             let why = Status::new(WorkloadState::Evicting, "NodeReplaced", "its rank has moved to another node");
-            matching.displaced.iter().for_each(|member| self.delete(member, &why));
+            matching.displaced.iter().for_each(|member| self.dismiss(member, &why));
             self.stop_surplus(snapshot, owner, view, matching);
         } else if !is_admitted {
             self.stop_pods(snapshot, owner, &status);
@@ -152,13 +152,17 @@ impl Plan {
         let dismissed = owner.pods.iter().filter(|member| member.pod.is_dismissed && snapshot.runs(member));
         let mut seen: BTreeSet<_> = matching.displaced.iter().map(|member| member.name()).collect();
         for member in matching.surplus.iter().chain(dismissed) {
-            if member.object.is_deleting || !seen.insert(member.name()) {
-                continue;
+            if !member.object.is_deleting && seen.insert(member.name()) {
+                self.dismiss(member, &why);
             }
-            match patch::dismiss(member).map(Edit::Merge) {
-                Some(edit) => self.writes.push(Write { target: member.object.clone(), edit, note: None }),
-                None => self.delete(member, &why),
-            }
+        }
+    }
+
+    /// Deletes a pod of a workload that runs on, in two steps if a Job would count that as a failure.
+    fn dismiss(&mut self, member: &Member, why: &Status) {
+        match patch::dismiss(member).map(Edit::Merge) {
+            Some(edit) => self.writes.push(Write { target: member.object.clone(), edit, note: None }),
+            None => self.delete(member, why),
         }
     }
 

@@ -70,8 +70,10 @@ impl<'a> RankTable<'a> {
         }
     }
 
-    pub(super) fn staying_pods(&self) -> usize {
-        self.slots.iter().filter(|slot| slot.standing == Standing::Staying && slot.pod.is_some()).count()
+    /// The pods on ranks that are to run.
+    pub(super) fn staying(&self) -> impl Iterator<Item = (&'a RankView, Member<'a>)> {
+        let staying = self.slots.iter().filter(|slot| slot.standing == Standing::Staying);
+        staying.filter_map(|slot| Some((slot.rank, slot.pod?)))
     }
 
     /// The pods on ranks that are not to run.

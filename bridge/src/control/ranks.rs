@@ -59,13 +59,14 @@ pub(super) fn match_ranks<'a>(snapshot: &'a Snapshot, owner: &Owner<'a>) -> Rank
         let mut table = placed.map(|placed| RankTable::new(&placed.ranks, admitted, &pods));
         if let Some(table) = &mut table {
             table.seat(&mut running);
+            let has_vacancy = table.staying().count() < admitted;
             let is_displaced =
-                |member: &mut Member| !member.object.is_deleting && !is_on_healthy_node(snapshot, member);
+                |member: &mut Member| !member.object.is_deleting && must_follow_rank(snapshot, member, has_vacancy);
             matching.displaced.extend(running.extract_if(.., is_displaced));
         }
         // Those with no rank count too. They run on, as after their Job was scaled down, unless their quota is wanted.
         running.retain(|member| !snapshot.is_stranded(member));
-        let room = admitted.saturating_sub(table.as_ref().map_or(0, RankTable::staying_pods));
+        let room = admitted.saturating_sub(table.as_ref().map_or(0, |table| table.staying().count()));
         let leaving: Vec<Member> = table.iter().flat_map(RankTable::leaving_pods).collect();
         if view.shrinking.is_some() {
             matching.surplus.extend(leaving.iter().chain(running.iter().skip(room)));
@@ -95,9 +96,12 @@ impl<'a> RankMatching<'a> {
     }
 }
 
-fn is_on_healthy_node(snapshot: &Snapshot, member: &Member) -> bool {
-    let node = member.pod.node.as_deref().and_then(|node| snapshot.cluster.node(node));
-    node.is_some_and(|(node, _)| node.ready && node.taints.iter().all(|taint| taint.effect != TaintEffect::NoExecute))
+/// Of a pod with no rank on its node. One that is bound stays there, unless the node is gone or its toleration is over,
+/// which is when usher moves a rank by itself.
+fn must_follow_rank(snapshot: &Snapshot, member: &Member, has_vacancy: bool) -> bool {
+    let Some((node, _)) = member.pod.node.as_deref().and_then(|node| snapshot.cluster.node(node)) else { return true };
+    let is_evicting = node.taints.iter().any(|taint| taint.effect == TaintEffect::NoExecute);
+    member.pod.needs.unschedulable_since.is_some() || (is_evicting && has_vacancy)
 }
 
 /// As in Kueue, a Job's pods that have succeeded stay ready, so that it does not flap as its pods turn over.

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use usher_api::wire::{Finish, Guard, Ready, Shrunk};
+use usher_api::wire::{Finish, Guard, Pods, Ready, Shrunk};
 use usher_api::{Client, ClientError};
-use usher_engine::model::{Key, Kind, Name};
+use usher_engine::model::{Key, Kind, Name, PodSetReport};
+use usher_manifests::render_pod_reports;
 use usher_replay::history::HistoryQuery;
 use usher_replay::view::{RanksView, WorkloadState, WorkloadView};
 
@@ -14,6 +15,7 @@ use super::namespaces::ManagedNamespaces;
 use super::owner::{OwnerKind, owners};
 use super::patch::VOLCANO_FLAVOR;
 use super::plan::{Plan, Report, plan};
+use super::pod_report;
 use super::ranks::{RankMatching, match_ranks};
 use super::snapshot::{Flavors, Snapshot};
 use crate::error::Result;
@@ -55,7 +57,7 @@ impl Reconciler {
             was_deleted: false,
         };
         ask_further(usher, &mut snapshot)?;
-        let matching = snapshot.holder().map(|holder| match_ranks(&snapshot, holder)).unwrap_or_default();
+        let mut matching = snapshot.holder().map(|holder| match_ranks(&snapshot, holder)).unwrap_or_default();
         let mut change = workload_change(&snapshot);
         let done = done::state_ranks(&snapshot, &matching, &mut change);
         let resized = change.resizes_to(&snapshot);
@@ -63,8 +65,10 @@ impl Reconciler {
         // In the same request as the change, so that no cycle gives away the room of a pod that it leaves with no rank.
         let accounted_for = matching.accounted_for(&done, resized.filter(|_| has_changes));
         for member in snapshot.owners.iter().flat_map(|owner| &owner.pods) {
-            let is_outside = !accounted_for.contains(member.name());
-            usage.set(&member.object.key, member.object.footprint.as_ref().filter(|_| is_outside));
+            match accounted_for.contains(member.name()) {
+                true => usage.set(&member.object.key, pod_report::growth(member).as_ref()),
+                false => usage.set(&member.object.key, member.object.footprint.as_ref()),
+            }
         }
         if has_changes {
             self.known.insert(key.clone());
@@ -77,7 +81,16 @@ impl Reconciler {
             mirror.forget_refusals(key);
         }
         load_flavors(usher, &matching, flavors)?;
+        let mut review = pod_report::review(&snapshot, &mut matching, flavors);
+        if let Some(view) = snapshot.view.as_ref().filter(|_| !review.reports.is_empty()) {
+            match send_pods(usher, key, view, &review.reports)? {
+                Some(true) => {}
+                Some(false) => return Ok(None),
+                None => (matching.startable, review.look_again) = (Vec::new(), true),
+            }
+        }
         let mut plan = plan(&snapshot, &matching, flavors);
+        plan.look_again |= review.look_again;
         if let Some((report, view)) = plan.report.zip(snapshot.view.as_ref()) {
             plan.look_again |= !send(usher, key, view, report)?;
         }
@@ -142,6 +155,18 @@ fn send(usher: &Client, key: &Key, view: &WorkloadView, report: Report) -> Resul
     };
     tracing::debug!(workload = %key, ?report, "reported");
     Ok(refusal_in(answer)?.is_none())
+}
+
+/// Returns whether its admission stands as it was, or `None` if usher did not take the report.
+fn send_pods(usher: &Client, key: &Key, view: &WorkloadView, reports: &[PodSetReport]) -> Result<Option<bool>> {
+    let pods = Pods { uid: Some(view.uid.clone()), attempt: Some(view.attempt), pod_sets: render_pod_reports(reports) };
+    let answer = usher.pods(key, &pods);
+    let stands = |now: &WorkloadView| !now.undercharged && (now.state, &now.admission) == (view.state, &view.admission);
+    let stands = answer.as_ref().ok().map(stands);
+    if let Some(problem) = refusal_in(answer)? {
+        tracing::warn!(workload = %key, cause = problem.detail, "usher refused a report on its pods");
+    }
+    Ok(stands)
 }
 
 /// Only usher's own 404 means that something is absent. A proxy in between may give one too.

@@ -42,16 +42,19 @@ impl State {
             actual: entry.status.actual.as_deref().cloned().unwrap_or_default(),
             reported: entry.status.reported().cloned().unwrap_or_default(),
         };
-        let held = |(index, report): (usize, &PodSetReport)| reservation.admission.pod_set(index, &report.name);
+
         let (mut facts, mut stated) = (before(), before().actual);
         reports.iter().for_each(|report| merge(stated.entry(&report.name), &report.actual));
         let defaults = self.catalog.pod_defaults(&entry.key().namespace, self.rules);
         let shape = Shape::of(&entry.workload, Some(&stated), &defaults);
-        let pods: NameMap<&PodShape> = shape.pod_sets.iter().map(|pod| (pod.name.clone(), pod)).collect();
-        for (report, held) in reports.iter().zip(reports.iter().enumerate().map(held)) {
+        let as_known = self.shape_of(entry);
+        let (pods, known) = (by_name(&shape), by_name(&as_known));
+        for (index, report) in reports.iter().enumerate() {
+            let held = reservation.admission.pod_set(index, &report.name);
             let Some((held, pod)) = held.zip(pods.get(&report.name)) else { continue };
             let is_short = report.actual != ActualPod::default() && !self.covers(held, pod);
-            if is_short || report.actual.node_rules != NodeRules::default() {
+            let is_narrower = known.get(&report.name).is_some_and(|known| known.rules() != pod.rules());
+            if is_short || is_narrower {
                 merge(facts.actual.entry(&report.name), &report.actual);
             }
             facts.reported.undercharged |= is_short;
@@ -120,6 +123,10 @@ impl Live<'_> {
     pub fn pods_ready_deadline(&self) -> Option<Timestamp> {
         self.state.pods_ready_deadline(self.entry)
     }
+}
+
+fn by_name(shape: &Shape) -> NameMap<&PodShape> {
+    shape.pod_sets.iter().map(|pod| (pod.name.clone(), pod)).collect()
 }
 
 /// Requests only rise, so that pods of several sizes come to be charged as the largest.

@@ -97,6 +97,22 @@ fn of_quotas(state: &State, stopping: Stopping) -> Quotas {
                 i128::from(charge.amount) * i128::from(running) / i128::from(held.count);
         }
     }
+    for live in state.workloads(Unbounded) {
+        let Some((reported, held)) = live.status().reported().zip(live.status().reservation.as_ref()) else { continue };
+        if stopping == Stopping::LeftOut && held.eviction.is_some() {
+            continue;
+        }
+        for pod_set in &held.admission.pod_sets {
+            let gpus = reported.excess.get(&pod_set.name).and_then(|excess| excess.get(GPU)?.amount(GPU));
+            let Some((gpus, charge)) =
+                gpus.zip(pod_set.charges.iter().find(|it| it.resource == GPU).or(pod_set.charges.first()))
+            else {
+                continue;
+            };
+            let of_queue = used.entry((false, held.admission.cluster_queue.clone())).or_default();
+            *of_queue.entry((charge.flavor.clone(), GPU.into())).or_default() += i128::from(gpus);
+        }
+    }
     let mut quotas = Quotas::default();
     // Backwards, children come before their parents.
     for holder in state.quota_holders().collect::<Vec<_>>().into_iter().rev() {

@@ -74,6 +74,7 @@ impl Dice {
                     observe: self.one_in(5),
                     wait_for_stop: self.one_in(3),
                     max_grace: None,
+                    track_pods: self.one_in(3),
                 })]
             }
             _ if self.with.gangs && self.rng.bool() => changes(self.gang_objects()),
@@ -264,10 +265,20 @@ impl Dice {
                 let retry_after = self.rng.bool().then_some(Span::seconds(10));
                 Signal::Check { check: check.clone(), state: self.pick(&states), retry_after }
             }
+            (Phase::Admitted, _) if self.one_in(3) => self.pod_report(live)?,
             (Phase::Admitted, _) if self.with.timers => Signal::Ready(!self.one_in(4)),
             _ => return Some(deletion(Kind::Workload, &live.workload().key.name)),
         };
         Some(Change::signal(live.workload().key.clone(), signal))
+    }
+
+    fn pod_report(&mut self, live: usher_engine::Live) -> Option<Signal> {
+        let name = self.rng.choice(&live.status().reservation.as_ref()?.admission.pod_sets)?.name.clone();
+        let ranks = live.ranks().into_iter().filter(|(of, _)| *of == name).flat_map(|(_, ranks)| ranks.ranks);
+        let blocked = ranks.filter(|_| self.one_in(3)).map(|rank| json!({"rank": rank.rank, "node": rank.node}));
+        let mut report = json!({"name": name, "blocked": blocked.collect::<Vec<_>>()});
+        report[self.pick(&["requests", "excess"])] = json!({GPU: self.rng.u32(..4)});
+        usher_manifests::read_pod_reports(&json!([report])).ok()
     }
 
     fn live<'a>(&mut self, cluster: &'a Scenario) -> Option<usher_engine::Live<'a>> {
