@@ -123,6 +123,18 @@ fn sizes(dir: &Path) {
     let spec = json!({"replicas": 3, "template": Doc(template(1)).set("spec.tolerations", tolerations).0});
     story.apply([object("apps/v1", "Deployment", "web").label(QUEUE_LABEL, "q").set("spec", spec)]);
     [300, 20].into_iter().for_each(|seconds| story.pass(seconds));
+
+    story.request(vec![Change::Settings(Settings { track_pods: true, ..Settings::default() })]);
+    story.apply([job("real", "q", 1)]);
+    let blocked = ["n1", "n2"].map(|node| json!({"rank": 0, "node": node}));
+    for (field, said) in [
+        ("requests", json!({GPU: 2})),
+        ("excess", json!({GPU: 1})),
+        ("blocked", json!(blocked)),
+        ("requests", json!({GPU: 9})),
+    ] {
+        story.signal("real", usher_manifests::read_pod_reports(&json!([{"name": "main", field: said}])).unwrap());
+    }
 }
 
 /// The gang needs every node, and one is held by a workload that it may not preempt.

@@ -168,6 +168,25 @@ fn an_admission_is_taken_only_when_adopted() {
 }
 
 #[test]
+fn a_report_on_real_pods_raises_the_charge_and_a_bad_one_changes_nothing() {
+    let site = Site::new().with_cpus(4);
+    site.submit("a/w", 1);
+    let report =
+        |pod_set: &str| site.call("POST /v1/workloads/a/w/pods", &[], &format!(r#"{{"podSets": [{pod_set}]}}"#));
+    let head = site.head();
+    for (pod_set, field) in [
+        (r#"{"name": "main", "requests": {"cpu": "-1"}}"#, "podSets[0].requests.cpu"),
+        (r#"{"name": "main", "blocked": [{"node": "n"}]}"#, "podSets[0].blocked[0].rank"),
+        (r#"{"name": "main", "request": {}}"#, "podSets[0].request"),
+    ] {
+        assert_eq!(report(pod_set).problem(400).field.as_deref(), Some(field));
+    }
+    assert_eq!((report(r#"{"name": "main", "requests": {"cpu": 1}}"#).status, site.head()), (200, head));
+    let raised = report(r#"{"name": "main", "requests": {"cpu": 3}}"#).json();
+    assert_eq!(raised["admission"]["podSetAssignments"][0]["resourceUsage"]["cpu"], "3");
+}
+
+#[test]
 fn objects_and_settings_are_read_and_put() {
     let (site, queue) = (Site::new(), Key::global("cq"));
     let manifest = site.client.object(Kind::ClusterQueue, &queue, None).unwrap();

@@ -59,7 +59,14 @@ fn a_written_line_brings_its_input_about() {
     }
     let check = Signal::Check { check: "c".into(), state: CheckState::Retry, retry_after: Some(Span(1500)) };
     let failed = Signal::Finish(Outcome::Failed);
-    for signal in [failed, Signal::Stopped, Signal::Ready(false), Signal::Activate, Signal::Deactivate, check] {
+    let term = serde_json::json!({"matchExpressions": [{"key": "zone", "operator": "Exists"}]});
+    let pods = usher_manifests::read_pod_reports(&serde_json::json!([{
+        "name": "main", "requests": {"cpu": "1500m"}, "excess": {"memory": "1Gi"}, "nodeSelector": {"rack": "r1"},
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}},
+        "blocked": [{"rank": 3, "node": "n1"}],
+    }]))
+    .unwrap();
+    for signal in [pods, failed, Signal::Stopped, Signal::Ready(false), Signal::Activate, Signal::Deactivate, check] {
         cases.push((
             Input::Signal { workload: key.clone(), signal: signal.clone() },
             Change::signal(key.clone(), signal),
