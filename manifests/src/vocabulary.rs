@@ -68,6 +68,8 @@ pub(crate) const DISTINCTION: &str = "usher/distinction";
 pub(crate) const VARYING_LABELS: &str = "usher/varying-labels";
 pub(crate) const EXCLUSIVE_TOPOLOGY: &str = "usher/exclusive-topology";
 pub(crate) const EXCLUSIVE_JOB_SIZE: &str = "usher/exclusive-job-size";
+/// Kueue's feature gate that turns `waitForPodsReady` off.
+pub(crate) const NO_PODS_READY: &str = "DisableWaitForPodsReady";
 pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 pub(crate) const DEFAULT_QUEUE: &str = "usher/default-queue";
 pub(crate) const DEFAULT_PRIORITY: &str = "usher/default-priority";

@@ -59,7 +59,7 @@ codes! {
     EventKind {
         Genesis, Create, Update, Delete, Adopt, Finish, Stopped, Ready, Unready, Activate, Deactivate, Check, Tick,
         Settings, Rules, Cycle, Admit, ScaleUp, Place, ReplaceNodes, Evict, Release, Requeue, Wait, Park, Scan,
-        Sample, Preempt, Fail, Shrink, Shrunk, Retry,
+        Sample, Preempt, Fail, Shrink, Shrunk, Retry, Pods, Recharge,
     }
 }
 
@@ -119,10 +119,11 @@ codes! {
         NoLevel, NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures,
         NodeSelector, NodesFailed, NodesOutOfUse, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks,
         NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside, OutsidePods,
-        PlacementBudgetSpent, PodsDisagree, PodAntiAffinity, PodsDone, PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop,
-        PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable,
-        Queued, QueuedEarlier, Reconstruction, Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded,
-        ResourceNotCovered, Resting, RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
+        PlacementBudgetSpent, PodAntiAffinity, PodsDiffer, PodsDisagree, PodsDone, PodsGrown, PodsNotReady,
+        PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop, PreemptorWouldBorrow, Preempts, PriorityNotLower,
+        Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable, Queued, QueuedEarlier, RanksMoved, Reconstruction,
+        Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded, ResourceNotCovered, Resting,
+        RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
         Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together,
         TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForPodsReady,
         WaitingForVictims, WithinQuota, WouldNotSuffice,

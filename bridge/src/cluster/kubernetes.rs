@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::Sender;
 use tokio::time::timeout;
+use usher_manifests::format_time;
 
 use super::events::Events;
 use super::request::{TIMEOUT, describe, status_of};
@@ -68,7 +69,7 @@ impl Kubernetes {
         Ok(after.map(|after| Object::new(&write.target.served, Mode::Control, &json!(after))))
     }
 
-    async fn edit(&self, Write { target, edit, .. }: &Write) -> kube::Result<Option<DynamicObject>> {
+    async fn edit(&self, Write { target, edit, note }: &Write) -> kube::Result<Option<DynamicObject>> {
         let (api, name) = (self.api(target), &target.key.name);
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let guarded = |patch: &Value| {
@@ -82,10 +83,12 @@ impl Kubernetes {
             }
             Edit::Merge(patch) | Edit::MergeStatus(patch) => api.patch(name, &params, &guarded(patch)).await?,
             Edit::Delete => {
-                let guard = Preconditions {
-                    uid: Some(target.uid.to_string()),
-                    resource_version: Some(target.version.to_string()),
+                let marked = match target.resource() {
+                    Resource::Pod => mark_disrupted(&api, target, note.as_ref(), &params).await?,
+                    _ => None,
                 };
+                let resource_version = marked.or(Some(target.version.to_string()));
+                let guard = Preconditions { uid: Some(target.uid.to_string()), resource_version };
                 return api.delete(name, &DeleteParams::default().preconditions(guard)).await.map(|_| None);
             }
         };
@@ -129,6 +132,29 @@ impl Failure {
 async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
     let unanswered = |_| Failure::Unanswered("it timed out".to_owned());
     timeout(TIMEOUT, request).await.map_err(unanswered)?.map_err(Failure::of)
+}
+
+/// Tells a `podFailurePolicy` that the pod's end is no fault of its own. Returns its new version, or `None` if the
+/// bridge's role does not allow this.
+async fn mark_disrupted(
+    api: &Api<DynamicObject>,
+    pod: &Object,
+    note: Option<&Note>,
+    params: &PatchParams,
+) -> kube::Result<Option<String>> {
+    let condition = json!({
+        "type": "DisruptionTarget", "status": "True", "reason": "EvictionByUsher",
+        "message": note.map(|note| &note.message), "lastTransitionTime": format_time(usher_api::now()),
+    });
+    // Unlike a plain merge, it leaves the other conditions.
+    let patch = json!({"metadata": {"resourceVersion": pod.version}, "status": {"conditions": [condition]}});
+    match api.patch_status(&pod.key.name, params, &Patch::Strategic(patch)).await {
+        Err(error) if status_of(&error) == Some(403) => {
+            tracing::warn!(object = %pod, cause = describe(&error), "cannot mark it as a DisruptionTarget");
+            Ok(None)
+        }
+        marked => Ok(marked?.metadata.resource_version),
+    }
 }
 
 fn is_version(found: &DynamicObject, of: &Object) -> bool {
