@@ -7,6 +7,7 @@ mod backoff;
 mod cluster;
 mod control;
 mod error;
+mod hold;
 mod link;
 mod manifest;
 mod mirror;
@@ -30,7 +31,7 @@ pub fn record(usher: Client, options: &Options) -> Result {
     session::Session::open(usher, options, sources)?.run(record::Recorder::default())
 }
 
-/// Starts and stops the cluster's Jobs and Pods as usher decides, until a signal comes.
+/// Starts and stops the cluster's jobs and Pods as usher decides, until a signal comes.
 pub fn control(usher: Client, options: &Options, control: &ControlOptions) -> Result {
     let session = session::Session::open(usher, options, cluster::Sources::to_control(options, control))?;
     session.follow_decisions();

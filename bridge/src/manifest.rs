@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use usher_engine::model::{Change, Key, Kind, Labels, Membership, Object, Observed, Pod, PodPurpose, Spec};
-use usher_manifests::{Batch, Names, Reader, render_object};
+use usher_engine::model::{
+    Change, Key, Kind, Labels, Membership, Object, Observed, Pod, PodPurpose, References, Spec, Workload,
+};
+use usher_manifests::{Batch, Names, Notice, Reader, render_change};
 
 use crate::vocabulary::SOURCE_UID;
 
@@ -17,8 +19,10 @@ const UNKNOWN_FIELDS: usize = 32;
 #[derive(Debug)]
 pub(crate) struct Manifest {
     pub(crate) text: String,
-    /// What usher makes of it. Equal changes mean that an update was irrelevant.
+    /// What usher makes of it.
     pub(crate) change: Change,
+    /// What usher looks up for it.
+    pub(crate) references: References,
     /// Settings that are not honoured.
     pub(crate) notices: Vec<String>,
     /// The manifest of the cluster's object, if this one adds to it.
@@ -26,32 +30,46 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
-    /// A cluster may be newer than usher, so a field that usher does not know is left out and reported.
-    pub(crate) fn read(mut json: Value) -> Result<Manifest, String> {
-        let mut unknown = Vec::new();
-        loop {
-            let text = json.to_string();
-            let error = match parse(&text) {
-                Ok(batch) => return Manifest::of_batch(text, batch, unknown),
-                Err(error) => error,
-            };
-            let field = error.field().unwrap_or_default();
-            let is_unknown = matches!(error.message(), "unknown field" | "unknown annotation");
-            if !(is_unknown && unknown.len() < UNKNOWN_FIELDS && remove(&mut json, "", field)) {
-                let hint = error.hint().map(|hint| format!("; {hint}")).unwrap_or_default();
-                return Err(format!("{field}: {}{hint}", error.message()));
-            }
-            unknown.push(format!("{field}: usher does not know it, and passes it over"));
+    /// It is sent as it is.
+    pub(crate) fn read(json: Value) -> Result<Manifest, String> {
+        let ((text, batch), unknown) = leniently(json, |text| Ok((text.to_owned(), parse(text)?)))?;
+        if let Some(unlabelled) = batch.unlabelled.into_iter().next() {
+            return Err(unlabelled.skipped.why);
+        }
+        let is_kept = |change: &Change| matches!(change.stated(), Change::Apply(_) | Change::Submit { .. });
+        match batch.items.into_iter().next().map(|item| item.change).filter(is_kept) {
+            Some(change) => Ok(Manifest::new(text, change).reporting(unknown, &batch.notices)),
+            None => Err(batch.skipped.into_iter().next().map(|skipped| skipped.why).unwrap_or_default()),
         }
     }
 
     pub(crate) fn of(object: Object) -> Manifest {
-        Manifest {
-            text: render_object(&object).to_string(),
-            change: Change::Apply(object),
-            notices: Vec::new(),
-            original: None,
+        Manifest::of_change(Change::Apply(object))
+    }
+
+    /// It is sent as usher would write it, which leaves out all that scheduling does not read.
+    pub(crate) fn of_change(change: Change) -> Manifest {
+        Manifest::new(render_change(&change).expect("only these are kept").to_string(), change)
+    }
+
+    pub(crate) fn reporting(self, mut notices: Vec<String>, more: &[Notice]) -> Manifest {
+        notices.extend(more.iter().map(|notice| format!("{}: {}", notice.field, notice.message)));
+        Manifest { notices, ..self }
+    }
+
+    /// If so, an update was irrelevant.
+    pub(crate) fn means_the_same(&self, other: &Manifest) -> bool {
+        self.change == other.change && self.references == other.references
+    }
+
+    /// Of a job, with a change to its workload.
+    pub(crate) fn edited(self: &Arc<Manifest>, edit: impl FnOnce(&mut Workload)) -> Manifest {
+        let mut change = self.change.clone();
+        if let Change::Submit { workload, .. } = &mut change {
+            edit(workload);
         }
+        let original = Some(self.original.as_ref().unwrap_or(self).clone());
+        Manifest { original, ..Manifest::of_change(change.referring_to(self.references.clone())) }
     }
 
     pub(crate) fn amended(self: &Arc<Manifest>, amend: impl FnOnce(&mut Value)) -> Option<Manifest> {
@@ -95,17 +113,33 @@ impl Manifest {
         if let PodPurpose::Member(membership) = &pod.purpose { Some((pod, membership)) } else { None }
     }
 
-    fn of_batch(text: String, batch: Batch, mut notices: Vec<String>) -> Result<Manifest, String> {
-        notices.extend(batch.notices.iter().map(|notice| format!("{}: {}", notice.field, notice.message)));
-        if let Some(unlabelled) = batch.unlabelled.into_iter().next() {
-            return Err(unlabelled.skipped.why);
+    fn new(text: String, change: Change) -> Manifest {
+        let (change, references) = match change {
+            Change::Unresolved(change, references) => (*change, references),
+            change => (change, References::default()),
+        };
+        Manifest { text, change, references, notices: Vec::new(), original: None }
+    }
+}
+
+/// A cluster may be newer than usher, so a field that usher does not know is left out and reported.
+pub(crate) fn leniently<T>(
+    mut json: Value,
+    read: impl Fn(&str) -> Result<T, usher_manifests::Error>,
+) -> Result<(T, Vec<String>), String> {
+    let mut unknown = Vec::new();
+    loop {
+        let error = match read(&json.to_string()) {
+            Ok(found) => return Ok((found, unknown)),
+            Err(error) => error,
+        };
+        let field = error.field().unwrap_or_default();
+        let is_unknown = matches!(error.message(), "unknown field" | "unknown annotation");
+        if !(is_unknown && unknown.len() < UNKNOWN_FIELDS && remove(&mut json, "", field)) {
+            let hint = error.hint().map(|hint| format!("; {hint}")).unwrap_or_default();
+            return Err(format!("{field}: {}{hint}", error.message()));
         }
-        match batch.items.first().map(|item| item.change.stated().clone()) {
-            Some(change @ (Change::Apply(_) | Change::Submit { .. })) => {
-                Ok(Manifest { text, change, notices, original: None })
-            }
-            _ => Err(batch.skipped.into_iter().next().map(|skipped| skipped.why).unwrap_or_default()),
-        }
+        unknown.push(format!("{field}: usher does not know it, and passes it over"));
     }
 }
 

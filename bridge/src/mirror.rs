@@ -70,14 +70,14 @@ impl Mirror {
     /// Why usher would not take this very manifest.
     pub(crate) fn refusal(&self, manifest: &Manifest) -> Option<&Problem> {
         let refused = self.refused.get(&manifest.id())?;
-        (refused.manifest.change == manifest.change).then_some(&refused.problem)
+        refused.manifest.means_the_same(manifest).then_some(&refused.problem)
     }
 
     /// Why usher would not take this manifest, as it is or as it was amended.
     pub(crate) fn refusal_of_original(&self, manifest: &Manifest) -> Option<&Problem> {
         let refused = self.refused.get(&manifest.id())?;
         let original = refused.manifest.original.as_ref().unwrap_or(&refused.manifest);
-        (original.change == manifest.change).then_some(&refused.problem)
+        original.means_the_same(manifest.original.as_deref().unwrap_or(manifest)).then_some(&refused.problem)
     }
 
     /// The workloads that usher refused, or refused a part of.
@@ -95,7 +95,7 @@ impl Mirror {
             return false;
         }
         let held = self.held.get(&id).and_then(Option::as_ref).filter(|_| !self.to_delete.contains(&id));
-        if held.is_some_and(|held| held.change == manifest.change) {
+        if held.is_some_and(|held| held.means_the_same(manifest)) {
             self.to_apply.remove(&id);
             return false;
         }

@@ -17,6 +17,10 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    pub(crate) fn counts(&self, pod: &Key) -> bool {
+        self.nodes.contains_key(pod)
+    }
+
     pub(crate) fn set(&mut self, pod: &Key, footprint: Option<&Footprint>) {
         let counted = self.nodes.get(pod).map(|node| (node, &self.pods[node][pod]));
         if counted == footprint.map(|footprint| (&footprint.node, &footprint.takes)) {

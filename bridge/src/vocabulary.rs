@@ -12,13 +12,18 @@ pub(crate) const REASON: &str = "usher/reason";
 pub(crate) const NOTICES: &str = "usher/notices";
 /// On a pod whose gate was lifted: where it was sent, and what it asked for before.
 pub(crate) const RELEASE: &str = "usher/release";
-/// On a Job's pod template: its pods belong to the Job's workload.
+/// On a job's pod templates: its kind. The pods belong to their owner of that kind.
 pub(crate) const OF_JOB: &str = "usher/job";
-/// In what usher is sent of a Job's pod template, or of a gang's Pod: the ranks that are done.
+/// Beside it: the role, unless that is [`MAIN`].
+pub(crate) const ROLE: &str = "usher/role";
+pub(crate) const MAIN: &str = "main";
+/// Beside it, and as a label in usher: counts the edits that changed what a group needs.
+pub(crate) const REVISION: &str = "usher/revision";
+/// In what usher is sent of a gang's Pod: the rank that is done.
 pub(crate) const DONE_RANKS: &str = "usher/done-ranks";
 
 pub(crate) const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
-pub(crate) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+
 /// The Job controller counts only the pods that have this finalizer as failed.
 pub(crate) const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 pub(crate) const VOLCANO_SCHEDULER: &str = "volcano";

@@ -1,4 +1,4 @@
-//! Makes Jobs start suspended and Pods gated. It keeps no state, and talks to neither usher nor the cluster.
+//! Makes jobs start suspended and Pods gated. It keeps no state, and talks to neither usher nor the cluster.
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -10,9 +10,13 @@ use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use usher_api::Tls;
+use usher_engine::model::Change;
+use usher_manifests::{JobKind, Outline, Unit};
 
-use crate::cluster::{has_gate, items};
+use crate::cluster::{has_gate, items, text};
 use crate::error::{Error, Result};
+use crate::hold::{self, set_at};
+use crate::manifest::leniently;
 use crate::vocabulary::*;
 
 /// Above what an API server stores.
@@ -54,61 +58,96 @@ pub fn webhook(address: SocketAddr, tls: &Tls) -> Result {
 }
 
 fn answer(request: &Value) -> Value {
-    let patch =
-        match (request["operation"].as_str(), request["kind"]["group"].as_str(), request["kind"]["kind"].as_str()) {
-            (Some("CREATE"), Some("batch"), Some("Job")) => hold_job(&request["object"]),
-            (Some("CREATE"), Some(""), Some("Pod")) => hold_pod(&request["object"]),
-            _ => Vec::new(),
-        };
-    let mut response = json!({"uid": request["uid"], "allowed": true});
-    if !patch.is_empty() {
-        response["patchType"] = "JSONPatch".into();
-        response["patch"] = BASE64_STANDARD.encode(Value::from(patch).to_string()).into();
+    let (object, old) = (&request["object"], Some(&request["oldObject"]).filter(|old| !old.is_null()));
+    let (group, kind) = (text(&request["kind"]["group"]), text(&request["kind"]["kind"]));
+    let job_kind = JobKind::built_in().iter().find(|job| job.kind == kind && job.group_and_version().0 == group);
+    let patch = match job_kind {
+        _ if !object.is_object() => Ok(Vec::new()),
+        Some(kind) => hold_job(kind, object, old),
+        None if (group, kind) == ("", "Pod") && old.is_none() => Ok(hold_pod(object)),
+        None => Ok(Vec::new()),
+    };
+    let mut response = json!({"uid": request["uid"], "allowed": patch.is_ok()});
+    match patch {
+        Ok(patch) if patch.is_empty() => {}
+        Ok(patch) => {
+            response["patchType"] = "JSONPatch".into();
+            response["patch"] = BASE64_STANDARD.encode(Value::from(patch).to_string()).into();
+        }
+        Err(fault) => response["status"] = json!({"code": 422, "message": format!("usher cannot queue it: {fault}")}),
     }
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 }
 
-fn hold_job(job: &Value) -> Vec<Value> {
-    if job["metadata"]["labels"][QUEUE_NAME].is_null() {
-        return Vec::new();
+/// Fails only if its pods would otherwise run past their quota. The bridge says why it refuses the rest.
+fn hold_job(kind: &JobKind, job: &Value, old: Option<&Value>) -> Result<Vec<Value>, String> {
+    if !hold::asks_for_a_queue(kind, job) || hold::is_part(kind, job) || !job["spec"].is_object() {
+        return Ok(Vec::new());
     }
-    let template = &job["spec"]["template"];
-    let mut patch = vec![add("/spec/suspend", true.into()), annotate("/spec/template", template, OF_JOB, "true")];
-    patch.extend(gate("/spec/template", template));
-    patch
+    let outline = match hold::outline(kind, job) {
+        Err(fault) if kind.suspend.is_none() => return Err(fault),
+        outline => outline.unwrap_or_default(),
+    };
+    if outline.skipped.is_some() || old.is_some_and(|old| !may_mark(kind, job, old, &outline)) {
+        return Ok(Vec::new());
+    }
+    let revision = old
+        .filter(|_| matches!(kind.unit, Unit::Group(_)))
+        .map_or(0, |old| hold::revision_in(&old["spec"]) + u64::from(needs(kind, old) != needs(kind, job)));
+    let mut held = json!({"spec": hold::marked(kind, job, &outline, &[], revision)});
+    if let Some(flag) = kind.suspend.as_ref().filter(|_| old.is_none() && outline.unsuspendable.is_none()) {
+        set_at(&mut held, flag, true.into());
+    }
+    Ok(Vec::from_iter((held["spec"] != job["spec"]).then(|| add("/spec", held["spec"].take()))))
+}
+
+/// An edit keeps the marks that a job had. New ones replace its pods, so they wait for an edit that means to.
+fn may_mark(kind: &JobKind, job: &Value, old: &Value, outline: &Outline) -> bool {
+    let queue = |object: &Value| object["metadata"]["labels"][QUEUE_NAME].clone();
+    let mut templates = outline.roles.iter().map(|role| format!("/{}", role.path.join("/")));
+    let was_marked = hold::mark_in(&old["spec"]) == Some(kind.name())
+        || hold::marked(kind, old, outline, &[], 0) == old["spec"] && !outline.roles.is_empty();
+    let means_to =
+        queue(old) != queue(job) || templates.any(|template| old.pointer(&template) != job.pointer(&template));
+    was_marked || (means_to && kind.suspend.is_none() && kind.needs_label())
+}
+
+fn needs(kind: &JobKind, job: &Value) -> Option<Change> {
+    let bare = json!({"metadata": {"name": "unnamed"}, "spec": job["spec"]});
+    leniently(bare, |text| kind.submission(text)).ok().map(|((change, _), _)| change)
 }
 
 fn hold_pod(pod: &Value) -> Vec<Value> {
     let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
-    let is_queued = !metadata["labels"][QUEUE_NAME].is_null() || !metadata["annotations"][VOLCANO_GROUP_NAME].is_null();
+    let is_queued = hold::mark_of(pod).is_some()
+        || !metadata["labels"][QUEUE_NAME].is_null()
+        || !metadata["annotations"][VOLCANO_GROUP_NAME].is_null();
     let is_for_volcano = spec["schedulerName"] == VOLCANO_SCHEDULER;
     // Kubernetes refuses a gate on a pod that names its node.
     if !(is_queued || is_for_volcano) || spec["nodeName"].as_str().is_some_and(|node| !node.is_empty()) {
         return Vec::new();
     }
-    let mut patch = Vec::from_iter(gate("", pod));
+    let mut patch = Vec::from_iter(gate(pod));
     if is_for_volcano {
         // usher has taken Volcano's place, and kube-scheduler binds.
         patch.push(add("/spec/schedulerName", "default-scheduler".into()));
         if !is_queued && metadata["annotations"][VOLCANO_QUEUE_NAME].is_null() {
-            patch.push(annotate("", pod, VOLCANO_QUEUE_NAME, "default"));
+            patch.push(annotate(pod, VOLCANO_QUEUE_NAME, "default"));
         }
     }
     patch
 }
 
-fn gate(path: &str, pod: &Value) -> Option<Value> {
+fn gate(pod: &Value) -> Option<Value> {
     let gates = items(&pod["spec"]["schedulingGates"]).iter().cloned().chain([json!({"name": GATE})]);
-    (!has_gate(&pod["spec"])).then(|| add(&format!("{path}/spec/schedulingGates"), gates.collect()))
+    (!has_gate(&pod["spec"])).then(|| add("/spec/schedulingGates", gates.collect()))
 }
 
-fn annotate(path: &str, pod: &Value, key: &str, value: &str) -> Value {
+fn annotate(pod: &Value, key: &str, value: &str) -> Value {
     match &pod["metadata"] {
-        Value::Null => add(&format!("{path}/metadata"), json!({"annotations": {key: value}})),
-        metadata if metadata["annotations"].is_null() => {
-            add(&format!("{path}/metadata/annotations"), json!({key: value}))
-        }
-        _ => add(&format!("{path}/metadata/annotations/{}", key.replace('/', "~1")), value.into()),
+        Value::Null => add("/metadata", json!({"annotations": {key: value}})),
+        metadata if metadata["annotations"].is_null() => add("/metadata/annotations", json!({key: value})),
+        _ => add(&format!("/metadata/annotations/{}", key.replace('/', "~1")), value.into()),
     }
 }
 
@@ -130,7 +169,10 @@ mod tests {
 
     #[test]
     fn what_names_no_queue_or_names_its_node_is_left_alone() {
-        assert!(hold_job(&json!({"metadata": {"name": "j"}})).is_empty());
+        assert_eq!(
+            hold_job(&JobKind::built_in()[0], &json!({"metadata": {"name": "j"}, "spec": {}}), None),
+            Ok(vec![])
+        );
         assert!(hold_pod(&json!({"metadata": {"name": "p"}})).is_empty());
         assert!(hold_pod(&json!({"metadata": {"labels": {QUEUE_NAME: "q"}}, "spec": {"nodeName": "n"}})).is_empty());
     }

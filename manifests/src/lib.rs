@@ -17,7 +17,7 @@ mod tree;
 mod vocabulary;
 
 pub use names::Names;
-pub use read::is_job_kind;
+pub use read::{Children, JobKind, JobRole, Outline, Unit, is_job_kind};
 pub use reader::{Reader, manifest_files};
 pub use render::{render_change, render_object, render_workload};
 pub use report::{Batch, Error, Item, Location, Notice, Skipped, Unlabelled};

@@ -67,3 +67,6 @@ pub const QUEUE_ENTRIES: usize = 256;
 pub const ADMISSION_CHECKS: usize = 64;
 /// Node labels of a flavor, and again taints and tolerations.
 pub const FLAVOR_RULES: usize = 8;
+
+/// JobKinds in one input.
+pub const JOB_KINDS: usize = 256;

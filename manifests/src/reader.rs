@@ -10,7 +10,7 @@ use usher_engine::model::{Key, Kind, Name};
 use crate::entry::{self, Entry};
 use crate::read::{self, Context};
 use crate::text::{ParseError, printable, syntax};
-use crate::{Batch, Error, Location, Names, Result, limits, tree};
+use crate::{Batch, Error, JobKind, Location, Names, Result, limits, tree};
 
 /// Gathers any number of manifest files into one [`Batch`].
 pub struct Reader<'n> {
@@ -59,6 +59,17 @@ impl<'n> Reader<'n> {
         let mut batch = Batch::default();
         entry::settle(&mut self.entries, &mut batch);
         self.failure.map_or(Ok(batch), Err)
+    }
+
+    /// The JobKinds of the input, which must hold nothing else.
+    pub fn finish_kinds(mut self) -> Result<Vec<JobKind>> {
+        self.failure.map_or(Ok(()), Err)?;
+        if let Some(Entry { identity: (kind, _), location, .. }) =
+            self.entries.iter().find(|it| it.identity.0 != "JobKind")
+        {
+            return Err(Error::new(location.clone(), format!("expected a JobKind, found a {kind}")));
+        }
+        Ok(Arc::get_mut(&mut self.context.declared).map(std::mem::take).unwrap_or_default())
     }
 
     /// Reads exactly the object `key` of `kind`. It may leave out its type, name and namespace.

@@ -167,7 +167,7 @@ fn translate(line: Field<'_>, names: &mut Names, context: &mut Context, entries:
     let signal = |signal| Ok(vec![Change::signal(action.require(parse_key)?, signal)]);
     let changes = match action.key() {
         "apply" => return read::document(action.as_document().root(), None, names, context, entries).map(|()| at),
-        "delete" => read::deletion(action),
+        "delete" => read::deletion(action, context),
         "check" => check(action).map(|change| vec![change]),
         "finish" => signal(Signal::Finish(outcome.choice(OUTCOMES)?.unwrap_or_default())),
         "stopped" => signal(Signal::Stopped),

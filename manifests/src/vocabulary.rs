@@ -70,7 +70,7 @@ pub(crate) const DEFAULT_QUEUE: &str = "usher/default-queue";
 pub(crate) const DEFAULT_PRIORITY: &str = "usher/default-priority";
 /// What the bridge writes on a cluster's objects. They mean nothing in a manifest.
 pub(crate) const BRIDGE_ANNOTATIONS: &[&str] =
-    &["usher/state", "usher/reason", "usher/notices", "usher/release", "usher/job"];
+    &["usher/state", "usher/reason", "usher/notices", "usher/release", "usher/job", "usher/role", "usher/revision"];
 pub(crate) const BRIDGE_GATE: &str = "usher/admission";
 
 pub(crate) const TIER_PREFIX: &str = "tier:";

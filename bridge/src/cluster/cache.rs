@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use usher_engine::model::{Key, Labels, Node, Spec};
+use usher_manifests::JobKind;
 
 use super::{Object, Resource};
 
@@ -55,6 +56,11 @@ impl Cluster {
 
     pub(crate) fn all(&self, resource: Resource) -> impl Iterator<Item = &Arc<Object>> {
         self.objects.get(&resource).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// The kinds of job that are followed, whether or not the cluster has them.
+    pub(crate) fn job_kinds(&self) -> impl Iterator<Item = &'static JobKind> {
+        self.objects.keys().filter_map(|resource| resource.job_kind())
     }
 
     pub(crate) fn in_namespace(&self, resource: Resource, namespace: &str) -> impl Iterator<Item = &Arc<Object>> {

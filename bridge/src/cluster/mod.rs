@@ -2,7 +2,9 @@
 
 mod cache;
 mod events;
+mod job;
 mod kubernetes;
+mod lineage;
 mod object;
 mod pod;
 mod request;
@@ -12,8 +14,10 @@ mod watch;
 mod write;
 
 pub(crate) use cache::{Cluster, Update, WatchEvent};
+pub(crate) use job::{Job, Standing};
 pub(crate) use kubernetes::Kubernetes;
-pub(crate) use object::{Object, gates_its_pods, has_gate};
+pub(crate) use lineage::Traced;
+pub(crate) use object::{Object, has_gate};
 pub(crate) use pod::{Footprint, Pod, PodOwner, Release};
 pub(crate) use resource::{Mode, Resource, Served, Sources};
 pub(crate) use trim::{items, text};

@@ -7,9 +7,11 @@ use usher_api::wire::Outcome;
 use usher_engine::model::{Key, Name};
 use usher_manifests::parse_time;
 
-use super::pod::{Footprint, Pod, PodOwner, Release, footprint, is_placed_by_kueue, owning_job};
+use super::lineage::Reference;
+use super::pod::{Footprint, Pod, PodOwner, Release, footprint, is_placed_by_kueue};
 use super::trim::{items, text, trimmed};
-use super::{Mode, Resource, Served};
+use super::{Job, Mode, Resource, Served};
+use crate::hold;
 use crate::manifest::Manifest;
 use crate::vocabulary::*;
 
@@ -20,7 +22,7 @@ pub(crate) struct Object {
     pub(crate) uid: Name,
     pub(crate) version: Name,
     pub(crate) is_deleting: bool,
-    /// How it ended, for a Job, a Pod or a Workload.
+    /// How it ended, for a job, a Pod or a Workload.
     pub(crate) outcome: Option<Outcome>,
     /// Trimmed. Null unless the bridge has more to do with it than to copy it.
     pub(crate) json: Value,
@@ -30,6 +32,9 @@ pub(crate) struct Object {
     pub(crate) footprint: Option<Footprint>,
     /// Set for a pod that has or had the bridge's gate.
     pub(crate) pod: Option<Pod>,
+    /// Set for a job that asks for a queue, and is no part of another.
+    pub(crate) job: Option<Job>,
+    pub(super) controller: Option<Reference>,
 }
 
 impl Object {
@@ -46,6 +51,8 @@ impl Object {
             reading: None,
             footprint: None,
             pod: None,
+            job: None,
+            controller: hold::controller(raw).filter(|_| mode == Mode::Control).map(Reference::of),
         };
         let kept = || {
             let mut kept = trimmed(served.resource, raw);
@@ -57,10 +64,21 @@ impl Object {
         };
         match (served.resource, mode) {
             (Resource::Pod, _) => object.read_pod(raw, mode),
-            (Resource::Job, _) if metadata["labels"][QUEUE_NAME].is_null() && !gates_its_pods(raw) => {}
+            (Resource::Job(kind), _) => {
+                let kept = kept();
+                if let Some((job, reading)) = Job::read(kind, raw, &kept) {
+                    (object.json, object.outcome) = (kept, Job::outcome(kind, raw));
+                    (object.job, object.reading) = (Some(job), Some(reading));
+                }
+            }
+            (Resource::Runtime | Resource::ClusterRuntime, _) => {
+                let rewritten =
+                    |read: Arc<Manifest>| Manifest::of_change(read.change.clone()).reporting(read.notices.clone(), &[]);
+                object.reading = Some(object.read(kept()).map(rewritten).map(Arc::new));
+            }
             (Resource::Workload, Mode::Control) => {}
             (Resource::Webhooks, _) => object.json = kept(),
-            (Resource::Job | Resource::PodGroup | Resource::Namespace, _) => {
+            (Resource::PodGroup | Resource::Namespace, _) => {
                 object.json = kept();
                 object.reading = Some(object.read(object.json.clone()));
             }
@@ -95,9 +113,6 @@ impl Object {
     }
 
     fn read(&self, mut json: Value) -> Result<Arc<Manifest>, String> {
-        if self.resource() == Resource::Job && json["metadata"]["labels"][QUEUE_NAME].is_null() {
-            return Err(format!("it has no {QUEUE_NAME} label"));
-        }
         json["apiVersion"] = json!(self.served.api.api_version);
         json["kind"] = json!(self.served.api.kind);
         json["metadata"]["labels"][SOURCE_UID] = json!(self.uid);
@@ -115,8 +130,9 @@ impl Object {
         if self.outcome.is_none() && !(mode == Mode::Record && is_placed_by_kueue(metadata)) {
             self.footprint = node.clone().and_then(|node| footprint(node, spec));
         }
-        let job = owning_job(metadata);
-        if mode == Mode::Record || !(is_gated || release.is_some()) || job == Some(None) {
+        let job = hold::mark_of(raw);
+        let is_orphan = job.is_some() && self.controller.is_none();
+        if mode == Mode::Record || !(is_gated || release.is_some()) || is_orphan {
             return;
         }
         self.json = trimmed(Resource::Pod, raw);
@@ -127,20 +143,15 @@ impl Object {
         // Its labels may be edited while it runs, but it stays with the workload that started it.
         let gang =
             release.as_ref().map_or(membership.map(|member| member.group.clone()), |release| release.gang.clone());
-        let index = match membership {
-            Some(member) => member.index.as_deref(),
-            None => {
-                metadata["labels"][COMPLETION_INDEX].as_str().or(metadata["annotations"][COMPLETION_INDEX].as_str())
-            }
-        };
-        let (index, has_moved) =
-            (index.and_then(|index| index.parse().ok()), membership.map(|member| &member.group) != gang.as_ref());
+        let index = membership.and_then(|member| member.index.as_ref()?.parse().ok());
+        let has_moved = membership.map(|member| &member.group) != gang.as_ref();
         if has_moved && self.manifest().is_some() {
             self.reading = Some(Err("its group cannot change once it has started".to_owned()));
         }
         let release = release.unwrap_or_default();
+        let job = job.map(|kind| PodOwner::Job { kind: kind.into(), traced: release.job });
         self.pod = Some(Pod {
-            owner: job.flatten().or(gang.map(PodOwner::Gang)).unwrap_or(PodOwner::Standalone),
+            owner: job.or(gang.map(PodOwner::Gang)).unwrap_or(PodOwner::Standalone),
             is_gated,
             is_ready: holds(&raw["status"], "Ready"),
             is_dismissed: release.dismissed,
@@ -149,6 +160,8 @@ impl Object {
             pod_set: release.pod_set,
             rank: release.rank,
             index,
+            role: metadata["annotations"][ROLE].as_str().unwrap_or(MAIN).into(),
+            revision: hold::revision_of(raw).unwrap_or(0),
             deadline: parse_time(text(&metadata["deletionTimestamp"])).ok(),
         });
     }
@@ -185,12 +198,6 @@ pub(crate) fn has_gate(pod_spec: &Value) -> bool {
     items(&pod_spec["schedulingGates"]).iter().any(|gate| gate["name"] == GATE)
 }
 
-/// Whether a Job's pods wait for the bridge.
-pub(crate) fn gates_its_pods(job: &Value) -> bool {
-    let template = &job["spec"]["template"];
-    has_gate(&template["spec"]) && !template["metadata"]["annotations"][OF_JOB].is_null()
-}
-
 fn holds(status: &Value, condition: &str) -> bool {
     items(&status["conditions"]).iter().any(|stated| stated["type"] == condition && stated["status"] == "True")
 }
@@ -198,7 +205,7 @@ fn holds(status: &Value, condition: &str) -> bool {
 fn outcome(resource: Resource, status: &Value) -> Option<Outcome> {
     let (succeeded, failed) = match resource {
         Resource::Pod => (status["phase"] == "Succeeded", status["phase"] == "Failed"),
-        Resource::Job => (holds(status, "Complete"), holds(status, "Failed")),
+
         Resource::Workload => (holds(status, "Finished"), false),
         _ => return None,
     };

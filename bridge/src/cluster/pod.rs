@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use usher_engine::model::{Amounts, Name, Spec, Timestamp};
 
-use super::trim::{items, pod_demand, text};
+use super::Traced;
+use super::trim::pod_demand;
 use crate::manifest::Manifest;
-use crate::vocabulary::OF_JOB;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Footprint {
@@ -27,8 +27,11 @@ pub(crate) struct Pod {
     /// The PodSet and the rank that it was given when its gate was lifted.
     pub(crate) pod_set: Option<Name>,
     pub(crate) rank: Option<u32>,
-    /// The number in its index label.
+    /// The number in its index label, if it is of a gang.
     pub(crate) index: Option<u64>,
+    /// What its job's template was marked with.
+    pub(crate) role: Name,
+    pub(crate) revision: u64,
     /// When its grace period ends, if it is being deleted.
     pub(crate) deadline: Option<Timestamp>,
 }
@@ -36,7 +39,11 @@ pub(crate) struct Pod {
 /// The workload that a pod belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum PodOwner {
-    Job { name: Name, uid: Name },
+    /// Of a job of this kind. [`Cluster::trace`](super::Cluster::trace) says which.
+    Job {
+        kind: Name,
+        traced: Option<Traced>,
+    },
     Gang(Name),
     Standalone,
 }
@@ -47,6 +54,8 @@ pub(crate) enum PodOwner {
 pub(crate) struct Release {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gang: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) job: Option<Traced>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pod_set: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,14 +68,6 @@ pub(crate) struct Release {
     /// Set as a Job stops tracking the pod, which must then be deleted whatever happens next.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) dismissed: bool,
-}
-
-/// `None` unless it was made from a Job's gated template, and `Some(None)` if the Job has since orphaned it.
-pub(super) fn owning_job(metadata: &Value) -> Option<Option<PodOwner>> {
-    let mut owners = items(&metadata["ownerReferences"]).iter();
-    let job = owners.find(|owner| owner["apiVersion"] == "batch/v1" && owner["kind"] == "Job");
-    let pod_owner = job.map(|job| PodOwner::Job { name: text(&job["name"]).into(), uid: text(&job["uid"]).into() });
-    (!metadata["annotations"][OF_JOB].is_null()).then_some(pod_owner)
 }
 
 /// Then its Workload's placement accounts for it. Kueue annotates all such pods, and older versions labelled them.

@@ -2,6 +2,7 @@
 
 use kube::core::{ApiResource, GroupVersionKind};
 use usher_engine::model::{Configuration, Key, Kind};
+use usher_manifests::JobKind;
 
 use crate::manifest::Id;
 use crate::options::{ControlOptions, Options};
@@ -12,23 +13,30 @@ const KUEUE: &[&str] = &["v1beta2", "v1beta1", "v1alpha1"];
 macro_rules! resources {
     ($($name:ident: $group:literal, $versions:expr, $kind:literal, $plural:literal, $stored:expr;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub(crate) enum Resource { $($name,)* }
+        pub(crate) enum Resource { $($name,)* Job(&'static JobKind) }
 
         impl Resource {
+            /// But for the jobs.
             const ALL: &[Resource] = &[$(Resource::$name,)*];
 
             /// Best first.
-            pub(crate) fn versions(self) -> &'static [&'static str] {
-                match self { $(Resource::$name => $versions,)* }
+            pub(crate) fn versions(self) -> Vec<&'static str> {
+                match self {
+                    $(Resource::$name => $versions.to_vec(),)*
+                    Resource::Job(kind) => vec![kind.group_and_version().1],
+                }
             }
 
             /// What usher calls it, if it is copied there as it is.
             pub(crate) fn stored_as(self) -> Option<Kind> {
-                match self { $(Resource::$name => $stored,)* }
+                match self { $(Resource::$name => $stored,)* Resource::Job(_) => None }
             }
 
             fn names(self) -> [&'static str; 3] {
-                match self { $(Resource::$name => [$group, $kind, $plural],)* }
+                match self {
+                    $(Resource::$name => [$group, $kind, $plural],)*
+                    Resource::Job(kind) => [kind.group_and_version().0, &kind.kind, &kind.plural],
+                }
             }
         }
     };
@@ -51,12 +59,15 @@ resources! {
     WorkloadPriorityClass:
         "kueue.x-k8s.io", KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses", Some(Kind::WorkloadPriorityClass);
     Workload: "kueue.x-k8s.io", KUEUE, "Workload", "workloads", None;
-    Job: "batch", V1, "Job", "jobs", None;
+    Runtime: "trainer.kubeflow.org", ["v1alpha1"], "TrainingRuntime", "trainingruntimes", Some(Kind::TrainingRuntime);
+    ClusterRuntime:
+        "trainer.kubeflow.org", ["v1alpha1"], "ClusterTrainingRuntime", "clustertrainingruntimes",
+        Some(Kind::ClusterTrainingRuntime);
     Webhooks: "admissionregistration.k8s.io", V1, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", None;
     VolcanoConfig: "", V1, "ConfigMap", "configmaps", Some(Kind::VolcanoActions);
-    Queue: "scheduling.volcano.sh", &["v1beta1"], "Queue", "queues", Some(Kind::VolcanoQueue);
-    PodGroup: "scheduling.volcano.sh", &["v1beta1"], "PodGroup", "podgroups", None;
-    HyperNode: "topology.volcano.sh", &["v1alpha1"], "HyperNode", "hypernodes", Some(Kind::HyperNode);
+    Queue: "scheduling.volcano.sh", ["v1beta1"], "Queue", "queues", Some(Kind::VolcanoQueue);
+    PodGroup: "scheduling.volcano.sh", ["v1beta1"], "PodGroup", "podgroups", None;
+    HyperNode: "topology.volcano.sh", ["v1alpha1"], "HyperNode", "hypernodes", Some(Kind::HyperNode);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +96,10 @@ impl Resource {
         self.names()[2]
     }
 
+    pub(crate) fn job_kind(self) -> Option<&'static JobKind> {
+        if let Resource::Job(kind) = self { Some(kind) } else { None }
+    }
+
     pub(crate) fn in_version(self, version: &str) -> Served {
         let [group, kind, plural] = self.names();
         let api = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
@@ -98,19 +113,21 @@ impl Resource {
 
     /// Its CRD may be missing.
     pub(super) fn is_custom(self) -> bool {
-        self.versions() != V1
+        let group = self.names()[0];
+        group.contains('.') && !group.ends_with(".k8s.io")
     }
 
     /// The bridge is of use without it, so being forbidden to read it is only a warning.
     pub(super) fn is_optional(self) -> bool {
-        matches!(self, Resource::KueueConfig | Resource::VolcanoConfig | Resource::LimitRange | Resource::RuntimeClass)
+        use Resource::*;
+        matches!(self, KueueConfig | VolcanoConfig | LimitRange | RuntimeClass | Runtime | ClusterRuntime | Job(_))
     }
 }
 
 impl Sources {
     pub(crate) fn to_record(options: &Options) -> Sources {
         use Resource::*;
-        let only_for_control = [Job, Webhooks, VolcanoConfig, Queue, PodGroup, HyperNode];
+        let only_for_control = [Runtime, ClusterRuntime, Webhooks, VolcanoConfig, Queue, PodGroup, HyperNode];
         let followed = Resource::ALL.iter().filter(|resource| !only_for_control.contains(resource));
         let watched =
             followed.map(|&resource| (resource, (resource == KueueConfig).then(|| options.kueue_config.clone())));
@@ -123,10 +140,8 @@ impl Sources {
             Resource::VolcanoConfig => Some(control.volcano_config.clone()),
             _ => None,
         };
-        Sources {
-            mode: Mode::Control,
-            watched: Resource::ALL.iter().map(|&resource| (resource, only(resource))).collect(),
-        }
+        let followed = Resource::ALL.iter().copied().chain(JobKind::built_in().iter().map(Resource::Job));
+        Sources { mode: Mode::Control, watched: followed.map(|resource| (resource, only(resource))).collect() }
     }
 
     pub(crate) fn resources(&self) -> impl Iterator<Item = Resource> {

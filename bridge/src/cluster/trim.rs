@@ -23,15 +23,13 @@ const POD_SPEC: &[&str] = &[
     "workloadRef",
 ];
 const CONTAINER: &[&str] = &["name", "resources", "ports", "restartPolicy"];
-const JOB_SPEC: &[&str] =
-    &["parallelism", "completions", "completionMode", "managedBy", "suspend", "activeDeadlineSeconds"];
 const METADATA: &[&str] = &["name", "namespace", "uid", "creationTimestamp", "labels"];
 
 /// Everything but the type.
 pub(super) fn trimmed(resource: Resource, object: &Value) -> Value {
     let (spec, status) = (&object["spec"], &object["status"]);
     let mut kept = match resource {
-        Resource::Namespace => json!({}),
+        Resource::Namespace | Resource::Job(_) => json!({}),
         Resource::Node => {
             let mut kept = json!({"spec": pick(spec, &["taints", "unschedulable"])});
             kept["status"] = pick(status, &["allocatable", "capacity"]);
@@ -39,12 +37,6 @@ pub(super) fn trimmed(resource: Resource, object: &Value) -> Value {
             kept
         }
         Resource::Pod => json!({"spec": pod_spec(spec)}),
-        Resource::Job => {
-            let mut kept = json!({"spec": pick(spec, JOB_SPEC)});
-            kept["spec"]["template"] = template(&spec["template"]);
-            kept["status"] = pick(status, &["succeeded", "completedIndexes", "failedIndexes", "startTime"]);
-            kept
-        }
         Resource::Workload => {
             let mut kept = pick(object, &["spec", "status"]);
             for pod_set in kept["spec"].get_mut("podSets").and_then(Value::as_array_mut).into_iter().flatten() {
@@ -93,7 +85,7 @@ fn with_containers(mut kept: Value, spec: &Value, fields: &[&str]) -> Value {
 fn metadata(metadata: &Value, fields: &[&str]) -> Value {
     let is_read = |key: &str| {
         let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-        matches!(domain, "usher" | "scheduling.k8s.io")
+        matches!(domain, "usher" | "scheduling.k8s.io" | "batch.kubernetes.io")
             || domain.ends_with("x-k8s.io")
             || domain.ends_with("volcano.sh")
     };

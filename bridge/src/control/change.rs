@@ -6,9 +6,9 @@ use std::sync::Arc;
 use usher_engine::model::{Change, PodPhase};
 use usher_replay::view::{WorkloadState, WorkloadView};
 
-use super::members;
 use super::owner::{Owner, OwnerKind};
 use super::snapshot::Snapshot;
+use super::{jobs, members};
 use crate::manifest::{Id, Manifest};
 use crate::vocabulary::SOURCE_UID;
 
@@ -24,13 +24,14 @@ pub(super) enum WorkloadChange {
 }
 
 impl WorkloadChange {
-    /// If it changes the number of pods, the most that a PodSet then has.
-    pub(super) fn resizes_to(&self, snapshot: &Snapshot) -> Option<usize> {
+    /// If it changes the number of pods, the most that this PodSet then has.
+    pub(super) fn resizes_to(&self, snapshot: &Snapshot, pod_set: &str) -> Option<usize> {
         let (WorkloadChange::Send { put, .. }, Some(view)) = (self, &snapshot.view) else { return None };
         let stored: BTreeSet<_> = snapshot.stored.iter().map(|stored| stored.uid()).collect();
         put.iter().find_map(|manifest| match &manifest.change {
             Change::Submit { workload, .. } => {
-                let (new, old) = (workload.spec.pod_sets.first()?, view.pod_sets.first()?);
+                let new = workload.spec.pod_sets.iter().find(|new| new.name == pod_set)?;
+                let old = view.pod_sets.iter().find(|old| old.name == pod_set)?;
                 (new.count != old.count || new.reclaimable < old.reclaimable).then_some(new.count as usize)
             }
             _ => {
@@ -54,7 +55,7 @@ pub(super) fn workload_change(snapshot: &Snapshot) -> WorkloadChange {
         (Some(view), Some(owner)) => match view.state {
             _ if owner.is_withdrawn() || !snapshot.is_controlled => WorkloadChange::Keep,
             WorkloadState::Finished => WorkloadChange::Keep,
-            _ if snapshot.is_out_of_time() => WorkloadChange::Keep,
+            _ if snapshot.is_out_of_time() || jobs::awaits_rollout(owner, view) => WorkloadChange::Keep,
             // A gang that shrank would give its quota back before its pods were gone.
             WorkloadState::Evicting if is_running => WorkloadChange::Keep,
             WorkloadState::Admitted if owner.outcome().is_some() => WorkloadChange::Keep,
@@ -91,9 +92,7 @@ fn is_obsolete(snapshot: &Snapshot, owner: &Owner, view: &WorkloadView) -> bool 
 fn send_objects(snapshot: &Snapshot, owner: &Owner) -> WorkloadChange {
     let (put, remove) = match owner.kind {
         OwnerKind::Gang => members::changes(snapshot, owner),
-        OwnerKind::Job | OwnerKind::Pod => {
-            (owner.parent.and_then(|parent| parent.manifest()).into_iter().cloned().collect(), Vec::new())
-        }
+        OwnerKind::Job | OwnerKind::Pod => (Vec::from_iter(owner.manifest.clone()), Vec::new()),
     };
     WorkloadChange::Send { put, remove }
 }

@@ -28,7 +28,7 @@ pub(super) fn state_ranks<'a>(
         return matching
             .tables
             .iter()
-            .filter_map(|(&name, table)| Some((name, of_job(table, put.first_mut()?)?)))
+            .filter_map(|(&name, table)| Some((name, of_job(name, table, put.first_mut()?)?)))
             .collect();
     }
     let stored: BTreeMap<_, _> = snapshot.stored.iter().map(|pod| (pod.id(), pod)).collect();
@@ -59,14 +59,14 @@ pub(super) fn state_ranks<'a>(
     done
 }
 
-fn of_job(table: &RankTable, job: &mut Arc<Manifest>) -> Option<BTreeSet<usize>> {
+fn of_job(name: &str, table: &RankTable, job: &mut Arc<Manifest>) -> Option<BTreeSet<usize>> {
     let Change::Submit { workload, .. } = &job.change else { return None };
-    let pod_set = workload.spec.pod_sets.first().filter(|pod_set| pod_set.reclaimable > 0)?;
+    let mut pod_sets = workload.spec.pod_sets.iter().enumerate();
+    let (at, pod_set) = pod_sets.find(|(_, pod_set)| pod_set.name == name && pod_set.reclaimable > 0)?;
     let ranks = table.done_ranks(pod_set.count as usize, pod_set.reclaimable as usize);
-    let listed: Vec<usize> = ranks.iter().copied().collect();
-    let ranges = listed.chunk_by(|a, b| a + 1 == *b).map(|range| format!("{}-{}", range[0], range[range.len() - 1]));
-    let text = ranges.collect::<Vec<_>>().join(",");
-    *job = job.amended(|job| job["spec"]["template"]["metadata"]["annotations"][DONE_RANKS] = json!(text))?.into();
+    let listed: Vec<u32> = ranks.iter().map(|&rank| rank as u32).collect();
+    let ranges = listed.chunk_by(|a, b| a + 1 == *b).map(|range| range[0]..range[range.len() - 1] + 1);
+    *job = job.edited(|workload| workload.spec.pod_sets[at].done_ranks = ranges.collect()).into();
     Some(ranks)
 }
 

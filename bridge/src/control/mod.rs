@@ -1,10 +1,11 @@
-//! Lets usher admit: tells it of Jobs and gated Pods, and carries out what it decides.
+//! Lets usher admit: tells it of jobs and gated Pods, and carries out what it decides.
 //!
 //! The unit of work is one name in one namespace. Reconciling it reads usher's workload of that name, and then either
 //! tells usher what has changed (`change`) or, if nothing has, acts on the cluster (`plan`).
 
 mod change;
 mod done;
+mod jobs;
 mod members;
 mod namespaces;
 mod owner;
@@ -21,6 +22,7 @@ mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 use std::time::Instant;
 
 use usher_engine::model::Key;
@@ -41,6 +43,11 @@ pub(crate) struct Controller {
     to_reconcile: BTreeSet<Key>,
     /// Those that only have status left to write.
     status_pending: BTreeSet<Key>,
+    /// The name that each pod is listed under.
+    names: BTreeMap<Key, Key>,
+    /// Jobs' pods whose owners the watches have yet to show, and whether any object has come since they were traced.
+    untraced: BTreeSet<Key>,
+    may_trace: bool,
     /// A hash of each unfinished workload at the last sweep.
     swept: BTreeMap<Key, u64>,
     writes: Writes,
@@ -50,48 +57,76 @@ impl Controller {
     pub(crate) fn new(namespaces: &[String]) -> Controller {
         let (pods, known, to_reconcile, status_pending, swept, writes) = Default::default();
         let reconciler = Reconciler { namespaces: ManagedNamespaces::new(namespaces), pods, known };
-        Controller { reconciler, to_reconcile, status_pending, swept, writes }
+        let (names, untraced, may_trace) = Default::default();
+        Controller { reconciler, to_reconcile, status_pending, names, untraced, may_trace, swept, writes }
     }
 
     fn reconcile_all(&mut self, cluster: &Cluster) {
-        let parents =
-            cluster.all(Resource::Job).chain(cluster.all(Resource::PodGroup)).filter(|parent| parent.reading.is_some());
-        self.to_reconcile.extend(
-            parents.map(|parent| &parent.key).chain(self.reconciler.pods.keys()).chain(&self.reconciler.known).cloned(),
-        );
+        let jobs = cluster.job_kinds().flat_map(|kind| cluster.all(Resource::Job(kind)));
+        self.to_reconcile.extend(jobs.flat_map(|job| jobs::names(job)));
+        let groups = cluster.all(Resource::PodGroup).map(|group| &group.key);
+        self.to_reconcile.extend(groups.chain(self.reconciler.pods.keys()).chain(&self.reconciler.known).cloned());
     }
 
-    fn pod_changed(&mut self, link: &mut Link, Update { key, old, new, .. }: &Update) {
-        if let Some(name) = old.as_deref().and_then(workload_of) {
+    fn pod_changed(&mut self, link: &mut Link, key: &Key) {
+        if let Some(name) = self.names.remove(key) {
             if self.reconciler.pods.get_mut(&name).is_some_and(|pods| pods.remove(&key.name) && pods.is_empty()) {
                 self.reconciler.pods.remove(&name);
             }
             self.to_reconcile.insert(name);
         }
-        match new.as_deref().and_then(workload_of) {
+        self.untraced.remove(key);
+        let pod = link.cluster.get(Resource::Pod, key);
+        match pod.and_then(|pod| workload_of(&link.cluster, pod)) {
             // Reconciling finds out whether a placement accounts for it.
             Some(name) => {
                 self.reconciler.pods.entry(name.clone()).or_default().insert(key.name.clone());
+                self.names.insert(key.clone(), name.clone());
                 self.to_reconcile.insert(name);
             }
-            None => link.usage.set(key, new.as_ref().and_then(|pod| pod.footprint.as_ref())),
+            None => {
+                self.untraced.extend(pod.filter(|object| object.pod.is_some()).map(|_| key.clone()));
+                link.usage.set(key, pod.and_then(|pod| pod.footprint.as_ref()));
+            }
         }
+    }
+
+    fn job_changed(&mut self, cluster: &Cluster, Update { key, old, new, .. }: &Update) {
+        let (old, new) =
+            (old.as_deref().filter(|old| old.job.is_some()), new.as_deref().filter(|new| new.job.is_some()));
+        let Some(either) = new.or(old) else { return };
+        self.to_reconcile.insert(key.clone());
+        // The status of a job with many groups changes with each of their pods.
+        if old.zip(new).is_some_and(|(old, new)| jobs::asks_the_same(old, new)) {
+            return;
+        }
+        self.to_reconcile.extend(old.into_iter().chain(new).flat_map(jobs::names));
+        let prefix = Key::new(key.namespace.clone(), format!("{}-", key.name));
+        let is_its = |name: &&Key| name.namespace == key.namespace && name.name.starts_with(&*prefix.name);
+        if jobs::has_groups(either) {
+            self.to_reconcile.extend(self.reconciler.known.range(&prefix..).take_while(is_its).cloned());
+        }
+        let is_below = |group: &&Arc<Object>| cluster.ancestors(group).any(|owner| owner.uid == either.uid);
+        let groups = cluster.in_namespace(Resource::PodGroup, &key.namespace).filter(is_below);
+        self.to_reconcile.extend(groups.map(|group| group.key.clone()));
     }
 }
 
 impl Handler for Controller {
     fn cluster_changed(&mut self, link: &mut Link, update: &Update) {
-        let is_queued = || update.old.iter().chain(&update.new).any(|version| version.reading.is_some());
+        self.may_trace |= update.old.as_ref().map(|old| &old.uid) != update.new.as_ref().map(|new| &new.uid);
         match update.resource {
-            Resource::Pod => self.pod_changed(link, update),
-            Resource::Job | Resource::PodGroup if is_queued() => drop(self.to_reconcile.insert(update.key.clone())),
+            Resource::Pod => self.pod_changed(link, &update.key),
+            Resource::Job(_) => self.job_changed(&link.cluster, update),
+            Resource::PodGroup => drop(self.to_reconcile.insert(update.key.clone())),
             _ => self.reconciler.namespaces.cluster_changed(update),
         }
     }
 
     fn decided(&mut self, link: &Link, workloads: Vec<Key>) {
-        let has_parent =
-            |key: &Key| [Resource::Job, Resource::PodGroup].iter().any(|&kind| link.cluster.get(kind, key).is_some());
+        let has_parent = |key: &Key| {
+            link.cluster.get(Resource::PodGroup, key).is_some() || !jobs::candidates(&link.cluster, key).is_empty()
+        };
         let matters = |key: &Key| {
             self.reconciler.known.contains(key) || self.reconciler.pods.contains_key(key) || has_parent(key)
         };
@@ -135,6 +170,9 @@ impl Handler for Controller {
         if self.reconciler.namespaces.refresh(link)? {
             self.reconcile_all(&link.cluster);
         }
+        if std::mem::take(&mut self.may_trace) {
+            std::mem::take(&mut self.untraced).iter().for_each(|pod| self.pod_changed(link, pod));
+        }
         let mut names = std::mem::take(&mut self.to_reconcile);
         names.extend(self.writes.due(link));
         names.extend(std::iter::from_fn(|| self.status_pending.pop_first()).take(STATUS_WRITES_PER_STEP));
@@ -171,10 +209,11 @@ impl Handler for Controller {
 }
 
 /// The name of a pod's workload, if it is for the bridge.
-fn workload_of(pod: &Object) -> Option<Key> {
+fn workload_of(cluster: &Cluster, pod: &Object) -> Option<Key> {
     let name = match &pod.pod.as_ref()?.owner {
-        PodOwner::Job { name, .. } | PodOwner::Gang(name) => name,
-        PodOwner::Standalone => &pod.key.name,
+        PodOwner::Job { .. } => cluster.trace(pod)?.workload,
+        PodOwner::Gang(name) => name.clone(),
+        PodOwner::Standalone => pod.key.name.clone(),
     };
-    Some(Key::new(pod.key.namespace.clone(), name.clone()))
+    Some(Key::new(pod.key.namespace.clone(), name))
 }

@@ -1,13 +1,16 @@
-//! The Jobs, Pods and gangs that would have a workload of one name.
+//! The jobs, Pods and gangs that would have a workload of one name.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use usher_api::wire::Outcome;
 use usher_engine::model::{Key, Name};
+use usher_manifests::Unit;
 use usher_replay::view::WorkloadView;
 
-use crate::cluster::{Cluster, Object, Pod, PodOwner, Resource, gates_its_pods};
+use super::jobs;
+use crate::cluster::{Cluster, Job, Object, Pod, PodOwner, Resource};
+use crate::manifest::Manifest;
 
 /// What a view calls the source of a workload that usher assembled from Pods.
 pub(super) const GANG_SOURCE: &str = "Pods";
@@ -22,10 +25,12 @@ pub(super) enum OwnerKind {
 #[derive(Debug)]
 pub(super) struct Owner<'a> {
     pub(super) kind: OwnerKind,
-    /// Of the Job or the Pod. Empty for a gang.
+    /// Of the job or the Pod. Empty for a gang.
     pub(super) uid: Name,
-    /// The Job, the Pod or the PodGroup, unless it is gone or going. A Kueue Pod group has none.
+    /// The job, the Pod or the PodGroup, unless it is gone or going. A Kueue Pod group has none.
     pub(super) parent: Option<&'a Arc<Object>>,
+    /// What usher is sent of the parent.
+    pub(super) manifest: Option<Arc<Manifest>>,
     pub(super) pods: Vec<Member<'a>>,
 }
 
@@ -33,52 +38,74 @@ pub(super) struct Owner<'a> {
 pub(super) struct Member<'a> {
     pub(super) object: &'a Arc<Object>,
     pub(super) pod: &'a Pod,
+    /// Known for a job's pod, and for one that has started.
+    pub(super) pod_set: Option<&'a Name>,
+    /// The numbers in its labels: of its sub-group, or else 0, and of itself.
+    pub(super) index: Option<(u32, u64)>,
 }
 
-/// Oldest first. A Job that was made again is a different owner from the one that made the old pods.
+/// Oldest first. A job that was made again is a different owner from the one that made the old pods.
 pub(super) fn owners<'a>(cluster: &'a Cluster, key: &Key, pods: impl Iterator<Item = &'a Name>) -> Vec<Owner<'a>> {
     let mut owners = BTreeMap::new();
     let mut add = |kind: OwnerKind, uid: &Name, parent: Option<&'a Arc<Object>>, member: Option<Member<'a>>| {
-        let new = || Owner { kind, uid: uid.clone(), parent: None, pods: Vec::new() };
+        let new = || Owner { kind, uid: uid.clone(), parent: None, manifest: None, pods: Vec::new() };
         let owner = owners.entry((kind, uid.clone())).or_insert_with(new);
         owner.parent = owner.parent.or(parent.filter(|parent| !parent.is_deleting));
         owner.pods.extend(member);
     };
-    if let Some(job) = cluster.get(Resource::Job, key).filter(|job| can_be_held(job)) {
+    let jobs = jobs::candidates(cluster, key);
+    for (job, _) in jobs.iter().filter(|(_, is_asked_for)| *is_asked_for) {
         add(OwnerKind::Job, &job.uid, Some(job), None);
     }
-    if let Some(group) = cluster.get(Resource::PodGroup, key) {
+    if let Some(group) = cluster.get(Resource::PodGroup, key).filter(|group| !jobs::is_part(cluster, group)) {
         add(OwnerKind::Gang, &Name::default(), Some(group), None);
     }
     for object in pods.filter_map(|name| cluster.get(Resource::Pod, &Key::new(key.namespace.clone(), name.clone()))) {
         let Some(pod) = &object.pod else { continue };
-        let member = Some(Member { object, pod });
+        let member =
+            Some(Member { object, pod, pod_set: pod.pod_set.as_ref(), index: pod.index.map(|index| (0, index)) });
         match &pod.owner {
-            PodOwner::Job { uid, .. } => add(OwnerKind::Job, uid, None, member),
+            PodOwner::Job { .. } => {
+                let Some(traced) = cluster.trace(object).filter(|traced| traced.workload == key.name) else { continue };
+                let parent = jobs.iter().map(|&(job, _)| job).find(|job| job.uid == traced.uid);
+                let member = member.map(|member| member.in_job(parent.and_then(|parent| parent.job.as_ref())));
+                add(OwnerKind::Job, &traced.uid, parent.filter(|job| job.key == *key || !object.is_deleting), member);
+            }
             PodOwner::Gang(_) => add(OwnerKind::Gang, &Name::default(), None, member),
             PodOwner::Standalone => add(OwnerKind::Pod, &object.uid, Some(object), member),
         }
     }
     let mut owners: Vec<Owner> = owners.into_values().collect();
+    for owner in &mut owners {
+        owner.manifest = owner.parent.and_then(|parent| match owner.kind {
+            OwnerKind::Job => jobs::manifest(key, parent, &owner.pods),
+            OwnerKind::Pod | OwnerKind::Gang => parent.manifest().cloned(),
+        });
+    }
     owners.sort_by_key(|owner| {
         owner.parent.into_iter().chain(owner.pods.iter().map(|pod| pod.object)).map(|object| object.created()).min()
     });
     owners
 }
 
-/// Kubernetes lets a gate be added only to a Job that is suspended and has not run.
-pub(super) fn can_be_held(job: &Object) -> bool {
-    gates_its_pods(&job.json) || (is_suspended(job) && job.json["status"]["startTime"].is_null())
-}
+impl<'a> Owner<'a> {
+    pub(super) fn job(&self) -> Option<&'a Job> {
+        self.parent?.job.as_ref()
+    }
 
-pub(super) fn is_suspended(job: &Object) -> bool {
-    job.json["spec"]["suspend"] == true
-}
+    /// It is one of several groups of its job, which so cannot show its state.
+    pub(super) fn is_group(&self) -> bool {
+        self.job().is_some_and(|job| job.kind.unit != Unit::Whole)
+    }
 
-impl Owner<'_> {
+    /// Whether its pods show its state.
+    pub(super) fn shows_on_pods(&self) -> bool {
+        self.kind != OwnerKind::Job || self.is_group()
+    }
+
     pub(super) fn made(&self, view: &WorkloadView) -> bool {
         match (self.kind, view.source.as_deref()) {
-            (OwnerKind::Job, Some("Job")) | (OwnerKind::Pod, Some("Pod")) => self.uid == view.uid,
+            (OwnerKind::Job, Some(_)) | (OwnerKind::Pod, Some("Pod")) => self.uid == view.uid,
             (OwnerKind::Gang, Some(GANG_SOURCE)) => true,
             _ => false,
         }
@@ -104,7 +131,19 @@ impl Owner<'_> {
     }
 }
 
-impl Member<'_> {
+impl<'a> Member<'a> {
+    fn in_job(self, job: Option<&'a Job>) -> Member<'a> {
+        let Some((pod_set, labels)) = job.map(|job| job.role(&self.pod.role)) else {
+            return Member { pod_set: self.pod_set.or(Some(&self.pod.role)), ..self };
+        };
+        let metadata = &self.object.json["metadata"];
+        let number =
+            |key: &Name| metadata["labels"][&**key].as_str().or(metadata["annotations"][&**key].as_str())?.parse().ok();
+        let sub_group = labels.sub_group_index.as_ref().map_or(Some(0), number).and_then(|it| u32::try_from(it).ok());
+        let index: Option<u64> = labels.index.as_ref().and_then(number);
+        Member { pod_set: self.pod_set.or(Some(pod_set)), index: sub_group.zip(index), ..self }
+    }
+
     pub(super) fn name(&self) -> &Name {
         &self.object.key.name
     }

@@ -3,39 +3,36 @@
 use serde_json::{Map, Value, json};
 use usher_engine::model::HOSTNAME_LABEL;
 
-use super::owner::{Member, is_suspended};
+use super::owner::Member;
 use super::ranks::Startable;
 use super::snapshot::{Flavors, Snapshot};
-use crate::cluster::{Object, PodOwner, Release, gates_its_pods, has_gate, items};
-use crate::vocabulary::{GATE, JOB_TRACKING, OF_JOB, RELEASE};
+use crate::cluster::{Job, PodOwner, Release, items};
+use crate::hold::{self, set_at};
+use crate::vocabulary::{GATE, JOB_TRACKING, RELEASE};
 
 /// What usher charges a Volcano Queue's quota to. There is no such ResourceFlavor.
 pub(super) const VOLCANO_FLAVOR: &str = "Volcano";
 
-/// Gates a Job's pods, and suspends or resumes it. `None` if it is so already.
-pub(super) fn hold_job(job: &Object, suspend: bool) -> Option<Value> {
-    let mut spec = Map::new();
-    if is_suspended(job) != suspend {
-        spec.insert("suspend".into(), suspend.into());
+/// Marks a job's templates, and suspends or resumes it. `None` if it is so already.
+pub(super) fn hold_job(job: &Job, pod_sets: &[&str], suspend: bool) -> Option<Value> {
+    let flag = job.suspend()?;
+    let marks = job.spec.as_ref().and_then(|spec| {
+        Some(hold::marked(job.kind, &json!({"spec": spec}), &job.outline, pod_sets, 0)).filter(|marked| marked != spec)
+    });
+    // Some controllers take an edit only while the job stays suspended.
+    let suspend = suspend || (marks.is_some() && job.is_suspended);
+    let mut patch = marks.map(|spec| json!({"spec": spec}));
+    if job.is_suspended != suspend {
+        set_at(patch.get_or_insert_default(), flag, suspend.into());
     }
-    if !gates_its_pods(&job.json) {
-        let pod = &job.json["spec"]["template"]["spec"];
-        let ours = (!has_gate(pod)).then(|| json!({"name": GATE}));
-        let gates: Value = items(&pod["schedulingGates"]).iter().cloned().chain(ours).collect();
-        spec.insert(
-            "template".into(),
-            json!({"metadata": {"annotations": {OF_JOB: "true"}}, "spec": {"schedulingGates": gates}}),
-        );
-    }
-    (!spec.is_empty()).then(|| json!({"spec": spec}))
+    patch
 }
 
-/// Makes the Job controller stop a Job's pods and mark it as failed. Its deadline does not run while it is suspended.
-/// `None` if it is so already.
-pub(super) fn fail_job(job: &Object) -> Option<Value> {
-    let has_passed = job.json["spec"]["activeDeadlineSeconds"].as_u64().is_some_and(|seconds| seconds <= 1);
-    let mut patch = hold_job(job, false).or_else(|| (!has_passed).then(|| json!({})))?;
-    patch["spec"]["activeDeadlineSeconds"] = 1.into();
+/// Makes a job's controller mark it as failed. Its deadline does not run while it is suspended. `None` if it is so already.
+pub(super) fn fail_job(job: &Job, deadline: &str) -> Option<Value> {
+    let has_passed = job.deadline.is_some_and(|seconds| seconds <= 1);
+    let mut patch = hold_job(job, &[], false).or_else(|| (!has_passed).then(|| json!({})))?;
+    set_at(&mut patch, deadline, 1.into());
     Some(patch)
 }
 
@@ -85,6 +82,7 @@ pub(super) fn release(
     let is_sent_to_usher = !matches!(member.pod.owner, PodOwner::Job { .. });
     let release = Release {
         gang: if let PodOwner::Gang(name) = &member.pod.owner { Some(name.clone()) } else { None },
+        job: snapshot.cluster.trace(member.object),
         pod_set: Some(assignment.name.as_str().into()),
         rank: rank.map(|rank| rank.rank),
         node: rank.map(|rank| rank.node.as_str().into()),

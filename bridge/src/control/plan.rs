@@ -8,12 +8,12 @@ use usher_api::wire::Outcome;
 use usher_engine::model::Name;
 use usher_replay::view::{WorkloadState, WorkloadView};
 
-use super::owner::{Member, Owner, OwnerKind, can_be_held};
+use super::owner::{Member, Owner, OwnerKind};
 use super::ranks::RankMatching;
 use super::snapshot::{Flavors, Snapshot};
 use super::status::{REFUSED, Status, UNMANAGED};
-use super::{members, patch};
-use crate::cluster::{Edit, Object, Resource, Write, text};
+use super::{jobs, members, patch};
+use crate::cluster::{Edit, Job, Object, Resource, Write, text};
 
 /// Past this many pods, each is told only the code of why its gang waits.
 const SMALL_GANG: usize = 16;
@@ -53,15 +53,27 @@ pub(super) fn plan(snapshot: &Snapshot, matching: &RankMatching, flavors: &Flavo
             (_, is_holder) => plan.do_without_workload(snapshot, owner, is_holder),
         }
     }
-    let job = snapshot.cluster.get(Resource::Job, snapshot.key);
-    if let Some(job) = job.filter(|job| job.reading.is_some() && job.outcome.is_none() && !can_be_held(job)) {
-        let why = "it had started before usher saw it, so its pods count only as outside usage of their nodes";
-        plan.edit(snapshot, job, None, &Status::new(UNMANAGED, "NotCreatedSuspended", why));
-    }
+    plan.tend_bystanders(snapshot);
     plan
 }
 
 impl Plan {
+    /// The jobs and the PodGroup of this name that have no workload of it.
+    fn tend_bystanders(&mut self, snapshot: &Snapshot) {
+        let named = |resource| {
+            let is_parent = |object: &Object| {
+                snapshot.owners.iter().any(|owner| owner.parent.is_some_and(|it| it.uid == object.uid))
+            };
+            snapshot.cluster.get(resource, snapshot.key).filter(|object| !is_parent(object))
+        };
+        for object in snapshot.cluster.job_kinds().map(Resource::Job).filter_map(named) {
+            if let Some(status) = object.job.as_ref().and_then(|job| jobs::status(object, job)) {
+                self.edit(snapshot, object, None, &status);
+            }
+        }
+        self.writes.extend(named(Resource::PodGroup).filter(|group| !group.is_deleting).and_then(enqueue));
+    }
+
     fn carry_out(
         &mut self,
         snapshot: &Snapshot,
@@ -73,7 +85,10 @@ impl Plan {
         let (is_admitted, is_running) = (view.state == WorkloadState::Admitted, snapshot.is_running(owner));
         let status = Status::of(view);
         let mut edits = BTreeMap::new();
-        if is_admitted && !owner.is_withdrawn() {
+        let has_ended = owner.kind == OwnerKind::Job && owner.outcome().is_some();
+        if has_ended && !snapshot.is_out_of_time() {
+            // What it leaves running is for its controller and its author to end.
+        } else if is_admitted && !owner.is_withdrawn() {
             for startable in &matching.startable {
                 let release = patch::release(snapshot, startable, flavors);
                 self.look_again |= release.is_none();
@@ -86,7 +101,7 @@ impl Plan {
             self.stop_pods(snapshot, owner, &status);
         }
         self.edit_parent(snapshot, owner, !is_admitted, &Status::of_parent(view));
-        if owner.kind != OwnerKind::Job {
+        if owner.shows_on_pods() {
             self.edit_pods(snapshot, owner, view, &mut edits);
         }
         for member in &owner.pods {
@@ -97,7 +112,11 @@ impl Plan {
         let outcome = owner.outcome().filter(|_| owner.kind != OwnerKind::Gang || is_admitted);
         self.report = match (view.state, outcome) {
             (WorkloadState::Finished, _) => None,
-            (_, Some(outcome)) => (!is_running).then_some(Report::Finished(outcome)),
+            (_, Some(outcome)) => {
+                let is_stopping =
+                    |member: &Member| snapshot.runs(member) && (member.object.is_deleting || snapshot.is_out_of_time());
+                (!owner.pods.iter().any(is_stopping)).then_some(Report::Finished(outcome))
+            }
             (WorkloadState::Evicting, _) => (!is_running && self.writes.is_empty()).then_some(Report::Stopped),
             (WorkloadState::Admitted, _) => {
                 let shrunk = view.shrinking.as_ref().filter(|_| matching.surplus.is_empty());
@@ -128,19 +147,20 @@ impl Plan {
             false => Status::new(REFUSED, "NameTaken", "another object of this name has the workload"),
         };
         self.edit_parent(snapshot, owner, true, &otherwise);
-        for member in owner.pods.iter().filter(|member| owner.kind != OwnerKind::Job && member.is_waiting()) {
+        for member in owner.pods.iter().filter(|member| owner.shows_on_pods() && member.is_waiting()) {
             self.edit(
                 snapshot,
                 member.object,
                 None,
-                &refusal(snapshot, member.object).unwrap_or_else(|| otherwise.clone()),
+                &refusal(snapshot, owner.parent.filter(|_| owner.is_group()).unwrap_or(member.object))
+                    .unwrap_or_else(|| otherwise.clone()),
             );
         }
     }
 
-    /// The Job controller deletes the pods of a suspended Job.
+    /// A job's controller deletes its pods once it is suspended, but not once it has ended.
     fn stop_pods(&mut self, snapshot: &Snapshot, owner: &Owner, why: &Status) {
-        let has_controller = owner.kind == OwnerKind::Job && owner.parent.is_some();
+        let has_controller = owner.job().and_then(Job::suspend).is_some() && owner.outcome().is_none();
         let running =
             owner.pods.iter().filter(|member| !has_controller && snapshot.runs(member) && !member.object.is_deleting);
         running.for_each(|member| self.delete(member, why));
@@ -167,18 +187,23 @@ impl Plan {
     }
 
     fn edit_parent(&mut self, snapshot: &Snapshot, owner: &Owner, suspend: bool, status: &Status) {
-        let Some(parent) = owner.parent.filter(|_| owner.kind != OwnerKind::Pod) else { return };
+        let Some(parent) = owner.parent.filter(|_| owner.kind != OwnerKind::Pod && !owner.is_group()) else { return };
         let refusal = refusal(snapshot, parent).filter(|_| snapshot.view.is_none() && !snapshot.was_deleted);
         let status = refusal.as_ref().unwrap_or(status);
-        if owner.kind == OwnerKind::Job {
-            let has_failed = snapshot.is_out_of_time() && snapshot.view.as_ref().is_some_and(|view| owner.made(view));
-            let action = if has_failed { patch::fail_job(parent) } else { patch::hold_job(parent, suspend) };
+        if let Some(job) = owner.job() {
+            let view = snapshot.view.as_ref().filter(|view| owner.made(view));
+            let pod_sets: Vec<&str> = view.iter().flat_map(|view| &view.pod_sets).map(|it| it.name.as_str()).collect();
+            let has_failed = view.is_some() && snapshot.is_out_of_time();
+            let action = match job.kind.deadline {
+                Some(deadline) if has_failed && (job.kind.fails_at_once || !snapshot.is_running(owner)) => {
+                    patch::fail_job(job, deadline)
+                }
+                _ => patch::hold_job(job, &pod_sets, suspend),
+            };
             return self.edit(snapshot, parent, action.filter(|_| parent.outcome.is_none()), status);
         }
-        // Volcano's Job controller, and others, create no pods until the PodGroup has been enqueued.
-        if snapshot.view.is_some() && matches!(text(&parent.json["status"]["phase"]), "" | "Pending") {
-            let edit = Edit::MergeStatus(json!({"status": {"phase": "Inqueue"}}));
-            return self.writes.push(Write { target: parent.clone(), edit, note: None });
+        if let Some(write) = enqueue(parent).filter(|_| snapshot.view.is_some()) {
+            return self.writes.push(write);
         }
         self.edit(snapshot, parent, None, status);
     }
@@ -199,7 +224,7 @@ impl Plan {
             let status = match refusal(snapshot, member.object) {
                 _ if !member.is_waiting() || release.is_some() => whole.clone(),
                 Some(refusal) => refusal,
-                None if !chosen.contains(&member.object.uid) => {
+                None if !owner.is_group() && !chosen.contains(&member.object.uid) => {
                     let why = "its group has all its pods; delete the ones that are done, or use another group name";
                     Status::new(WorkloadState::Pending, "GroupIsFull", why)
                 }
@@ -228,10 +253,21 @@ impl Plan {
     }
 }
 
+/// Volcano's Job controller, and others, create no pods until the PodGroup has been enqueued.
+fn enqueue(group: &Arc<Object>) -> Option<Write> {
+    let edit = Edit::MergeStatus(json!({"status": {"phase": "Inqueue"}}));
+    matches!(text(&group.json["status"]["phase"]), "" | "Pending").then(|| Write {
+        target: group.clone(),
+        edit,
+        note: None,
+    })
+}
+
 /// The objects that show an owner's status.
 fn shown<'c>(owner: &'c Owner) -> impl Iterator<Item = &'c Arc<Object>> {
-    let pods = owner.pods.iter().filter(|pod| owner.kind == OwnerKind::Gang && !pod.object.is_deleting);
-    owner.parent.into_iter().chain(pods.map(|pod| pod.object))
+    let pods =
+        owner.pods.iter().filter(|pod| (owner.kind == OwnerKind::Gang || owner.is_group()) && !pod.object.is_deleting);
+    owner.parent.into_iter().filter(|_| !owner.is_group()).chain(pods.map(|pod| pod.object))
 }
 
 fn problem<'s>(snapshot: &'s Snapshot, object: &'s Object) -> Option<&'s str> {

@@ -84,14 +84,16 @@ impl<'a> RankTable<'a> {
         let staying = || self.slots.iter().enumerate().filter(|(_, slot)| slot.standing == Standing::Staying);
         let by_name: BTreeMap<_, _> =
             staying().filter_map(|(at, slot)| Some((slot.rank.pod.as_deref()?, at))).collect();
-        let by_index: BTreeMap<_, _> = staying().filter_map(|(at, slot)| Some((slot.rank.index?, at))).collect();
+        let by_index: BTreeMap<_, _> = staying()
+            .filter_map(|(at, Slot { rank, .. })| Some(((rank.sub_group_index.unwrap_or(0), rank.index?), at)))
+            .collect();
         let mut free: BTreeMap<_, _> =
             staying().filter(|(_, slot)| slot.pod.is_none()).map(|(at, slot)| (at, slot.rank)).collect();
         let (mut offers, mut others) = (Vec::new(), Vec::new());
         for member in waiting {
             let own = match kind {
                 OwnerKind::Gang => by_name.get(member.name().as_str()),
-                OwnerKind::Job | OwnerKind::Pod => member.pod.index.and_then(|index| by_index.get(&index)),
+                OwnerKind::Job | OwnerKind::Pod => member.index.and_then(|index| by_index.get(&index)),
             };
             match own.map(|at| (free.remove(at), self.slots[*at].pod)) {
                 Some((Some(rank), _)) => offers.push((member, rank)),

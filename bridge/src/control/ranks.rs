@@ -6,6 +6,7 @@ use usher_api::wire::Outcome;
 use usher_engine::model::{Name, TaintEffect};
 use usher_replay::view::{AssignmentView, RankView};
 
+use super::jobs;
 use super::owner::{Member, Owner, OwnerKind};
 use super::rank_table::{DoneRanks, RankTable};
 use super::snapshot::Snapshot;
@@ -41,19 +42,22 @@ pub(super) fn match_ranks<'a>(snapshot: &'a Snapshot, owner: &Owner<'a>) -> Rank
         // usher no longer lists a pod that has been replaced, but it keeps its place until it is gone.
         let is_leaving =
             |member: &Member| member.object.is_deleting && member.pod.pod_set.as_deref() == Some(&assignment.name);
-        let of_set = |member: &&Member| {
-            owner.kind != OwnerKind::Gang || listed.contains(member.name().as_str()) || is_leaving(member)
+        let of_set = |member: &&Member| match owner.kind {
+            OwnerKind::Job => member.pod_set.is_some_and(|name| *name == assignment.name),
+            OwnerKind::Pod => true,
+            OwnerKind::Gang => listed.contains(member.name().as_str()) || is_leaving(member),
         };
         let pods: Vec<Member> = owner.pods.iter().filter(of_set).copied().collect();
         let asked = view.pod_sets.iter().find(|pod_set| pod_set.name == assignment.name);
         let admitted =
             asked.map_or(0, |asked| asked.count.saturating_sub(asked.reclaimable)).min(assignment.count) as usize;
-        matching.unready += unready(snapshot, owner, &pods, admitted);
-        let mut waiting: Vec<Member> = pods.iter().filter(|member| member.is_waiting()).copied().collect();
-        waiting.sort_by_key(|member| (member.pod.index, member.object.created()));
+        matching.unready += unready(snapshot, owner, &pods, &assignment.name, admitted);
+        // One of a newer template needs what the admission may not have.
+        let may_start = |member: &&Member| member.is_waiting() && member.pod.revision <= jobs::revision(view);
+        let mut waiting: Vec<Member> = pods.iter().filter(may_start).copied().collect();
+        waiting.sort_by_key(|member| (member.index, member.object.created()));
         let mut running: Vec<Member> = pods.iter().filter(|member| snapshot.runs(member)).copied().collect();
-        running
-            .sort_by_key(|member| (member.is_stopping(), member.pod.rank, member.pod.index, member.object.created()));
+        running.sort_by_key(|member| (member.is_stopping(), member.pod.rank, member.index, member.object.created()));
 
         let placed = snapshot.ranks.pod_sets.iter().find(|placed| placed.name == assignment.name);
         let mut table = placed.map(|placed| RankTable::new(&placed.ranks, admitted, &pods));
@@ -85,12 +89,12 @@ pub(super) fn match_ranks<'a>(snapshot: &'a Snapshot, owner: &Owner<'a>) -> Rank
 
 impl<'a> RankMatching<'a> {
     /// The pods whose room the placement holds, and still will once usher has heard that these ranks are `done` and
-    /// that it is `resized` to so many pods.
-    pub(super) fn accounted_for(&self, done: &DoneRanks, resized: Option<usize>) -> BTreeSet<&'a Name> {
+    /// that these PodSets are `resized` to so many pods.
+    pub(super) fn accounted_for(&self, done: &DoneRanks, resized: &BTreeMap<&str, usize>) -> BTreeSet<&'a Name> {
         let none = BTreeSet::new();
         self.tables
             .iter()
-            .flat_map(|(name, table)| table.keeping_room(done.get(name).unwrap_or(&none), resized))
+            .flat_map(|(name, table)| table.keeping_room(done.get(name).unwrap_or(&none), resized.get(name).copied()))
             .collect()
     }
 }
@@ -100,17 +104,16 @@ fn is_on_healthy_node(snapshot: &Snapshot, member: &Member) -> bool {
     node.is_some_and(|(node, _)| node.ready && node.taints.iter().all(|taint| taint.effect != TaintEffect::NoExecute))
 }
 
-/// As in Kueue, a Job's pods that have succeeded stay ready, so that it does not flap as its pods turn over.
-fn unready(snapshot: &Snapshot, owner: &Owner, pods: &[Member], admitted: usize) -> usize {
+/// As in Kueue, a job's pods that have succeeded stay ready, so that it does not flap as its pods turn over.
+fn unready(snapshot: &Snapshot, owner: &Owner, pods: &[Member], pod_set: &str, admitted: usize) -> usize {
     let ready =
         pods.iter().filter(|member| member.pod.is_ready && snapshot.runs(member) && !member.object.is_deleting).count();
-    let job = owner.parent.filter(|_| owner.kind == OwnerKind::Job);
-    let succeeded = job.map_or(0, |job| {
-        let seen = pods.iter().filter(|member| member.object.outcome == Some(Outcome::Succeeded)).count();
-        let counted = job.json["status"]["succeeded"].as_u64().unwrap_or(0) as usize;
-        let reclaimed =
-            snapshot.view.iter().flat_map(|view| &view.pod_sets).map(|pod_set| pod_set.reclaimable as usize).sum();
-        seen.max(counted).saturating_sub(reclaimed)
-    });
-    admitted.saturating_sub(ready + succeeded)
+    let Some(job) = owner.job() else { return admitted.saturating_sub(ready) };
+    let seen = pods.iter().filter(|member| member.object.outcome == Some(Outcome::Succeeded)).count();
+    let asked = snapshot.view.iter().flat_map(|view| &view.pod_sets).find(|asked| asked.name == pod_set);
+    let succeeded = seen.max(job.successes).saturating_sub(asked.map_or(0, |asked| asked.reclaimable as usize));
+    // An autoscaler may want fewer pods than the job states.
+    let is_scaled = job.is_elastic(pod_set) && snapshot.is_running(owner);
+    let live = pods.iter().filter(|member| !member.object.is_deleting && member.object.outcome.is_none());
+    if is_scaled { admitted.min(live.count()) } else { admitted }.saturating_sub(ready + succeeded)
 }

@@ -37,10 +37,11 @@ impl Reconciler {
             mirror.forget(key);
         }
         let owners = owners(cluster, key, self.pods.get(key).into_iter().flatten());
-        let objects =
-            owners.iter().flat_map(|owner| owner.parent.into_iter().chain(owner.pods.iter().map(|pod| pod.object)));
-        let refusals = objects.filter_map(|object| {
-            Some((object.uid.as_str(), mirror.refusal_of_original(object.manifest()?)?.detail.clone()))
+        let parents = owners.iter().filter_map(|owner| owner.parent.zip(owner.manifest.as_ref()));
+        let pods =
+            owners.iter().flat_map(|owner| &owner.pods).filter_map(|pod| Some((pod.object, pod.object.manifest()?)));
+        let refusals = parents.chain(pods).filter_map(|(object, manifest)| {
+            Some((object.uid.as_str(), mirror.refusal_of_original(manifest)?.detail.clone()))
         });
         let mut snapshot = Snapshot {
             key,
@@ -58,12 +59,17 @@ impl Reconciler {
         let matching = snapshot.holder().map(|holder| match_ranks(&snapshot, holder)).unwrap_or_default();
         let mut change = workload_change(&snapshot);
         let done = done::state_ranks(&snapshot, &matching, &mut change);
-        let resized = change.resizes_to(&snapshot);
-        let has_changes = stage(mirror, key, change);
+        let resized = matching.tables.keys().filter_map(|&name| Some((name, change.resizes_to(&snapshot, name)?)));
+        let mut resized: BTreeMap<_, _> = resized.collect();
+        let mut has_changes = stage(mirror, key, change);
+        resized.retain(|_, _| has_changes);
         // In the same request as the change, so that no cycle gives away the room of a pod that it leaves with no rank.
-        let accounted_for = matching.accounted_for(&done, resized.filter(|_| has_changes));
+        let accounted_for = matching.accounted_for(&done, &resized);
+        // A job that has ended may leave pods running, whose nodes must be known as taken before its quota returns.
+        let has_ended = snapshot.view.is_some() && snapshot.holder().is_some_and(|holder| holder.outcome().is_some());
         for member in snapshot.owners.iter().flat_map(|owner| &owner.pods) {
-            let is_outside = !accounted_for.contains(member.name());
+            let is_outside = has_ended || !accounted_for.contains(member.name());
+            has_changes |= has_ended && member.object.footprint.is_some() && !usage.counts(&member.object.key);
             usage.set(&member.object.key, member.object.footprint.as_ref().filter(|_| is_outside));
         }
         if has_changes {

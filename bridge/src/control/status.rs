@@ -6,6 +6,8 @@ use usher_replay::view::{Shrinking, WorkloadState, WorkloadView};
 use crate::cluster::{Note, Object};
 use crate::vocabulary::{NOTICES, REASON, STATE};
 
+/// It has several workloads.
+pub(super) const QUEUED: &str = "Queued";
 /// usher will not take it.
 pub(super) const REFUSED: &str = "Refused";
 /// usher neither counts it against a quota nor stops it.

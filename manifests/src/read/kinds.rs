@@ -9,26 +9,26 @@ use super::{Context, Source, cluster, config, queue, volcano};
 use crate::Result;
 use crate::text::{near_miss, quoted};
 use crate::tree::Field;
-use crate::vocabulary::{TRAINER_VERSION, VOLCANO_JOB};
+use crate::vocabulary::TRAINER_VERSION;
 
 #[derive(Clone, Copy)]
-pub(super) struct Type {
-    /// Each `apiVersion` that is read, all of one group. The first is the one that is written.
-    pub(super) versions: &'static [&'static str],
-    kind: &'static str,
+pub(super) struct Type<'k> {
+    /// Each `apiVersion` that is read, all of one group. The first is the one that is written. A job has its own.
+    versions: &'static [&'static str],
+    kind: &'k str,
     /// Top-level fields besides `apiVersion`, `kind`, `metadata` and `status`.
     pub(super) fields: &'static str,
-    pub(super) form: Form,
+    pub(super) form: Form<'k>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Form {
+pub(super) enum Form<'k> {
     Object(Kind, fn(&Source<'_>, &mut Context) -> Result<Spec>),
     Workload,
     Pod,
     ConfigMap,
-    Job(&'static JobKind),
-    VolcanoJob,
+    Job(&'k JobKind),
+    JobKind,
 }
 
 const CORE: &[&str] = &["v1"];
@@ -65,7 +65,7 @@ const TYPES: &[Type] = &[
     object(&[TRAINER_VERSION], "ClusterTrainingRuntime", Kind::ClusterTrainingRuntime, |source, context| {
         jobs::runtime(source, context).map(Spec::ClusterTrainingRuntime)
     }),
-    Type { versions: &["batch.volcano.sh/v1alpha1"], kind: "Job", fields: "spec", form: Form::VolcanoJob },
+    Type { versions: &["usher/v1"], kind: "JobKind", fields: "spec", form: Form::JobKind },
     Type { versions: CORE, kind: "ConfigMap", fields: "data binaryData immutable", form: Form::ConfigMap },
 ];
 
@@ -79,29 +79,39 @@ pub(crate) fn type_of(kind: Kind) -> (&'static str, &'static str) {
 /// Whether `text` is a kind of job, which usher keeps as workloads, as kubectl's users type it.
 pub fn is_job_kind(text: &str) -> bool {
     let word = text.split('.').next().unwrap_or_default().to_lowercase();
-    let mut names = jobs::KINDS.iter().map(|job| job.kind).chain([VOLCANO_JOB, "vcjob", "vj", "deploy", "sts", "lws"]);
+    let mut names = JobKind::built_in().iter().map(JobKind::name).chain(["vcjob", "vj", "deploy", "sts", "lws"]);
     names.any(|name| name.eq_ignore_ascii_case(&word) || format!("{name}s").eq_ignore_ascii_case(&word))
 }
 
+/// Whether a kind that is declared under this name would be mistaken for another.
+pub(super) fn is_taken(name: &str) -> bool {
+    all(&[]).any(|of_type| of_type.own_name() == name)
+}
+
 /// The type and the bare version, or `None` for a kind that is skipped. What looks like a slip is an error.
-pub(super) fn find<'v>(root: Field<'_>, api_version: &'v str, kind: &str) -> Result<Option<(Type, &'v str)>> {
+pub(super) fn find<'v, 'k>(
+    root: Field<'_>,
+    api_version: &'v str,
+    kind: &str,
+    declared: &'k [JobKind],
+) -> Result<Option<(Type<'k>, &'v str)>> {
     if kind.is_empty() || api_version.is_empty() {
         return Err(untyped(root, if kind.is_empty() { "kind" } else { "apiVersion" }));
     }
     let (group, version) = split(api_version);
-    let same_kind = || all().filter(|of_type| of_type.kind == kind);
+    let same_kind = || all(declared).filter(|of_type| of_type.kind == kind);
     let wrong_version = |of_type: Type| {
         let error = root.get("apiVersion").error(format!("{} is not supported", quoted(api_version)));
-        error.with_hint(format!("use {}", of_type.versions.join(" or ")))
+        error.with_hint(format!("use {}", of_type.versions().collect::<Vec<_>>().join(" or ")))
     };
     if let Some(of_type) = same_kind().find(|of_type| of_type.group() == group) {
         return match of_type.form {
-            _ if of_type.versions.contains(&api_version) => Ok(Some((of_type, version))),
-            Form::Job(_) if !jobs::names_queue(root) => Ok(None),
+            _ if of_type.versions().any(|read| read == api_version) => Ok(Some((of_type, version))),
+            Form::Job(job) if job.needs_label() && !jobs::names_queue(root) => Ok(None),
             _ => Err(wrong_version(of_type)),
         };
     }
-    let in_group = all().filter(|of_type| of_type.group() == group).map(|of_type| of_type.kind);
+    let in_group = all(declared).filter(|of_type| of_type.group() == group).map(|of_type| of_type.kind);
     if let Some(meant) = near_miss(kind.trim(), in_group.chain((api_version == "v1").then_some("List"))) {
         let error = root.get("kind").error(format!("{} is not a kind of this API group", quoted(kind)));
         return Err(error.with_hint(format!("did you mean \"{meant}\"?")));
@@ -110,20 +120,25 @@ pub(super) fn find<'v>(root: Field<'_>, api_version: &'v str, kind: &str) -> Res
     same_kind().find(|of_type| is_slip(of_type.group())).map_or(Ok(None), |of_type| Err(wrong_version(of_type)))
 }
 
-impl Type {
-    pub(super) fn own_name(self) -> &'static str {
-        own_name(self.versions[0], self.kind)
+impl<'k> Type<'k> {
+    pub(super) fn own_name(self) -> &'k str {
+        own_name(self.versions().next().unwrap_or_default(), self.kind)
     }
 
     pub(super) fn layout(self) -> Layout {
         Layout { fields: self.fields, kind: if let Form::Object(kind, _) = self.form { Some(kind) } else { None } }
     }
 
-    fn group(self) -> &'static str {
-        split(self.versions[0]).0
+    fn versions(self) -> impl Iterator<Item = &'k str> {
+        let of_job = if let Form::Job(job) = self.form { Some(job.api_version.as_str()) } else { None };
+        of_job.into_iter().chain(self.versions.iter().copied())
     }
 
-    const fn with_fields(self, fields: &'static str) -> Type {
+    fn group(self) -> &'k str {
+        split(self.versions().next().unwrap_or_default()).0
+    }
+
+    const fn with_fields(self, fields: &'static str) -> Type<'k> {
         Type { fields, ..self }
     }
 }
@@ -133,14 +148,14 @@ const fn object(
     name: &'static str,
     kind: Kind,
     read: fn(&Source<'_>, &mut Context) -> Result<Spec>,
-) -> Type {
+) -> Type<'static> {
     Type { versions, kind: name, fields: "spec", form: Form::Object(kind, read) }
 }
 
-fn all() -> impl Iterator<Item = Type> + Clone {
-    let job =
-        |job: &'static JobKind| Type { versions: job.versions, kind: job.kind, fields: "spec", form: Form::Job(job) };
-    TYPES.iter().copied().chain(jobs::KINDS.iter().map(job))
+fn all<'k>(declared: &'k [JobKind]) -> impl Iterator<Item = Type<'k>> + Clone {
+    let job = |job: &'k JobKind| Type { versions: &[], kind: &job.kind, fields: "spec", form: Form::Job(job) };
+    let types: &[Type<'k>] = TYPES;
+    types.iter().copied().chain(JobKind::built_in().iter().chain(declared).map(job))
 }
 
 fn untyped(root: Field<'_>, key: &'static str) -> crate::Error {

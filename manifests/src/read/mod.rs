@@ -20,6 +20,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+pub use jobs::{Children, JobKind, JobRole, Outline, Unit};
 pub use kinds::is_job_kind;
 pub(crate) use kinds::type_of;
 use kinds::{Form, Type};
@@ -30,7 +31,7 @@ use usher_engine::model::{Change, Configuration, Key, Kind, Name, Owner, PodTemp
 use crate::entry::{Entry, OwnedChanges, Reading};
 use crate::text::{parse_kind, printable, syntax};
 use crate::tree::{self, Field, Implied};
-use crate::vocabulary::{DEFAULT, QUEUE_NAME, VOLCANO_JOB};
+use crate::vocabulary::{DEFAULT, QUEUE_NAME};
 use crate::{Names, Notice, Result, limits};
 
 /// Templates that are remembered at once.
@@ -47,6 +48,10 @@ pub(crate) struct Context {
     pub(crate) replicas: usize,
     /// The size of the templates and labels that they repeat.
     pub(crate) copied: usize,
+    /// The JobKinds that have been read.
+    pub(crate) declared: Arc<Vec<JobKind>>,
+    /// The object that is being read, if it is one more.
+    declaration: Option<JobKind>,
     templates: HashSet<Arc<PodTemplate>>,
     /// Of the object that is being read.
     notices: Vec<Notice>,
@@ -54,8 +59,34 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new() -> Context {
-        let (templates, notices) = Default::default();
-        Context { namespace: DEFAULT.into(), name: None, deleting: false, replicas: 0, copied: 0, templates, notices }
+        let (declared, declaration, templates, notices) = Default::default();
+        Context {
+            namespace: DEFAULT.into(),
+            name: None,
+            deleting: false,
+            replicas: 0,
+            copied: 0,
+            declared,
+            declaration,
+            templates,
+            notices,
+        }
+    }
+
+    /// Makes the JobKind that was just read, if one was, count for the rest of the input.
+    fn declare(&mut self, root: Field<'_>) -> Result<()> {
+        let Some(kind) = self.declaration.take() else { return Ok(()) };
+        let declared = Arc::get_mut(&mut self.declared).expect("no object is being read");
+        if declared.contains(&kind) {
+            return Err(root.at("spec.kind").error("is declared twice"));
+        }
+        if declared.len() >= limits::JOB_KINDS {
+            return Err(root
+                .error(format!("the input is past the limit of {} JobKinds", limits::JOB_KINDS))
+                .past_limit());
+        }
+        declared.push(kind);
+        Ok(())
     }
 
     fn notice(&mut self, field: Field<'_>, message: impl Into<String>) {
@@ -119,7 +150,9 @@ pub(crate) fn document(
     let label = |namespace: &str| format!("{} {}", printable(kind), shown_key(root, namespace)).trim().to_owned();
     let named =
         |error: crate::Error, namespace| if kind.is_empty() { error } else { error.in_object(label(namespace)) };
-    let Some((of_type, version)) = kinds::find(root, api_version, kind).map_err(|error| named(error, ""))? else {
+    let declared = Arc::clone(&context.declared);
+    let Some((of_type, version)) = kinds::find(root, api_version, kind, &declared).map_err(|error| named(error, ""))?
+    else {
         entries.push(foreign(root, kind));
         return Ok(());
     };
@@ -130,18 +163,19 @@ pub(crate) fn document(
         notice.object = format!("{} {}", entry.identity.0, entry.identity.1);
     }
     entries.push(entry);
-    Ok(())
+    drop(declared);
+    context.declare(root).map_err(|error| named(error, ""))
 }
 
 /// Reads a timeline's `delete`.
-pub(crate) fn deletion(field: Field<'_>) -> Result<Vec<Change>> {
+pub(crate) fn deletion(field: Field<'_>, context: &Context) -> Result<Vec<Change>> {
     field.known("kind name namespace apiVersion")?;
     let (kind, name) = (field.get("kind"), field.get("name").require(syntax::name)?);
     let namespace = field.get("namespace").parse(syntax::short_name)?.unwrap_or(DEFAULT.into());
     let key = Key { namespace, name };
     let group = field.get("apiVersion").text()?;
     let kind_name = api_version::own_name(group, kind.text()?);
-    let mut job_kinds = jobs::KINDS.iter().map(|job| job.kind).chain([VOLCANO_JOB]);
+    let mut job_kinds = JobKind::built_in().iter().chain(context.declared.iter()).map(JobKind::name);
     if let Some(job) = job_kinds.find(|job| job.eq_ignore_ascii_case(kind_name)) {
         return Ok(vec![delete_owned(job, &key, 0)]);
     }
@@ -185,6 +219,10 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
     let mut kind = of_type.own_name();
     let reading = match of_type.form {
         Form::ConfigMap => config::config_map(&mut source, &mut kind, context)?,
+        Form::JobKind => {
+            context.declaration = Some(jobs::declaration(&source)?);
+            Reading::Plain(Vec::new())
+        }
         _ if context.deleting => Reading::Plain(vec![removal(&source, of_type)?]),
         Form::Object(Kind::PodGroup, read) => {
             Reading::Part(OwnedChanges { changes: vec![source.apply(read(&source, context)?)?], outside: None })
@@ -198,7 +236,6 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
         },
         Form::Pod => pod::read(&source, context)?,
         Form::Job(job) => jobs::read(job, &source, context)?,
-        Form::VolcanoJob => volcano::job(&source, context)?,
     };
     let changes = match &reading {
         Reading::Plain(changes)
@@ -211,7 +248,7 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
     changes.first().map_or(Ok(()), |change| check_size(root, change))?;
     let notices = if changes.is_empty() { Vec::new() } else { std::mem::take(&mut context.notices) };
     let owners = source.owners();
-    Ok(Entry { identity: (Name::new_static(kind), source.key), location: root.location(), owners, reading, notices })
+    Ok(Entry { identity: (Name::new(kind), source.key), location: root.location(), owners, reading, notices })
 }
 
 fn removal(source: &Source<'_>, of_type: Type) -> Result<Change> {
@@ -242,7 +279,7 @@ fn foreign(root: Field<'_>, kind: &str) -> Entry {
     let text = |field: Field<'_>| printable(field.lenient());
     let key = Key::new(text(metadata.get("namespace")), text(metadata.get("name").or(metadata.get("generateName"))));
     let why = if metadata.get("labels").get(QUEUE_NAME).has_content() {
-        "it names a queue, but usher makes no workloads from this kind"
+        "it names a queue, but usher makes no workloads from this kind unless a JobKind before it declares it"
     } else {
         "usher does not read this kind"
     };

@@ -45,6 +45,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Follows keys with dots between them.
+    pub(crate) fn at(self, path: &'a str) -> Field<'a> {
+        path.split('.').fold(self, Field::get)
+    }
+
     pub(crate) fn is_present(self) -> bool {
         self.shape() != Shape::Null
     }
@@ -207,21 +212,32 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn path(self) -> String {
-        let nodes = self.document.nodes;
         let mut path = self.document.within.map(Field::path).unwrap_or_default();
-        let mut parent = 0;
-        let holds_this = |&(_, at): &(usize, usize)| (at..at + nodes[at].size as usize).contains(&self.at);
-        while let Some((index, child)) = children(nodes, parent).enumerate().find(holds_this) {
-            match nodes[parent].shape {
-                Shape::List => path += &format!("[{index}]"),
-                _ => push_key(&mut path, &nodes[child].key),
+        for (key, position) in self.descent() {
+            match key {
+                Some(key) => push_key(&mut path, key),
+                None => path += &format!("[{position}]"),
             }
-            parent = child;
-        }
-        if let Some(key) = self.missing {
-            push_key(&mut path, key);
         }
         path
+    }
+
+    /// The keys and positions that lead to it from the root.
+    pub(crate) fn steps(self) -> Vec<String> {
+        let step = |(key, position): (Option<&str>, usize)| key.map_or_else(|| position.to_string(), str::to_owned);
+        self.descent().map(step).collect()
+    }
+
+    /// Each step down from the root: a key, or else a position in a list.
+    fn descent(self) -> impl Iterator<Item = (Option<&'a str>, usize)> {
+        let (nodes, mut parent) = (self.document.nodes, 0);
+        let holds_this = move |&(_, at): &(usize, usize)| (at..at + nodes[at].size as usize).contains(&self.at);
+        let steps = std::iter::from_fn(move || {
+            let (position, child) = children(nodes, parent).enumerate().find(holds_this)?;
+            let is_item = nodes[std::mem::replace(&mut parent, child)].shape == Shape::List;
+            Some(((!is_item).then_some(&*nodes[child].key), position))
+        });
+        steps.chain(self.missing.map(|key| (Some(key), 0)))
     }
 
     pub(super) fn shape(self) -> Shape {

@@ -28,7 +28,7 @@ fn assert_nodes_are_handed_on(harness: &mut Harness, pods: &[&String]) {
 fn a_job_frees_the_node_of_the_pod_that_is_done_with_or_without_indexes() {
     for job in [job("j", 4), unindexed(job("j", 4))] {
         let mut harness = Harness::new(4, 9);
-        harness.create(Resource::Job, job);
+        harness.create(batch_jobs(), job);
         let pods = harness.running("j");
         assert_nodes_are_handed_on(&mut harness, &[&pods[1], &pods[0], &pods[3]]);
     }
@@ -37,7 +37,7 @@ fn a_job_frees_the_node_of_the_pod_that_is_done_with_or_without_indexes() {
 #[test]
 fn a_job_that_was_admitted_again_has_its_pods_on_other_ranks_than_their_indexes() {
     let mut harness = Harness::new(3, 9);
-    harness.create(Resource::Job, job("j", 4));
+    harness.create(batch_jobs(), job("j", 4));
     harness.create(Resource::Node, node("n3"));
     harness.succeed(&harness.running("j")[0]);
     harness.usher.deactivate(&key("j"), &Default::default()).unwrap();
@@ -65,9 +65,9 @@ fn a_gang_frees_the_node_of_a_replacement_that_sorts_elsewhere_than_its_rank() {
 #[test]
 fn no_node_is_given_away_while_a_job_counts_a_pod_as_done_that_still_seems_to_run() {
     let mut harness = Harness::new(2, 9);
-    harness.create(Resource::Job, unindexed(job("j", 2)));
+    harness.create(batch_jobs(), unindexed(job("j", 2)));
     harness.add([lone("next")]);
-    harness.fake_cluster().patch(Resource::Job, &key("j"), &json!({"status": {"succeeded": 1}}));
+    harness.fake_cluster().patch(batch_jobs(), &key("j"), &json!({"status": {"succeeded": 1}}));
     harness.settle();
     assert_eq!(harness.state("next"), Some(Pending));
     let first = &harness.running("j")[0];

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use usher_engine::model::Key;
 
+use super::harness::batch_jobs;
 use crate::cluster::{ApiServer, Edit, Failure, Mode, Note, Object, Resource, WatchEvent, Write, text};
 
 /// When the grace period of a deleted pod ends, unless a test says otherwise.
@@ -79,7 +80,7 @@ impl FakeCluster {
 
     /// Each kind has a watch of its own, so one may fall behind the others.
     pub(super) fn shuffle_watches(&mut self, rng: &mut fastrand::Rng) {
-        let slow = rng.choice([Resource::Pod, Resource::Job, Resource::PodGroup, Resource::Node]);
+        let slow = rng.choice([Resource::Pod, batch_jobs(), Resource::PodGroup, Resource::Node]);
         self.watched.make_contiguous().sort_by_key(|watched| match watched {
             WatchEvent::Put(object) => Some(object.resource()) == slow,
             WatchEvent::Gone(resource, _) | WatchEvent::Listed(resource, _) => Some(*resource) == slow,

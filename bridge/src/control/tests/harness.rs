@@ -169,7 +169,7 @@ impl Harness {
     }
 
     pub(super) fn job(&self, name: &str) -> Value {
-        self.fake_cluster().objects[&(Resource::Job, key(name))].clone()
+        self.fake_cluster().objects[&(batch_jobs(), key(name))].clone()
     }
 
     pub(super) fn edit(&mut self, pod: &str, patch: Value) {
@@ -264,4 +264,8 @@ pub(super) fn volcano_member(name: &str) -> Value {
     let (mut pod, annotations) = (lone(name), json!({VOLCANO_GROUP_NAME: name.split('-').next()}));
     (pod["metadata"]["labels"], pod["metadata"]["annotations"]) = (json!({}), annotations);
     pod
+}
+
+pub(super) fn batch_jobs() -> Resource {
+    Resource::Job(&usher_manifests::JobKind::built_in()[0])
 }

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 use usher_engine::model::Key;
 
 use super::fake_cluster::FakeCluster;
-use super::harness::{key, lone};
+use super::harness::{batch_jobs, key, lone};
 use crate::cluster::{Resource, items, text};
-use crate::vocabulary::{COMPLETION_INDEX, JOB_TRACKING, OF_JOB};
+use crate::vocabulary::{JOB_TRACKING, OF_JOB};
+
+pub(super) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 /// Indexed, and as the webhook leaves it.
 pub(super) fn job(name: &str, pods: usize) -> Value {
@@ -30,7 +32,7 @@ pub(super) fn unindexed(mut job: Value) -> Value {
 
 /// A deadline of one second has always passed, and a longer one never does.
 pub(super) fn run_job_controller(fake_cluster: &mut FakeCluster) {
-    let jobs = fake_cluster.all(Resource::Job).filter(|(_, job)| job["status"]["conditions"].is_null());
+    let jobs = fake_cluster.all(batch_jobs()).filter(|(_, job)| job["status"]["conditions"].is_null());
     let jobs: Vec<(Key, Value)> = jobs.map(|(key, job)| (key.clone(), job.clone())).collect();
     jobs.iter().for_each(|(name, job)| tend(fake_cluster, name, job));
 }
@@ -73,7 +75,7 @@ fn tend(fake_cluster: &mut FakeCluster, name: &Key, job: &Value) {
         }
     }
     if status != job["status"] {
-        fake_cluster.patch(Resource::Job, name, &json!({"status": status}));
+        fake_cluster.patch(batch_jobs(), name, &json!({"status": status}));
     }
 }
 

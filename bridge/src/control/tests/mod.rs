@@ -91,12 +91,12 @@ fn a_volcano_gang_that_loses_a_middle_pod_keeps_the_nodes_of_the_others() {
 #[test]
 fn the_node_of_a_pod_that_a_resize_leaves_with_no_rank_is_not_given_away() {
     let mut harness = Harness::new(2, 2);
-    harness.fake_cluster().create(Resource::Job, jobs::job("j", 2));
+    harness.fake_cluster().create(batch_jobs(), jobs::job("j", 2));
     harness.settle();
     jobs::run_job_controller(&mut harness.fake_cluster());
     harness.settle();
     harness.add([lone("rival")]);
-    harness.fake_cluster().patch(Resource::Job, &key("j"), &json!({"spec": {"parallelism": 1, "completions": 1}}));
+    harness.fake_cluster().patch(batch_jobs(), &key("j"), &json!({"spec": {"parallelism": 1, "completions": 1}}));
     harness.settle();
     assert_eq!(harness.state("rival"), Some(Pending));
 

@@ -48,7 +48,7 @@ fn no_node_or_quota_is_ever_overdrawn_and_all_work_ends() {
 fn fill(harness: &mut Harness, rng: &mut Rng) {
     let mut job = elastic(job("job", QUOTA as usize - 1), 1);
     job["spec"]["completions"] = rng.u32(QUOTA - 1..QUOTA + 3).into();
-    harness.create(Resource::Job, if rng.bool() { job } else { unindexed(job) });
+    harness.create(batch_jobs(), if rng.bool() { job } else { unindexed(job) });
     harness.create(Resource::PodGroup, pod_group("gang", 1));
     harness.add((0..rng.u32(3..7)).map(|index| volcano_member(&format!("gang-{index}"))));
     harness.fake_cluster().create(Resource::Pod, urgent(lone("first")));
@@ -61,7 +61,7 @@ fn submit(fake_cluster: &mut FakeCluster, rng: &mut Rng, name: &str) {
     let (resource, objects) = match rng.u32(0..6) {
         0 => (Resource::Pod, vec![lone(name)]),
         1 => (Resource::Pod, group(name, rng.usize(2..4))),
-        2 | 3 => (Resource::Job, vec![any_job(rng, name)]),
+        2 | 3 => (batch_jobs(), vec![any_job(rng, name)]),
         _ => {
             let pod_group = if is_urgent { urgent_pod_group } else { pod_group };
             fake_cluster.create(Resource::PodGroup, pod_group(name, rng.usize(1..3)));
@@ -131,7 +131,7 @@ fn drain(harness: &mut Harness, seed: u64) {
         .fake_cluster()
         .objects
         .keys()
-        .filter(|id| [Resource::Pod, Resource::Job, Resource::PodGroup].contains(&id.0))
+        .filter(|id| [Resource::Pod, batch_jobs(), Resource::PodGroup].contains(&id.0))
         .cloned()
         .collect();
     left.iter().for_each(|(resource, key)| harness.fake_cluster().remove(*resource, key));

@@ -13,7 +13,7 @@ use crate::vocabulary::REASON;
 fn a_job_loses_only_the_pod_whose_node_is_wanted_and_gets_it_back() {
     for job in [job("j", 3), unindexed(job("j", 3))] {
         let mut harness = Harness::new(3, 3);
-        harness.create(Resource::Job, elastic(job, 1));
+        harness.create(batch_jobs(), elastic(job, 1));
         let pods = harness.running("j");
         harness.create(Resource::Pod, urgent(lone("p")));
         assert_eq!((harness.running("j"), harness.stopping("j")), (pods[..2].to_vec(), pods[2..].to_vec()));
@@ -38,7 +38,7 @@ fn a_job_loses_only_the_pod_whose_node_is_wanted_and_gets_it_back() {
 fn a_job_with_no_placement_loses_its_highest_indexes() {
     let mut harness = Harness::new(3, 3);
     harness.fake_cluster().patch(Resource::Flavor, &Key::global("f"), &json!({"spec": {"topologyName": null}}));
-    harness.create(Resource::Job, elastic(job("j", 3), 1));
+    harness.create(batch_jobs(), elastic(job("j", 3), 1));
     let pods = harness.running("j");
     harness.create(Resource::Pod, urgent(lone("p")));
     assert_eq!((harness.stopping("j"), harness.state("p")), (pods[2..].to_vec(), Some(Pending)));
@@ -49,7 +49,7 @@ fn a_job_with_no_placement_loses_its_highest_indexes() {
 #[test]
 fn a_pod_that_its_job_no_longer_tracks_is_deleted_though_the_shrinking_has_ended() {
     let mut harness = Harness::new(2, 2);
-    harness.create(Resource::Job, elastic(job("j", 2), 1));
+    harness.create(batch_jobs(), elastic(job("j", 2), 1));
     let pods = harness.running("j");
     harness.fake_cluster().create(Resource::Pod, urgent(lone("p")));
     while harness.pod(&pods[1])["metadata"]["finalizers"] != json!([]) {
@@ -90,10 +90,10 @@ fn added_pods_wait_for_the_admission_checks() {
     harness.create(Resource::AdmissionCheck, json!({"metadata": {"name": "c"}, "spec": {"controllerName": "c"}}));
     let checks = json!({"spec": {"admissionChecksStrategy": {"admissionChecks": [{"name": "c"}]}}});
     harness.fake_cluster().patch(Resource::ClusterQueue, &Key::global("q"), &checks);
-    harness.create(Resource::Job, job("j", 1));
+    harness.create(batch_jobs(), job("j", 1));
     for pods in [1, 2] {
         harness.fake_cluster().patch(
-            Resource::Job,
+            batch_jobs(),
             &key("j"),
             &json!({"spec": {"parallelism": pods, "completions": pods}}),
         );

@@ -21,15 +21,15 @@ fn run_out_of_time(harness: &mut Harness, resource: Resource, name: &str) {
 fn a_jobs_deadline_is_its_time_limit() {
     let (mut harness, mut job) = (Harness::new(1, 1), job("j", 1));
     job["spec"]["activeDeadlineSeconds"] = 3600.into();
-    harness.create(Resource::Job, job);
+    harness.create(batch_jobs(), job);
     assert_eq!(harness.workload("j").unwrap().time_limit.as_deref(), Some("1h"));
 }
 
 #[test]
 fn a_job_that_passes_its_time_limit_fails_in_the_cluster() {
     let mut harness = Harness::new(1, 1);
-    harness.create(Resource::Job, job("j", 1));
-    run_out_of_time(&mut harness, Resource::Job, "j");
+    harness.create(batch_jobs(), job("j", 1));
+    run_out_of_time(&mut harness, batch_jobs(), "j");
     assert_eq!(harness.job("j")["status"]["conditions"][0]["type"], "Failed");
     assert_eq!(harness.state("j"), Some(Evicting));
     harness.remove(&harness.stopping("j")[0]);

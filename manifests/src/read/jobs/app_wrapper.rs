@@ -2,7 +2,8 @@
 
 use usher_engine::model::{Outcome, RankLabels};
 
-use super::{KINDS, Plan, Role};
+use super::ending::holds;
+use super::{JobKind, Plan, Role};
 use crate::read::{Context, Source, template};
 use crate::text::{quoted, syntax};
 use crate::tree::Field;
@@ -27,15 +28,19 @@ pub(super) fn app_wrapper<'a>(source: &Source<'a>, context: &mut Context) -> Res
         return Err(list.error("has no pods").with_hint("declare a component's podSets"));
     }
     for (at, role) in roles.iter_mut().enumerate() {
+        role.id = Some(at.to_string().into());
         role.name =
             syntax::short_name(&format!("{}-{at}", source.key.name)).unwrap_or_else(|_| format!("pods-{at}").into());
     }
-    let finished = match source.status().get("phase").lenient() {
+    Ok(Plan { roles, ..Plan::default() })
+}
+
+pub(super) fn outcome(status: Field<'_>) -> Option<Outcome> {
+    match status.get("phase").lenient() {
         "Succeeded" => Some(Outcome::Succeeded),
-        "Failed" if source.holding("ResourcesDeployed").is_none() => Some(Outcome::Failed),
+        "Failed" if !holds(status, "ResourcesDeployed") => Some(Outcome::Failed),
         _ => None,
-    };
-    Ok(Plan { roles, finished, ..Plan::default() })
+    }
 }
 
 fn declared_role<'a>(field: Field<'a>, component: Field<'a>, context: &mut Context) -> Result<Role<'a>> {
@@ -58,10 +63,10 @@ fn inferred_roles<'a>(component: Field<'a>, source: &Source<'a>, context: &mut C
     if (api_version, kind) == ("v1", "Pod") {
         return Ok(vec![role(object, 1, object, context)?]);
     }
-    let Some(job) = KINDS.iter().find(|job| job.kind == kind && job.versions.contains(&api_version)) else {
+    let Some(job) = JobKind::built_in().iter().find(|job| job.kind == kind && job.api_version == api_version) else {
         return Ok(Vec::new());
     };
-    let mut plan = (job.plan)(&source.inner(object, source.key.name.clone()), context)?;
+    let mut plan = job.plan(&source.inner(object, source.key.name.clone()), context)?;
     if plan.train_job.is_some() {
         return Err(component.get("podSets").error("is required, since a TrainJob has no pod template of its own"));
     }

@@ -1,6 +1,8 @@
 //! Job and JobSet.
 
-use super::{Plan, Role, finished, role_name};
+use usher_engine::model::RankLabels;
+
+use super::{Plan, Role, role_name};
 use crate::read::{Context, Source, workload};
 use crate::text::{count_indexes, parse_indexes};
 use crate::tree::Field;
@@ -43,7 +45,7 @@ pub(super) fn job<'a>(source: &Source<'a>, _: &mut Context) -> Result<Plan<'a>> 
         role.done_ranks = ranks;
     }
     let deadline = Some(spec.get("activeDeadlineSeconds"));
-    Ok(Plan { roles: vec![role], deadline, finished: finished(source, "Complete"), ..Plan::default() })
+    Ok(Plan { roles: vec![role], deadline, ..Plan::default() })
 }
 
 pub(super) fn job_set<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
@@ -51,7 +53,7 @@ pub(super) fn job_set<'a>(source: &Source<'a>, context: &mut Context) -> Result<
     let exclusive = source.annotation("alpha.jobset.sigs.k8s.io/exclusive-topology");
     context.unsupported(exclusive, "jobs do not get domains of their own; use Kueue's topology annotations");
     let roles = spec.get("replicatedJobs").filled_list(limits::POD_SETS, |field| replicated_job(field, source))?;
-    Ok(Plan { roles, finished: finished(source, "Completed"), ..Plan::default() })
+    Ok(Plan { roles, ..Plan::default() })
 }
 
 pub(super) fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Result<Role<'a>> {
@@ -60,15 +62,19 @@ pub(super) fn replicated_job<'a>(field: Field<'a>, source: &Source<'a>) -> Resul
     let (parallelism, completions) = sizes(spec)?;
     let (replicas, each) = (field.get("replicas").count(0)?.unwrap_or(1), parallelism.min(completions));
     let count = field.pods_within_limit(u64::from(replicas) * u64::from(each))?;
-    let mut role =
-        Role::new(role_name(field.get("name"))?, count, field, spec.get("template")).indexed_by(COMPLETION_INDEX);
-    (role.ranks.sub_group_index, role.ranks.sub_group_count) = (Some(JOB_INDEX.into()), Some(replicas));
+    let mut role = Role::new(role_name(field.get("name"))?, count, field, spec.get("template"));
+    role.ranks = job_set_ranks(Some(replicas));
 
     let mut statuses = source.status().get("replicatedJobsStatus").contents();
     if let Some(status) = statuses.find(|status| status.get("name").lenient() == field.get("name").lenient()) {
         role.reclaimable = status.get("succeeded").count(0)?.filter(|&done| done <= replicas).unwrap_or(0) * each;
     }
     Ok(role)
+}
+
+pub(super) fn job_set_ranks(jobs: Option<u32>) -> RankLabels {
+    let (index, sub_group_index) = (Some(COMPLETION_INDEX.into()), Some(JOB_INDEX.into()));
+    RankLabels { index, offset: 0, sub_group_index, sub_group_count: jobs }
 }
 
 /// A Job's parallelism and completions.

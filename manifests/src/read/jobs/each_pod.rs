@@ -40,7 +40,7 @@ pub(super) fn changes<'a>(
         changes.extend(change.map(|change| owned(change.clone(), name, job, source)));
         count += 1;
     }
-    changes.push(delete_owned(job.kind, &source.key, count));
+    changes.push(delete_owned(job.name(), &source.key, count));
     Ok(changes)
 }
 
@@ -52,11 +52,11 @@ fn is_queued(role: &Role<'_>) -> bool {
 fn owned(mut change: Change, name: Name, job: &JobKind, source: &Source<'_>) -> Change {
     match change.stated_mut() {
         Change::Submit { workload, .. } => {
-            (workload.key.name, workload.origin) = (name, Origin::Job(owner(job.kind, &source.key)));
+            (workload.key.name, workload.origin) = (name, Origin::Job(owner(job.name(), &source.key)));
         }
         Change::Apply(pod) => {
             pod.key.name = name;
-            pod.labels.insert(OWNER_KIND_LABEL.into(), job.kind.into());
+            pod.labels.insert(OWNER_KIND_LABEL.into(), job.name().into());
         }
         _ => {}
     }

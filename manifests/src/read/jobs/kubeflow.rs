@@ -1,6 +1,6 @@
 //! Kubeflow's training jobs.
 
-use super::{Plan, Role, finished, gang};
+use super::{Plan, Role, gang};
 use crate::Result;
 use crate::read::{Context, Source};
 use crate::text::suggest;
@@ -87,7 +87,7 @@ fn plan<'a>(source: &Source<'a>, specs: Field<'a>, types: &[&str]) -> Result<Pla
         deadline: Some(run_policy.get("activeDeadlineSeconds")),
         gang: Some(gang),
         priority_class: Some(policy.get("priorityClass")),
-        finished: finished(source, "Succeeded"),
+
         ..Plan::default()
     })
 }

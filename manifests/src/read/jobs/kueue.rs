@@ -94,9 +94,12 @@ fn report_misplaced(source: &Source<'_>, plan: &Plan<'_>, context: &mut Context)
             }
         }
     }
-    let spec = source.root.get("spec");
-    let manager = spec.get("managedBy").or(spec.get("runPolicy").get("managedBy"));
+    let manager = manager(source);
     if manager.lenient() == "kueue.x-k8s.io/multikueue" {
         context.notice(manager, "MultiKueue is not supported; the job counts as local");
     }
+}
+
+pub(super) fn manager<'a>(source: &Source<'a>) -> Field<'a> {
+    source.root.at("spec.managedBy").or(source.root.at("spec.runPolicy.managedBy"))
 }

@@ -2,19 +2,27 @@
 
 mod app_wrapper;
 mod batch;
+mod declared;
 mod each_pod;
+mod ending;
 mod gang;
 mod kubeflow;
 mod kueue;
+mod outline;
 mod ray;
 mod role;
 mod serving;
 mod spark;
+mod table;
 mod trainer;
+mod volcano_job;
 
+pub(super) use declared::declaration;
 pub(super) use kueue::{names_queue, references, terms, unless_defaulted, why_unmanaged};
+pub use outline::{JobRole, Outline};
 pub(super) use role::pod_template;
 use role::{Role, role_name};
+pub use table::{Children, JobKind, Unit};
 pub(super) use trainer::runtime;
 use usher_engine::model::{
     Change, Key, Name, Observed, Origin, Outcome, PodSet, Terms, TrainJob, Workload, WorkloadSpec,
@@ -26,33 +34,6 @@ use crate::text::syntax;
 use crate::tree::Field;
 use crate::vocabulary::*;
 use crate::{Result, limits};
-
-/// To read one more kind, add a row here and a function that lists its roles.
-pub(super) const KINDS: &[JobKind] = &[
-    JobKind { kind: "Job", versions: &["batch/v1"], plan: batch::job },
-    JobKind { kind: "JobSet", versions: &["jobset.x-k8s.io/v1alpha2"], plan: batch::job_set },
-    JobKind { kind: "LeaderWorkerSet", versions: &["leaderworkerset.x-k8s.io/v1"], plan: serving::leader_worker_set },
-    JobKind { kind: "TrainJob", versions: &[TRAINER_VERSION], plan: trainer::train_job },
-    JobKind { kind: "PyTorchJob", versions: &["kubeflow.org/v1"], plan: kubeflow::pytorch_job },
-    JobKind { kind: "TFJob", versions: &["kubeflow.org/v1"], plan: kubeflow::tf_job },
-    JobKind { kind: "JAXJob", versions: &["kubeflow.org/v1"], plan: kubeflow::jax_job },
-    JobKind { kind: "XGBoostJob", versions: &["kubeflow.org/v1"], plan: kubeflow::xgboost_job },
-    JobKind { kind: "PaddleJob", versions: &["kubeflow.org/v1"], plan: kubeflow::paddle_job },
-    JobKind { kind: "MPIJob", versions: &["kubeflow.org/v2beta1"], plan: kubeflow::mpi_job },
-    JobKind { kind: "RayJob", versions: &["ray.io/v1"], plan: ray::job },
-    JobKind { kind: "RayCluster", versions: &["ray.io/v1"], plan: ray::cluster },
-    JobKind { kind: "RayService", versions: &["ray.io/v1"], plan: ray::service },
-    JobKind { kind: "AppWrapper", versions: &["workload.codeflare.dev/v1beta2"], plan: app_wrapper::app_wrapper },
-    JobKind { kind: "SparkApplication", versions: &["sparkoperator.k8s.io/v1beta2"], plan: spark::application },
-    JobKind { kind: "Deployment", versions: &["apps/v1"], plan: serving::deployment },
-    JobKind { kind: "StatefulSet", versions: &["apps/v1"], plan: serving::stateful_set },
-];
-
-pub(super) struct JobKind {
-    pub(super) kind: &'static str,
-    pub(super) versions: &'static [&'static str],
-    plan: for<'a> fn(&Source<'a>, &mut Context) -> Result<Plan<'a>>,
-}
 
 /// What a job asks for, in the terms that all kinds share.
 #[derive(Default)]
@@ -71,11 +52,16 @@ struct Plan<'a> {
     gang: Option<gang::Request<'a>>,
     /// Why it has no pods to queue.
     skipped: Option<&'static str>,
+    /// Why its controller would reject it if it were suspended.
+    unsuspendable: Option<&'static str>,
 }
 
 pub(super) fn read(job: &JobKind, source: &Source<'_>, context: &mut Context) -> Result<Reading> {
+    if let Some(read) = job.own_reading {
+        return read(source, job.ending.outcome(source.root), context);
+    }
     let is_labelled = names_queue(source.root);
-    let plan = match (job.plan)(source, context) {
+    let plan = match job.plan(source, context) {
         Ok(Plan { skipped: Some(why), .. }) => return Ok(Reading::Skipped(why.into())),
         Ok(plan) => plan,
         Err(error) if is_labelled || asks_for_a_queue(source.root) => return Err(error),
@@ -119,7 +105,7 @@ impl<'a> Plan<'a> {
         source: &Source<'_>,
         context: &mut Context,
     ) -> Result<Vec<Change>> {
-        let workload = source.workload(Origin::Job(owner(job.kind, &source.key)), spec)?;
+        let workload = source.workload(Origin::Job(owner(job.name(), &source.key)), spec)?;
         let Some(replicas) = self.replicas else { return Ok(vec![submit(workload, self.finished)]) };
         count_replicas(replicas.into(), source, context)?;
         let templates = workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.size());
@@ -128,7 +114,7 @@ impl<'a> Plan<'a> {
             let key = Key::new(source.key.namespace.clone(), replica_name(source, index)?);
             Ok(submit(Workload { key, uid: None, ..workload.clone() }, None))
         };
-        (0..replicas).map(replica).chain([Ok(delete_owned(job.kind, &source.key, replicas))]).collect()
+        (0..replicas).map(replica).chain([Ok(delete_owned(job.name(), &source.key, replicas))]).collect()
     }
 }
 
@@ -166,9 +152,4 @@ fn count_copies(size: usize, pods: u32, source: &Source<'_>, context: &mut Conte
 
 fn replica_name(source: &Source<'_>, index: u32) -> Result<Name> {
     syntax::name(&format!("{}-{index}", source.key.name)).map_err(|cause| source.metadata.get("name").invalid(cause))
-}
-
-/// How the job ended, where `success` is the condition that its kind sets when it succeeds.
-fn finished(source: &Source<'_>, success: &str) -> Option<Outcome> {
-    source.holding(success).map(|_| Outcome::Succeeded).or(source.holding("Failed").map(|_| Outcome::Failed))
 }

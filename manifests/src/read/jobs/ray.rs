@@ -1,5 +1,6 @@
 //! RayCluster, RayJob and RayService.
 
+use serde_json::json;
 use usher_engine::model::{CPU, Container, MEMORY, Outcome, PodTemplate, Quantity, Requirements, Resources};
 
 use super::{Plan, Role, gang, role_name};
@@ -9,6 +10,10 @@ use crate::vocabulary::{VOLCANO_SCHEDULER, Words};
 use crate::{Result, limits};
 
 pub(super) const SCHEDULER: &str = "ray.io/scheduler-name";
+
+const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
+const HOST_INDEX: &str = "ray.io/replica-host-index";
+const SUBMITTER: &str = "ray-job-submitter";
 
 #[derive(Clone, Copy)]
 enum Submitter {
@@ -33,7 +38,9 @@ pub(super) fn service<'a>(source: &Source<'a>, context: &mut Context) -> Result<
         "rayClusterConfig serveConfigV2 serveService upgradeStrategy excludeHeadPodFromServeSvc suspend managedBy \
          rayClusterDeletionDelaySeconds serviceUnhealthySecondThreshold deploymentUnhealthySecondThreshold",
     )?;
-    let roles = roles(spec.get("rayClusterConfig").required()?, context)?;
+    let mut roles = roles(spec.get("rayClusterConfig").required()?, context)?;
+    // An upgrade runs a second cluster beside the first.
+    roles.iter_mut().for_each(|role| role.is_elastic = true);
     Ok(Plan { roles, gang: Some(gang(source)), ..Plan::default() })
 }
 
@@ -52,25 +59,41 @@ pub(super) fn job<'a>(source: &Source<'a>, context: &mut Context) -> Result<Plan
     }
     let mut roles = roles(spec.get("rayClusterSpec").required()?, context)?;
     let resources = Requirements { requests: sized(500, 200), limits: sized(1000, 1024) };
-    let submitter = Container { name: "ray-job-submitter".into(), resources, sidecar: false };
+    let submitter = Container { name: SUBMITTER.into(), resources, sidecar: false };
     match spec.get("submissionMode").choice(SUBMITTERS)?.unwrap_or(Submitter::OwnPod) {
         Submitter::OwnPod => {
             let template = spec.get("submitterPodTemplate");
             let implied = PodTemplate { containers: vec![submitter], ..PodTemplate::default() };
             roles.push(Role {
                 composed: (!template.is_present()).then_some(implied),
+                implied: Some(submitter_template(roles[0].template)),
                 ..Role::new("submitter", 1, template, template)
             });
         }
         Submitter::Sidecar => roles[0].added.push(submitter),
         Submitter::None => {}
     }
-    let has_ended =
-        matches!(source.status().get("jobDeploymentStatus").lenient(), "Complete" | "Failed" | "ValidationFailed");
-    let outcome =
-        if source.status().get("jobStatus").lenient() == "SUCCEEDED" { Outcome::Succeeded } else { Outcome::Failed };
     let deadline = Some(spec.get("activeDeadlineSeconds"));
-    Ok(Plan { roles, deadline, finished: has_ended.then_some(outcome), gang: Some(gang(source)), ..Plan::default() })
+    let unsuspendable = (!spec.get("shutdownAfterJobFinishes").is_true()?)
+        .then_some("spec.shutdownAfterJobFinishes: must be true, or KubeRay cannot suspend the job");
+    Ok(Plan { roles, deadline, unsuspendable, gang: Some(gang(source)), ..Plan::default() })
+}
+
+pub(super) fn outcome(status: Field<'_>) -> Option<Outcome> {
+    let has_ended = matches!(status.get("jobDeploymentStatus").lenient(), "Complete" | "Failed" | "ValidationFailed");
+    has_ended.then_some(if status.get("jobStatus").lenient() == "SUCCEEDED" {
+        Outcome::Succeeded
+    } else {
+        Outcome::Failed
+    })
+}
+
+/// As KubeRay makes it, with the head's image.
+fn submitter_template(head: Field<'_>) -> serde_json::Value {
+    let image = head.at("spec.containers").contents().next().map(|container| container.get("image").lenient());
+    let resources = json!({"requests": {CPU: "500m", MEMORY: "200Mi"}, "limits": {CPU: "1", MEMORY: "1Gi"}});
+    let container = json!({"name": SUBMITTER, "image": image, "resources": resources});
+    json!({"spec": {"restartPolicy": "Never", "containers": [container]}})
 }
 
 /// The head, and then the worker groups.
@@ -83,13 +106,16 @@ fn roles<'a>(spec: Field<'a>, context: &mut Context) -> Result<Vec<Role<'a>>> {
     let field = spec.get("headGroupSpec").required()?;
     field.known("template rayStartParams serviceType headService enableIngress ingressOptions resources labels")?;
     let mut head = Role::new("head", 1, field, field.get("template").required()?);
-    if spec.get("enableInTreeAutoscaling").is_true()? {
+    let autoscales = spec.get("enableInTreeAutoscaling").is_true()?;
+    if autoscales {
         let stated = spec.get("autoscalerOptions").get("resources").optional(template::requirements)?;
         let resources = stated.unwrap_or(Requirements { requests: sized(500, 512), limits: sized(500, 512) });
         head.added.push(Container { name: "autoscaler".into(), resources, sidecar: false });
     }
     context.unsupported(spec.get("gcsFaultToleranceOptions"), "no quota is kept for the job that cleans up Redis");
-    let workers = spec.get("workerGroupSpecs").list(limits::POD_SETS, worker_group)?;
+    let workers = spec
+        .get("workerGroupSpecs")
+        .list(limits::POD_SETS, |group| Ok(Role { is_elastic: autoscales, ..worker_group(group)? }))?;
     Ok([head].into_iter().chain(workers).collect())
 }
 
@@ -103,7 +129,12 @@ fn worker_group(field: Field<'_>) -> Result<Role<'_>> {
     let replicas = if field.get("suspend").is_true()? { 0 } else { replicas };
     let hosts = field.get("numOfHosts").count(0)?.unwrap_or(1).max(1);
     let count = field.pods_within_limit(u64::from(replicas) * u64::from(hosts))?;
-    Ok(Role::new(role_name(field.get("groupName"))?, count, field, field.get("template")))
+    let mut role = Role::new(role_name(field.get("groupName"))?, count, field, field.get("template"));
+    if hosts > 1 {
+        role = role.indexed_by(HOST_INDEX);
+        (role.ranks.sub_group_index, role.ranks.sub_group_count) = (Some(REPLICA_INDEX.into()), Some(replicas));
+    }
+    Ok(role)
 }
 
 fn gang<'a>(source: &Source<'a>) -> gang::Request<'a> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::Value;
 use usher_engine::model::{Container, Name, PodSet, PodTemplate, RankLabels};
 
 use super::Plan;
@@ -28,6 +29,10 @@ pub(super) struct Role<'a> {
     /// Containers that the job's controller adds to the template.
     pub(super) added: Vec<Container>,
     pub(super) ranks: RankLabels,
+    /// These three are as in [`JobRole`](super::JobRole). Without an `id`, the name serves.
+    pub(super) id: Option<Name>,
+    pub(super) is_elastic: bool,
+    pub(super) implied: Option<Value>,
 }
 
 impl<'a> Role<'a> {
@@ -46,6 +51,9 @@ impl<'a> Role<'a> {
             composed,
             added,
             ranks,
+            id: None,
+            is_elastic: false,
+            implied: None,
         }
     }
 

@@ -1,6 +1,7 @@
 //! SparkApplication: a driver and its executors, sized as Spark sizes their pods.
 
-use usher_engine::model::{CPU, Container, MEMORY, Outcome, PodTemplate, Quantity, Requirements};
+use serde_json::json;
+use usher_engine::model::{CPU, Container, MEMORY, PodTemplate, Quantity, Requirements};
 
 use super::{Plan, Role, gang};
 use crate::Result;
@@ -37,7 +38,8 @@ pub(super) fn application<'a>(source: &Source<'a>, context: &mut Context) -> Res
     let driver =
         Side { application: spec, own: spec.get("driver").required()?.known_in(&[POD_FIELDS, DRIVER_FIELDS])? };
     let executor = Side { own: spec.get("executor").required()?.known_in(&[POD_FIELDS, EXECUTOR_FIELDS])?, ..driver };
-    let roles = vec![driver.role(1, context)?, executor.role(executors(executor, context)?, context)?];
+    let mut roles = vec![driver.role(1, context)?, executor.role(executors(executor, context)?, context)?];
+    roles[1].is_elastic = executor.dynamic("enabled").is_true()?;
 
     let options = spec.get("batchSchedulerOptions").known("queue priorityClassName resources")?;
     let schedulers = [spec.get("batchScheduler"), driver.own.get("schedulerName"), executor.own.get("schedulerName")];
@@ -48,24 +50,18 @@ pub(super) fn application<'a>(source: &Source<'a>, context: &mut Context) -> Res
         min_member: None,
         settings: options.contents().collect(),
     };
-    let finished = match source.status().get("applicationState").get("state").lenient() {
-        "COMPLETED" => Some(Outcome::Succeeded),
-        "FAILED" | "SUBMISSION_FAILED" => Some(Outcome::Failed),
-        _ => None,
-    };
     let priority_class = Some(driver.own.get("priorityClassName").or(executor.own.get("priorityClassName")));
-    Ok(Plan { roles, priority_class, finished, gang: Some(gang), ..Plan::default() })
+    Ok(Plan { roles, priority_class, gang: Some(gang), ..Plan::default() })
 }
 
 /// How many it starts with.
 fn executors(side: Side<'_>, context: &mut Context) -> Result<u32> {
     let instances = side.setting("instances", "spark.{}.instances").pods(0)?;
-    let allocation = side.application.get("dynamicAllocation");
-    let dynamic = |key| allocation.get(key).or(side.conf(&format!("spark.dynamicAllocation.{key}")));
+    let dynamic = |key| side.dynamic(key);
     if !dynamic("enabled").is_true()? {
         return Ok(instances.unwrap_or(1));
     }
-    context.notice(dynamic("enabled"), "only the executors that it starts with are counted");
+    context.notice(dynamic("enabled"), "only the executors that it starts with are admitted together");
     Ok(instances.max(dynamic("initialExecutors").pods(0)?).max(dynamic("minExecutors").pods(0)?).unwrap_or(0))
 }
 
@@ -76,13 +72,14 @@ impl<'a> Side<'a> {
         if !role.annotations.has_content() || PLACEMENT_ANNOTATIONS.iter().any(|key| own.get(key).is_present()) {
             role.annotations = own;
         }
-        Ok(Role { composed: Some(self.template(context)?), ..role })
+        let implied = Some(json!({"spec": {"containers": [{"name": self.container_name()}]}}));
+        Ok(Role { composed: Some(self.template(context)?), implied, ..role })
     }
 
     fn template(self, context: &mut Context) -> Result<PodTemplate> {
         let stated = self.own.get("template").optional(|field| template::read(field, context))?;
         let mut pod = stated.unwrap_or_default();
-        let name = format!("spark-kubernetes-{}", self.own.key());
+        let name = self.container_name();
         if pod.containers.is_empty() {
             pod.containers.push(Container { name: name.as_str().into(), ..Container::default() });
         }
@@ -152,6 +149,14 @@ impl<'a> Side<'a> {
     /// Its own `field`, or else Spark's `property`, in which `{}` stands for the side.
     fn setting(self, field: &'static str, property: &str) -> Field<'a> {
         self.own.get(field).or(self.conf(&property.replace("{}", self.own.key())))
+    }
+
+    fn dynamic(self, key: &'static str) -> Field<'a> {
+        self.application.get("dynamicAllocation").get(key).or(self.conf(&format!("spark.dynamicAllocation.{key}")))
+    }
+
+    fn container_name(self) -> String {
+        format!("spark-kubernetes-{}", self.own.key())
     }
 
     fn conf(self, property: &str) -> Field<'a> {

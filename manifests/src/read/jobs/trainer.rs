@@ -1,11 +1,12 @@
 //! Kubeflow Trainer's TrainJob and its runtimes. A request puts the two together.
 
+use serde_json::{Value, json};
 use usher_engine::model::{
     Key, Kind, MlPolicy, MpiPolicy, Name, PodPatch, ReplicatedJob, TrainJob, TrainingRuntime, VolcanoPolicy,
 };
 
 use super::batch::{self, JOB_SET_FIELDS};
-use super::{Plan, finished, role_name};
+use super::{Plan, role_name};
 use crate::read::{Context, Source, template, topology, volcano};
 use crate::text::syntax;
 use crate::tree::Field;
@@ -14,6 +15,7 @@ use crate::{Result, limits};
 
 const RUNTIME_KINDS: Words<Kind> =
     &[("ClusterTrainingRuntime", Kind::ClusterTrainingRuntime), ("TrainingRuntime", Kind::TrainingRuntime)];
+const PATCH_MANAGER: &str = "usher/bridge";
 const PATCHED_FIELDS: &str = "nodeSelector affinity tolerations terminationGracePeriodSeconds schedulingGates \
     serviceAccountName volumes initContainers containers imagePullSecrets securityContext";
 
@@ -59,7 +61,25 @@ pub(super) fn train_job<'a>(source: &Source<'a>, context: &mut Context) -> Resul
     add_overrides(spec, &mut job, context)?;
     add_patches(spec.get("runtimePatches"), &mut job, context)?;
     let deadline = Some(spec.get("activeDeadlineSeconds"));
-    Ok(Plan { train_job: Some(Box::new(job)), deadline, finished: finished(source, "Complete"), ..Plan::default() })
+    Ok(Plan { train_job: Some(Box::new(job)), deadline, ..Plan::default() })
+}
+
+/// The pod template of a replicated job, in usher's own entry of a TrainJob's `runtimePatches`.
+pub(super) fn patched_template<'v>(job: &'v mut Value, role: &str) -> Option<&'v mut Value> {
+    let patches = job.get_mut("spec")?.as_object_mut()?.entry("runtimePatches").or_insert(json!([]));
+    let empty = json!({"template": {"spec": {"replicatedJobs": []}}});
+    let own = item_with(patches, "manager", json!({"manager": PATCH_MANAGER, "trainingRuntimeSpec": empty}))?;
+    let jobs = own.pointer_mut("/trainingRuntimeSpec/template/spec/replicatedJobs")?;
+    let new = json!({"name": role, "template": {"spec": {"template": {}}}});
+    item_with(jobs, "name", new)?.pointer_mut("/template/spec/template")
+}
+
+/// The item that has the same `key` as `new`, which is added if there is none.
+fn item_with<'v>(list: &'v mut Value, key: &str, new: Value) -> Option<&'v mut Value> {
+    let items = list.as_array_mut()?;
+    let at = items.iter().position(|item| item[key] == new[key]).unwrap_or(items.len());
+    items.extend((at == items.len()).then_some(new));
+    items.get_mut(at)
 }
 
 fn replicated_job(field: Field<'_>, source: &Source<'_>, context: &mut Context) -> Result<ReplicatedJob> {

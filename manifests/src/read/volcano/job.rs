@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use usher_engine::model::{Change, Compactness, Level, Observed, Origin, Outcome, PodSet, Slice, WorkloadSpec};
+use usher_engine::model::{Compactness, Level, Name, Origin, Outcome, PodSet, Slice, WorkloadSpec};
 
 use super::{is_protected, network_topology, terms, whole_topology};
 use crate::entry::{OwnedChanges, Reading};
@@ -26,7 +26,7 @@ struct Partitions {
     floor: u32,
 }
 
-pub(in crate::read) fn job(source: &Source<'_>, context: &mut Context) -> Result<Reading> {
+pub(in crate::read) fn job(source: &Source<'_>, finished: Option<Outcome>, context: &mut Context) -> Result<Reading> {
     let spec = source.spec(
         "tasks minAvailable queue priorityClassName networkTopology schedulerName volumes policies plugins \
          runningEstimate maxRetry ttlSecondsAfterFinished minSuccess",
@@ -49,8 +49,8 @@ pub(in crate::read) fn job(source: &Source<'_>, context: &mut Context) -> Result
     let active = !matches!(phase(source), "Aborting" | "Aborted");
     let spec = WorkloadSpec { terms, active, pod_sets, min_total, topology: whole_topology(source, spec)? };
     let workload = source.workload(Origin::Job(owner(VOLCANO_JOB, &source.key)), spec)?;
-    let observed = outcome(source).map(|outcome| Box::new(Observed { finished: Some(outcome), ..Observed::default() }));
-    Ok(Reading::Job(OwnedChanges { changes: vec![Change::Submit { workload, observed }], outside: None }))
+
+    Ok(Reading::Job(OwnedChanges { changes: vec![jobs::submit(workload, finished)], outside: None }))
 }
 
 /// Volcano sets the tasks' floors aside when the job's own minimum is below their sum.
@@ -79,12 +79,16 @@ fn task(field: Field<'_>, position: u32, source: &Source<'_>, context: &mut Cont
     }
     request.slices.extend(partitions.slice);
     request.ranks.index.get_or_insert(VOLCANO_TASK_INDEX.into());
-    let name = field.get("name").parse(syntax::short_name)?.unwrap_or_else(|| format!("default{position}").into());
+    let name = task_name(field, position)?;
     let protected = is_protected(&[source.root, field.get("template")], context);
     let pod_set =
         PodSet { topology: Some(Arc::new(request)), protected, ..PodSet::new(name, count, context.share(template)) };
     let floor = workload::floor(field.get("minAvailable"), count.into())?.unwrap_or(default_floor);
     Ok(Task { pod_set, floor, partition_floor: partitions.floor })
+}
+
+pub(in crate::read) fn task_name(task: Field<'_>, position: u32) -> Result<Name> {
+    Ok(task.get("name").parse(syntax::short_name)?.unwrap_or_else(|| format!("default{position}").into()))
 }
 
 fn partitions(field: Field<'_>, replicas: u32, context: &mut Context) -> Result<Partitions> {
@@ -139,12 +143,4 @@ fn mark_done(source: &Source<'_>, pod_sets: &mut [PodSet]) -> Result<()> {
 
 fn phase<'a>(source: &Source<'a>) -> &'a str {
     source.status().get("state").get("phase").lenient()
-}
-
-fn outcome(source: &Source<'_>) -> Option<Outcome> {
-    match phase(source) {
-        "Completed" => Some(Outcome::Succeeded),
-        "Failed" | "Terminated" => Some(Outcome::Failed),
-        _ => None,
-    }
 }

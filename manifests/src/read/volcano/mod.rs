@@ -2,7 +2,7 @@
 
 mod job;
 
-pub(super) use job::job;
+pub(super) use job::{job, task_name};
 use usher_engine::model::{
     CPU, Compactness, HyperNode, HyperNodeMember, Level, MEMORY, Name, PodGroup, PriorityRef, Quantity, QueueRef, Spec,
     SubGroupPolicy, Terms, VolcanoQueue,
