@@ -8,6 +8,7 @@ mod certificate;
 mod cluster;
 mod control;
 mod error;
+mod hold;
 mod kueue;
 mod link;
 mod manifest;
@@ -34,7 +35,7 @@ pub fn record(usher: Client, options: &Options) -> Result {
     session::Session::open(usher, options, sources)?.run(record::Recorder::default())
 }
 
-/// Starts and stops the cluster's Jobs and Pods as usher decides, until a signal comes.
+/// Starts and stops the cluster's jobs and Pods as usher decides, until a signal comes.
 pub fn control(usher: Client, options: &Options, control: &ControlOptions) -> Result {
     let session = session::Session::open(usher.clone(), options, cluster::Sources::to_control(options, control))?;
     let kueue = kueue::KueueObjects::start(usher, session.kubernetes().clone());

@@ -19,6 +19,10 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    pub(crate) fn counts(&self, pod: &Key) -> bool {
+        self.nodes.contains_key(pod)
+    }
+
     pub(crate) fn set(&mut self, pod: &Key, footprint: Option<&Footprint>) {
         let was_listed = self.neighbours.is_listed(pod);
         self.neighbours.set(pod, footprint);

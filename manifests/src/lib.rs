@@ -19,7 +19,7 @@ mod vocabulary;
 
 pub use names::Names;
 pub use pod_reports::read_pod_reports;
-pub use read::is_job_kind;
+pub use read::{Children, JobKind, JobRole, Outline, Unit, is_job_kind};
 pub use reader::{Reader, manifest_files};
 pub use render::{render_change, render_object, render_pod_reports, render_workload};
 pub use report::{Batch, Error, Item, Location, Notice, Skipped, Unlabelled};

@@ -80,6 +80,8 @@ pub(crate) const BRIDGE_ANNOTATIONS: &[&str] = &[
     "usher/notices",
     "usher/release",
     "usher/job",
+    "usher/role",
+    "usher/revision",
     "usher/workload",
     "usher/pod-sets",
     "usher/inactive",

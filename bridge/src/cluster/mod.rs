@@ -2,7 +2,9 @@
 
 mod cache;
 mod events;
+mod job;
 mod kubernetes;
+mod lineage;
 mod needs;
 mod object;
 mod pod;
@@ -13,9 +15,11 @@ mod watch;
 mod write;
 
 pub(crate) use cache::{Cluster, Update, WatchEvent};
+pub(crate) use job::{Job, Standing};
 pub(crate) use kubernetes::{Kubernetes, connect};
+pub(crate) use lineage::Traced;
 pub(crate) use needs::{Footprint, on_named_node, template_of};
-pub(crate) use object::{Object, gates_its_pods, has_gate};
+pub(crate) use object::{Object, has_gate};
 pub(crate) use pod::{Pod, PodOwner, Release};
 pub(crate) use request::{TIMEOUT, describe, status_of};
 pub(crate) use resource::{Mode, Resource, Served, Sources};

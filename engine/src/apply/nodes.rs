@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{
-        Amounts, Key, Kind, Name, NameMap, Node, OUTAGE_TAINTS, Object, Pod, PodPhase, PodPurpose, Spec, Timestamp, Toleration,
+    Amounts, Key, Kind, Name, NameMap, Node, OUTAGE_TAINTS, Object, Pod, PodPhase, PodPurpose, Spec, Timestamp,
+    Toleration,
 };
 use crate::state::{Entry, State, WorkloadId, spec};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{PodDefaults, Violation, size};
 use crate::model::digest::{Hasher, Sort};
 use crate::model::{
-        ActualPod, Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate, Separation,
-    TopologyRequest, Workload,
+    ActualPod, Admission, Amount, Amounts, Compactness, Level, Name, NameMap, NodeRules, PODS, PodSet, PodTemplate,
+    Separation, TopologyRequest, Workload,
 };
 use crate::rules::Rules;
 

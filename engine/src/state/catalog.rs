@@ -10,7 +10,8 @@ use crate::demand::PodDefaults;
 use crate::gangs::volcano::{DEFAULT_QUEUE, VolcanoObjects};
 
 use crate::model::{
-        AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, NAMESPACE_NAME_LABEL, Name, Object, PriorityClass, PriorityRef, ResourceFlavor, Resources, RuntimeClass, Spec,
+    AdmissionCheck, Configuration, Key, Kind, Labels, LocalQueue, NAMESPACE_NAME_LABEL, Name, Object, PriorityClass,
+    PriorityRef, ResourceFlavor, Resources, RuntimeClass, Spec,
 };
 use crate::rules::Rules;
 

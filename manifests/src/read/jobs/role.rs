@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::Value;
 use usher_engine::model::{Container, Exclusive, Name, PodSet, PodTemplate, RankLabels};
 
 use super::Plan;
@@ -29,6 +30,10 @@ pub(super) struct Role<'a> {
     pub(super) added: Vec<Container>,
     pub(super) ranks: RankLabels,
     pub(super) exclusive: Option<Exclusive>,
+    /// These three are as in [`JobRole`](super::JobRole). Without an `id`, the name serves.
+    pub(super) id: Option<Name>,
+    pub(super) is_elastic: bool,
+    pub(super) implied: Option<Value>,
 }
 
 impl<'a> Role<'a> {
@@ -48,6 +53,9 @@ impl<'a> Role<'a> {
             added,
             ranks,
             exclusive: None,
+            id: None,
+            is_elastic: false,
+            implied: None,
         }
     }
 
