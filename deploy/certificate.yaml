@@ -31,6 +31,11 @@ rules:
   resources: [mutatingwebhookconfigurations]
   resourceNames: [usher]
   verbs: [get, patch]
+# Not for the certificate: to see whether a namespace has a default queue.
+- apiGroups: [kueue.x-k8s.io]
+  resources: [localqueues]
+  resourceNames: [default]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

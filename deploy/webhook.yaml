@@ -1,5 +1,5 @@
 # Makes jobs start suspended and Pods gated, in namespaces labelled usher/control=true.
-# It needs the Secret usher-webhook-tls and a caBundle: see docs/bridge.md.
+# It needs the Secret usher-webhook-tls and a caBundle: see docs/install.md.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {name: usher}

@@ -8,15 +8,19 @@ mod cluster {
     mod control_plane;
     mod events;
     mod install;
+    mod job_kinds;
     mod kubelet;
     mod kueue;
     mod namespaces;
     mod objects;
+    mod operators;
     mod process;
     mod record;
     mod recovery;
     mod resize;
+    mod rollouts;
     mod separation;
+    mod site;
     mod testbed;
     mod time_limits;
 }

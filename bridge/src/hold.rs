@@ -131,7 +131,7 @@ fn labels_a_job(spec: &Value) -> bool {
     find_in(spec, &|value| is_labelled_job(value).then_some(())).is_some()
 }
 
-fn find_in<'v, T>(value: &'v Value, find: &impl Fn(&'v Value) -> Option<T>) -> Option<T> {
+pub(crate) fn find_in<'v, T>(value: &'v Value, find: &impl Fn(&'v Value) -> Option<T>) -> Option<T> {
     match value {
         Value::Object(fields) => find(value).or_else(|| fields.values().find_map(|field| find_in(field, find))),
         Value::Array(items) => items.iter().find_map(|item| find_in(item, find)),
@@ -179,7 +179,7 @@ fn hand_down_terms(job: &Value, template: &mut Value) {
 }
 
 /// Whatever is there and is no object makes way for one.
-fn entry<'v>(object: &'v mut Value, key: &str) -> &'v mut Value {
+pub(crate) fn entry<'v>(object: &'v mut Value, key: &str) -> &'v mut Value {
     if !object.is_object() {
         *object = json!({});
     }

@@ -7,6 +7,7 @@ mod backoff;
 mod certificate;
 mod cluster;
 mod control;
+mod default_queue;
 mod error;
 mod hold;
 mod kueue;
@@ -26,7 +27,7 @@ use usher_api::Client;
 pub use certificate::ManagedCertificate;
 pub use error::Error;
 use error::Result;
-pub use options::{CertificateOptions, ControlOptions, Options};
+pub use options::{CertificateOptions, ControlOptions, Options, WebhookOptions};
 pub use webhook::webhook;
 
 /// Copies a cluster that Kueue runs into usher's log, until a signal comes. It only reads the cluster.

@@ -1,8 +1,10 @@
 //! What the caller chooses.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use usher_engine::model::Key;
+use usher_manifests::JobKind;
 
 /// Which cluster to follow.
 #[derive(Clone, Debug)]
@@ -21,6 +23,19 @@ pub struct ControlOptions {
     pub namespaces: Vec<String>,
     /// The ConfigMap with the actions of Volcano's scheduler.
     pub volcano_config: Key,
+    /// Beside those that are built in.
+    pub job_kinds: &'static [JobKind],
+}
+
+/// What the webhook serves.
+#[derive(Clone, Debug)]
+pub struct WebhookOptions {
+    pub address: SocketAddr,
+    /// Beside those that are built in.
+    pub job_kinds: &'static [JobKind],
+    /// The cluster that is asked whether a namespace has a default LocalQueue.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
 }
 
 /// Where the webhook keeps the certificate that it issues itself.

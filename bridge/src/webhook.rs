@@ -1,10 +1,10 @@
-//! Makes jobs start suspended and Pods gated. It keeps no state, and talks to neither usher nor the cluster.
+//! Makes jobs start suspended and Pods gated. It keeps no state, and does not talk to usher.
 
-use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -14,9 +14,11 @@ use usher_engine::model::Change;
 use usher_manifests::{JobKind, Outline, Unit};
 
 use crate::cluster::text;
+use crate::default_queue::{self, DEFAULT, LocalQueues};
 use crate::error::{Error, Result};
 use crate::hold::{self, set_at};
 use crate::manifest::leniently;
+use crate::options::WebhookOptions;
 use crate::vocabulary::*;
 
 /// Above what an API server stores.
@@ -24,14 +26,25 @@ const BODY_BYTES: usize = 8 << 20;
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const CERTIFICATE_CHECK: Duration = Duration::from_secs(1);
 
+struct Webhook {
+    options: WebhookOptions,
+    queues: LocalQueues,
+}
+
+/// The JSON patch, or why the object is refused.
+type Verdict = Result<Vec<Value>, String>;
+
 /// Serves until a signal comes, and takes up a renewed certificate by itself.
-pub fn webhook(address: SocketAddr, tls: &Tls) -> Result {
+pub fn webhook(options: WebhookOptions, tls: &Tls) -> Result {
+    let address = options.address;
     let socket = std::net::TcpListener::bind(address).map_err(|cause| Error::Listen { address, cause })?;
     socket.set_nonblocking(true)?;
     let router = Router::new()
-        .route("/mutate", post(async |Json(review): Json<Value>| Json(answer(&review["request"]))))
+        .route("/mutate", post(mutate))
+        .route("/default-queue", post(default_queue))
         .route("/healthz", get(async || "ok"))
-        .layer(DefaultBodyLimit::max(BODY_BYTES));
+        .layer(DefaultBodyLimit::max(BODY_BYTES))
+        .with_state(Arc::new(Webhook { options, queues: LocalQueues::default() }));
     let certificate = || std::fs::read(&tls.certificate).ok();
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut signal = pin!(usher_api::stop_signal()?);
@@ -58,16 +71,57 @@ pub fn webhook(address: SocketAddr, tls: &Tls) -> Result {
     })
 }
 
-fn answer(request: &Value) -> Value {
-    let (object, old) = (&request["object"], Some(&request["oldObject"]).filter(|old| !old.is_null()));
-    let (group, kind) = (text(&request["kind"]["group"]), text(&request["kind"]["kind"]));
-    let job_kind = JobKind::built_in().iter().find(|job| job.kind == kind && job.group_and_version().0 == group);
-    let patch = match job_kind {
-        _ if !object.is_object() => Ok(Vec::new()),
-        Some(kind) => hold_job(kind, object, old),
-        None if (group, kind) == ("", "Pod") && old.is_none() => Ok(hold_pod(object)),
-        None => Ok(Vec::new()),
-    };
+async fn mutate(State(webhook): State<Arc<Webhook>>, Json(review): Json<Value>) -> Json<Value> {
+    let request = &review["request"];
+    Json(answer(request, webhook.hold(request, &request["object"])))
+}
+
+async fn default_queue(State(webhook): State<Arc<Webhook>>, Json(review): Json<Value>) -> Json<Value> {
+    let request = &review["request"];
+    Json(answer(request, webhook.label_and_hold(request).await))
+}
+
+impl Webhook {
+    fn kinds(&self) -> impl Iterator<Item = &'static JobKind> + use<> {
+        JobKind::built_in().iter().chain(self.options.job_kinds)
+    }
+
+    fn job_kind(&self, request: &Value) -> Option<&'static JobKind> {
+        let (group, kind) = (text(&request["kind"]["group"]), text(&request["kind"]["kind"]));
+        self.kinds().find(|job| job.kind == kind && job.group_and_version().0 == group)
+    }
+
+    fn hold(&self, request: &Value, object: &Value) -> Verdict {
+        let old = Some(&request["oldObject"]).filter(|old| !old.is_null());
+        match self.job_kind(request) {
+            _ if !object.is_object() => Ok(Vec::new()),
+            Some(kind) => hold_job(kind, object, old),
+            None if is_pod(request) && old.is_none() => Ok(hold_pod(object)),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// It holds the object too, since the API server may have passed the other route over.
+    async fn label_and_hold(&self, request: &Value) -> Verdict {
+        let (kind, mut object) = (self.job_kind(request), request["object"].clone());
+        let applies = (kind.is_some() || is_pod(request))
+            && object["metadata"].is_object()
+            && default_queue::applies(kind, &object, self.kinds());
+        if !(applies && self.queues.has_default(text(&request["namespace"]), &self.options).await?) {
+            return Ok(Vec::new());
+        }
+        let labels = hold::entry(&mut object["metadata"], "labels");
+        *hold::entry(labels, QUEUE_NAME) = DEFAULT.into();
+        let label = add("/metadata/labels", labels.clone());
+        Ok([label].into_iter().chain(self.hold(request, &object)?).collect())
+    }
+}
+
+fn is_pod(request: &Value) -> bool {
+    text(&request["kind"]["group"]).is_empty() && request["kind"]["kind"] == "Pod"
+}
+
+fn answer(request: &Value, patch: Verdict) -> Value {
     let mut response = json!({"uid": request["uid"], "allowed": patch.is_ok()});
     match patch {
         Ok(patch) if patch.is_empty() => {}
@@ -81,7 +135,7 @@ fn answer(request: &Value) -> Value {
 }
 
 /// Fails only if its pods would otherwise run past their quota. The bridge says why it refuses the rest.
-fn hold_job(kind: &JobKind, job: &Value, old: Option<&Value>) -> Result<Vec<Value>, String> {
+fn hold_job(kind: &JobKind, job: &Value, old: Option<&Value>) -> Verdict {
     if !hold::asks_for_a_queue(kind, job) || hold::is_part(kind, job) || !job["spec"].is_object() {
         return Ok(Vec::new());
     }

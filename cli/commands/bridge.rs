@@ -7,12 +7,13 @@ use tracing_subscriber::filter::{EnvFilter, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use usher_api::Tls;
-use usher_bridge::{CertificateOptions, ControlOptions, ManagedCertificate, Options};
+use usher_bridge::{CertificateOptions, ControlOptions, ManagedCertificate, Options, WebhookOptions};
 use usher_engine::model::Key;
-use usher_manifests::parse_key;
+use usher_manifests::{JobKind, Names, Reader, parse_key};
 
 use super::serve::LogFormat;
 use crate::error::{Error, Result};
+use crate::input::manifest_files;
 use crate::source::Connection;
 
 #[derive(Args)]
@@ -28,7 +29,7 @@ pub(crate) struct Bridge {
 enum Mode {
     /// Copy a cluster that Kueue runs into the log. It only reads the cluster
     Record(Sides),
-    /// Start and stop the cluster's Jobs and Pods as usher decides
+    /// Start and stop the cluster's jobs and Pods as usher decides
     Control {
         /// Control these namespaces, instead of those labelled usher/control=true
         #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
@@ -38,16 +39,27 @@ enum Mode {
         #[arg(default_value = "volcano-system/volcano-scheduler-configmap")]
         volcano_config: Key,
         #[command(flatten)]
+        kinds: Kinds,
+        #[command(flatten)]
         sides: Sides,
     },
-    /// Serve the mutating webhook that makes Jobs start suspended and Pods gated
+    /// Serve the mutating webhook that makes jobs start suspended and Pods gated
     Webhook {
         /// Port 0 takes a free one
         #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9443")]
         listen: SocketAddr,
         #[command(flatten)]
+        kinds: Kinds,
+        #[command(flatten)]
         certificate: Certificate,
     },
+}
+
+#[derive(Args)]
+struct Kinds {
+    /// A file or a directory of JobKinds, which declare more kinds of job
+    #[arg(long, value_name = "PATH")]
+    job_kinds: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -94,13 +106,27 @@ impl Bridge {
         trace(self.log_format);
         let ended = match self.mode {
             Mode::Record(sides) => usher_bridge::record(sides.connection.client()?, &sides.options()),
-            Mode::Control { namespaces, volcano_config, sides } => {
-                let control = ControlOptions { namespaces, volcano_config };
+            Mode::Control { namespaces, volcano_config, kinds, sides } => {
+                let control = ControlOptions { namespaces, volcano_config, job_kinds: kinds.read()? };
                 usher_bridge::control(sides.connection.client()?, &sides.options(), &control)
             }
-            Mode::Webhook { listen, certificate } => certificate.with(|tls| usher_bridge::webhook(listen, tls)),
+            Mode::Webhook { listen, kinds, certificate } => {
+                let (kubeconfig, context) =
+                    (certificate.cluster.kubeconfig.clone(), certificate.cluster.context.clone());
+                let options = WebhookOptions { address: listen, job_kinds: kinds.read()?, kubeconfig, context };
+                certificate.with(|tls| usher_bridge::webhook(options, tls))
+            }
         };
         ended.map_err(|error| Error::Failed { message: error.to_string(), hint: error.hint() })
+    }
+}
+
+impl Kinds {
+    fn read(&self) -> Result<&'static [JobKind]> {
+        let mut names = Names::new(0);
+        let mut reader = Reader::new(&mut names);
+        manifest_files(&self.job_kinds)?.iter().try_for_each(|file| reader.read(&file.name, &*file.bytes))?;
+        Ok(reader.finish_kinds()?.leak())
     }
 }
 

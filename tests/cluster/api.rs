@@ -32,8 +32,8 @@ impl Api {
     }
 
     pub(super) fn try_create(&self, object: &Value, query: &str) -> Result<Value, String> {
-        let (kind, namespace) = (text(&object["kind"]), text(&object["metadata"]["namespace"]));
-        self.call("POST", &format!("{}{query}", collection(kind, namespace)), object)
+        let collection = collection(kind_of(object), text(&object["metadata"]["namespace"]));
+        self.call("POST", &format!("{collection}{query}"), object)
     }
 
     #[track_caller]
@@ -102,6 +102,17 @@ pub(super) fn api_version(kind: &str) -> &'static str {
         "Pod" | "Node" | "Namespace" | "ConfigMap" | "ServiceAccount" | "Event" | "LimitRange" => "v1",
         "RuntimeClass" => "node.k8s.io/v1",
         "Job" => "batch/v1",
+        "Deployment" | "StatefulSet" => "apps/v1",
+        "JobSet" => "jobset.x-k8s.io/v1alpha2",
+        "LeaderWorkerSet" => "leaderworkerset.x-k8s.io/v1",
+        "PyTorchJob" | "TFJob" | "JAXJob" | "XGBoostJob" | "PaddleJob" => "kubeflow.org/v1",
+        "MPIJob" => "kubeflow.org/v2beta1",
+        "TrainJob" | "ClusterTrainingRuntime" => "trainer.kubeflow.org/v1alpha1",
+        "RayJob" | "RayCluster" | "RayService" => "ray.io/v1",
+        "AppWrapper" => "workload.codeflare.dev/v1beta2",
+        "SparkApplication" => "sparkoperator.k8s.io/v1beta2",
+        "VolcanoJob" => "batch.volcano.sh/v1alpha1",
+        "Simulation" => "example.com/v1",
         "PriorityClass" => "scheduling.k8s.io/v1",
         "RoleBinding" => "rbac.authorization.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
@@ -111,8 +122,17 @@ pub(super) fn api_version(kind: &str) -> &'static str {
     }
 }
 
+/// The tests call Volcano's Job a VolcanoJob.
+pub(super) fn kind_of(object: &Value) -> &str {
+    if object["apiVersion"] == api_version("VolcanoJob") { "VolcanoJob" } else { text(&object["kind"]) }
+}
+
+pub(super) fn real_kind(kind: &str) -> &str {
+    kind.trim_start_matches("Volcano")
+}
+
 pub(super) fn plural(kind: &str) -> String {
-    match kind.to_lowercase() {
+    match real_kind(kind).to_lowercase() {
         kind if kind.ends_with('s') => kind + "es",
         kind if kind.ends_with('y') => format!("{}ies", kind.trim_end_matches('y')),
         kind => kind + "s",

@@ -66,8 +66,8 @@ impl ControlPlane {
         // Made first, so that the scheduler has them all before it sees a pod.
         nodes.iter().for_each(|&(name, gpus)| drop(api.create(&node(name, gpus))));
         let common = "--kubeconfig admin --bind-address 127.0.0.1 --secure-port 0 --leader-elect=false";
-        let wanted =
-            "--kube-api-qps 2000 --kube-api-burst 4000 --controllers job-controller,garbage-collector-controller";
+        let wanted = "--kube-api-qps 2000 --kube-api-burst 4000 --controllers garbage-collector-controller,\
+            job-controller,deployment-controller,replicaset-controller,statefulset-controller";
         let controllers =
             [start("kube-scheduler", common), start("kube-controller-manager", &format!("{common} {wanted}"))];
         ControlPlane { _controllers: controllers, api_server, _etcd: etcd, api, dir, _turn: turn }

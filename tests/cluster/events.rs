@@ -2,28 +2,18 @@
 //! the server is killed.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 
 use serde_json::{Value, json};
 use usher_engine::model::{Key, Kind};
-use usher_replay::query::ListQuery;
 use usher_replay::view::WorkloadState::{Admitted, Evicting, Pending};
 
 use super::api::{items, text};
 use super::objects::*;
-use super::process::{Process, until, until_equal};
-use super::testbed::{Testbed, is_gated, is_terminating, name_of};
+use super::process::{until, until_equal};
+use super::site::Site;
+use super::testbed::{is_gated, is_terminating, name_of};
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-
-/// The bridge stops before its testbed.
-struct Site {
-    bridge: Process,
-    testbed: Testbed,
-    /// The namespace, the rack and the queue of the present case.
-    case: &'static str,
-    crashes: usize,
-}
 
 #[test]
 #[ignore = "needs a Kubernetes control plane on PATH"]
@@ -266,40 +256,6 @@ fn is_marked(pod: &Value) -> bool {
 }
 
 impl Site {
-    fn new() -> Site {
-        let testbed = Testbed::new(&[], 0).with_webhook();
-        testbed.hand_over("a");
-        Site { bridge: testbed.bridge("control"), testbed, case: "", crashes: 0 }
-    }
-
-    /// With nodes of so many GPUs, named `case-n1` and so on, and a queue of so many GPUs and CPUs.
-    fn case(&mut self, case: &'static str, nodes: &[u32], quota: u32) -> &mut Site {
-        eprintln!("case {case}");
-        self.case = case;
-        self.hand_over(case);
-        let names: Vec<_> = (1..=nodes.len()).map(|number| format!("{case}-n{number}")).collect();
-        names.iter().zip(nodes).for_each(|(name, &gpus)| drop(self.api.create(&node(name, gpus))));
-        let mut queue = cluster_queue(case, "h100", quota);
-        let resources = json!([{"name": GPU, "nominalQuota": quota}, {"name": "cpu", "nominalQuota": quota}]);
-        queue["spec"]["resourceGroups"] =
-            json!([{"coveredResources": [GPU, "cpu"], "flavors": [{"name": "h100", "resources": resources}]}]);
-        self.api.create(&queue);
-        self.api.create(&local_queue(case, case));
-        for name in names {
-            until("usher to know the node", || self.usher.object(Kind::Node, &Key::global(&name), None).ok());
-        }
-        self
-    }
-
-    /// The bridge and the server take turns.
-    fn crash(&mut self) {
-        self.crashes += 1;
-        let victim = if self.crashes % 2 == 1 { &mut self.bridge } else { &mut self.testbed.server };
-        victim.kill();
-        victim.start_again();
-        until("the server", || self.usher.head(None).ok());
-    }
-
     fn in_case(&self, mut object: Value) -> Value {
         object["metadata"]["labels"][QUEUE] = self.case.into();
         let spec = if object["kind"] == "Job" { &mut object["spec"]["template"]["spec"] } else { &mut object["spec"] };
@@ -378,12 +334,6 @@ impl Site {
         assert_eq!((view.state, view.attempt, self.kubelet.pods_started(self.case)), (Admitted, 1, started));
     }
 
-    fn used(&self, resource: &str) -> String {
-        let quotas = self.usher.quotas(&ListQuery::default(), None).unwrap().items;
-        let quota = quotas.into_iter().find(|quota| quota.name == self.case).unwrap();
-        quota.resources.into_iter().find(|slot| slot.resource == resource).unwrap().used
-    }
-
     /// Beside the taint that each node has.
     fn taint(&self, node: &str, taints: Value) {
         let all = [&[json!({"key": "reserved", "effect": "NoSchedule"})], items(&taints)].concat();
@@ -396,13 +346,5 @@ impl Site {
         self.api.set_status(&format!("Node/{node}"), json!({"conditions": [{"type": "Ready", "status": status}]}));
         let effects = ["NoSchedule", "NoExecute"].into_iter().filter(|_| !is_ready);
         self.taint(node, effects.map(|effect| json!({"key": UNREACHABLE, "effect": effect})).collect());
-    }
-}
-
-impl Deref for Site {
-    type Target = Testbed;
-
-    fn deref(&self) -> &Testbed {
-        &self.testbed
     }
 }

@@ -11,7 +11,7 @@ use usher_engine::model::{Key, Kind};
 
 use super::api::{items, text};
 use super::control_plane::ControlPlane;
-use super::objects::{TWO_RACKS, job, local_queue, lone_pod, queues};
+use super::objects::{QUEUE, TWO_RACKS, job, local_queue, lone_pod, queues};
 use super::process::{Process, free_port, until, until_equal};
 use super::testbed::{IN_STEP, USHER, is_gated};
 
@@ -48,6 +48,7 @@ fn control(plane: &ControlPlane) -> [Replica; 2] {
         "mutatingwebhookconfiguration.admissionregistration.k8s.io/usher",
     ];
     assert_eq!(installed(plane), expected);
+    mount_job_kinds(plane);
     let mut replicas = ["one", "two"].map(|name| Replica::start(plane, name));
     let _pod = run_pod(plane, "usher-control");
     plane.add_namespace("team");
@@ -62,6 +63,8 @@ fn control(plane: &ControlPlane) -> [Replica; 2] {
     let is_bound = |pod: &&Value| !pod["spec"]["nodeName"].is_null();
     until_equal(|| plane.api.list("Pod", "team").unwrap().iter().filter(is_bound).count(), 2);
 
+    default_queue(plane);
+
     // Replicas that start together agree, and neither a restart nor applying again changes the certificate.
     let first = stored_certificate(plane);
     apply();
@@ -71,6 +74,27 @@ fn control(plane: &ControlPlane) -> [Replica; 2] {
     assert_eq!(stored_certificate(plane), first);
     assert_eq!(issued(&replicas), 1);
     replicas
+}
+
+fn default_queue(plane: &ControlPlane) {
+    let created = |mut object: Value| {
+        object["metadata"]["labels"] = Value::Null;
+        let object = plane.api.try_create(&object, "?dryRun=All").unwrap();
+        let is_held = is_gated(&object) || (object["spec"]["suspend"] == true && is_gated(&object["spec"]["template"]));
+        (text(&object["metadata"]["labels"][QUEUE]).to_owned(), is_held)
+    };
+    let owned_by = |api_version: &str, kind: &str| {
+        let mut job = job("team/unlabelled", 1, 1);
+        job["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": api_version, "kind": kind, "name": "o", "uid": "1"}]);
+        job
+    };
+    assert_eq!(created(job("team/unlabelled", 1, 1)), (String::new(), false));
+    plane.api.create(&local_queue("team", "default"));
+    for object in [job("team/unlabelled", 1, 1), lone_pod("team/unlabelled", 1), owned_by("batch/v1", "CronJob")] {
+        assert_eq!(created(object), ("default".to_owned(), true));
+    }
+    assert_eq!(created(owned_by("jobset.x-k8s.io/v1alpha2", "JobSet")), (String::new(), false));
 }
 
 fn renew(plane: &ControlPlane, replicas: &mut [Replica; 2]) {
@@ -161,6 +185,16 @@ fn run_pod(plane: &ControlPlane, name: &str) -> ([Process; 2], Client) {
     bridge.wait_for(IN_STEP);
     assert!(!bridge.output().contains("forbidden"));
     ([bridge, server], Client::new(&url, ClientOptions::default()).unwrap())
+}
+
+fn mount_job_kinds(plane: &ControlPlane) {
+    let volumes = template(plane, "deployment/usher-webhook")["volumes"].take();
+    let name = items(&volumes).iter().find_map(|volume| volume["configMap"]["name"].as_str()).unwrap();
+    let files = plane.api.get(&format!("ConfigMap/usher-system/{name}"))["data"].take();
+    std::fs::create_dir(plane.dir().join("job-kinds")).unwrap();
+    for (file, content) in files.as_object().unwrap() {
+        std::fs::write(plane.dir().join("job-kinds").join(file), text(content)).unwrap();
+    }
 }
 
 fn installed(plane: &ControlPlane) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::api::{api_version, plural};
+use super::api::{api_version, plural, real_kind};
 
 pub(super) const GPU: &str = "example.com/gpu";
 pub(super) const RACK: &str = "example.com/rack";
@@ -16,7 +16,7 @@ pub(super) const TWO_RACKS: &[(&str, u32)] = &[("r1-n1", 4), ("r1-n2", 4), ("r2-
 pub(super) fn object(name: &str, mut fields: Value) -> Value {
     let (kind, rest) = name.split_once('/').unwrap();
     let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
-    (fields["apiVersion"], fields["kind"]) = (api_version(kind).into(), kind.into());
+    (fields["apiVersion"], fields["kind"]) = (api_version(kind).into(), real_kind(kind).into());
     (fields["metadata"]["namespace"], fields["metadata"]["name"]) = (namespace.into(), name.into());
     fields
 }
@@ -24,11 +24,13 @@ pub(super) fn object(name: &str, mut fields: Value) -> Value {
 /// A CRD that takes any fields.
 pub(super) fn definition(kind: &str) -> Value {
     let (group, version) = api_version(kind).split_once('/').unwrap();
+    let is_global = matches!(kind, "Queue" | "ClusterTrainingRuntime")
+        || (group == "kueue.x-k8s.io" && !matches!(kind, "LocalQueue" | "Workload"));
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
         "group": group,
-        "scope": if matches!(kind, "LocalQueue" | "Workload" | "PodGroup") { "Namespaced" } else { "Cluster" },
-        "names": {"kind": kind, "plural": plural(kind)},
+        "scope": if is_global { "Cluster" } else { "Namespaced" },
+        "names": {"kind": real_kind(kind), "plural": plural(kind)},
         "versions": [{
             "name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}},
         }],

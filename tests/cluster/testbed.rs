@@ -37,9 +37,13 @@ impl Testbed {
     }
 
     /// The webhook of deploy/, but on loopback.
-    pub(super) fn with_webhook(mut self) -> Testbed {
+    pub(super) fn with_webhook(self) -> Testbed {
+        self.with_webhook_given("")
+    }
+
+    pub(super) fn with_webhook_given(mut self, flags: &str) -> Testbed {
         let address = format!("127.0.0.1:{}", free_port());
-        let arguments = format!("bridge webhook --listen {address} --tls-cert tls.crt --tls-key tls.key");
+        let arguments = format!("bridge webhook --listen {address} --tls-cert tls.crt --tls-key tls.key {flags}");
         self.webhook.insert(Process::start(self.plane.dir(), "webhook", USHER, &arguments)).wait_for("listening");
         let authority = self.plane.kubectl("config view --flatten -o jsonpath={..certificate-authority-data}");
         let mut webhooks = self.api.get("MutatingWebhookConfiguration/usher")["webhooks"].take();

@@ -24,4 +24,5 @@ pub(crate) use pod::{Pod, PodOwner, Release};
 pub(crate) use request::{TIMEOUT, describe, status_of};
 pub(crate) use resource::{Mode, Resource, Served, Sources};
 pub(crate) use trim::{items, text};
+pub(crate) use watch::discover;
 pub(crate) use write::{ApiServer, Edit, Failure, Note, Write};

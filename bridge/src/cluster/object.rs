@@ -156,7 +156,7 @@ impl Object {
             self.reading = Some(Err("its group cannot change once it has started".to_owned()));
         }
         let release = release.unwrap_or_default();
-        let job = job.map(|kind| PodOwner::Job { kind: kind.into(), traced: release.job });
+        let job = job.map(|kind| PodOwner::Job { kind: kind.into(), traced: release.job.clone() });
         self.pod = Some(Pod {
             needs: Needs::of(raw, is_gated, &release),
             owner: job.or(gang.map(PodOwner::Gang)).unwrap_or(PodOwner::Standalone),

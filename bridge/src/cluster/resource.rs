@@ -144,7 +144,8 @@ impl Sources {
             Resource::VolcanoConfig => Some(control.volcano_config.clone()),
             _ => None,
         };
-        let followed = Resource::ALL.iter().copied().chain(JobKind::built_in().iter().map(Resource::Job));
+        let jobs = JobKind::built_in().iter().chain(control.job_kinds).map(Resource::Job);
+        let followed = Resource::ALL.iter().copied().chain(jobs);
         Sources { mode: Mode::Control, watched: followed.map(|resource| (resource, only(resource))).collect() }
     }
 

@@ -138,7 +138,7 @@ impl<E: From<Result<WatchEvent, Error>>> Watch<E> {
 }
 
 /// The best version in which the cluster serves a kind, if it does.
-pub(super) async fn discover(client: &Client, resource: Resource) -> kube::Result<Option<Served>> {
+pub(crate) async fn discover(client: &Client, resource: Resource) -> kube::Result<Option<Served>> {
     for version in resource.versions() {
         let served = resource.in_version(version);
         if !resource.is_custom() {

@@ -105,7 +105,7 @@ fn adopt(link: &Link, workload: &Object) -> Result<Option<String>> {
     };
     let file = ManifestFile { name: "cluster".to_owned(), bytes: manifest.text.into() };
     let answer = link.usher.apply(&[file], &ApplyOptions { adopt: true, ..ApplyOptions::default() });
-    Ok(refusal_in(answer)?.map(|problem| problem.detail))
+    Ok(refusal_in(answer)?.map(|problem| problem.detail.clone()))
 }
 
 /// Its pods already count as outside usage of their nodes. No priority is higher, so it is the last to be preempted.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::demand::PodShape;
 use crate::model::{Admission, Amount, Assignment, Charge, Name, Placing};
-use crate::placement::WorkingNodes;
+use crate::placement::{Pods, WorkingNodes};
 use crate::quota::Ledger;
 use crate::state::{Entry, State};
 
@@ -31,12 +31,13 @@ pub(super) fn raised(state: &State, entry: &Entry, nodes: &mut WorkingNodes) -> 
         }
         held.charges.sort_by(|a, b| a.resource.cmp(&b.resource));
         if let Placing::Placed(placement) = &mut held.placement {
-            trial.remove(placement);
+            let pods = Pods::named(&entry.workload, 0, &held.name);
+            trial.remove(pods, placement);
             for (resource, &amount) in pod.on_node.iter() {
                 let most = placement.per_pod.entry(resource);
                 *most = amount.max(*most);
             }
-            trial.fits([&*placement].into_iter()).then(|| trial.add(placement))?;
+            trial.fits([(pods, &*placement)].into_iter()).then(|| trial.add(pods, placement))?;
         }
     }
     *nodes = trial;

@@ -1,7 +1,7 @@
 //! The settings of Kueue's and Volcano's schedulers, and the ConfigMaps that carry them.
 
 use usher_engine::model::{
-    Change, Configuration, FairStrategy, Kind, Span, Spec, Transformation, UsageSharing, VolcanoActions,
+    Change, Configuration, FairStrategy, Kind, Name, Span, Spec, Transformation, UsageSharing, VolcanoActions,
     WaitForPodsReady,
 };
 
@@ -25,12 +25,12 @@ pub(super) fn configuration(source: &Source<'_>, context: &mut Context) -> Resul
 }
 
 /// If the ConfigMap holds a scheduler's settings, `kind` and the source's key become theirs.
-pub(super) fn config_map(source: &mut Source<'_>, kind: &mut &'static str, context: &mut Context) -> Result<Reading> {
+pub(super) fn config_map(source: &mut Source<'_>, kind: &mut Name, context: &mut Context) -> Result<Reading> {
     let mut files = source.root.get("data").contents();
     let Some((file, held)) = files.find_map(|file| Some((file, held_by(file)?))) else {
         return Ok(Reading::Skipped("it holds the settings of neither Kueue nor Volcano".into()));
     };
-    (*kind, source.key) = (held.name(), singleton());
+    (*kind, source.key) = (held.name().into(), singleton());
     let change = match held {
         _ if context.deleting => Change::Delete { kind: held, key: singleton() },
         Kind::Configuration => source.apply(file.embedded(|root| embedded_settings(root, context))?)?,

@@ -217,12 +217,12 @@ fn items_of<'a>(root: Field<'a>, kind: &str) -> Result<Option<Field<'a>>> {
 
 fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, context: &mut Context) -> Result<Entry> {
     let mut source = Source::new(root, of_type.layout(), version, names, context)?;
-    let mut kind = of_type.own_name();
+    let mut kind = Name::new(of_type.own_name());
     let reading = match of_type.form {
         Form::ConfigMap => config::config_map(&mut source, &mut kind, context)?,
         Form::JobKind => {
             context.declaration = Some(jobs::declaration(&source)?);
-            Reading::Plain(Vec::new())
+            Reading::Skipped("it is not stored, and counts only for the jobs that follow it in the same input".into())
         }
         _ if context.deleting => Reading::Plain(vec![removal(&source, of_type)?]),
         Form::Object(Kind::PodGroup, read) => {
@@ -249,7 +249,7 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
     changes.first().map_or(Ok(()), |change| check_size(root, change))?;
     let notices = if changes.is_empty() { Vec::new() } else { std::mem::take(&mut context.notices) };
     let owners = source.owners();
-    Ok(Entry { identity: (Name::new(kind), source.key), location: root.location(), owners, reading, notices })
+    Ok(Entry { identity: (kind, source.key), location: root.location(), owners, reading, notices })
 }
 
 fn removal(source: &Source<'_>, of_type: Type) -> Result<Change> {

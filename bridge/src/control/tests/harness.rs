@@ -82,8 +82,10 @@ impl Harness {
     /// The bridge forgets everything.
     pub(super) fn restart(&mut self) {
         let options = Options { kubeconfig: None, context: None, kueue_config: Key::default() };
-        let sources =
-            Sources::to_control(&options, &ControlOptions { namespaces: Vec::new(), volcano_config: Key::default() });
+        let sources = Sources::to_control(
+            &options,
+            &ControlOptions { namespaces: Vec::new(), volcano_config: Key::default(), job_kinds: &[] },
+        );
         (self.link, self.controller) =
             (Link::new(self.usher.clone(), self.fake_cluster.clone(), Mode::Control), Controller::new(&[]));
         self.fake_cluster().watched.clear();
