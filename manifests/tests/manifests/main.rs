@@ -1,5 +1,6 @@
 //! The crate as its callers use it.
 
+mod declared;
 mod jobs;
 mod kinds;
 mod objects;
