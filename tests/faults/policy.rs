@@ -127,7 +127,7 @@ fn beside_cluster_queues_volcanos_default_is_open_only_once_applied() {
 
 #[test]
 fn the_system_classes_are_an_admins() {
-    let (site, class) = (Site::with([]), "system-node-critical");
+    let (site, class) = (Site::with([volcano_queue("default")]), "system-node-critical");
     for doc in [
         job("j", "q", 1).set("spec.template.spec.priorityClassName", class),
         grouped_pod("p", "q", "g", 1).set("spec.priorityClassName", class),
@@ -263,6 +263,6 @@ fn a_submitter_keeps_pods_away_only_in_its_own_namespace() {
         gang("w", "q", [pods("main", 1, 1).avoiding("x", "zone").set(&format!("{ANTI_AFFINITY}.0.{field}"), value)])
     };
     site.assert_refused([wary("namespaceSelector", json!({}))], 403, "other namespaces");
-    site.submit([wary("namespaces", json!(["default"]))]);
     site.assert_refused([wary("namespaces", json!(["default", "other"]))], 403, "other namespaces");
+    site.submit([wary("namespaces", json!(["default"]))]);
 }

@@ -117,8 +117,9 @@ impl Resource {
 
     /// Its CRD may be missing.
     pub(super) fn is_custom(self) -> bool {
-        let group = self.names()[0];
-        group.contains('.') && !group.ends_with(".k8s.io")
+        // The suffix does not tell: Spark's group ends in k8s.io too.
+        !["", "apps", "batch", "scheduling.k8s.io", "node.k8s.io", "admissionregistration.k8s.io"]
+            .contains(&self.names()[0])
     }
 
     /// The bridge is of use without it, so being forbidden to read it is only a warning.

@@ -16,6 +16,9 @@ static DEFAULT_TOLERATIONS: [Toleration; 2] = [for_ever(OUTAGE_TAINTS[0]), for_e
 impl State {
     pub(super) fn node_changed(&mut self, name: &Name, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
         self.fleet.update(Kind::Node, name, new);
+        // Even a node that is out of use takes its pods out of the domain that they kept others from.
+        self.unsettled.wake_placing |=
+            self.rules.nodes_wake_who_waits_for_them && old.zip(new).is_some_and(|(old, new)| old.labels != new.labels);
         let (old, new) = (old.and_then(node_of), new.and_then(node_of));
         let evicts =
             |node: Option<&Node>| usize::from(node.is_some_and(|node| node.evicting_taints().next().is_some()));

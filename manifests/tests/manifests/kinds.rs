@@ -190,8 +190,8 @@ fn a_job_from_a_cluster_has_had_its_defaults() {
 #[test]
 fn an_unlabelled_job_has_its_notices_if_it_is_queued_and_is_listed_if_not() {
     let concluded = |applied: &[Applied]| {
-        let mut batch =
-            read(unlabelled("batch/v1", "Job", "", "{template: T}").replace("containers:", "nodeName: n, containers:"));
+        let job = unlabelled("batch/v1", "Job", "", "{template: T}");
+        let mut batch = read(job.replace("containers:", "priority: 1, containers:"));
         batch.conclude(applied);
         (batch.notices.len(), batch.skipped.len())
     };
