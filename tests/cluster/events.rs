@@ -9,7 +9,7 @@ use usher_replay::view::WorkloadState::{Admitted, Evicting, Pending};
 
 use super::api::{items, text};
 use super::objects::*;
-use super::process::{until, until_equal};
+use super::process::{Process, until, until_equal};
 use super::site::Site;
 use super::testbed::{is_gated, is_terminating, name_of};
 
@@ -43,9 +43,12 @@ fn pods_are_charged_and_placed_as_they_really_are() {
 fn a_drained_nodes_ranks_move(site: &mut Site) {
     let before = site.run_job(site.job("w", 4, 1));
     let drained = before[&0].clone();
-    site.plane.kubectl(&format!("drain {drained}"));
+    site.kubelet.slow_to_stop(true);
+    let mut drain = Process::start(site.plane.dir(), "drain", "kubectl", &format!("--kubeconfig admin drain {drained}"));
     site.wait_for_why("w", "is admitted, but its pods have not all been ready since");
+    site.kubelet.slow_to_stop(false);
     site.crash();
+    assert!(drain.exit().success());
     let after = site.wait_for_pods("w", 4, |at| at.values().all(|node| *node != drained));
     assert_eq!([&after[&2], &after[&3]], [&before[&2], &before[&3]]);
     site.assert_undisturbed("w", 4 + 2);
@@ -243,7 +246,7 @@ fn a_volcano_gang_that_fits_only_the_total_does_not_start(site: &mut Site) {
     }
     site.crash();
     site.wait_for_standing("PodGroup/volcano/w", "Pending NoPlacement");
-    site.wait_for_why("w", "3 of");
+    site.wait_for_why("w", "it needs 4 pods, and the nodes have room for 3");
     assert!(site.pods("volcano/w").iter().all(is_gated));
     site.api.create(&node("volcano-n3", 2));
     site.wait_until_running("volcano/w");
