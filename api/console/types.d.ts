@@ -466,6 +466,7 @@ declare namespace Api {
       timeLimit?: string | null;
       uid: string;
       uncheckedPods?: number;
+      undercharged?: boolean;
       waiting?: Waiting | null;
     }>;
     next?: string | null;
@@ -493,10 +494,16 @@ declare namespace Api {
   };
   type PodSetView = {
     count: number;
+    excess?: BTreeMap;
     minCount?: number | null;
     name: string;
     reclaimable?: number;
     requests: BTreeMap;
+  };
+  type Pods = {
+    attempt?: number | null;
+    podSets?: Array<Record<string, unknown>>;
+    uid?: string | null;
   };
   type Precedence = {
     before: string;
@@ -713,6 +720,7 @@ declare namespace Api {
     at?: number | null;
     maxGracePeriod?: string | null;
     observe?: boolean;
+    trackPods?: boolean;
     waitForStop?: boolean;
   };
   type Shadow = {
@@ -996,6 +1004,7 @@ declare namespace Api {
     timeLimit?: string | null;
     uid: string;
     uncheckedPods?: number;
+    undercharged?: boolean;
     waiting?: Waiting | null;
   };
   type u64 = number;

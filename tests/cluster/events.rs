@@ -44,7 +44,8 @@ fn a_drained_nodes_ranks_move(site: &mut Site) {
     let before = site.run_job(site.job("w", 4, 1));
     let drained = before[&0].clone();
     site.kubelet.slow_to_stop(true);
-    let mut drain = Process::start(site.plane.dir(), "drain", "kubectl", &format!("--kubeconfig admin drain {drained}"));
+    let mut drain =
+        Process::start(site.plane.dir(), "drain", "kubectl", &format!("--kubeconfig admin drain {drained}"));
     site.wait_for_why("w", "is admitted, but its pods have not all been ready since");
     site.kubelet.slow_to_stop(false);
     site.crash();

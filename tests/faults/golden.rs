@@ -6,10 +6,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use usher_engine::model::{Body, Effect, EvictionReason, Input, Signal, Spec};
+use usher_engine::model::{Body, Effect, Input, Signal, Spec};
 use usher_migrations::Format;
 use usher_store::{Bundle, DataDir, History, Reader, StateAt, Target};
 
+use crate::coverage::{shown_by, variant_name};
 use crate::stories::STORIES;
 use usher_engine::rules::RULES;
 
@@ -51,20 +52,8 @@ fn golden_logs_cover_every_variant() {
 #[test]
 fn random_golden_logs_cover_the_ways_to_wait_grow_and_be_evicted() {
     for set in sets().filter(|set| set.to_string_lossy().ends_with("-random")) {
-        let mut seen = BTreeSet::new();
-        for entry in logs(&set).flat_map(|(_, log)| log.records_after(0).unwrap()) {
-            let Body::Cycle(cycle) = entry.unwrap().record.body else { continue };
-            seen.extend(cycle.effects.iter().map(|effect| match effect {
-                Effect::Wait { reason, .. } => variant(reason).1,
-                Effect::Amend { why, .. } => variant(why).1,
-                Effect::Evict { eviction, .. } => match &eviction.reason {
-                    EvictionReason::Preempted { cause, .. } => variant(cause).1,
-                    EvictionReason::Deactivated(why) => variant(why).1,
-                    reason => variant(reason).1,
-                },
-                effect => variant(effect).1,
-            }));
-        }
+        let entries = logs(&set).flat_map(|(_, log)| log.records_after(0).unwrap());
+        let seen: BTreeSet<_> = entries.flat_map(|entry| shown_by(&entry.unwrap().record.body)).collect();
         let wanted = "PodsReadyTimeout MaximumExecutionTimeExceeded Requeue Sample AdmissionCheck CheckRejected \
             PlacedAfterChecks NodeFailures NodesReplaced ScaledUp InClusterQueue InCohortReclamation \
             InCohortFairSharing NoPlacement PlacementBudgetSpent LostToEarlierHead WaitingForPodsReady";
@@ -140,7 +129,7 @@ fn entries(dir: &Path) -> BTreeSet<PathBuf> {
 }
 
 fn variant<T: Debug>(value: &T) -> (&'static str, String) {
-    (std::any::type_name::<T>(), format!("{value:?}").chars().take_while(char::is_ascii_alphanumeric).collect())
+    (std::any::type_name::<T>(), variant_name(value))
 }
 
 /// serde lists an enum's variants when it meets an unknown one, so a new variant cannot be forgotten here.

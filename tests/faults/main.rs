@@ -6,6 +6,8 @@ mod binary;
 #[allow(dead_code)]
 #[path = "../scenarios/harness/build.rs"]
 mod build;
+#[path = "../scenarios/random/coverage.rs"]
+mod coverage;
 mod damage;
 mod fuzz;
 mod golden;

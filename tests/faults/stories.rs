@@ -143,8 +143,10 @@ fn rests(dir: &Path) {
     let nodes = (0..300).map(|index| node(&format!("n{index}"), "r1", 1));
     let setup = [topology(&["rack", HOST]), placing_flavor("default"), queue("q", 600).preempts("LowerPriority")];
     story.apply(nodes.chain(setup).chain([local_queue("q", "q")]));
-    story.apply([gang("low", "q", [pods("main", 299, 1)]), workload("high", "q", 1).priority(2)]);
+    story.apply([gang("low", "q", [pods("main", 298, 1)]), workload("small", "q", 1)]);
+    story.apply([workload("high", "q", 1).priority(2)]);
     story.apply([gang("all", "q", [pods("main", 300, 1)]).priority(1)]);
+    story.request(vec![Change::finish(key("small"))]);
     story.snapshot();
     story.request(vec![Change::finish(key("high"))]);
     [60, 30].into_iter().for_each(|seconds| story.pass(seconds));

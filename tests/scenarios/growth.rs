@@ -49,6 +49,13 @@ fn added_pods_wait_for_a_held_local_queue() {
 }
 
 #[test]
+fn added_pods_join_the_others_wherever_their_local_queue_points() {
+    let mut cluster = Scenario::with([queue("q", 4), sized(2)]);
+    cluster.apply_all([local_queue("q", "absent"), sized(4)]);
+    assert_eq!(cluster.size("w"), 4);
+}
+
+#[test]
 fn added_pods_are_held_to_the_limit_ranges_and_the_namespace_selector() {
     let limits = json!([{"type": "Container", "max": {GPU: 0}}]);
     let mut cluster = Scenario::with([queue("q", 4), sized(2)]);

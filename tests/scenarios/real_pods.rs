@@ -63,6 +63,17 @@ fn a_node_is_avoided_only_until_the_pods_are_ready_again() {
 }
 
 #[test]
+fn a_rank_whose_pod_is_ready_before_the_next_cycle_stays() {
+    let mut cluster = two_full_nodes();
+    cluster.apply(node("n3", "r1", 1));
+    cluster.signal("w", Signal::Ready(false));
+    let blocked = json!([{"name": "main", "blocked": [{"rank": 0, "node": "n1"}]}]);
+    let signals = [usher_manifests::read_pod_reports(&blocked).unwrap(), Signal::Ready(true)];
+    cluster.request(signals.map(|signal| Change::signal(key("w"), signal)).into()).unwrap();
+    assert_eq!(nodes_of_ranks(&cluster, "w"), ["n1", "n1", "n2", "n2"]);
+}
+
+#[test]
 fn a_workload_that_is_blocked_each_time_backs_off() {
     let mut cluster = tracked([node("n1", "r1", 1), queue("q", 1), job_of("w", 1, 1)]);
     for _ in 0..2 {

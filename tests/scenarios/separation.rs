@@ -272,6 +272,16 @@ fn a_small_job_leaves_a_large_one_the_only_rack_that_holds_it() {
 }
 
 #[test]
+fn a_rack_is_free_once_its_occupants_node_is_labelled_for_another() {
+    let mut cluster = racks(&[&[2, 1]]);
+    cluster.apply(exclusive("first", &[("workers", 1, 1, 2)]));
+    cluster.apply(exclusive("w", &[("workers", 1, 1, 1)]));
+    cluster.assert_waiting("w", NoPlacement);
+    cluster.apply(node("r1-n1", "r2", 2).set("spec.unschedulable", true));
+    cluster.assert_running("w");
+}
+
+#[test]
 fn a_job_that_is_not_exclusive_stays_out_of_the_racks_of_those_that_are() {
     let mixed = job_set("w", &[("driver", 2, 1, 1), ("workers", 2, 1, 1)]);
     let mixed = mixed.set("spec.replicatedJobs.1.template.metadata.annotations", json!({OF_JOB_SET: "rack"}));

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::demand;
-use crate::model::{CheckState, Origin, Placing, Readiness, Verdict, Workload};
+use crate::model::{CheckState, Origin, Placing, QueueRef, Readiness, Verdict, Workload};
 use crate::state::{
     Claim, Class, ClassKey, Classes, Entry, Held, Links, NotQueued, OwnClass, Phase, Queue, QueueId, Rank, State,
     WorkloadId,
@@ -239,8 +239,9 @@ impl State {
         }
         let queue = match held {
             Some(held) => {
-                if self.rules.added_pods_pass_gates {
-                    self.route(entry)?;
+                // It grows in the ClusterQueue that admitted it, wherever its LocalQueue points now.
+                if let (QueueRef::Local(name), true) = (&spec.terms.queue, self.rules.added_pods_pass_gates) {
+                    self.open_local_queue(entry, name)?;
                 }
                 self.live_queue(&self.queues[held.queue].name)?
             }

@@ -72,7 +72,8 @@ impl State {
                     (false, unready) => unready,
                 };
                 if *ready {
-                    reservation.edit_reported(|reported| reported.avoided.clear());
+                    // A rank whose pod is ready has no cause to move.
+                    reservation.edit_reported(|it| (it.avoided, it.blocked) = Default::default());
                 }
             }
             Signal::Check { check, state, retry_after } => {

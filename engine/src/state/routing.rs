@@ -2,7 +2,7 @@
 
 use super::{Entry, FlavorMatcher, NotQueued, Queue, QueueId, State};
 use crate::demand::{Restraints, Shape};
-use crate::model::{EvictionReason, Name, QueueRef, StopPolicy};
+use crate::model::{EvictionReason, LocalQueue, Name, QueueRef, StopPolicy};
 
 impl State {
     pub(crate) fn shape_of(&self, entry: &Entry) -> Shape {
@@ -36,13 +36,15 @@ impl State {
             QueueRef::Volcano(name) => {
                 self.live_queue(name).ok().filter(|&queue| self.queues[queue].is_volcano).ok_or_else(missing)
             }
-            QueueRef::Local(name) => {
-                let local = self.catalog.local_queue(&entry.local_queue()).ok_or_else(missing)?;
-                if local.stop != StopPolicy::None {
-                    return Err(NotQueued::LocalQueueStopped(name.clone()));
-                }
-                self.live_queue(&local.cluster_queue)
-            }
+            QueueRef::Local(name) => self.live_queue(&self.open_local_queue(entry, name)?.cluster_queue),
+        }
+    }
+
+    pub(crate) fn open_local_queue(&self, entry: &Entry, name: &Name) -> Result<&LocalQueue, NotQueued> {
+        match self.catalog.local_queue(&entry.local_queue()) {
+            None => Err(NotQueued::MissingQueue(QueueRef::Local(name.clone()))),
+            Some(local) if local.stop != StopPolicy::None => Err(NotQueued::LocalQueueStopped(name.clone())),
+            Some(local) => Ok(local),
         }
     }
 

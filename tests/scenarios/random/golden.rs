@@ -1,33 +1,38 @@
 //! Cuts golden logs from random histories. `tests/faults/golden.rs` verifies them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use fastrand::Rng;
 use usher_migrations::Format;
 use usher_store::{Append, Bundle, MemoryLog};
 
+use super::coverage::shown_by;
 use super::dice::{Dice, Features};
 use crate::harness::*;
 
 type Draw = fn(&mut Rng) -> Features;
 
 const STEPS: usize = 200;
+/// Each with the number of seeds that are kept whatever they show.
 const HISTORIES: [(&str, u64, Draw); 7] = [
-    ("quota", 3, |_| Features::default()),
-    ("fair", 5, |_| Features { fair: true, ..Features::default() }),
-    ("nodes", 8, |rng| Features { topology: true, fair: rng.bool(), ..Features::default() }),
-    ("timers", 12, |rng| Features { timers: true, topology: rng.bool(), ..Features::default() }),
-    ("gangs", 14, |rng| Features {
+    ("quota", 1, |_| Features::default()),
+    ("fair", 2, |_| Features { fair: true, ..Features::default() }),
+    ("nodes", 2, |rng| Features { topology: true, fair: rng.bool(), ..Features::default() }),
+    ("timers", 2, |rng| Features { timers: true, topology: rng.bool(), ..Features::default() }),
+    ("gangs", 2, |rng| Features {
         gangs: true,
         topology: rng.bool(),
         fair: rng.bool(),
         timers: rng.bool(),
         ..Features::default()
     }),
-    ("apart", 6, |rng| Features { separation: true, topology: true, fair: rng.bool(), ..Features::default() }),
-    ("crowd", 2, |rng| Features { crowd: true, topology: rng.bool(), ..Features::default() }),
+    ("apart", 2, |rng| Features { separation: true, topology: true, fair: rng.bool(), ..Features::default() }),
+    ("crowd", 1, |rng| Features { crowd: true, topology: rng.bool(), ..Features::default() }),
 ];
-const SEARCHES: u64 = 6;
+/// Of these, a history is kept if it shows something new.
+const SEEDS: u64 = 40;
+const SEARCHES: u64 = 4;
 
 #[test]
 #[ignore = "writes into the source tree, once for each pair of format and rules"]
@@ -35,9 +40,14 @@ fn cut_golden_logs() {
     let name = format!("tests/golden/format-{}-rules-{RULES}-random", Format::CURRENT.number());
     let set = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
     std::fs::create_dir(&set).expect("golden logs are never overwritten");
-    for (name, seeds, features) in HISTORIES {
-        for seed in 0..seeds {
-            export(&Dice::history(seed, features, STEPS), &set.join(format!("{name}-{seed}.usher")));
+    let mut seen = BTreeSet::new();
+    for seed in 0..SEEDS {
+        for (name, kept, features) in HISTORIES.into_iter().filter(|(name, kept, _)| seed < *kept || *name != "crowd") {
+            let (history, before) = (Dice::history(seed, features, STEPS), seen.len());
+            seen.extend(history.records().iter().flat_map(|record| shown_by(&record.body)));
+            if seed < kept || seen.len() > before {
+                export(&history, &set.join(format!("{name}-{seed}.usher")));
+            }
         }
     }
     for seed in 0..SEARCHES {

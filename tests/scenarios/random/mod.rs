@@ -2,6 +2,7 @@
 //!
 //! `USHER_SEEDS=2000` runs more seeds, `USHER_SEEDS=17..18` just one, and `USHER_SHOW_LOG=1` prints a failing log.
 
+mod coverage;
 mod dice;
 mod golden;
 
