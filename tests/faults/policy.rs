@@ -252,7 +252,7 @@ fn the_longest_grace_period_is_a_setting_and_why_gives_the_deadline() {
     assert_eq!(until.since(from).0, 2 * 3600 * 1000);
     for name in ["slow", "urgent"] {
         let why = site.admin.why(&Key::new("default", name), None, usher_replay::why::Fixes::Skip).unwrap();
-        assert!(json!(why).to_string().contains(&format!("{deadline}")), "{why:?}");
+        assert!(json!(why).to_string().contains(&deadline), "{why:?}");
     }
 }
 

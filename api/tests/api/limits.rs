@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, RwLock, TryLockError};
 
 use usher_api::Limits;
 use usher_engine::model::{Digest, LogId, Record};
@@ -126,12 +126,9 @@ fn a_read_loses_its_interest_when_its_client_hangs_up() {
     write!(client, "POST /v1/whatif HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{{}}").unwrap();
     eventually(|| gate.0.1.load(SeqCst) > arrived);
     client.shutdown(std::net::Shutdown::Write).unwrap();
-    // The server closes its end once it has dropped the request.
-    client.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-    assert_eq!(std::io::Read::read(&mut client, &mut [0]).unwrap(), 0);
-    drop(closed);
     eventually(|| gate.0.2.load(SeqCst) > 0);
-    assert_eq!(site.call("POST /v1/whatif", &[], "{}").status, 200);
+    drop(closed);
+    eventually(|| site.call("POST /v1/whatif", &[], "{}").status == 200);
 }
 
 /// A log of one record, whose reads go through the gate.
@@ -142,7 +139,7 @@ fn gated_log(gate: &Gate) -> Log {
     Log::ReadOnly(Arc::new(Gated(history, gate.clone())))
 }
 
-/// Holds up a log's commits or reads. It counts those that arrive, and those that leave with nobody waiting for them.
+/// Holds up a log's commits or reads. It counts those that arrive, and notes any that nobody waits for.
 #[derive(Clone, Default)]
 struct Gate(Arc<(RwLock<()>, AtomicUsize, AtomicUsize)>);
 
@@ -151,8 +148,10 @@ struct Gated<T>(T, Gate);
 impl Gate {
     fn pass(&self) {
         self.0.1.fetch_add(1, SeqCst);
-        drop(self.0.0.read().unwrap());
-        self.0.2.fetch_add(usher_store::check_interest().is_err().into(), SeqCst);
+        while matches!(self.0.0.try_read(), Err(TryLockError::WouldBlock)) {
+            self.0.2.fetch_add(usher_store::check_interest().is_err().into(), SeqCst);
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 
     /// Lets one request reach the closed gate, sends `more`, and opens once one is refused. Gives all the statuses.

@@ -221,9 +221,9 @@ impl<'a> Round<'a> {
                 self.wait(head, WaitReason::WaitingForPodsReady, WaitMode::Competing)
             }
             FitMode::Fit
-                if !claimed.is_empty()
-                    && !(self.has_quota_before_victims_stop(head, evaluation)
-                        && self.fits_before_victims_stop(&evaluation.placed)) =>
+                if !(claimed.is_empty()
+                    || (self.has_quota_before_victims_stop(head, evaluation)
+                        && self.fits_before_victims_stop(&evaluation.placed))) =>
             {
                 self.occupy(head, evaluation);
                 self.await_victims(head)

@@ -155,7 +155,7 @@ pub(crate) fn inner_conflicts(fleet: &Fleet, gang: &Gang, at: usize) -> impl Ite
 /// What other pods keep these off, of the nodes that `counts`.
 pub(crate) fn kept_off(fleet: &Fleet, moves: &Moves, pods: Pods, counts: impl Fn(Slot) -> bool) -> Vec<KeptOff> {
     let nodes = &fleet.nodes;
-    let mut by_conflict: BTreeMap<Conflict, Vec<(Slot, (bool, Key))>> = BTreeMap::new();
+    let mut by_conflict: BTreeMap<Conflict, Vec<_>> = BTreeMap::new();
     fleet.residents.each_obstacle(nodes, Some(moves), pods, |obstacle, slot| {
         for conflict in &obstacle.conflicts {
             by_conflict
@@ -164,7 +164,7 @@ pub(crate) fn kept_off(fleet: &Fleet, moves: &Moves, pods: Pods, counts: impl Fn
                 .push((slot, (obstacle.is_outside, obstacle.owner.clone())));
         }
     });
-    let summary = |(conflict, mut occupied): (Conflict, Vec<(Slot, (bool, Key))>)| {
+    let summary = |(conflict, mut occupied): (Conflict, Vec<(Slot, _)>)| {
         let place = |slot: Slot| conflict.level().map_or(Some(nodes.name(slot)), |level| nodes.label(slot, level));
         let places: BTreeSet<_> = occupied.iter().filter_map(|&(slot, _)| place(slot)).collect();
         let shut: Vec<_> = nodes.present().filter(|&at| place(at).is_some_and(|it| places.contains(it))).collect();

@@ -28,12 +28,15 @@ enum Resident {
     Outside(Arc<Object>),
 }
 
+/// A workload's address, and the index of its PodSet.
+type PodsId = (usize, usize);
+
 /// The pods that a working copy has put on nodes or taken off.
 #[derive(Clone, Default)]
 pub(crate) struct Moves {
-    moved: BTreeMap<(usize, usize), Moved>,
+    moved: BTreeMap<PodsId, Moved>,
     /// The fleet stands still for a cycle, so it is gone through once for each PodSet that asks.
-    known: RefCell<BTreeMap<(usize, usize), Rc<[Obstacle]>>>,
+    known: RefCell<BTreeMap<PodsId, Rc<[Obstacle]>>>,
 }
 
 #[derive(Clone)]

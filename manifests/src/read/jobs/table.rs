@@ -121,8 +121,10 @@ pub struct JobKind {
     pub(super) roles: Roles,
     pub(super) ending: Ending,
     /// For a kind that names its queue in a field of its own, and so needs no label.
-    pub(super) own_reading: Option<fn(&Source<'_>, Option<Outcome>, &mut Context) -> Result<Reading>>,
+    pub(super) own_reading: Option<OwnReading>,
 }
+
+type OwnReading = fn(&Source<'_>, Option<Outcome>, &mut Context) -> Result<Reading>;
 
 /// What is admitted at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
