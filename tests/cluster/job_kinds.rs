@@ -33,6 +33,7 @@ fn job_sets_and_kubeflows_jobs_run() {
         life_cycle(&mut site, kind);
     }
     a_label_on_a_job_template_is_refused(&mut site);
+    exclusive_topology_is_honoured(&mut site, "JobSet");
     site.assert_log_verifies();
 }
 
@@ -53,6 +54,7 @@ fn servers_ray_spark_wrappers_volcanos_jobs_and_declared_kinds_run() {
     for kind in ["Deployment", "StatefulSet"].into_iter().chain(kinds) {
         life_cycle(&mut site, kind);
     }
+    exclusive_topology_is_honoured(&mut site, "LeaderWorkerSet");
     site.assert_log_verifies();
 }
 
@@ -141,6 +143,20 @@ fn a_label_on_a_job_template_is_refused(site: &mut Site) {
     site.let_bridge_catch_up(case);
     assert!(site.workloads().is_empty());
     assert!(site.started_pods().iter().all(|pod| pod["metadata"]["labels"]["role"] != "worker"));
+}
+
+/// The case has one rack, with room for every pod.
+fn exclusive_topology_is_honoured(site: &mut Site, kind: &str) {
+    let case = site.case("exclusive", &[8], QUOTA).case;
+    let (annotation, spec, states) = match kind {
+        "JobSet" => ("alpha.jobset.sigs.k8s.io/exclusive-topology", site.example(kind).0, &[Pending][..]),
+        _ => ("leaderworkerset.sigs.k8s.io/exclusive-topology", site.groups(2, 2), &[Admitted, Pending][..]),
+    };
+    let metadata = json!({"labels": {QUEUE: case}, "annotations": {annotation: RACK}});
+    site.api.create(&object(&format!("{kind}/{case}/w"), json!({"metadata": metadata, "spec": spec})));
+    until_equal(|| site.workloads().len(), states.len());
+    site.let_bridge_catch_up(case);
+    assert_eq!(site.workloads().iter().map(|view| view.state).collect::<Vec<_>>(), states);
 }
 
 impl Site {

@@ -97,8 +97,7 @@ fn metadata(metadata: &Value, fields: &[&str]) -> Value {
     let is_read = |key: &str| {
         let domain = key.split_once('/').map_or("", |(domain, _)| domain);
         matches!(domain, "usher" | "scheduling.k8s.io" | "batch.kubernetes.io")
-            || domain.ends_with("x-k8s.io")
-            || domain.ends_with("volcano.sh")
+            || ["x-k8s.io", "sigs.k8s.io", "volcano.sh"].iter().any(|project| domain.ends_with(project))
     };
     let annotations = metadata["annotations"].as_object().into_iter().flatten().filter(|(key, _)| is_read(key));
     let mut kept = pick(metadata, fields);

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use usher_engine::State;
-use usher_engine::explain::{self, Account, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
+use usher_engine::explain::{self, Account, Conflict, Exclusion, MemberAccount, PlacementTrial, Refusal, Trial};
 use usher_engine::model::{Change, Key, Kind, Name, Object, Spec};
 
 use super::{Blocker, DomainChoice, DomainRoom, Listed, NodeRoom, RuledOutNodes, fork, phrases, separation, shortage};
@@ -98,7 +98,13 @@ fn absent(state: &State, flavor: &str, member: &MemberAccount) -> Option<String>
 fn choice(member: &MemberAccount, with_others: bool) -> Words {
     let (chosen, others): (Vec<_>, Vec<_>) = member.candidates.iter().partition(|room| room.chosen);
     let (Some(domain), Some(best)) = (member.level.as_deref().map(phrases::domain), chosen.first()) else {
-        return (ReasonCode::NoLevel, "it asked for no level, so it took any nodes with room".to_owned());
+        let words = match &member.own_conflict {
+            Some(Conflict::Exclusive { level }) => {
+                format!("each of its Jobs has a {} of its own", phrases::domain(level))
+            }
+            _ => "it asked for no level, so it took any nodes with room".to_owned(),
+        };
+        return (ReasonCode::NoLevel, words);
     };
     let name = phrases::path(&best.path);
     if chosen.len() > 1 {
