@@ -269,7 +269,11 @@ impl<'a> Evaluation<'a> {
                 trial.nodes = Some((to_place.names(head), working.nodes.account(&to_place.gang)));
             }
             if self.flavors.short.is_empty() {
-                match working.nodes.place(&to_place.gang, effort) {
+                let placed = match &mut working.alike {
+                    Some(alike) => alike.place(working.nodes, &to_place.gang, effort),
+                    None => working.nodes.place(&to_place.gang, effort),
+                };
+                match placed {
                     Ok(placements) => {
                         self.placed = to_place.placed(placements);
                         return FitMode::Fit;

@@ -1,5 +1,6 @@
 //! One scheduling cycle, as a pure function of the state.
 
+mod alike;
 pub(crate) mod evaluation;
 pub(crate) mod flavors;
 pub(crate) mod heads;

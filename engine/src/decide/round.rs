@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::alike::AlikeGangs;
 use super::evaluation::{Evaluation, FitMode, evaluate};
 use super::flavors::Start;
 use super::heads::Head;
@@ -45,6 +46,8 @@ pub(super) struct Round<'a> {
     trees: Vec<TreeCopy<'a>>,
     /// Nodes are shared between trees.
     nodes: WorkingNodes<'a>,
+    /// Until the first head is handled.
+    alike: Option<AlikeGangs<'a>>,
     /// The nodes with only this cycle's admissions added, kept up once there are victims.
     granted_nodes: WorkingNodes<'a>,
     grants: Vec<(WorkloadId, usize)>,
@@ -83,6 +86,7 @@ impl<'a> Round<'a> {
             recording,
             trees: trees.iter().map(copy).collect(),
             nodes: state.fleet.working_nodes(),
+            alike: None,
             granted_nodes: state.fleet.working_nodes(),
             grants: Vec::new(),
             reserving: Vec::new(),
@@ -138,11 +142,13 @@ impl<'a> Round<'a> {
             evaluation.mode = FitMode::NoFit(WaitReason::LostToEarlierHead);
         }
         self.unhandled += 1;
+        // From the second head on, so that a lone one pays nothing.
+        self.alike.get_or_insert_default();
         Evaluated { head, evaluation, steps: self.nodes.steps() - before }
     }
 
     pub(super) fn handle(&mut self, entry: &mut Evaluated<'a>, turn: Turn) -> HeadOutcome {
-        self.unhandled -= 1;
+        (self.unhandled, self.alike) = (self.unhandled - 1, None);
         let before = self.effects.len();
         let outcome = self.settle(entry);
         let Evaluated { head, evaluation, .. } = entry;
@@ -238,14 +244,15 @@ impl<'a> Round<'a> {
         near.map(|(victim, _)| victim.clone()).collect()
     }
 
-    /// Whether its quota, and whether its placement, fit with all victims so far and its own gone.
+    /// Whether its quota, and then whether its placement, fit with all victims so far and its own gone.
     fn still_fits(&mut self, head: &Head<'a>, evaluation: &Evaluation, claimed: &[Victim]) -> (bool, bool) {
         let own = evaluation.victims.iter().filter(|own| claimed.iter().all(|victim| victim.id != own.id));
         let gone: Vec<Victim> = claimed.iter().chain(own).cloned().collect();
         let placed = if self.nodes_taken { &evaluation.placed[..] } else { &[] };
         let what = if placed.is_empty() { Removal::Quota } else { Removal::QuotaAndPods };
         self.working(head, &[]).without(&gone, what, |working| {
-            (working.ledger.fits(&evaluation.flavors.usage), fits_nodes(working.nodes, placed))
+            let has_quota = working.ledger.fits(&evaluation.flavors.usage);
+            (has_quota, has_quota && fits_nodes(working.nodes, placed))
         })
     }
 
@@ -432,7 +439,15 @@ impl<'a> Round<'a> {
     fn working<'w>(&'w mut self, head: &Head, gone: &'w [Victim]) -> WorkingCopy<'w, 'a> {
         let (tree, at) = (head.in_tree.tree, self.place_of(head.in_tree.tree));
         let (ledger, nodes) = (&mut self.trees[at].working, &mut self.nodes);
-        WorkingCopy { state: self.state, tree, ledger, nodes, gone, recording: self.recording }
+        WorkingCopy {
+            state: self.state,
+            tree,
+            ledger,
+            nodes,
+            gone,
+            recording: self.recording,
+            alike: self.alike.as_mut(),
+        }
     }
 
     fn copy_of(&mut self, tree: usize) -> &mut TreeCopy<'a> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::alike::AlikeGangs;
 use super::victim::Victim;
 use crate::model::Placement;
 use crate::placement::{Pods, WorkingNodes};
@@ -20,6 +21,8 @@ pub(crate) struct WorkingCopy<'w, 'a> {
     /// Victims of earlier heads that are already lifted, and so are nobody's candidates.
     pub(crate) gone: &'w [Victim],
     pub(crate) recording: bool,
+    /// While several heads are tried on the nodes as the cycle found them.
+    pub(crate) alike: Option<&'w mut AlikeGangs<'a>>,
 }
 
 /// What lifting a workload takes off the working copy.

@@ -118,6 +118,7 @@ fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
         nodes: &mut nodes,
         gone: &[],
         recording: true,
+        alike: None,
     };
     let evaluation = evaluate(&mut working, head, Start::Resume(&[]));
     let reason = match evaluation.mode {
@@ -248,6 +249,7 @@ fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
         nodes: &mut nodes,
         gone: &[],
         recording: false,
+        alike: None,
     };
     let mut reason = WaitReason::ExceedsMaximumQuota;
     let mut attempt = |working: &mut WorkingCopy<'_, 'a>, counts: Counts| {
