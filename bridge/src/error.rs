@@ -32,7 +32,7 @@ impl Error {
             Error::Forbidden { .. } => "check the credentials, and bind them to the ClusterRole in deploy/",
             Error::Scheduling | Error::Observing => "give this bridge a server with a log of its own",
             Error::KueueManages { .. } => {
-                "leave it out of Kueue's managedJobsNamespaceSelector and webhooks, and let its Workloads end"
+                "let its Workloads end, and then leave it out of Kueue's managedJobsNamespaceSelector and webhooks"
             }
             Error::Usher(error) if error.problem().is_some_and(|problem| matches!(problem.status, 401 | 403)) => {
                 "give the bridge an admin's token, with --token or USHER_TOKEN"

@@ -77,7 +77,7 @@ pub(crate) fn marked(kind: &JobKind, job: &Value, outline: &Outline, pod_sets: &
 /// that node instead.
 pub(crate) fn gate(pod: &mut Value) {
     let spec = entry(pod, "spec");
-    if !has_gate(spec) {
+    if !has_gate(spec, GATE) {
         *entry(spec, "schedulingGates") =
             items(&spec["schedulingGates"]).iter().cloned().chain([json!({"name": GATE})]).collect();
     }

@@ -2,6 +2,9 @@
 
 /// Holds a pod until usher has admitted it.
 pub(crate) const GATE: &str = "usher/admission";
+/// A pod that Kueue leaves behind with this gate waits for usher instead.
+pub(crate) const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
+pub(crate) const KUEUE_TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 /// On a Namespace, `true` hands it to the bridge.
 pub(crate) const CONTROLLED: &str = "usher/control";
 /// In usher, on all that the bridge has put there. It deletes nothing else.

@@ -258,8 +258,19 @@ fn what_kueue_left_is_taken_over(testbed: &Testbed, bridge: &mut Process) {
     assert_eq!(testbed.workload("e/stopped").unwrap().attempt, 0);
     until_equal(|| testbed.api.list("Workload", "e").unwrap().len(), 3);
     until_equal(|| stuck.iter().filter(|name| testbed.api.call("GET", &path(name), &Value::Null).is_ok()).count(), 0);
+    // Kueue's gates: on a later pod of a job that it started, and on a Pod that it had yet to admit.
+    let (mut later, mut unadmitted) = (lone_pod("e/later", 0), lone_pod("e/unadmitted", 0));
+    later["metadata"]["labels"] = json!({});
+    later["spec"]["schedulingGates"] = json!([{"name": "kueue.x-k8s.io/topology"}]);
+    unadmitted["spec"]["schedulingGates"] =
+        json!([{"name": "kueue.x-k8s.io/admission"}, {"name": "kueue.x-k8s.io/topology"}]);
+    for pod in [later, unadmitted] {
+        let name = name_of(&testbed.api.create(&pod));
+        until_equal(|| items(&testbed.api.get(&name)["spec"]["schedulingGates"]).len(), 0);
+    }
     let listed: Value = serde_json::from_str(&testbed.run("get workloads -n e -o json")).unwrap();
-    assert_eq!(items(&listed["items"]).iter().map(|it| text(&it["name"])).collect::<Vec<_>>(), ["stopped", "waiting"]);
+    let names: Vec<_> = items(&listed["items"]).iter().map(|it| text(&it["name"])).collect();
+    assert_eq!(names, ["stopped", "unadmitted", "waiting"]);
 }
 
 /// The Workload that stands for usher's of this name.

@@ -19,7 +19,7 @@ pub(crate) use job::{Job, Standing};
 pub(crate) use kubernetes::{Kubernetes, connect};
 pub(crate) use lineage::Traced;
 pub(crate) use needs::{Footprint, on_named_node, template_of};
-pub(crate) use object::{Object, has_gate};
+pub(crate) use object::{Object, has_gate, other_gates};
 pub(crate) use pod::{Pod, PodOwner, Release};
 pub(crate) use request::{TIMEOUT, describe, status_of};
 pub(crate) use resource::{Mode, Resource, Served, Sources};

@@ -129,13 +129,16 @@ impl Object {
     fn read_pod(&mut self, raw: &Value, mode: Mode) {
         let (metadata, spec) = (&raw["metadata"], &raw["spec"]);
 
-        let is_gated = has_gate(spec);
+        let is_gated = has_gate(spec, GATE) || has_gate(spec, KUEUE_GATE);
         let release =
             serde_json::from_str::<Release>(text(&metadata["annotations"][RELEASE])).ok().filter(|_| !is_gated);
         let sent_to = release.as_ref().and_then(|release| release.node.clone());
         let node = spec["nodeName"].as_str().map(Name::new).or(sent_to);
         if self.outcome.is_none() && !(mode == Mode::Record && is_placed_by_kueue(metadata)) {
             self.footprint = node.clone().and_then(|node| Footprint::of(node, raw));
+        }
+        if !is_gated && has_gate(spec, KUEUE_TOPOLOGY_GATE) {
+            self.json["spec"] = json!({"schedulingGates": spec["schedulingGates"]});
         }
         let job = hold::mark_of(raw);
         let is_orphan = job.is_some() && self.controller.is_none();
@@ -201,8 +204,15 @@ impl std::fmt::Display for Object {
     }
 }
 
-pub(crate) fn has_gate(pod_spec: &Value) -> bool {
-    items(&pod_spec["schedulingGates"]).iter().any(|gate| gate["name"] == GATE)
+pub(crate) fn has_gate(pod_spec: &Value, name: &str) -> bool {
+    items(&pod_spec["schedulingGates"]).iter().any(|gate| gate["name"] == name)
+}
+
+/// For a merge patch: its gates but for usher's and Kueue's.
+pub(crate) fn other_gates(pod_spec: &Value) -> Value {
+    let is_other = |gate: &&Value| ![GATE, KUEUE_GATE, KUEUE_TOPOLOGY_GATE].contains(&text(&gate["name"]));
+    let others: Vec<_> = items(&pod_spec["schedulingGates"]).iter().filter(is_other).collect();
+    json!(Some(others).filter(|others| !others.is_empty()))
 }
 
 fn holds(status: &Value, condition: &str) -> bool {

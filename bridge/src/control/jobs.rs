@@ -108,7 +108,7 @@ pub(super) fn status(object: &Object, job: &Job) -> Option<Status> {
         }
         (Standing::Unmarked, _) => {
             let why = "usher's webhook has not seen it, so its pods count only as outside usage of their nodes; \
-                       they queue once a pod template is edited, as by `kubectl rollout restart`";
+                       they queue once a pod template is edited, as by adding an annotation to it";
             Status::new(UNMANAGED, "NotCreatedGated", why)
         }
         (_, Some(fault)) if is_each => Status::new(REFUSED, "Invalid", fault),

@@ -6,10 +6,10 @@ use usher_engine::model::HOSTNAME_LABEL;
 use super::owner::Member;
 use super::ranks::Startable;
 use super::snapshot::{Flavors, Snapshot};
-use crate::cluster::{Job, PodOwner, Release, items, on_named_node};
+use crate::cluster::{Job, PodOwner, Release, items, on_named_node, other_gates};
 use crate::hold::{self, set_at};
 use crate::kueue::{added_metadata, pod_set_updates};
-use crate::vocabulary::{GATE, JOB_TRACKING, RELEASE};
+use crate::vocabulary::{JOB_TRACKING, RELEASE};
 
 /// What usher charges a Volcano Queue's quota to. There is no such ResourceFlavor.
 pub(super) const VOLCANO_FLAVOR: &str = "Volcano";
@@ -98,8 +98,7 @@ pub(super) fn release(
         at: Some(snapshot.now),
         dismissed: false,
     };
-    let others: Vec<_> = items(&asked["schedulingGates"]).iter().filter(|gate| gate["name"] != GATE).collect();
-    spec.insert("schedulingGates".into(), json!(Some(others).filter(|others| !others.is_empty())));
+    spec.insert("schedulingGates".into(), other_gates(asked));
     let mut metadata = added_metadata(&updates);
     metadata["annotations"][RELEASE] = json!(release).to_string().into();
     Some(json!({"metadata": metadata, "spec": spec}))

@@ -1,6 +1,6 @@
 //! Jobs that Kueue started, and that run on after it has gone.
 //!
-//! Their pods have no gates, so usher can neither stop nor move them. But it must not give their quota away, so each
+//! Their pods lack usher's gate, so usher can neither stop nor move them. But it must not give their quota away, so each
 //! admission is adopted under the name of Kueue's Workload for as long as its job runs.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -6,7 +6,8 @@ use usher_engine::model::Timestamp;
 
 use super::conditions::Conditions;
 use super::job::workload_key;
-use crate::cluster::{Cluster, Object, Resource, items, text};
+use crate::cluster::{Cluster, Object, Resource, has_gate, items, other_gates, text};
+use crate::vocabulary::KUEUE_TOPOLOGY_GATE;
 
 /// On Kueue's own objects, and on the pods that it manages. Only its controller would take them off.
 const FINALIZERS: [&str; 2] = ["kueue.x-k8s.io/resource-in-use", "kueue.x-k8s.io/managed"];
@@ -32,9 +33,19 @@ pub(crate) fn is_kueues_own(workload: &Object, is_kueue_installed: bool) -> bool
     is_unfinished(workload) && (is_kueue_installed || !(has_job || workload.is_deleting))
 }
 
-/// It has been deleted, and waits for Kueue to let it go.
+/// It waits for Kueue to let it go.
 pub(super) fn is_stuck(object: &Object) -> bool {
-    object.is_deleting && without_finalizers(object).is_some()
+    unblocked(object).is_some()
+}
+
+/// The patch that lets a deleted object go, or lets a new pod of a job that Kueue started be bound.
+pub(super) fn unblocked(object: &Object) -> Option<Value> {
+    let spec = &object.json["spec"];
+    match object.is_deleting {
+        true => without_finalizers(object),
+        false => (object.pod.is_none() && has_gate(spec, KUEUE_TOPOLOGY_GATE))
+            .then(|| json!({"spec": {"schedulingGates": other_gates(spec)}})),
+    }
 }
 
 /// The patch that takes Kueue's finalizers off, if it has any.

@@ -275,9 +275,9 @@ impl Publisher {
                     _ => self.objects.get(&(*resource, key.clone())),
                 };
                 let may_change = if key.namespace.is_empty() { !self.namespaces.is_empty() } else { is_ours(key) };
-                let stuck =
-                    object.filter(|object| may_change && (object.is_deleting || *resource == Resource::Workload));
-                let Some((object, patch)) = stuck.and_then(|it| Some((it, leftovers::without_finalizers(it)?))) else {
+                let patch =
+                    if *resource == Resource::Workload { leftovers::without_finalizers } else { leftovers::unblocked };
+                let Some((object, patch)) = object.filter(|_| may_change).and_then(|it| Some((it, patch(it)?))) else {
                     return Ok(());
                 };
                 self.writer.edit(object, Edit::Merge(patch)).map(drop)

@@ -222,7 +222,7 @@ fn object(root: Field<'_>, of_type: Type, version: &str, names: &mut Names, cont
         Form::ConfigMap => config::config_map(&mut source, &mut kind, context)?,
         Form::JobKind => {
             context.declaration = Some(jobs::declaration(&source)?);
-            Reading::Skipped("it is not stored, and counts only for the jobs that follow it in the same input".into())
+            Reading::Skipped("it is used for the jobs that follow it in the same input, and is not stored".into())
         }
         _ if context.deleting => Reading::Plain(vec![removal(&source, of_type)?]),
         Form::Object(Kind::PodGroup, read) => {

@@ -3,7 +3,7 @@
 use usher_engine::model::Outcome;
 
 use crate::jobs::{job, roles};
-use crate::{read, refusal, submitted};
+use crate::{noticed, read, refusal, submitted};
 
 fn declared(fields: &str) -> String {
     let spec = format!("{{apiVersion: example.com/v1, kind: Run, {fields}}}");
@@ -27,6 +27,13 @@ fn roles_come_from_a_field_a_list_or_a_mapping() {
 }
 
 #[test]
+fn a_pod_template_that_no_role_has_is_reported() {
+    let slip = "roles: [{name: a, template: spec.a}, {each: spec.pool, name: id, template: pod}]";
+    assert_eq!(noticed(&read(run(slip, "{a: T, pools: [{id: x, pod: T}]}"))), ["spec.pools[0].pod"]);
+    assert!(read(run(slip, "{a: T, pool: [{id: x, pod: T}]}")).notices.is_empty());
+}
+
+#[test]
 fn it_ends_by_a_condition_or_a_field() {
     let kind = "roles: [{name: a, template: spec.a}], succeeded: {path: status.phase, values: [Done]}, \
                 failed: {condition: Crashed}";
@@ -47,6 +54,8 @@ fn a_declaration_that_cannot_work_is_refused_by_its_field() {
         (declared("roles: []"), "spec.roles"),
         (declared("roles: [{name: a, template: a}]"), "start it with \"spec.\""),
         (declared("roles: [{name: a, template: 'spec.a[0]'}]"), "is not a path"),
+        (declared("roles: [{name: a, template: spec.a.0}]"), "is not a path"),
+        (declared("roles: [{each: spec.a, template: a, count: '4'}]"), "is not a path"),
         (declared(&format!("{role}, suspnd: spec.paused")), "did you mean \"suspend\"?"),
         (declared(&format!("{role}, failed: {{path: status.phase}}")), "spec.failed.values"),
         (declared(role).replace("kind: Run", "kind: JobSet"), "usher already reads a kind named"),

@@ -5,7 +5,7 @@ use usher_engine::model::Name;
 use super::ending::{Ending, Sign};
 use super::table::Roles;
 use super::{JobKind, Plan, Role, role_name};
-use crate::read::{Source, kinds};
+use crate::read::{Context, Source, kinds};
 use crate::text::{ParseError, quoted, syntax};
 use crate::tree::Field;
 use crate::{Result, limits};
@@ -48,7 +48,7 @@ pub(in crate::read) fn declaration(source: &Source<'_>) -> Result<JobKind> {
     })
 }
 
-pub(super) fn plan<'a>(declared: &'a [DeclaredRole], source: &Source<'a>) -> Result<Plan<'a>> {
+pub(super) fn plan<'a>(declared: &'a [DeclaredRole], source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
     let mut roles = Vec::new();
     for role in declared {
         match &role.source {
@@ -69,7 +69,19 @@ pub(super) fn plan<'a>(declared: &'a [DeclaredRole], source: &Source<'a>) -> Res
     if roles.is_empty() {
         return Err(source.root.get("spec").error("has no pod template where its JobKind says"));
     }
+    let covered: Vec<_> = roles.iter().map(|role| role.template.steps()).collect();
+    report_other_templates(source.root.get("spec"), &covered, context);
     Ok(Plan { roles, ..Plan::default() })
+}
+
+/// A slip in a path would otherwise let those pods run past their quota unnoticed.
+fn report_other_templates(field: Field<'_>, covered: &[Vec<String>], context: &mut Context) {
+    if !field.at("spec.containers").is_list() {
+        field.contents().for_each(|inner| report_other_templates(inner, covered, context));
+    } else if !covered.contains(&field.steps()) {
+        context
+            .notice(field, "no role of its JobKind has this pod template, so these pods are neither held nor counted");
+    }
 }
 
 impl DeclaredRole {
@@ -114,9 +126,13 @@ fn sign(field: Field<'_>) -> Result<Sign> {
 }
 
 fn path_in(root: &str, text: &str) -> Result<Name, ParseError> {
-    let is_key = |key: &str| !key.is_empty() && key.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
+    let is_key = |key: &str| {
+        key.starts_with(|first: char| first.is_ascii_alphabetic())
+            && key.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+    };
     if !text.split('.').all(is_key) {
-        return Err(ParseError::new(text, "is not a path").with_hint("write keys with dots between them"));
+        let hint = "write keys with dots between them; for a list use each, and for a number defaultCount";
+        return Err(ParseError::new(text, "is not a path").with_hint(hint));
     }
     if !text.starts_with(root) {
         return Err(ParseError::new(text, "leads elsewhere").with_hint(format!("start it with \"{root}\"")));

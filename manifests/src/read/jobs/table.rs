@@ -198,7 +198,7 @@ impl JobKind {
     pub(super) fn plan<'a>(&'a self, source: &Source<'a>, context: &mut Context) -> Result<Plan<'a>> {
         let plan = match &self.roles {
             Roles::Read(read) => read(source, context)?,
-            Roles::Declared(roles) => declared::plan(roles, source)?,
+            Roles::Declared(roles) => declared::plan(roles, source, context)?,
         };
         Ok(Plan { finished: self.ending.outcome(source.root), ..plan })
     }
