@@ -247,7 +247,7 @@ fn a_volcano_gang_that_fits_only_the_total_does_not_start(site: &mut Site) {
     }
     site.crash();
     site.wait_for_standing("PodGroup/volcano/w", "Pending NoPlacement");
-    site.wait_for_why("w", "it needs 4 pods, and the nodes have room for 3");
+    site.wait_for_why("w", "it needs 4 pods, and the nodes have room for only 3");
     assert!(site.pods("volcano/w").iter().all(is_gated));
     site.api.create(&node("volcano-n3", 2));
     site.wait_until_running("volcano/w");

@@ -62,23 +62,26 @@ fn a_restart_applies_only_what_has_changed_in_its_files() {
 
 #[test]
 fn files_that_an_earlier_release_applied_are_not_applied_again() {
-    let site = Site::new();
-    write_files(&site, 8, 1);
-    let changes = [
-        crate::read(&fs::read_to_string(site.path("f.json")).unwrap()),
-        crate::changes([queue("q", 64)]),
-        vec![Change::Delete { kind: Kind::Workload, key: Key::new("default", "w") }],
-    ];
-    let mut log = Log(Writer::open(&DataDir::new(site.path("data")), Options::default()).unwrap());
-    let mut driver = Driver::start([7; 16], EARLIER_RULES, Timestamp(0), &mut log);
-    for changes in changes {
-        driver.submit(Request { changes, ..Request::default() }, &mut log).unwrap();
-    }
-    log.0.commit().unwrap();
-    drop(log);
+    // With no sender, the other quota came from the files of a later start.
+    for (editor, quota) in [("admin", "64"), ("", "8")] {
+        let site = Site::new();
+        write_files(&site, 8, 1);
+        let requests = [
+            ("", crate::read(&fs::read_to_string(site.path("f.json")).unwrap())),
+            (editor, crate::changes([queue("q", 64)])),
+            (editor, vec![Change::Delete { kind: Kind::Workload, key: Key::new("default", "w") }]),
+        ];
+        let mut log = Log(Writer::open(&DataDir::new(site.path("data")), Options::default()).unwrap());
+        let mut driver = Driver::start([7; 16], EARLIER_RULES, Timestamp(0), &mut log);
+        for (sender, changes) in requests {
+            driver.submit(Request { sender: sender.into(), changes, ..Request::default() }, &mut log).unwrap();
+        }
+        log.0.commit().unwrap();
+        drop(log);
 
-    write_files(&site, 8, 2);
-    assert_eq!(shown(&site.serve("--data data -f f.json")), ("64".into(), "2".into(), 404));
+        write_files(&site, 8, 2);
+        assert_eq!(shown(&site.serve("--data data -f f.json")), (quota.into(), "2".into(), 404));
+    }
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn take_carried(stops: Stops, history: &dyn History, catalogue: &Catalogue) -> R
         catalogue.mark_lacking()?;
         tracing::warn!(
             "an earlier release pruned this log, and what finished before then is known only to its archive; \
-             `usher prune --archive DIR` brings it back"
+             `usher prune --before POSITION --archive DIR`, at a position past its checkpoint, brings it back"
         );
     }
     let first = checkpoint.point();

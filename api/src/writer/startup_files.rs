@@ -60,39 +60,45 @@ impl StartupFiles {
         Ok((core.commit(now, Vec::new())?.0, Some(receipt)))
     }
 
-    /// An earlier release logged no fingerprints, so an object counts as applied if its records ever held it just so.
+    /// An earlier release logged no fingerprints. So an object counts as applied if its records held it just so, and no
+    /// later request that could be a start, having neither a sender nor a key, said otherwise.
     fn applied_by_earlier_release(&self, history: &dyn History) -> Result<BTreeSet<u64>, Error> {
         let first = history.first()?.seq();
         if first > 0 && usher_replay::restore(history, first)?.rules() >= LOGGED_SINCE_RULES {
             return Ok(BTreeSet::new());
         }
-        let mut unseen = HashMap::<_, Vec<(&Change, u64)>>::default();
-        let mut known = BTreeSet::new();
-        for (change, &fingerprint) in self.changes.iter().zip(&self.fingerprints) {
-            let Some(name) = name_of(change) else { continue };
-            unseen.entry(name).or_default().push((change, fingerprint));
-            known.insert(fingerprint);
+        let (mut by_name, mut applied) = (HashMap::<_, Vec<usize>>::default(), Vec::new());
+        for (index, change) in self.changes.iter().enumerate() {
+            applied.push(name_of(change).map(|name| by_name.entry(name).or_default().push(index)).map(|()| false));
         }
         let archived = history.archive()?.map(|archive| archive.records_after(archive.first()?.seq())).transpose()?;
+        let (mut begins_request, mut may_be_a_start) = (true, false);
         for entry in archived.into_iter().flatten().chain(history.records_after(first)?) {
-            let logged = match entry?.record.body {
+            let (input, envelope) = match entry?.record.body {
                 Body::Genesis { rules, .. } | Body::Input { input: Input::Rules(rules), .. }
                     if rules >= LOGGED_SINCE_RULES =>
                 {
                     break;
                 }
-                Body::Input { input: Input::Apply(object), .. } => Change::Apply((*object).clone()),
-                Body::Input { input: Input::Submit(workload), .. } => {
-                    Change::Submit { workload: (*workload).clone(), observed: None }
-                }
+                Body::Input { input, envelope } => (input, envelope),
                 _ => continue,
             };
-            if let Some(changes) = name_of(&logged).and_then(|name| unseen.get_mut(&name)) {
-                changes.retain(|(change, _)| !says_the_same(change, &logged));
+            if std::mem::replace(&mut begins_request, envelope.remaining == 0) {
+                may_be_a_start = envelope.sender.is_empty() && envelope.idempotency.is_none();
+            }
+            let logged = match input {
+                Input::Apply(object) => Change::Apply((*object).clone()),
+                Input::Submit(workload) => Change::Submit { workload: (*workload).clone(), observed: None },
+                _ => continue,
+            };
+            for &index in name_of(&logged).and_then(|name| by_name.get(&name)).into_iter().flatten() {
+                let is_same = says_the_same(&self.changes[index], &logged);
+                applied[index] = applied[index].map(|was| is_same || (was && !may_be_a_start));
             }
         }
-        unseen.values().flatten().for_each(|(_, fingerprint)| _ = known.remove(fingerprint));
-        Ok(known)
+        let those = |wanted| self.fingerprints.iter().zip(&applied).filter(move |(_, is)| **is == Some(wanted));
+        let missing: BTreeSet<_> = those(false).map(|(fingerprint, _)| fingerprint).collect();
+        Ok(those(true).map(|(fingerprint, _)| *fingerprint).filter(|it| !missing.contains(it)).collect())
     }
 }
 

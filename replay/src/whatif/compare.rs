@@ -198,7 +198,11 @@ fn in_evictions(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, St
     Some(match (was, is) {
         _ if was == is => return None,
         (0, _) => (Difference::Evicted, format!("is evicted: {}", why(new.evictions[0]))),
-        (_, 0) => (Difference::Spared, format!("is spared; otherwise {}", why(old.evictions[0]))),
+        (_, 0) => {
+            let shrinks = new.lifecycle.shrinks().any(|shrink| shrink.at == old.evictions[0].at);
+            let fate = if shrinks { "loses only some of its pods" } else { "is spared" };
+            (Difference::Spared, format!("{fate}; otherwise {}", why(old.evictions[0])))
+        }
         _ => (if is > was { Difference::Evicted } else { Difference::Spared }, times),
     })
 }

@@ -156,7 +156,14 @@ impl Reader {
                 self.script.timings.entry(key, status).start_ups.push((status.attempt, Some((delay, record.seq))));
             }
             // The runtime is noted when the workload has ended, which is the same for a gang.
-            Signal::Finish(_) => return (held.admitted_at.is_some() && status.submitted <= self.start).then_some(()),
+            Signal::Finish(_) => {
+                let is_answer = held.admitted_at.is_some() && status.submitted <= self.start;
+                // Past its time limit, its end is its stop.
+                if status.is_failing() {
+                    self.answer(key, &Signal::Stopped, record);
+                }
+                return is_answer.then_some(());
+            }
             _ => return None,
         }
         Some(())

@@ -21,8 +21,12 @@ struct AsStated<'a>(&'a Key);
 /// `None` if no runtime is known, or those that are do not get it started within the budget.
 pub(super) fn estimate(state: &State, key: &Key) -> Result<Option<StartEstimate>> {
     let running = || state.workloads(Bound::Unbounded).filter(|live| live.status().reservation.is_some());
-    let endless = running().filter(|live| waiting::expected_end(*live).is_none()).count();
-    if endless == running().count() {
+    let (limited, endless): (Vec<_>, Vec<_>) =
+        running().filter(|live| waiting::expected_end(*live).is_none()).partition(|live| {
+            let terms = &live.workload().spec.terms;
+            terms.time_limit.or(terms.max_execution).is_some() || live.status().eviction().is_some()
+        });
+    if limited.len() + endless.len() == running().count() {
         return Ok(None);
     }
     let now = state.position().time;
@@ -43,9 +47,13 @@ pub(super) fn estimate(state: &State, key: &Key) -> Result<Option<StartEstimate>
         "workloads run for exactly their usher/runtime, and victims use up any grace period".to_owned(),
         "nothing else is submitted or changed".to_owned(),
     ];
-    if endless > 0 {
-        assumptions
-            .push(format!("the {} with no stated runtime never finish", counted(endless as u64, "running workload")));
+    if limited.iter().any(|live| live.status().eviction().is_none()) {
+        assumptions.push("workloads with no runtime run until their time limit".to_owned());
+    }
+    if !endless.is_empty() {
+        let (those, verb) =
+            (counted(endless.len() as u64, "running workload"), if endless.len() == 1 { "es" } else { "" });
+        assumptions.push(format!("the {those} with no stated runtime never finish{verb}"));
     }
     let what = if goal == Goal::Start { "start" } else { "have all its pods" };
     Ok(Some(StartEstimate { message: format!("it should {what} at {time}"), time, after, assumptions }))

@@ -34,6 +34,9 @@ pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAcco
     let sentence = match member.required.as_deref().map(phrases::domain) {
         _ if member.eligible_nodes == 0 => format!("can use no node{}", phrases::flavor(" of flavor ", flavor, "")),
         None if now.pods == 0 && !never => format!("finds no {of}node with room for any of its pods"),
+        None if never && now.pods == bare.pods => {
+            format!("needs {needs}, and the {of}nodes have room for only {}, even {when_empty}", bare.pods)
+        }
         None if never => {
             format!(
                 "needs {needs}, and the {of}nodes have room for {}, and for only {} {when_empty}",

@@ -92,6 +92,18 @@ fn cut_short(until: i64) -> Past {
 }
 
 #[test]
+fn in_a_what_if_a_run_past_its_time_limit_stops_when_it_was_reported_finished() {
+    let mut long = workload("vision/long", 4);
+    long["metadata"]["annotations"]["usher/time-limit"] = "60s".into();
+    let mut scenario = Scenario::with_queues(&[("vision", 4)]);
+    scenario.apply(long).at(61).submit("vision/other", 1).at(70).line("finish", "vision/long");
+    let past = scenario.at(200).submit("vision/last", 1).served();
+    let report = crate::whatifs::ask(&past, json!({ "at": time(1), "apply": queue("vision", 5).to_string() })).unwrap();
+    let other = report.workloads.into_iter().find(|found| found.workload == "vision/other").unwrap();
+    assert_eq!(other.baseline.unwrap().started, Some(time(70)));
+}
+
+#[test]
 fn a_run_that_its_time_limit_cut_short_fails_again() {
     // At 60 s it has only been told to stop.
     for until in [60, 200] {

@@ -114,6 +114,15 @@ fn a_what_if_compares_sizes() {
 }
 
 #[test]
+fn a_what_if_does_not_call_a_workload_spared_that_shrinks() {
+    let mut scenario = Scenario::with_queues(&[("vision", 4), ("speech", 4)]);
+    scenario.on_nodes(2).at(10).submit("vision/big", 8).at(60).submit("speech/urgent", 3);
+    let report = ask(&scenario.run(), json!({ "at": time(5), "apply": elastic("vision/big", 2, 8).to_string() }));
+    let big = report.unwrap().workloads.into_iter().find(|found| found.workload == "vision/big").unwrap();
+    assert!(big.message.starts_with("loses only some of its pods; otherwise speech/urgent"), "{}", big.message);
+}
+
+#[test]
 fn in_a_what_if_a_shrink_takes_as_long_as_it_did() {
     let past = reclaimed(Some(67));
     let report = ask(&past, json!({ "drop": [record(&past, "Shrunk", "vision/big")] })).unwrap();

@@ -72,6 +72,19 @@ fn stated_runtimes_give_a_start_time() {
 }
 
 #[test]
+fn an_estimate_tells_a_time_limit_from_a_run_with_no_end() {
+    let limited = job("a/limited", 1, 3).with("/metadata/annotations", serde_json::json!({"usher/time-limit": "10m"}));
+    let scenario = Scenario::new().racks(&[1]).queue(queue("a", &[("h100", 8)])).then(limited);
+    let scenario = scenario.then(job("a/timed", 1, 4).runtime("9h")).then(job("a/endless", 1, 1));
+    let estimate = scenario.then(job("a/mine", 1, 3)).why("a/mine").current.estimate.unwrap();
+    let wanted = [
+        "workloads with no runtime run until their time limit",
+        "the 1 running workload with no stated runtime never finishes",
+    ];
+    assert_eq!(estimate.assumptions[2..], wanted);
+}
+
+#[test]
 fn fixes_can_be_left_out() {
     let played = crowded().play();
     let current = why(&played.past, &played.state, &key("a/mine"), Fixes::Skip, &Scope::default()).unwrap().current;

@@ -128,5 +128,5 @@ fn anti_affinity_and_exclusive_topology_are_named() {
     let exclusive = json!({"annotations": {"usher/exclusive-topology": "rack", "usher/exclusive-job-size": "2"}});
     let why = cluster(2).then(job("a/job", 4, 1).with(&format!("{template}/metadata"), exclusive)).why("a/job");
     assert_eq!(blockers(&why), ["ExceedsNodes"]);
-    assert_says(&why.summary, "for only 2 when empty; each of its Jobs needs a rack of its own");
+    assert_says(&why.summary, "for only 2, even when empty; each of its Jobs needs a rack of its own");
 }
