@@ -12,7 +12,7 @@ use usher_engine::model::{
 };
 use usher_manifests::limits::NAME_LENGTH;
 
-use crate::cluster::{Footprint, items, text};
+use crate::cluster::{Footprint, REQUIRED, items, read_spec, text};
 use crate::manifest::Manifest;
 use crate::mirror::Mirror;
 use crate::vocabulary::SOURCE_UID;
@@ -20,7 +20,6 @@ use crate::vocabulary::SOURCE_UID;
 /// Keeps these Pods apart from the members of gangs, which go by their own names.
 const PREFIX: &str = "bound.";
 const SOURCE: &str = "pods";
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Neighbour {
@@ -151,9 +150,6 @@ fn separation(spec: &Value) -> Option<Arc<Separation>> {
     if ports.is_empty() && terms.is_null() {
         return None;
     }
-    let spec = json!({"nodeName": "node", "containers": [{"ports": ports}], "affinity": {"podAntiAffinity": {REQUIRED: terms}}});
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec});
-    let unread = |fault: &String| tracing::warn!(fault, "a pod's host ports and anti-affinity are not counted");
-    let manifest = Manifest::read(pod).inspect_err(unread).ok()?;
-    if let Spec::Pod(pod) = manifest.spec()? { pod.separation.clone() } else { None }
+    let spec = json!({"containers": [{"ports": ports}], "affinity": {"podAntiAffinity": {REQUIRED: terms}}});
+    read_spec(spec, "a pod's host ports and anti-affinity are not counted")?.separation
 }

@@ -67,9 +67,13 @@ impl StartupFiles {
         if first > 0 && usher_replay::restore(history, first)?.rules() >= LOGGED_SINCE_RULES {
             return Ok(BTreeSet::new());
         }
-        let (mut by_name, mut applied) = (HashMap::<_, Vec<usize>>::default(), Vec::new());
-        for (index, change) in self.changes.iter().enumerate() {
-            applied.push(name_of(change).map(|name| by_name.entry(name).or_default().push(index)).map(|()| false));
+        // With whether each is applied so far.
+        let mut by_name = HashMap::<_, Vec<(&Change, u64, bool)>>::default();
+        let mut known = BTreeSet::new();
+        for (change, &fingerprint) in self.changes.iter().zip(&self.fingerprints) {
+            let Some(name) = name_of(change) else { continue };
+            by_name.entry(name).or_default().push((change, fingerprint, false));
+            known.insert(fingerprint);
         }
         let archived = history.archive()?.map(|archive| archive.records_after(archive.first()?.seq())).transpose()?;
         let (mut begins_request, mut may_be_a_start) = (true, false);
@@ -91,14 +95,16 @@ impl StartupFiles {
                 Input::Submit(workload) => Change::Submit { workload: (*workload).clone(), observed: None },
                 _ => continue,
             };
-            for &index in name_of(&logged).and_then(|name| by_name.get(&name)).into_iter().flatten() {
-                let is_same = says_the_same(&self.changes[index], &logged);
-                applied[index] = applied[index].map(|was| is_same || (was && !may_be_a_start));
+            for (change, _, is_applied) in
+                name_of(&logged).and_then(|name| by_name.get_mut(&name)).into_iter().flatten()
+            {
+                *is_applied = says_the_same(change, &logged) || (*is_applied && !may_be_a_start);
             }
         }
-        let those = |wanted| self.fingerprints.iter().zip(&applied).filter(move |(_, is)| **is == Some(wanted));
-        let missing: BTreeSet<_> = those(false).map(|(fingerprint, _)| fingerprint).collect();
-        Ok(those(true).map(|(fingerprint, _)| *fingerprint).filter(|it| !missing.contains(it)).collect())
+        for (_, fingerprint, _) in by_name.values().flatten().filter(|(.., is_applied)| !is_applied) {
+            known.remove(fingerprint);
+        }
+        Ok(known)
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) use cache::{Cluster, Update, WatchEvent};
 pub(crate) use job::{Job, Standing};
 pub(crate) use kubernetes::{Kubernetes, connect};
 pub(crate) use lineage::Traced;
-pub(crate) use needs::{Footprint, on_named_node, template_of};
+pub(crate) use needs::{Footprint, REQUIRED, on_named_node, read_spec, template_of};
 pub(crate) use object::{Object, has_gate, other_gates};
 pub(crate) use pod::{Pod, PodOwner, Release};
 pub(crate) use request::{TIMEOUT, describe, status_of};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use usher_engine::model::{Amounts, Name, PodTemplate, Spec, Timestamp};
+use usher_engine::model::{self, Amounts, Name, PodTemplate, Spec, Timestamp};
 use usher_manifests::{parse_quantity, parse_time};
 
 use super::pod::Release;
@@ -11,7 +11,7 @@ use super::trim::{items, pod_demand, text};
 use crate::manifest::Manifest;
 use crate::neighbours::Neighbour;
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(crate) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Footprint {
@@ -81,12 +81,16 @@ impl Footprint {
     }
 }
 
-/// Reads a pod's `spec` as usher would.
-pub(crate) fn template_of(mut spec: Value) -> Option<Arc<PodTemplate>> {
+pub(crate) fn template_of(spec: Value) -> Option<Arc<PodTemplate>> {
+    read_spec(spec, "a pod is not counted").map(|pod| pod.template)
+}
+
+/// Reads a pod's `spec` as usher would, or else logs the warning.
+pub(crate) fn read_spec(mut spec: Value, warning: &str) -> Option<model::Pod> {
     spec["nodeName"] = "node".into();
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec});
-    let manifest = Manifest::read(pod).inspect_err(|fault| tracing::warn!(fault, "a pod is not counted")).ok()?;
-    if let Spec::Pod(pod) = manifest.spec()? { Some(pod.template.clone()) } else { None }
+    let manifest = Manifest::read(pod).inspect_err(|fault| tracing::warn!(fault, "{warning}")).ok()?;
+    if let Spec::Pod(pod) = manifest.spec()? { Some(pod.clone()) } else { None }
 }
 
 /// The affinity with this added: one of the terms must match, so each gets the requirement.

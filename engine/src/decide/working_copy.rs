@@ -32,7 +32,17 @@ pub(crate) enum Removal {
     QuotaAndPods,
 }
 
-impl WorkingCopy<'_, '_> {
+impl<'w, 'a> WorkingCopy<'w, 'a> {
+    /// For a head with no others beside it. It keeps no account.
+    pub(crate) fn new(
+        state: &'a State,
+        tree: usize,
+        ledger: &'w mut Ledger<'a>,
+        nodes: &'w mut WorkingNodes<'a>,
+    ) -> Self {
+        WorkingCopy { state, tree, ledger, nodes, gone: &[], recording: false, alike: None }
+    }
+
     /// Takes a victim off, as if it had stopped, or with a `sign` of 1 puts it back.
     pub(crate) fn shift_quota(&mut self, victim: &Victim, sign: i128) {
         let Some(held) = &self.state.workloads[victim.id].links.held else { return };

@@ -111,15 +111,8 @@ impl State {
 
 fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
     let (mut ledger, mut nodes) = (Ledger::over(&head.cohort_tree.quota), state.fleet.working_nodes());
-    let mut working = WorkingCopy {
-        state,
-        tree: head.in_tree.tree,
-        ledger: &mut ledger,
-        nodes: &mut nodes,
-        gone: &[],
-        recording: true,
-        alike: None,
-    };
+    let mut working =
+        WorkingCopy { recording: true, ..WorkingCopy::new(state, head.in_tree.tree, &mut ledger, &mut nodes) };
     let evaluation = evaluate(&mut working, head, Start::Resume(&[]));
     let reason = match evaluation.mode {
         FitMode::Fit => None,
@@ -242,15 +235,7 @@ fn never_fits<'a>(state: &'a State, head: &Head<'a>) -> Option<NeverFits> {
     for &(slot, amount) in head.entry.links.held.iter().flat_map(|held| &held.charges) {
         ledger.charge(head.in_tree.first_cell + slot as usize, amount.into());
     }
-    let mut working = WorkingCopy {
-        state,
-        tree: head.in_tree.tree,
-        ledger: &mut ledger,
-        nodes: &mut nodes,
-        gone: &[],
-        recording: false,
-        alike: None,
-    };
+    let mut working = WorkingCopy::new(state, head.in_tree.tree, &mut ledger, &mut nodes);
     let mut reason = WaitReason::ExceedsMaximumQuota;
     let mut attempt = |working: &mut WorkingCopy<'_, 'a>, counts: Counts| {
         let fits = |choices: &&Vec<Choice>| {

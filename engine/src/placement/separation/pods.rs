@@ -9,6 +9,9 @@ use crate::model::{
     Spec, Workload,
 };
 
+/// An owner's address, and the index of its PodSet.
+pub(super) type PodsId = (usize, usize);
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Pods<'a> {
     /// The PodSet at this index.
@@ -65,7 +68,7 @@ impl<'a> Pods<'a> {
     }
 
     /// Tells apart the owners that exist at one time, and then their PodSets. It must never order a choice.
-    pub(super) fn id(self) -> (usize, usize) {
+    pub(super) fn id(self) -> PodsId {
         match self {
             Pods::Of(workload, index) => (Arc::as_ptr(workload).addr(), index),
             Pods::Outside(object) => (std::ptr::from_ref(object).addr(), 0),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::pods::Namespaces;
+use super::pods::{Namespaces, PodsId};
 use super::{Conflict, Pods};
 use crate::model::{Admission, Key, Name, Object, Placement, PodPurpose, Separation, Spec, Workload};
 use crate::placement::Fleet;
@@ -28,9 +28,6 @@ enum Resident {
     Outside(Arc<Object>),
 }
 
-/// A workload's address, and the index of its PodSet.
-type PodsId = (usize, usize);
-
 /// The pods that a working copy has put on nodes or taken off.
 #[derive(Clone, Default)]
 pub(crate) struct Moves {
@@ -47,7 +44,7 @@ struct Moved {
 
 /// Pods that are in the way of others.
 pub(crate) struct Obstacle {
-    id: (usize, usize),
+    id: PodsId,
     pub(super) owner: Key,
     pub(super) is_outside: bool,
     pub(crate) conflicts: Vec<Conflict>,
