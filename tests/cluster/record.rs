@@ -55,6 +55,8 @@ fn an_incident_that_was_recorded_with_read_only_rights_can_be_read_as_it_was() {
     api.create(&workload("a/sweep", 3, 1));
     bridge.start_again();
     moments.push(in_step(&testbed));
+    // A restarted API server resumes a watch unless something was written since the watch's version.
+    testbed.plane.kubectl("create secret generic unwatched --namespace a");
     testbed.plane.api_server.kill();
     testbed.plane.start_api_server_again();
     bridge.wait_for("too old resource version");
