@@ -38,6 +38,18 @@ pub(crate) fn print(screen: &mut Screen, kind: Kind, objects: &[Value]) -> Resul
         ),
         Kind::HyperNode => columns(screen, objects, [("TIER", "/spec/tier")]),
         Kind::Pod => columns(screen, objects, [("PHASE", "/status/phase"), ("NODE", "/spec/nodeName")]),
+        Kind::SchedulingPolicy => columns(
+            screen,
+            objects,
+            [
+                ("COHORT", "/spec/cohortName"),
+                ("QUEUES", "/status/governedQueues"),
+                ("LONG WAIT", "/spec/longWait"),
+                ("DEFAULT RUN TIME", "/spec/defaultRunTime"),
+                ("MIN RUN TIME", "/spec/minRunTime"),
+                ("MAX PREEMPTION DELAY", "/spec/maxPreemptionDelay"),
+            ],
+        ),
         Kind::NodeUsage => columns(screen, objects, [("REQUESTS", "/spec/requests")]),
         _ => columns(screen, objects, [("LABELS", "/metadata/labels")]),
     }

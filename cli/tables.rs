@@ -2,7 +2,9 @@
 
 use usher_replay::codes::{QueueKind, ReasonCode};
 use usher_replay::resources::scarcity;
-use usher_replay::view::{EffectView, EvictionView, PodSetView, QuotaView, ResourceQuota, Shrinking, WorkloadView};
+use usher_replay::view::{
+    EffectView, EvictionView, PodSetView, QuotaView, ReservationView, ResourceQuota, Shrinking, WorkloadView,
+};
 
 use crate::error::Result;
 use crate::output::{Screen, between, counted};
@@ -119,4 +121,24 @@ fn reason(workload: &WorkloadView) -> String {
         .or(inactive)
         .or(workload.finished.as_ref().map(|end| end.reason.as_ref().map_or(end.outcome.clone(), ToString::to_string)))
         .unwrap_or_default()
+}
+
+pub(crate) fn reservations(screen: &mut Screen, reservations: &[ReservationView]) -> Result {
+    let first_of = |names: &[String], total: u64| match names.first() {
+        Some(first) if total > 1 => format!("{first} and {} more", total - 1),
+        first => first.cloned().unwrap_or_default(),
+    };
+    let row = |held: &ReservationView| {
+        let scarcest = held.resources.iter().min_by_key(|(resource, _)| scarcity(resource));
+        let waits_for: Vec<String> = held.waits_for.items.iter().map(|other| other.workload.clone()).collect();
+        [
+            held.workload.clone(),
+            held.cluster_queue.clone(),
+            scarcest.map(|(resource, amount)| format!("{amount} {resource}")).unwrap_or_default(),
+            if held.nodes_may_change { "any".to_owned() } else { first_of(&held.nodes, held.nodes.len() as u64) },
+            format!("{} {}", if held.is_estimate { "about" } else { "by" }, held.start),
+            first_of(&waits_for, held.waits_for.total),
+        ]
+    };
+    screen.table(["WORKLOAD", "QUEUE", "HOLDS", "NODES", "STARTS", "WAITS FOR"], reservations.iter().map(row))
 }

@@ -17,6 +17,7 @@ mod cluster {
     mod process;
     mod record;
     mod recovery;
+    mod reservations;
     mod resize;
     mod rollouts;
     mod separation;

@@ -33,6 +33,7 @@ declare namespace Api {
   type BTreeMap = Record<string, string>;
   type Blocker = {
     flavor?: string | null;
+    heldFor?: string | null;
     message: string;
     nodes?: Array<NodeRoom>;
     quota?: Array<QuotaNeed>;
@@ -203,6 +204,7 @@ declare namespace Api {
     priority?: number | null;
     quotas?: Array<QuotaRaise>;
     shrinks?: Listed_String;
+    timeLimit?: string | null;
     topology?: LevelChange | null;
     waitFor?: Array<string>;
   };
@@ -271,6 +273,14 @@ declare namespace Api {
       reason: string;
       share?: number | null;
       victims: Listed_String;
+      workload: string;
+    }>;
+    total: number;
+  };
+  type Listed_ExpectedEnd = {
+    items: Array<{
+      end: string;
+      isEstimate: boolean;
       workload: string;
     }>;
     total: number;
@@ -429,6 +439,22 @@ declare namespace Api {
       seq: number;
       summary: string;
       time: string;
+    }>;
+    next?: string | null;
+  };
+  type Page_ReservationView = {
+    at: u64;
+    items: Array<{
+      admission?: AdmissionView | null;
+      clusterQueue: string;
+      isEstimate: boolean;
+      nodes: Array<string>;
+      nodesMayChange?: boolean;
+      resources: BTreeMap;
+      since: string;
+      start: string;
+      waitsFor: Listed_ExpectedEnd;
+      workload: string;
     }>;
     next?: string | null;
   };
@@ -679,6 +705,18 @@ declare namespace Api {
     seq?: u64 | null;
     skipped: Array<Skipped>;
   };
+  type ReservationView = {
+    admission?: AdmissionView | null;
+    clusterQueue: string;
+    isEstimate: boolean;
+    nodes: Array<string>;
+    nodesMayChange?: boolean;
+    resources: BTreeMap;
+    since: string;
+    start: string;
+    waitsFor: Listed_ExpectedEnd;
+    workload: string;
+  };
   type ResourceQuota = {
     borrowed: string;
     borrowingLimit?: string | null;
@@ -708,6 +746,7 @@ declare namespace Api {
   };
   type RunSummary = {
     cycles: number;
+    lostResourceHours?: Record<string, number>;
     masked?: Array<number>;
     maskedInputs: number;
     outOfCycles?: boolean;
@@ -742,6 +781,16 @@ declare namespace Api {
     attempt?: number | null;
     pods?: number | null;
     uid?: string | null;
+  };
+  type SizeOutcomes = {
+    baseline: SizeWaits;
+    size: string;
+    whatIf: SizeWaits;
+  };
+  type SizeWaits = {
+    maxMs: number;
+    meanMs: number;
+    workloads: number;
   };
   type Skipped = {
     file: string;
@@ -874,6 +923,7 @@ declare namespace Api {
     counts: DifferenceCounts;
     notes: Array<string>;
     queues: Array<QueueOutcomes>;
+    sizes?: Array<SizeOutcomes>;
     summary: string;
     to: Moment;
     total: number;
@@ -926,6 +976,7 @@ declare namespace Api {
     holders: Listed_Holder;
     neverFits: boolean;
     notes: Array<Reason>;
+    reservation?: ReservationView | null;
     spared: Array<SparedGroup>;
     victims: Listed_Victim;
   };

@@ -18,7 +18,7 @@ const LIVE_WITHIN: Span = Span(24 * 60 * 60 * 1000);
 
 #[derive(Args)]
 pub(crate) struct Get {
-    /// workloads, quotas, ranks, head, or a kind such as clusterqueues or nodes; or KIND/NAME
+    /// workloads, quotas, reservations, ranks, head, or a kind such as clusterqueues or nodes; or KIND/NAME
     kind: String,
     #[arg(value_name = "NAME")]
     name: Option<String>,
@@ -48,7 +48,7 @@ impl Get {
         }
         let word = self.kind.to_lowercase();
         let kind = match word.as_str() {
-            "head" | "ranks" | "quota" | "quotas" => None,
+            "head" | "ranks" | "quota" | "quotas" | "reservation" | "reservations" => None,
             _ => Some(named_kind(&word).map_err(|error| Error::usage(error, "write `usher get KIND [NAME]`"))?),
         };
         if kind != Some(Kind::Workload) && (self.state.is_some() || self.queue.is_some()) {
@@ -59,6 +59,7 @@ impl Get {
             (Some(Kind::Workload), _) => self.workloads(&client),
             (Some(kind), _) => self.objects(&client, kind),
             (None, "ranks") => self.ranks(&client),
+            (None, "reservation" | "reservations") => self.reservations(&client),
             (None, "head") => self.output.print(&client.head(self.moment.at)?, |screen, head| {
                 screen.line(format!("{}:{}", head.seq, head.hash))
             }),
@@ -138,6 +139,21 @@ impl Get {
         self.output.print(&page, |screen, page| {
             self.list(screen, client, (page.items.len(), "queues", page.at), |screen, _| {
                 tables::quotas(screen, "", &page.items, self.name.is_none())
+            })
+        })
+    }
+
+    fn reservations(&self, client: &Client) -> Result {
+        let mut page = client.reservations(self.moment.at)?;
+        let name = self.name.as_ref().map(|name| self.namespace.workload(name)).transpose()?.map(|key| key.to_string());
+        let namespace = self.namespace.namespace.as_deref();
+        page.items.retain(|held| match &name {
+            Some(name) => held.workload == *name,
+            None => namespace.is_none_or(|namespace| held.workload.split('/').next() == Some(namespace)),
+        });
+        self.output.print(&page, |screen, page| {
+            self.list(screen, client, (page.items.len(), "reservations", page.at), |screen, _| {
+                tables::reservations(screen, &page.items)
             })
         })
     }

@@ -4,8 +4,9 @@ use clap::Args;
 use usher_engine::model::Span;
 use usher_manifests::{Names, Reader, render_change};
 use usher_replay::At;
+use usher_replay::resources::scarcity;
 use usher_replay::simulate::QueueSummary;
-use usher_replay::whatif::{self, QueueOutcomes, QuotaEdit, WhatIfRequest};
+use usher_replay::whatif::{self, QueueOutcomes, QuotaEdit, SizeOutcomes, WhatIfRequest};
 
 use crate::error::{Error, Result};
 use crate::input::manifest_files;
@@ -125,10 +126,32 @@ fn show(screen: &mut Screen, report: &whatif::WhatIf) -> Result {
             screen.line(format!("  No difference in {}.", counted(same.len() as u64, "other queue")))?;
         }
     }
+    if report.sizes.iter().any(|size| size.baseline != size.what_if) {
+        screen.section("Waits by size (without the change -> with it)")?;
+        narrative::table(screen, ["GPUS", "WORKLOADS", "MEAN", "LONGEST"], report.sizes.iter().map(size))?;
+    }
+    lost_work(report).into_iter().try_for_each(|line| screen.section(line))?;
     if !report.notes.is_empty() {
         screen.blank()?;
     }
     report.notes.iter().try_for_each(|note| narrative::paragraph(screen, "", note))
+}
+
+fn size(SizeOutcomes { size, baseline, what_if }: &SizeOutcomes) -> [String; 4] {
+    let spans = |millis: [u64; 2]| shift(millis.map(|millis| brief_span(Span(millis))));
+    [
+        size.clone(),
+        shift([baseline.workloads, what_if.workloads]),
+        spans([baseline.mean_ms, what_if.mean_ms]),
+        spans([baseline.max_ms, what_if.max_ms]),
+    ]
+}
+
+fn lost_work(report: &whatif::WhatIf) -> Option<String> {
+    let lost = [&report.baseline, &report.what_if].map(|run| &run.lost_resource_hours);
+    let resource = lost.iter().flat_map(|lost| lost.keys()).min_by_key(|resource| scarcity(resource))?;
+    let hours = lost.map(|lost| format!("{:.1}", lost.get(resource).copied().unwrap_or(0.0)));
+    Some(format!("Work lost to evictions: {} hours of {resource}", shift(hours)))
 }
 
 fn resizes(QueueOutcomes { cluster_queue, baseline, what_if, .. }: &QueueOutcomes) -> Option<String> {

@@ -40,6 +40,7 @@ impl Rejection {
             Problem::QueueClosed(_) => "open the queue, or use another",
             Problem::QueueNotLeaf(_) => "name a queue that has no children",
             Problem::Loop(_) | Problem::SecondParent { .. } => "give each member one parent, with a root at the top",
+            Problem::SecondPolicy(_) => "edit or delete that policy, or give this one a cohortName of its own",
             Problem::TooDeep(_) => "flatten the hierarchy",
             Problem::MalformedGroup => "give each flavor one quota for each covered resource",
             Problem::MissingRuntime(..) => "apply the runtime first, or with it",

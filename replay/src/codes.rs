@@ -59,7 +59,7 @@ codes! {
     EventKind {
         Genesis, Create, Update, Delete, Adopt, Finish, Stopped, Ready, Unready, Activate, Deactivate, Check, Tick,
         Settings, Rules, Cycle, Admit, ScaleUp, Place, ReplaceNodes, Evict, Release, Requeue, Wait, Park, Scan,
-        Sample, Preempt, Fail, Shrink, Shrunk, Retry, Pods, Recharge,
+        Sample, Preempt, Fail, Shrink, Shrunk, Retry, Pods, Recharge, Reserve, Unreserve,
     }
 }
 
@@ -110,22 +110,22 @@ codes! {
     ReasonCode {
         AdmissionCheck, AdmissionChecks, Admitted, Adopted, AlreadyTaken, BackingOff, BelowItsMinimum, BorrowingLimit,
         Borrows, BorrowsLess, Changed, CheckRejected, ClassNeverPreempts, ClusterChanged, ClusterQueueInactive,
-        ClusterQueueStopped, Cordoned, Deactivated, Deleted, Diverged, Evicted, ExceedsMaximumQuota, ExceedsNodes, ExclusiveTopology, ExpiringTaint,
+        ClusterQueueStopped, Cordoned, Deactivated, Deleted, Diverged, EarlierReservation, EndsInTime, Evicted, ExceedsMaximumQuota, ExceedsNodes, ExclusiveTopology, ExpiringTaint,
         FewerDomains, Finished, Fits, FlavorLabels, FlavorRuledOut, FlavorsDisagree, Forgone, Grown, HigherPriority,
         HigherQueuePriority, HostPort, InClusterQueue, InCohortFairSharing, InCohortReclaimWhileBorrowing, InCohortReclamation,
         Inactive, IndexOutOfRange, InsufficientQuota, InvalidIndex, InvalidRequests, LessRecentUsage, LocalQueueStopped,
         LostToEarlierHead, LowerShare, MaximumExecutionTimeExceeded, MayNotPreempt, MissingClusterQueue, MissingIndex,
-        MissingLevel, MissingPodGroup, MissingPriorityClass, MissingQueue, MissingRuntimeClass, NamespaceNotSelected,
-        NoLevel, NoMatchingFlavor, NoNodes, NoPlacement, NoTopology, NoVictims, NodeAffinity, NodeFailures,
+        MissingLevel, MissingPodGroup, MissingPriorityClass, MissingQueue, MissingRuntimeClass, MoreUrgent, NamespaceNotSelected,
+        NoLevel, NoMatchingFlavor, NoNodes, NoPlacement, NoReservation, NoTopology, NoVictims, NodeAffinity, NodeFailures,
         NodeSelector, NodesFailed, NodesOutOfUse, NoneFound, NoneNeeded, NotAsked, NotBorrowing, NotEnoughPodsOfTask, NotEnoughTasks,
-        NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside, OutsidePods,
+        NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum, OnlyWithTopology, OthersSetAside, OutsidePods, Overdue, OwnQuota,
         PlacementBudgetSpent, PodAntiAffinity, PodsDiffer, PodsDisagree, PodsDone, PodsGrown, PodsNotReady,
         PodsReadyTimeout, PolicyIsNever, Preempted, PreemptionLoop, PreemptorWouldBorrow, Preempts, PriorityNotLower,
         Pruned, QueueDeleted, QueueInactive, QueueNotReclaimable, Queued, QueuedEarlier, RanksMoved, Reconstruction,
-        Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded, ResourceNotCovered, Resting,
-        RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
+        Released, RepeatedIndex, Replaced, Requested, RequeuingLimitExceeded, Reservation, Reserved, ResourceNotCovered, Resting,
+        RoomHeldForIt, Running, RunsElsewhere, Selector, ShareTooLow, ShouldEndInTime, Shrinking, Shrunk, Skipped, SmallerUid, Spread,
         Stopping, StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together,
-        TooLarge, TooManyPodSets, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForPodsReady,
+        TooLarge, TooManyPodSets, TooYoung, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForCheaperVictims, WaitingForPodsReady,
         WaitingForVictims, WithinQuota, WouldNotSuffice,
     }
 }

@@ -44,6 +44,10 @@ pub(crate) fn wait_reason(reason: WaitReason) -> Words {
         WaitReason::WaitingForPodsReady => {
             (ReasonCode::WaitingForPodsReady, "admissions are blocked until every admitted workload is ready")
         }
+        WaitReason::Reserved => (ReasonCode::Reserved, "the room that it fits in is held for another workload"),
+        WaitReason::WaitingForCheaperVictims => {
+            (ReasonCode::WaitingForCheaperVictims, "it waits for victims that would lose less work")
+        }
         WaitReason::PreemptionLoop => {
             return (
                 ReasonCode::PreemptionLoop,

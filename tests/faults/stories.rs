@@ -11,8 +11,14 @@ use crate::build::*;
 use crate::upgrades::{EARLIER_RULES, append, begin_under};
 use crate::{changes, read};
 
-pub(crate) const STORIES: [(&str, Tell); 5] =
-    [("objects", objects), ("lives", lives), ("placement", placement), ("sizes", sizes), ("rests", rests)];
+pub(crate) const STORIES: [(&str, Tell); 6] = [
+    ("objects", objects),
+    ("lives", lives),
+    ("placement", placement),
+    ("sizes", sizes),
+    ("rests", rests),
+    ("reservations", reservations),
+];
 
 /// Writes a log in a new directory.
 type Tell = fn(&Path);
@@ -150,6 +156,23 @@ fn rests(dir: &Path) {
     story.snapshot();
     story.request(vec![Change::finish(key("high"))]);
     [60, 30].into_iter().for_each(|seconds| story.pass(seconds));
+}
+
+fn reservations(dir: &Path) {
+    let mut story = Story::at(dir);
+    let setup =
+        [topology(&["rack", HOST]), placing_flavor("default"), node("n1", "r1", 4), node("n2", "r1", 4), policy()];
+    let queues = [queue("a", 0).within("lab"), queue("b", 8).within("lab").reclaims("Any")];
+    story.apply(setup.into_iter().chain(queues).chain([local_queue("a", "a"), local_queue("b", "b")]));
+    story.apply([workload("first", "a", 1)]);
+    story.request(vec![Change::finish(key("first"))]);
+    story.apply([workload("old", "a", 4).limited_to("9h"), workload("wide", "a", 5)]);
+    story.apply([gang("big", "a", [pods("main", 2, 4)])]);
+    story.apply([workload("long", "a", 2).limited_to("24h"), workload("quick", "a", 1), workload("quick-too", "a", 1)]);
+    story.snapshot();
+    story.pass(3600);
+    story.apply([gang("owner", "b", [pods("main", 2, 4)])]);
+    [3600, 3600, 7 * 3600, 60].into_iter().for_each(|seconds| story.pass(seconds));
 }
 
 fn key(name: &str) -> Key {

@@ -12,6 +12,7 @@ mod jobs;
 mod life_cycle;
 mod nodes;
 mod placement;
+mod policy;
 mod preemption;
 mod quota;
 mod random;

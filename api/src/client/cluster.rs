@@ -1,7 +1,7 @@
 use usher_engine::model::{Key, Kind};
 use usher_replay::At;
 use usher_replay::query::OccupancyQuery;
-use usher_replay::view::{OccupancyView, PendingView, TenantsView};
+use usher_replay::view::{OccupancyView, Page, PendingView, ReservationView, TenantsView};
 
 use super::{Client, Result, path};
 
@@ -12,6 +12,10 @@ impl Client {
 
     pub fn tenants(&self, node: &Key, at: Option<At>) -> Result<TenantsView> {
         self.get(&format!("{}/workloads", path(Kind::Node, node)), &(), at)
+    }
+
+    pub fn reservations(&self, at: Option<At>) -> Result<Page<ReservationView>> {
+        self.get("/v1/reservations", &(), at)
     }
 
     pub fn pending(&self, at: Option<At>) -> Result<PendingView> {

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use usher_engine::State;
-use usher_replay::view::{OccupancyView, PendingView, TenantsView};
+use usher_replay::view::{OccupancyView, Page, PendingView, ReservationView, TenantsView};
 use usher_replay::{At, query};
 use utoipa_axum::routes;
 
@@ -13,7 +13,11 @@ use crate::app::App;
 use crate::now;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(occupancy)).routes(routes!(tenants)).routes(routes!(pending))
+    Routes::new()
+        .routes(routes!(occupancy))
+        .routes(routes!(tenants))
+        .routes(routes!(pending))
+        .routes(routes!(reservations))
 }
 
 /// Read how full each domain and node of a topology is.
@@ -38,6 +42,14 @@ async fn tenants(call: Call<Position>) -> Reply<TenantsView> {
 async fn pending(call: Call<Position>) -> Reply<PendingView> {
     let scope = call.caller.scope();
     read_off_writer(&call.app, &call.caller, call.query.at, move |state| Ok(query::pending(state, &scope))).await
+}
+
+/// List the room that a SchedulingPolicy holds for waiting workloads.
+#[utoipa::path(get, path = "/v1/reservations", tag = "cluster", params(Position),
+    responses((status = 200, description = "The reservations", body = Page<ReservationView>)))]
+async fn reservations(call: Call<Position>) -> Reply<Page<ReservationView>> {
+    let scope = call.caller.scope();
+    read_off_writer(&call.app, &call.caller, call.query.at, move |state| Ok(query::reservations(state, &scope))).await
 }
 
 async fn read_off_writer<T: Send + 'static>(

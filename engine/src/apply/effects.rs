@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::model::digest::Sort;
 use crate::model::{
     Admission, AfterEviction, Amendment, Cycle, Effect, Eviction, EvictionReason, Key, Name, NameMap, Readiness,
-    Reservation, Rest, Scan, ScanPosition, Status, Verdict, WaitMode, WaitReason,
+    Reservation, Reserving, Rest, Scan, ScanPosition, Status, Verdict, WaitMode, WaitReason,
 };
 use crate::rules::CROWD;
 use crate::state::{ClassId, QueueId, State, WorkloadId};
@@ -102,10 +102,13 @@ impl State {
             }
             Effect::Retry(_) => {
                 self.set_rest(id, None);
+                self.set_retry(id, None);
                 self.unsettled
                     .wake_queues
                     .extend(self.workloads[id].links.class.map(|class| self.classes[class].key.queue));
             }
+            Effect::Reserve(_) => self.set_reserving(id, Some(Reserving::Since(self.now()))),
+            Effect::Unreserve(unreserve) => self.set_reserving(id, unreserve.not_before.map(Reserving::NotBefore)),
             Effect::Sample => {}
         }
     }
@@ -183,9 +186,10 @@ impl State {
         }
         if let WaitMode::Resting(span) = wait_mode {
             self.set_rest(id, Some(Rest { since: self.position.seq, until: self.now() + span }));
-            let blocks = self.queues[queue].is_strict() && !self.workloads[id].links.wants_surplus;
-            wait_mode = if blocks { WaitMode::Competing } else { WaitMode::Parked };
+            wait_mode = if self.stays_head(id, queue) { WaitMode::Competing } else { WaitMode::Parked };
         }
+        self.set_retry(id, if let WaitMode::ParkedUntil(time) = wait_mode { Some(time) } else { None });
+        let wait_mode = if wait_mode.parks() { WaitMode::Parked } else { wait_mode };
         // Only a workload of one size that searched in full can be sure that quota alone stopped it.
         let is_sure = !self.classes[class].shape.is_elastic() && self.workloads[id].status.rest.is_none();
         if !(is_sure && matches!(reason, WaitReason::InsufficientQuota | WaitReason::ExceedsMaximumQuota)) {

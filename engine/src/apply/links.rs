@@ -8,12 +8,12 @@ use crate::demand;
 use crate::model::{CheckState, Origin, Placing, QueueRef, Readiness, Verdict, Workload};
 use crate::state::{
     Claim, Class, ClassKey, Classes, Entry, Held, Links, NotQueued, OwnClass, Phase, Queue, QueueId, Rank, State,
-    WorkloadId,
+    Timing, WorkloadId,
 };
 
 impl State {
     pub(super) fn detach(&mut self, id: WorkloadId) {
-        let Links { attached, held, class, not_queued, due, wants_surplus } =
+        let Links { attached, held, class, not_queued, due, wants_surplus, timing } =
             std::mem::take(self.workloads.links_mut(id));
         if !attached {
             return;
@@ -29,6 +29,9 @@ impl State {
         }
         if let Some(held) = held {
             self.charge(id, &held, false);
+            if timing.is_some() {
+                self.list_resident(id, false);
+            }
         }
         if let Some(class) = class {
             let (queue, rank) = (self.classes[class].key.queue, Rank { wants_surplus, ..self.workloads[id].rank(id) });
@@ -41,6 +44,11 @@ impl State {
             }
             self.set_scan(id, queue, None);
             self.set_rest(id, None);
+            self.unlist_reserved(id, queue);
+            // Its class would otherwise stay parked past that time.
+            if self.set_retry(id, None) {
+                self.unsettled.wake_queues.push(queue);
+            }
             if std::mem::take(&mut self.workloads.status_mut(id).claim) {
                 self.unsettled.claims.push(Claim { id, submitted, queue, sticky });
             }
@@ -71,18 +79,27 @@ impl State {
         }
         let missing_priority = self.resolve_priority(id).err();
         self.fleet.count_workload(&self.workloads[id].workload, true);
-        let mut links = Links { attached: true, ..Links::default() };
+        let timing = self.has_policy().then(|| Box::new(self.timing_of(&self.workloads[id])));
+        let mut links = Links { attached: true, timing, ..Links::default() };
         if self.workloads[id].status.reservation.is_some() {
             links.held = Some(Box::new(self.attach_holder(id)));
+            if links.timing.is_some() {
+                self.list_resident(id, true);
+            }
         }
-        match self.queue_to_wait_in(&self.workloads[id], links.held.as_deref(), missing_priority) {
+        let queue = self.queue_to_wait_in(&self.workloads[id], links.held.as_deref(), missing_priority);
+        let may_reserve = matches!(queue, Ok(Some(_))) && links.held.is_none() && links.timing.is_some();
+        if !may_reserve && self.workloads[id].status.reserving.is_some() {
+            self.workloads.status_mut(id).reserving = None;
+        }
+        match queue {
             Ok(Some(queue)) => {
                 let entry = &self.workloads[id];
                 let admission = entry.admission().filter(|_| self.rules.elastic_workloads_shrink);
                 links.wants_surplus =
                     admission.is_some_and(|admission| demand::surplus(&entry.workload, admission).is_some());
                 let rank = Rank { wants_surplus: links.wants_surplus, ..entry.rank(id) };
-                links.class = Some(self.enqueue(rank, queue));
+                links.class = Some(self.enqueue(rank, queue, links.timing.as_deref()));
             }
             Ok(None) => {}
             Err(why) => {
@@ -257,10 +274,11 @@ impl State {
         missing_priority.or(missing_runtime).or(backing_off).map_or(Ok(Some(queue)), Err)
     }
 
-    fn enqueue(&mut self, first: Rank, queue: QueueId) -> crate::state::ClassId {
+    fn enqueue(&mut self, first: Rank, queue: QueueId, timing: Option<&Timing>) -> crate::state::ClassId {
         let id = first.id;
         let entry = &self.workloads[id];
-        let shape = self.wanted_shape(entry);
+        let mut shape = self.wanted_shape(entry);
+        timing.into_iter().for_each(|timing| shape.tell_apart(timing));
         let growing = entry.admission().map(|_| OwnClass::Growing);
         let alone = if growing.is_some() && !self.rules.added_pods_pass_gates {
             growing
@@ -285,13 +303,15 @@ impl State {
             self.queues[queue].scanning.push(id);
         }
         self.resting.extend(entry.status.rest.as_ref().map(|rest| (rest.until, entry.status.submitted, id)));
+        self.retries.extend(entry.status.retry_at.as_ref().map(|time| (**time, entry.status.submitted, id)));
+        self.list_reserved(id, queue);
         self.queues[queue].waiting += 1;
         self.unsettled.changed_queues.push(queue);
         if let Some(class) = self.classes.find(&key) {
             self.classes.join(class, first, &mut self.queues[queue]);
             return class;
         }
-        let parts = self.flavor_matcher(&shape, queue, entry).parts();
+        let parts = self.flavor_matcher(&shape, queue, &self.workloads[id]).parts();
         let class = Class { key, shape, parts, first, rest: BTreeSet::new(), verdict: None };
         self.with_classes(queue, |classes, queue| classes.found(class, queue))
     }

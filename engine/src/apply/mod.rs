@@ -11,6 +11,7 @@ mod grace;
 mod links;
 mod nodes;
 mod objects;
+mod policy;
 mod queues;
 mod reports;
 mod resize;

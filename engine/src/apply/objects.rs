@@ -15,12 +15,23 @@ impl State {
         if matches!(kind, Kind::ClusterQueue | Kind::Cohort | Kind::VolcanoQueue | Kind::VolcanoActions) {
             self.resting.clone().into_iter().for_each(|(.., id)| self.set_rest(id, None));
         }
+        self.unsettled.capacity |= matches!(
+            kind,
+            Kind::Node
+                | Kind::HyperNode
+                | Kind::Topology
+                | Kind::ResourceFlavor
+                | Kind::ClusterQueue
+                | Kind::Cohort
+                | Kind::VolcanoQueue
+        );
         match kind {
             Kind::Workload | Kind::TrainingRuntime | Kind::ClusterTrainingRuntime => {}
             Kind::Configuration => {
                 self.detach_where(|_| true);
                 self.unsettled.wake_all = true;
             }
+            Kind::SchedulingPolicy => self.policy_changed(),
             Kind::Namespace => {
                 self.unsettled.wake_placing |= self.fleet.update_namespace(&key.name, new);
                 self.detach_in_namespace(&Key::new(key.name.clone(), ""), is_queued);

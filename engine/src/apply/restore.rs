@@ -20,6 +20,7 @@ impl State {
                 Fact::Object(object) => state.set_object(object.kind(), &object.key.clone(), Some(object)),
                 Fact::Workload(workload, status) => state.restore_workload(workload, status),
                 Fact::Usage(key, usage) => state.recent_usage.set(key, Some(usage), &mut state.hasher),
+                Fact::Runs(recent) => state.run_times.insert(recent, &mut state.hasher),
                 Fact::Terminating(name, spec) => state.restore_terminating(&name, spec),
                 Fact::NodesAreGone => state.volcano.has_had_nodes = true,
                 Fact::StartupFiles(fingerprints) => state.startup_files = StartupFiles::of(fingerprints),
@@ -29,6 +30,7 @@ impl State {
         state.finish_restoring_workloads();
         // The gangs' workloads are among the facts already.
         state.unsettled.gangs.clear();
+        state.unsettled.capacity = false;
         state.settle();
         for fact in of_indexes {
             state.restore_on_indexes(fact);

@@ -26,7 +26,11 @@ impl State {
             self.settle_deleted_volcano_queues();
             let cohorts = specs!(self.catalog, Cohort).chain(self.volcano.cohorts());
             let trees = quota::build(self.queues.quotas(), cohorts);
-            self.cohort_trees.rebuild(trees, &mut self.queues);
+            let policies: Vec<_> = specs!(self.catalog, SchedulingPolicy).map(|(_, policy)| policy).collect();
+            self.cohort_trees.rebuild(trees, &mut self.queues, &policies);
+        }
+        if take(&mut self.unsettled.capacity) && self.has_policy() {
+            self.reconsider_reservations();
         }
         self.outdate_scans();
         self.wake_and_mark();
@@ -57,6 +61,11 @@ impl State {
         woken.dedup();
         // More quota can give any queue of a crowded tree a head. Freed nodes alone cannot.
         woken.iter().for_each(|&tree| self.cohort_trees.mark_tree(tree));
+        // Only so many workloads have nodes held for them at once, and one of any tree may be next.
+        if take(&mut self.unsettled.nodes_unreserved) {
+            self.unsettled.wake_placing = true;
+            self.cohort_trees.mark_placing();
+        }
         if take(&mut self.unsettled.wake_placing) {
             let concerned = |&&tree: &&usize| {
                 !self.rules.nodes_wake_who_waits_for_them || self.cohort_trees.all()[tree].status.waits_for_nodes

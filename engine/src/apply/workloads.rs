@@ -38,6 +38,7 @@ impl State {
         self.detach(id);
         // One that finishes in the request that submits it has not been attached. A missing class leaves it at 0.
         self.resolve_priority(id).ok();
+        self.learn_run_time(id);
         let Entry { workload, status, .. } = self.remove_workload(id);
         let outcome = if status.is_failing() { Outcome::Failed } else { outcome };
         self.unsettled.finished.push(Finished {

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::flavors::{Choice, FlavorSearch, Flavors, Start};
 use super::heads::{Head, Reach};
 use super::partial;
-use super::preemption::{self, Lacks, Need};
+use super::policy::packing;
+use super::preemption::{self, Lacks, Need, loss};
 use super::recorder::Trial;
 use super::victim::{Counts, Victim};
 use super::working_copy::{Placed, WorkingCopy};
@@ -274,7 +275,8 @@ impl<'a> Evaluation<'a> {
                     None => working.nodes.place(&to_place.gang, effort),
                 };
                 match placed {
-                    Ok(placements) => {
+                    Ok(mut placements) => {
+                        packing::repack(working, head, &to_place.gang, &mut placements);
                         self.placed = to_place.placed(placements);
                         return FitMode::Fit;
                     }
@@ -282,8 +284,10 @@ impl<'a> Evaluation<'a> {
                 }
             }
             let effort = if effort == Effort::Tight { Effort::Thorough } else { effort };
-            // A head that can reclaim anything reserves nothing, and so needs no placement to reserve.
-            let on_empty = match head.is_bounded && head.spec.preemption.reclaim == PreemptionPolicy::Any {
+            // A head that can reclaim anything, or has a policy, reserves nothing for this cycle, and so needs no placement.
+            let on_empty = match head.is_bounded
+                && (head.spec.preemption.reclaim == PreemptionPolicy::Any || head.scheduling_policy().is_some())
+            {
                 true => working.nodes.check_on_empty(&to_place.gang, effort).map(|()| Vec::new()),
                 false => working.nodes.place_on_empty(&to_place.gang, effort),
             };
@@ -310,6 +314,7 @@ impl<'a> Evaluation<'a> {
             amounts: &self.flavors.usage,
             short: &self.flavors.short,
             gang: to_place.map(|to_place| &to_place.gang),
+            is_final: true,
         };
         let place = |working: &mut WorkingCopy<'_, 'a>| match to_place {
             Some(to_place) => {
@@ -329,6 +334,10 @@ impl<'a> Evaluation<'a> {
         let starts_more = victims.iter().any(|victim| victim.is_untold(&working.state.workloads[victim.id]));
         if starts_more && head.cohort_tree.preemptions_by(&head.entry.status) >= PREEMPTION_LOOP_LIMIT {
             return Some(FitMode::NoFit(WaitReason::PreemptionLoop));
+        }
+        if let Some(too_costly) = loss::too_costly(working.state, head, &victims) {
+            self.trial.iter_mut().for_each(|trial| trial.too_costly = Some(too_costly.clone()));
+            return Some(FitMode::Short(WaitReason::WaitingForCheaperVictims));
         }
         (self.placed, self.victims) = (placed.ok()?, victims);
         Some(FitMode::Preempting)
@@ -365,7 +374,7 @@ impl<'a> ToPlace<'a> {
         self.pod_sets.iter().map(|&index| head.shape.pod_sets[index].name.clone()).collect()
     }
 
-    fn placed(&self, placements: Vec<Placement>) -> Vec<Placed<'a>> {
+    pub(super) fn placed(&self, placements: Vec<Placement>) -> Vec<Placed<'a>> {
         let members = self.pod_sets.iter().zip(&self.gang.members).zip(placements);
         members
             .map(|((&pod_set, member), placement)| Placed {

@@ -243,7 +243,7 @@ impl FlavorSearch<'_, '_, '_> {
 
     fn seek_victims(&mut self, graded: &mut Graded) {
         let Graded { cell, needs, .. } = *graded;
-        let need = Need { amounts: &[(cell, needs)], short: &[cell], gang: None };
+        let need = Need { amounts: &[(cell, needs)], short: &[cell], gang: None, is_final: false };
         let level_without = |working: &mut WorkingCopy| working.ledger.borrowing(cell, needs).level;
         if let Ok((victims, level)) = preemption::find(self.working, self.head, &need, None, level_without) {
             let in_own_queue = victims.iter().any(|victim| victim.cause == PreemptionCause::InClusterQueue);

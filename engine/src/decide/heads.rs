@@ -1,17 +1,20 @@
 //! Picks the workload that each queue puts forward.
 
+use std::cmp::Reverse;
+
 use ethnum::U256;
-use smallvec::SmallVec;
 
+use super::bounds::{PREEMPTING_CLASSES, QuotaBounds};
+use super::policy::urgency::{self, Importance};
 use crate::demand::Shape;
-use crate::model::{Amount, BorrowingPreemption, ClusterQueue, Key, Name, Preemption, PreemptionPolicy};
-use crate::quota::{CellId, Ledger, UNLIMITED};
-use crate::state::{
-    Class, CohortTree, Entry, Idle, Lane, Part, Queue, QueueId, Rank, State, TreePosition, Want, WorkloadId, amounts,
+use crate::model::{
+    BorrowingPreemption, ClusterQueue, Key, Name, Preemption, PreemptionPolicy, SchedulingPolicy, Verdict,
 };
+use crate::quota::CellId;
+use crate::state::{Class, CohortTree, Entry, Idle, Lane, Part, Queue, QueueId, Rank, State, TreePosition, WorkloadId};
 
-/// In a crowded tree, how many classes of a queue are tried with preemption after each wake.
-const PREEMPTING_CLASSES: usize = 16;
+/// In a crowded tree under a policy, the most urgent class of a queue is sought among this many of the oldest.
+pub(super) const CLASSES_COMPARED: usize = 16;
 
 /// A workload to evaluate, with all that it is evaluated against.
 #[derive(Clone, Copy)]
@@ -30,6 +33,8 @@ pub(crate) struct Head<'a> {
     pub(crate) policy: Preemption,
     pub(crate) reach: Reach,
     pub(crate) is_bounded: bool,
+    /// The least, if its tree has no policy.
+    pub(crate) urgency: i64,
 }
 
 /// Which workloads a head may evict whole. From any that it may preempt, it can take the pods above their minimum.
@@ -71,7 +76,30 @@ impl<'a> Head<'a> {
             policy,
             reach,
             is_bounded: state.rules.searches_are_bounded,
+            urgency: urgency::of(state, entry, queue, (shape, parts)),
         })
+    }
+
+    /// For the first workload of a class.
+    pub(crate) fn of_class(state: &'a State, class: &'a Class) -> Option<Self> {
+        Head::new(state, class.first.id, class.key.queue, (&class.shape, &class.parts))
+    }
+
+    pub(crate) fn scheduling_policy(&self) -> Option<&'a SchedulingPolicy> {
+        self.cohort_tree.policy.as_deref()
+    }
+
+    pub(crate) fn verdict(&self, state: &State) -> Option<Verdict> {
+        state.classes[self.entry.links.class?].verdict
+    }
+
+    /// Whether it was last found to fit, and waits only for its victims or its turn.
+    pub(crate) fn keeps_claim(&self, state: &State) -> bool {
+        self.entry.status.claim || self.verdict(state).is_some_and(|verdict| verdict.reason.keeps_claim())
+    }
+
+    pub(crate) fn importance(&self) -> Importance {
+        Importance { priority: (self.queue.standing.priority, self.entry.status.priority), urgency: self.urgency }
     }
 
     pub(crate) fn cell(&self, group: usize, flavor: usize, resource: usize) -> CellId {
@@ -142,25 +170,74 @@ pub(crate) fn head_of<'a>(
     if let Some(sticky) = sticky.filter(|(_, class)| !class.is_parked(woken_at)) {
         return Some(sticky);
     }
+    first_of(state, cohort_tree, queue).filter(|class| !class.is_parked(woken_at)).map(|class| (class.first.id, class))
+}
+
+/// The class that is next in a queue. Only that of a strict queue under a policy may be parked.
+pub(super) fn first_of<'a>(state: &'a State, cohort_tree: &'a CohortTree, queue: &'a Queue) -> Option<&'a Class> {
+    let (woken_at, has_policy) = (cohort_tree.status.woken_at, cohort_tree.policy.is_some());
     let first_of = |lane: &'a Lane| {
-        if cohort_tree.is_crowded() && !queue.is_strict() {
-            QuotaBounds::new(state, cohort_tree, queue)?.first_in(lane)
-        } else if state.rules.searches_are_bounded && cohort_tree.has_many_classes() && !queue.is_strict() {
+        let mut classes = lane.places().map(|place| &state.classes[place.class]);
+        if queue.is_strict() {
+            // Under a policy the head of a strict queue is parked like any other, and blocks all the same.
+            classes.find(|class| !class.is_parked(woken_at) || (has_policy && !class.first.wants_surplus))
+        } else if has_policy {
+            most_urgent_in(state, cohort_tree, queue, lane)
+        } else if cohort_tree.is_crowded() {
+            QuotaBounds::new(state, cohort_tree, queue)?.first_in(lane, 1).pop()
+        } else if state.rules.searches_are_bounded && cohort_tree.has_many_classes() {
             let mut bounds = QuotaBounds::new(state, cohort_tree, queue)?;
-            let mut awake =
-                lane.places().map(|place| &state.classes[place.class]).filter(|class| !class.is_parked(woken_at));
-            awake.find(|class| {
-                class.verdict.is_none_or(|verdict| verdict.parked_at.is_none()) || bounds.could_now_admit(class)
-            })
+            classes.find(|class| bounds.is_worth_trying(class))
         } else {
-            lane.places().map(|place| &state.classes[place.class]).find(|class| !class.is_parked(woken_at))
+            classes.find(|class| !class.is_parked(woken_at))
         }
     };
     let firsts = queue.lanes.iter().filter_map(|(local_queue, lane)| Some((local_queue, first_of(lane)?)));
-    let order = |(local_queue, class): &(&Key, &'a Class)| -> (U256, &'a Rank) {
-        (if queue.lanes.len() > 1 { usage_score(state, local_queue) } else { U256::ZERO }, &class.first)
+    let order = |&(local_queue, class): &(&Key, &'a Class)| {
+        (queue.lanes.len() > 1).then(|| (usage_score(state, local_queue), Place::of(state, class, &class.first)))
     };
-    firsts.min_by_key(order).map(|(_, class)| (class.first.id, class))
+    firsts.min_by_key(order).map(|(_, class)| class)
+}
+
+fn most_urgent_in<'a>(
+    state: &'a State,
+    cohort_tree: &'a CohortTree,
+    queue: &'a Queue,
+    lane: &'a Lane,
+) -> Option<&'a Class> {
+    let mut bounds = QuotaBounds::new(state, cohort_tree, queue)?;
+    let place = |class: &&'a Class| Place::of(state, class, &class.first);
+    if !cohort_tree.is_crowded() {
+        let classes = lane.places().map(|place| &state.classes[place.class]);
+        return classes.filter(|class| bounds.is_worth_trying(class)).min_by_key(place);
+    }
+    let oldest = bounds.first_in(lane, CLASSES_COMPARED);
+    let reserved = queue.reserved.iter().filter_map(|&id| Some(&state.classes[state.workloads[id].links.class?]));
+    let in_lane = reserved.filter(|class| std::ptr::eq(&queue.lanes[&class.lane()], lane));
+    in_lane.filter(|class| bounds.is_worth_trying(class)).chain(oldest).min_by_key(place)
+}
+
+/// A waiting workload's place in its lane. The smallest goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place<'a> {
+    pub(crate) priority: Reverse<i32>,
+    pub(crate) wants_surplus: bool,
+    pub(crate) urgency: Reverse<i64>,
+    pub(crate) rank: &'a Rank,
+}
+
+impl<'a> Place<'a> {
+    pub(crate) fn of(state: &State, class: &Class, rank: &'a Rank) -> Self {
+        let queue = &state.queues[class.key.queue];
+        let urgency = urgency::of(state, &state.workloads[rank.id], queue, (&class.shape, &class.parts));
+        Place::with(queue, urgency, rank)
+    }
+
+    /// A strict queue keeps its order under a policy too.
+    pub(crate) fn with(queue: &Queue, urgency: i64, rank: &'a Rank) -> Self {
+        let urgency = Reverse(if queue.is_strict() { 0 } else { urgency });
+        Place { priority: rank.priority, wants_surplus: rank.wants_surplus, urgency, rank }
+    }
 }
 
 /// Another queue's admission can make parked classes hopeless, and so bring a later one among those that are tried.
@@ -169,120 +246,9 @@ fn may_gain_a_head(cohort_tree: &CohortTree, queue: &Queue) -> bool {
     cohort_tree.is_crowded() && preempts && queue.classes > PREEMPTING_CLASSES
 }
 
-fn may_preempt_to_borrow(state: &State, cohort_tree: &CohortTree, policy: Preemption) -> bool {
+pub(super) fn may_preempt_to_borrow(state: &State, cohort_tree: &CohortTree, policy: Preemption) -> bool {
     let in_volcano = cohort_tree.is_volcano && state.rules.volcano_preempts_while_borrowing;
     policy.while_borrowing != BorrowingPreemption::Never
         || (is_fair(state, cohort_tree) && policy.reclaim != PreemptionPolicy::Never)
         || (in_volcano && policy.within_queue != PreemptionPolicy::Never)
-}
-
-/// Bounds on what a queue's workloads could be given, so that a crowded tree passes over the hopeless unlogged.
-struct QuotaBounds<'a> {
-    state: &'a State,
-    cohort_tree: &'a CohortTree,
-    queue: &'a Queue,
-    spec: &'a ClusterQueue,
-    first_cell: CellId,
-    /// By slot of the queue.
-    bounds: SmallVec<[i128; 8]>,
-    /// The priority that `bounds` are for, and whether they count on preemption.
-    bounded_for: Option<(i32, bool)>,
-}
-
-impl<'a> QuotaBounds<'a> {
-    fn new(state: &'a State, cohort_tree: &'a CohortTree, queue: &'a Queue) -> Option<Self> {
-        let (spec, first_cell) = (queue.spec.as_deref()?, queue.in_tree?.first_cell);
-        Some(QuotaBounds { state, cohort_tree, queue, spec, first_cell, bounds: SmallVec::new(), bounded_for: None })
-    }
-
-    fn first_in(mut self, lane: &'a Lane) -> Option<&'a Class> {
-        let mut tried = 0;
-        for chunk in lane.chunks() {
-            self.bound(chunk.places[0].rank.priority.0, tried < PREEMPTING_CLASSES);
-            if !self.covers(&chunk.floor) {
-                continue;
-            }
-            for place in &chunk.places {
-                self.bound(place.rank.priority.0, tried < PREEMPTING_CLASSES);
-                if !self.covers(&place.floor) {
-                    continue;
-                }
-                let class = &self.state.classes[place.class];
-                if !self.could_admit(class) {
-                    continue;
-                }
-                if !class.is_parked(self.cohort_tree.status.woken_at) {
-                    if self.is_resting(class) && !self.could_now_admit(class) {
-                        continue;
-                    }
-                    return Some(class);
-                }
-                tried += 1;
-            }
-        }
-        None
-    }
-
-    fn could_now_admit(&mut self, class: &Class) -> bool {
-        self.bound(class.key.priority, !self.is_resting(class));
-        self.could_admit(class)
-    }
-
-    fn is_resting(&self, class: &Class) -> bool {
-        !self.state.resting.is_empty() && self.state.workloads[class.first.id].status.rest.is_some()
-    }
-
-    fn bound(&mut self, priority: i32, preempting: bool) {
-        if self.bounded_for.replace((priority, preempting)) == Some((priority, preempting)) {
-            return;
-        }
-        let policy = self.spec.preemption;
-        let lower = match preempting {
-            true => self.queue.preemptible_usage(priority),
-            false => SmallVec::from_elem(0, self.queue.slots.len()),
-        };
-        let ledger = Ledger::over(&self.cohort_tree.quota);
-        let to_borrow = may_preempt_to_borrow(self.state, self.cohort_tree, policy);
-        let reclaims = preempting && policy.reclaim != PreemptionPolicy::Never;
-        let bound = |(slot, lower): (usize, i128)| {
-            let id = self.first_cell + slot;
-            let (cell, room, entitled) = (&ledger.tree.cells[id], ledger.room(id), ledger.entitlement(id));
-            let (may_ask, may_take) = if to_borrow {
-                (UNLIMITED, cell.ceiling - ledger.used(id))
-            } else {
-                (cell.nominal.max(entitled), entitled)
-            };
-            let reach = lower + if reclaims { room.max(may_take) } else { room };
-            reach.min(may_ask).min(cell.ceiling).max(room).max(0)
-        };
-        self.bounds = lower.into_iter().enumerate().map(bound).collect();
-    }
-
-    fn covers(&self, floor: &[Amount]) -> bool {
-        let mut rest = floor;
-        self.queue.layout.iter().zip(&self.spec.groups).all(|(flavors, group)| {
-            let floor;
-            (floor, rest) = rest.split_at(group.resources.len());
-            let within = |slots: &Vec<usize>| {
-                slots.iter().zip(floor).all(|(&slot, &least)| i128::from(least) <= self.bounds[slot])
-            };
-            flavors.is_empty() || flavors.iter().any(within)
-        })
-    }
-
-    fn could_admit(&self, class: &Class) -> bool {
-        let least = |member: usize| class.shape.pod_sets[member].min_count;
-        let has_a_flavor = |group: &[Want]| {
-            let flavors = (0..u64::BITS).zip(&self.queue.layout[usize::from(group[0].group)]);
-            let mut usable = flavors.filter(|(bit, _)| group[0].flavors >> bit & 1 == 1);
-            usable.any(|(_, slots)| {
-                amounts(group, least).all(|(resource, amount)| amount <= self.bounds[slots[resource]])
-            })
-        };
-        let may_be_empty = |part: &Part| {
-            self.state.rules.empty_pod_sets_have_no_flavor
-                && part.members.iter().all(|&member| least(member.into()) == 0)
-        };
-        !class.is_hopeless() && class.parts.iter().all(|part| may_be_empty(part) || part.groups().all(has_a_flavor))
-    }
 }

@@ -1,11 +1,13 @@
 //! One scheduling cycle, as a pure function of the state.
 
 mod alike;
+mod bounds;
 pub(crate) mod evaluation;
 pub(crate) mod flavors;
 pub(crate) mod heads;
 pub(crate) mod order;
 pub(crate) mod partial;
+pub(crate) mod policy;
 mod preemption;
 mod recharge;
 pub(crate) mod recorder;
@@ -46,12 +48,23 @@ impl State {
         }
 
         let trees = self.cohort_trees.changed();
+        let mut heads = heads::of(self, &trees, &mut decision.idle);
+        // Under a policy the time can change what becomes of a head, so no tree that has one is idle.
+        let mut busy = Vec::new();
+        if self.has_policy() {
+            busy.extend(heads.iter().map(|head| head.in_tree.tree));
+            decision.effects = policy::select::effects(self, &trees, &mut heads, &mut decision.steps);
+            if !decision.effects.is_empty() {
+                return decision;
+            }
+        }
+
         let mut round = Round::new(self, &trees, recording);
-        let heads = heads::of(self, &trees, &mut decision.idle);
         let mut evaluated: Vec<_> = heads.into_iter().map(|head| round.evaluate(head)).collect();
         order::handle_all(&mut round, &mut evaluated);
         decision.steps += round.steps();
         (decision.effects, decision.heads, decision.idle.trees) = round.close();
+        decision.idle.trees.retain(|tree| busy.binary_search(tree).is_err());
         decision.idle.nodes = decision.effects.is_empty();
         decision
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+use super::heads::Place;
 use super::recorder::{HeadOutcome, OrderRule};
 use super::round::{Evaluated, Round, Turn};
 use crate::quota::{Ledger, MemberId, Share};
@@ -16,6 +17,9 @@ pub(super) struct Precedence {
     level: u32,
     over_quota: bool,
     share: Share,
+    priority: Reverse<i32>,
+    wants_surplus: bool,
+    urgency: Reverse<i64>,
     rank: Rank,
 }
 
@@ -29,6 +33,9 @@ impl Precedence {
             level,
             over_quota: false,
             share: Share::ZERO,
+            priority: Reverse(head.entry.status.priority),
+            wants_surplus: head.entry.links.wants_surplus,
+            urgency: Reverse(head.urgency),
             rank: head.entry.rank(head.id),
         }
     }
@@ -40,8 +47,9 @@ impl Precedence {
             (self.level != other.level, OrderRule::BorrowsLess),
             (self.over_quota != other.over_quota, OrderRule::WithinQuota),
             (self.share != other.share, OrderRule::LowerShare),
-            (self.rank.priority != other.rank.priority, OrderRule::HigherPriority),
-            (self.rank.wants_surplus != other.rank.wants_surplus, OrderRule::BelowItsMinimum),
+            (self.priority != other.priority, OrderRule::HigherPriority),
+            (self.wants_surplus != other.wants_surplus, OrderRule::BelowItsMinimum),
+            (self.urgency != other.urgency, OrderRule::MoreUrgent),
             (self.rank.queue_time != other.rank.queue_time, OrderRule::QueuedEarlier),
             (self.rank.uid != other.rank.uid, OrderRule::SmallerUid),
         ];
@@ -54,13 +62,16 @@ impl Precedence {
 }
 
 /// What puts one workload before another in their queue.
-pub(crate) fn rule_between(first: &Rank, second: &Rank) -> OrderRule {
-    let of = |rank: &Rank| Precedence {
+pub(crate) fn rule_between(first: Place, second: Place) -> OrderRule {
+    let of = |Place { priority, wants_surplus, urgency, rank }: Place| Precedence {
         no_claim: true,
         queue_priority: Reverse(0),
         level: 0,
         over_quota: false,
         share: Share::ZERO,
+        priority,
+        wants_surplus,
+        urgency,
         rank: rank.clone(),
     };
     of(first).rule_against(&of(second))

@@ -1,9 +1,9 @@
 //! What the deciding code notes down when it is asked to: typed values with their numbers, and no prose.
 
-use crate::model::{Key, Name, PreemptionCause, Timestamp, TreeRoot, WaitReason};
+use crate::model::{Key, Name, PreemptionCause, Span, Timestamp, TreeRoot, WaitReason};
 use crate::placement::{Account, Refusal};
 use crate::quota::Share;
-use crate::state::Mismatch;
+use crate::state::{Expected, Mismatch};
 
 #[derive(Clone, Debug)]
 pub struct HeadAccount {
@@ -35,6 +35,8 @@ pub enum OrderRule {
     HigherPriority,
     /// The other runs already, and waits only for pods above its minimum.
     BelowItsMinimum,
+    /// Under a policy, by its wait, its size and its expected run time.
+    MoreUrgent,
     QueuedEarlier,
     SmallerUid,
     SubmittedEarlier,
@@ -65,6 +67,55 @@ pub struct Trial {
     pub shrunk: Vec<(Key, u64)>,
     /// Every other workload that holds what it is short of, if it looked for victims.
     pub spared: Vec<(Key, Spared)>,
+    /// The reservations whose room it would take.
+    pub reservations: Vec<Encounter>,
+    /// Set if it leaves its victims alone for now.
+    pub too_costly: Option<TooCostly>,
+}
+
+/// A workload that fits only in room that is held for another.
+#[derive(Clone, Debug)]
+pub struct Encounter {
+    pub held_for: Key,
+    pub start: Timestamp,
+    pub expected: Expected,
+    /// How many times over an estimate must fit in the time that is left.
+    pub margin: u64,
+    /// The longest time limit with which it would end in time, if one would do.
+    pub limit_to_pass: Option<Span>,
+    /// `None` if it may not have the room.
+    pub passing: Option<Passing>,
+}
+
+/// Why a workload may take room that is held for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    /// Its time limit ends it before the other is to start.
+    EndsInTime,
+    ShouldEndInTime,
+    /// It has a reservation of its own that comes first.
+    EarlierReservation,
+    /// Victims stop, or have stopped, for it.
+    Preempts,
+    /// It is within its queue's quota, or borrows less than the other would.
+    OwnQuota,
+    LowerShare,
+    LessRecentUsage,
+    HigherPriority,
+    /// It has waited long, and is far more urgent.
+    Overdue,
+}
+
+#[derive(Clone, Debug)]
+pub struct TooCostly {
+    /// Each with how long it has run.
+    pub victims: Vec<(Key, Span)>,
+    /// What they would lose, as a time for which the preemptor could run instead.
+    pub loss: Span,
+    /// What its wait so far allows, in the same terms.
+    pub allowed: Span,
+    /// From then on it preempts whatever that costs.
+    pub deadline: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -141,4 +192,6 @@ pub enum Spared {
     NotPreemptable,
     /// It would be evicted whole only for the preemptor's minimum, and not for pods above that.
     OnlyForAMinimum,
+    /// It has run for less than the policy's `min_run_time`.
+    TooYoung,
 }

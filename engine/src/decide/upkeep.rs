@@ -35,7 +35,9 @@ pub(super) fn effects(state: &State, nodes: &mut WorkingNodes) -> Vec<Effect> {
             effects.extend(admission.map(|admission| Effect::Amend { workload: entry.key().clone(), admission, why }));
         }
     }
-    let rested = state.owed_searches().take_while(|&(until, _)| until <= now).map(|(_, id)| &state.workloads[id]);
+    let rested = state.owed_searches().take_while(|&(until, _)| until <= now).map(|(_, id)| id);
+    let parked = state.retries.iter().take_while(|(time, ..)| *time <= now).map(|&(.., id)| id);
+    let rested = rested.chain(parked).map(|id| &state.workloads[id]);
     let rested = rested.filter(|entry| entry.links.due.is_none_or(|due| due > now));
     effects.extend(rested.map(|entry| Effect::Retry(entry.key().clone())));
     let sharing = state.catalog.configuration().usage_sharing.as_ref();

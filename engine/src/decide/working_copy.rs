@@ -83,6 +83,7 @@ impl<'w, 'a> WorkingCopy<'w, 'a> {
 }
 
 /// A PodSet's whole placement, and the part of it that is charged already if the workload runs.
+#[derive(Clone)]
 pub(crate) struct Placed<'a> {
     pub(crate) pod_set: usize,
     pub(crate) pods: Option<Pods<'a>>,

@@ -125,6 +125,11 @@ impl Shape {
         self.fingerprint ^= u128::from(restraints.never_preempts) | u128::from(restraints.needs_lasting_nodes) << 1;
     }
 
+    /// Keeps it from being equivalent to workloads that differ in `what`.
+    pub(crate) fn tell_apart(&mut self, what: &impl serde::Serialize) {
+        self.fingerprint = Hasher::default().hash(Sort::Shape, &(self.fingerprint, what)).as_u128();
+    }
+
     /// With its PodSet.
     pub(crate) fn violation(&self) -> Option<(&Name, &Violation)> {
         self.pod_sets.iter().find_map(|pod_set| Some((&pod_set.name, pod_set.violation.as_deref()?)))

@@ -74,7 +74,8 @@ fn suits(effect: &Effect, entry: &Entry) -> bool {
         Effect::Shrink(_) => phase == Phase::Admitted,
         Effect::Release { .. } => phase == Phase::Evicting || entry.resize().is_some(),
         Effect::Requeue { .. } => entry.status.not_before.is_some(),
-        Effect::Wait { .. } | Effect::Scan { .. } | Effect::Retry(_) => is_queued,
+        Effect::Wait { .. } | Effect::Scan { .. } | Effect::Retry(_) | Effect::Unreserve(_) => is_queued,
+        Effect::Reserve(_) => phase == Phase::Pending && is_queued,
         Effect::Sample => true,
     }
 }

@@ -6,7 +6,8 @@ use ethnum::U256;
 
 use crate::decide::evaluation::{FitMode, evaluate, to_place};
 use crate::decide::flavors::{Choice, FlavorSearch, Start};
-use crate::decide::heads::{Head, head_of, usage_score};
+use crate::decide::heads::{Head, Place, head_of, usage_score};
+use crate::decide::policy::backfill::Backfill;
 use crate::decide::recorder::{OrderRule, Trial};
 use crate::decide::victim::Counts;
 use crate::decide::working_copy::WorkingCopy;
@@ -113,7 +114,10 @@ fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
     let (mut ledger, mut nodes) = (Ledger::over(&head.cohort_tree.quota), state.fleet.working_nodes());
     let mut working =
         WorkingCopy { recording: true, ..WorkingCopy::new(state, head.in_tree.tree, &mut ledger, &mut nodes) };
-    let evaluation = evaluate(&mut working, head, Start::Resume(&[]));
+    let mut evaluation = evaluate(&mut working, head, Start::Resume(&[]));
+    if evaluation.succeeds() {
+        Backfill::default().respect(&mut working, head, &mut evaluation, Start::Resume(&[]));
+    }
     let reason = match evaluation.mode {
         FitMode::Fit => None,
         FitMode::Preempting => Some(WaitReason::WaitingForVictims),
@@ -145,29 +149,28 @@ fn queued<'a>(state: &'a State, head: &Head<'a>) -> Queued {
 
 /// In queue order.
 fn ahead_of<'a>(state: &'a State, head: &Head<'a>) -> Vec<&'a Rank> {
-    let score = |lane: &Key| lane_score(state, head, lane);
-    let own = (score(&head.entry.local_queue()), head.entry.rank(head.id));
-    let mut ahead = Vec::new();
-    for (local_queue, lane) in &head.queue.lanes {
-        let score = score(local_queue);
-        let is_ahead = |rank: &&Rank| (score, *rank) < (own.0, &own.1);
-        for place in lane.places().take_while(|place| is_ahead(&&place.rank)) {
-            ahead.extend(state.classes[place.class].members().take_while(is_ahead).map(|rank| (score, rank)));
-        }
-    }
+    let rank = head.entry.rank(head.id);
+    let own = (lane_score(state, head, &head.entry.local_queue()), Place::with(head.queue, head.urgency, &rank));
+    let mut ahead: Vec<_> = in_queue(state, head).filter(|other| *other < own).collect();
     ahead.sort_unstable();
-    ahead.into_iter().map(|(_, rank)| rank).collect()
+    ahead.into_iter().map(|(_, place)| place.rank).collect()
 }
 
 fn behind(state: &State, head: &Head) -> Option<(Key, OrderRule)> {
-    let own = (lane_score(state, head, &head.entry.local_queue()), &head.entry.rank(head.id));
-    let all = head.queue.lanes.iter().flat_map(|(local_queue, lane)| {
-        let score = lane_score(state, head, local_queue);
-        lane.places().flat_map(|place| state.classes[place.class].members()).map(move |rank| (score, rank))
-    });
-    let (score, next) = all.filter(|other| *other > own).min()?;
+    let rank = head.entry.rank(head.id);
+    let own = (lane_score(state, head, &head.entry.local_queue()), Place::with(head.queue, head.urgency, &rank));
+    let (score, next) = in_queue(state, head).filter(|other| *other > own).min()?;
     let rule = if score == own.0 { order::rule_between(own.1, next) } else { OrderRule::LessRecentUsage };
-    Some((state.workloads[next.id].key().clone(), rule))
+    Some((state.workloads[next.rank.id].key().clone(), rule))
+}
+
+/// All that wait in its queue, each with its lane's score.
+fn in_queue<'a>(state: &'a State, head: &Head<'a>) -> impl Iterator<Item = (U256, Place<'a>)> {
+    head.queue.lanes.iter().flat_map(move |(local_queue, lane)| {
+        let (score, classes) =
+            (lane_score(state, head, local_queue), lane.places().map(|place| &state.classes[place.class]));
+        classes.flat_map(move |class| class.members().map(move |rank| (score, Place::of(state, class, rank))))
+    })
 }
 
 fn lane_score(state: &State, head: &Head, local_queue: &Key) -> U256 {

@@ -26,6 +26,8 @@ pub(crate) enum Sort {
     Uid = 11,
     StartupFiles = 20,
     Change = 21,
+    Likeness = 22,
+    Runs = 23,
 }
 
 impl Hasher {

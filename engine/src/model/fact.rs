@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::format::{Since, UnitSince, VariantSince};
 use super::{
     ActualPod, Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Fingerprints, Key, LogId,
-    Name, NameMap, Object, Outcome, Reported, Resize, ScanPosition, Seq, Settings, Span, Timestamp, WaitReason,
-    Workload,
+    Name, NameMap, Object, Outcome, RecentRuns, Reported, Reserving, Resize, ScanPosition, Seq, Settings, Span,
+    Timestamp, WaitReason, Workload,
 };
 
 /// A place in a log: just after record `seq`.
@@ -46,6 +46,8 @@ pub enum Fact {
     /// The files that a server last started with.
     #[serde(with = "VariantSince::<2>")]
     StartupFiles(Fingerprints),
+    #[serde(with = "VariantSince::<2>")]
+    Runs(RecentRuns),
 }
 
 /// Everything that has happened to a workload and still matters.
@@ -84,11 +86,26 @@ pub struct Status {
     /// By PodSet, where its pods were reported to need more than their template says.
     #[serde(with = "Since::<2>")]
     pub actual: Option<Box<NameMap<ActualPod>>>,
+    #[serde(with = "Since::<2>")]
+    pub reserving: Option<Box<Reserving>>,
+    /// It is parked for a cause that time alone removes, and is tried again then.
+    #[serde(with = "Since::<2>")]
+    pub retry_at: Option<Box<Timestamp>>,
 }
 
 impl Status {
     pub fn actual_pod(&self, pod_set: &str) -> Option<&ActualPod> {
         self.actual.as_ref()?.get(pod_set)
+    }
+
+    /// Since when room is held for it, if any is.
+    pub fn reserved_since(&self) -> Option<Timestamp> {
+        if let Reserving::Since(since) = **self.reserving.as_ref()? { Some(since) } else { None }
+    }
+
+    /// Until when it is not considered for a reservation.
+    pub fn put_off_until(&self) -> Option<Timestamp> {
+        if let Reserving::NotBefore(time) = **self.reserving.as_ref()? { Some(time) } else { None }
     }
 
     pub fn reported(&self) -> Option<&Reported> {

@@ -3,8 +3,8 @@ use serde::{Deserialize, Serialize};
 use super::format::{UnitSince, VariantSince};
 use super::{
     AdmissionCheck, Amounts, ClusterQueue, Cohort, Configuration, HyperNode, Key, Labels, LimitRange, LocalQueue, Node,
-    Pod, PodGroup, PriorityClass, ResourceFlavor, RuntimeClass, Topology, TrainingRuntime, VolcanoActions,
-    VolcanoQueue,
+    Pod, PodGroup, PriorityClass, ResourceFlavor, RuntimeClass, SchedulingPolicy, Topology, TrainingRuntime,
+    VolcanoActions, VolcanoQueue,
 };
 
 /// Anything that can be applied, other than a workload.
@@ -79,6 +79,7 @@ kinds! {
     HyperNode(HyperNode),
     TrainingRuntime(TrainingRuntime) ["UnitSince::<2>", "VariantSince::<2>"],
     ClusterTrainingRuntime(TrainingRuntime) ["UnitSince::<2>", "VariantSince::<2>"],
+    SchedulingPolicy(SchedulingPolicy) ["UnitSince::<2>", "VariantSince::<2>"],
 }
 
 impl Kind {

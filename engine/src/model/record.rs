@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Since, UnitSince, VariantSince};
 use super::{
-    Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, PodSetReport, Span, Timestamp, Workload,
+    Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, PodSetReport, Reserve, Span, Timestamp,
+    Unreserve, Workload,
 };
 
 /// A record's number. The genesis record is 1.
@@ -184,9 +185,14 @@ pub enum Effect {
     /// Tells some pods of a workload to stop. They hold their room until they have.
     #[serde(with = "VariantSince::<2>")]
     Shrink(Box<Shrink>),
-    /// Ends the rest of a workload that is owed another search.
+    /// Has a workload tried again, since its rest is over or the time that it waited for has come.
     #[serde(with = "VariantSince::<2>")]
     Retry(Key),
+    /// Holds room for a waiting workload from now on.
+    #[serde(with = "VariantSince::<2>")]
+    Reserve(Box<Reserve>),
+    #[serde(with = "VariantSince::<2>")]
+    Unreserve(Box<Unreserve>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -209,6 +215,8 @@ impl Effect {
             | Effect::Scan { workload, .. }
             | Effect::Retry(workload) => Some(workload),
             Effect::Shrink(shrink) => Some(&shrink.workload),
+            Effect::Reserve(reserve) => Some(&reserve.workload),
+            Effect::Unreserve(unreserve) => Some(&unreserve.workload),
             Effect::Sample => None,
         }
     }
@@ -251,6 +259,9 @@ pub enum WaitMode {
     /// Other pods keep it off nodes by its labels, which its equivalents need not have. It leaves them, and competes again.
     #[serde(with = "UnitSince::<2>")]
     Shunned,
+    /// As `Parked`, but at most until this time.
+    #[serde(with = "VariantSince::<2>")]
+    ParkedUntil(Timestamp),
 }
 
 /// The code that a cycle logs for a waiting head. Evaluating it again gives the numbers.
@@ -274,6 +285,12 @@ pub enum WaitReason {
     PreemptionLoop,
     /// `waitForPodsReady.blockAdmission` holds it until every admitted workload is ready.
     WaitingForPodsReady,
+    /// The room that it fits in is held for another workload, and it is not expected to end in time.
+    #[serde(with = "UnitSince::<2>")]
+    Reserved,
+    /// It has victims, but they would lose more work than its wait so far is worth.
+    #[serde(with = "UnitSince::<2>")]
+    WaitingForCheaperVictims,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -282,6 +299,13 @@ pub struct ScanPosition {
     pub group: u16,
     /// An index into the group's flavors.
     pub flavor: u16,
+}
+
+impl WaitMode {
+    /// Whether it is left alone until something changes. A strict queue keeps a resting head in front of it.
+    pub fn parks(self) -> bool {
+        matches!(self, WaitMode::Parked | WaitMode::Resting(_) | WaitMode::ParkedUntil(_))
+    }
 }
 
 impl WaitReason {

@@ -24,6 +24,10 @@ impl Span {
         Span(seconds.saturating_mul(1000))
     }
 
+    pub const fn hours(hours: u64) -> Span {
+        Span::seconds(hours.saturating_mul(3600))
+    }
+
     pub fn saturating_sub(self, other: Span) -> Span {
         Span(self.0.saturating_sub(other.0))
     }

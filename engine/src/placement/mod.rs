@@ -10,6 +10,7 @@ mod gang;
 mod kept;
 mod merge;
 mod multi;
+mod openings;
 mod plan;
 mod problem;
 mod ranks;

@@ -4,15 +4,17 @@ use std::cell::Cell;
 
 use super::account::{Account, account};
 use super::budget::{self, Budget, MOST_CELLS, MOST_COMPARISONS, MOST_SHAPES, STEPS_PER_RUN};
+use super::fleet::nodes::Demand;
 use super::fleet::room::{Overlay, Room};
 use super::merge::Merged;
+use super::openings::{self, Opening};
 use super::plan::{self, Limits};
 use super::problem::Problem;
 use super::search_state::SearchState;
 use super::separation::{self, Conflict, Marks, Pods};
 use super::vacancies::{self, Vacancies};
 use super::{Fleet, Gang, Member, Refusal};
-use crate::model::Placement;
+use crate::model::{Amount, Placement};
 
 const STEPS_PER_MEMBER: usize = 200;
 
@@ -94,6 +96,30 @@ impl WorkingNodes<'_> {
             self.overlay.moves.shift(self.fleet, pods, placement, sign);
         }
         self.spend(STEPS_PER_RUN * placement.runs.len());
+    }
+
+    /// Leaves the nodes of a placement no more room for its resources than they have in `other`.
+    pub(crate) fn limit_to(&mut self, other: &WorkingNodes, placement: &Placement) {
+        let nodes = &self.fleet.nodes;
+        let demand = nodes.demand(&placement.per_pod);
+        for slot in placement.runs.iter().filter_map(|run| nodes.slot(&run.node)) {
+            let excess = |&(resource, _): &(_, _)| {
+                let [own, other] =
+                    [&*self, other].map(|it| nodes.free(slot, resource) - it.overlay.taken(slot, resource));
+                (own > other.max(0)).then(|| (resource, (own - other.max(0)).min(Amount::MAX.into()) as Amount))
+            };
+            let excess: Demand = demand.iter().filter_map(excess).collect();
+            if !excess.is_empty() {
+                self.overlay.take(slot, &excess, 1);
+            }
+        }
+        self.spend(STEPS_PER_RUN * placement.runs.len());
+    }
+
+    /// For a gang of one pod, the `most` fullest nodes that could take it.
+    pub(crate) fn openings(&self, gang: &Gang, most: usize) -> Vec<Opening> {
+        self.spend(STEPS_PER_MEMBER + STEPS_PER_RUN * most);
+        openings::find(self.fleet, &self.overlay, gang, most).unwrap_or_default()
     }
 
     /// Whether the nodes have room for all of these together.

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Cell, CellId, MemberId, Share, Tree};
 
+#[derive(Clone)]
 pub(crate) struct Ledger<'a> {
     pub(crate) tree: &'a Tree,
     /// The tree's own until the first charge.

@@ -64,6 +64,8 @@ pub enum Problem {
     TooDeep(usize),
     #[error("{child} already has the parent {parent}")]
     SecondParent { child: Name, parent: Name },
+    #[error("SchedulingPolicy {0} already governs the same queues")]
+    SecondPolicy(Name),
     #[error(
         "a resource group has more than {FLAVOR_LIMIT} flavors, or a flavor lacks a quota for one of its resources"
     )]

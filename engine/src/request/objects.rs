@@ -6,7 +6,7 @@ use super::answer::{Action, FLAVOR_LIMIT, Problem};
 use super::draft::{Draft, Known, describe};
 use super::limits::check_templates;
 use crate::gangs::volcano::ROOT_QUEUE;
-use crate::model::{Input, Key, Kind, Object, Origin, QueueRef, Spec};
+use crate::model::{Input, Key, Kind, Object, Origin, QueueRef, SchedulingPolicy, Spec};
 use crate::state::spec;
 
 impl Draft<'_> {
@@ -95,6 +95,7 @@ impl Draft<'_> {
             _ if !groups.iter().all(is_whole) => Err(Problem::MalformedGroup),
             Spec::ClusterQueue(_) => taken_by(Kind::VolcanoQueue),
             Spec::VolcanoQueue(_) => taken_by(Kind::ClusterQueue),
+            Spec::SchedulingPolicy(policy) => self.check_scope(&object.key, policy).map(|()| true),
             Spec::PodGroup(group) => {
                 if spec!(self, PodGroup, &object.key).is_none_or(|old| old.terms.queue != group.terms.queue) {
                     self.check_open(&group.terms.queue)?;
@@ -106,6 +107,19 @@ impl Draft<'_> {
             }
             _ => crate::gangs::of(object).map_or(Ok(true), |gang| self.gang_is_live(&gang)),
         }
+    }
+
+    fn check_scope(&self, key: &Key, policy: &SchedulingPolicy) -> Result<(), Problem> {
+        let stored = self.state.catalog.all(Kind::SchedulingPolicy).map(|object| &object.key);
+        let drafted = self.objects.keys().filter(|(kind, _)| *kind == Kind::SchedulingPolicy).map(|(_, key)| key);
+        let is_rival = |other: &&Key| {
+            *other != key && spec!(self, SchedulingPolicy, other).is_some_and(|other| other.cohort == policy.cohort)
+        };
+        stored
+            .chain(drafted)
+            .filter(is_rival)
+            .min()
+            .map_or(Ok(()), |other| Err(Problem::SecondPolicy(other.name.clone())))
     }
 
     fn gang_is_live(&self, gang: &Key) -> Result<bool, Problem> {

@@ -93,7 +93,7 @@ impl Class {
         floor
     }
 
-    fn lane(&self) -> Key {
+    pub(crate) fn lane(&self) -> Key {
         self.key.lane.as_deref().cloned().unwrap_or_default()
     }
 

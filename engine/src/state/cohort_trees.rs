@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ethnum::U256;
 
-use super::{Queues, TreePosition};
+use super::{QueueId, Queues, TreePosition};
 use crate::model::digest::{Hasher, RowHashes, Sort};
-use crate::model::{Seq, Status, TreeRoot, TreeStatus};
+use crate::model::{Name, SchedulingPolicy, Seq, Status, TreeRoot, TreeStatus};
 use crate::quota::{MemberId, Tree};
 use crate::rules::{CROWD, MANY_CLASSES};
 
@@ -29,6 +29,9 @@ pub(crate) struct CohortTree {
     pub(crate) status: TreeStatus,
     pub(crate) is_volcano: bool,
     pub(crate) places: bool,
+    pub(crate) policy: Option<Box<SchedulingPolicy>>,
+    /// Under a policy, by slot: all the quota that it has of that resource, in any flavor.
+    pub(crate) capacity: Vec<i128>,
     classes: usize,
     /// Cache: the last cycle to look found a head. Without one, nothing that happens on the nodes concerns it.
     has_heads: bool,
@@ -61,6 +64,14 @@ impl CohortTree {
     /// How many preemptions a workload has started since the last outside change to this tree.
     pub(crate) fn preemptions_by(&self, status: &Status) -> u32 {
         if status.preempted_at > self.status.disturbed_at { status.preemptions } else { 0 }
+    }
+
+    pub(crate) fn queues(&self) -> impl Iterator<Item = QueueId> + '_ {
+        self.quota.members.iter().filter_map(|member| member.queue)
+    }
+
+    pub(crate) fn has_waiting(&self) -> bool {
+        self.classes > 0
     }
 
     pub(crate) fn may_have_parked(&self, member: MemberId) -> bool {
@@ -98,7 +109,8 @@ impl CohortTrees {
     }
 
     /// Takes over newly built trees. Each keeps the status of the old tree with its root.
-    pub(crate) fn rebuild(&mut self, trees: Vec<Tree>, queues: &mut Queues) {
+    pub(crate) fn rebuild(&mut self, trees: Vec<Tree>, queues: &mut Queues, policies: &[&SchedulingPolicy]) {
+        let policies: BTreeMap<_, _> = policies.iter().map(|&policy| (policy.cohort.as_ref(), policy)).collect();
         (0..trees.len().max(self.trees.len())).for_each(|row| self.hashes.changed(row));
         let mut statuses: BTreeMap<TreeRoot, TreeStatus> = BTreeMap::new();
         for old in self.trees.drain(..) {
@@ -116,7 +128,11 @@ impl CohortTrees {
             }
             let status = statuses.remove(&tree.root).unwrap_or_default();
             let (headless, parking) = (vec![false; tree.members.len()], vec![true; tree.members.len()]);
+            let cohorts = tree.members.iter().filter(|member| member.queue.is_none()).map(|cohort| Some(&cohort.name));
+            let policy = cohorts.chain([None]).find_map(|scope| policies.get(&scope));
             self.trees.push(CohortTree {
+                capacity: policy.map(|_| capacity(&tree)).unwrap_or_default(),
+                policy: policy.map(|&policy| Box::new(policy.clone())),
                 quota: tree,
                 status,
                 is_volcano,
@@ -174,6 +190,10 @@ impl CohortTrees {
         self.changed.insert(tree);
     }
 
+    pub(crate) fn mark_placing(&mut self) {
+        self.changed.extend(self.placing.iter().filter(|&&tree| self.trees[tree].has_waiting()));
+    }
+
     pub(crate) fn mark_nodes(&mut self) {
         self.nodes_changed = true;
     }
@@ -198,4 +218,10 @@ impl CohortTrees {
                 .map(|cohort_tree| hasher.hash(Sort::Tree, &(&cohort_tree.quota.root, &cohort_tree.status)))
         })
     }
+}
+
+fn capacity(tree: &Tree) -> Vec<i128> {
+    let mut totals: BTreeMap<&Name, i128> = BTreeMap::new();
+    tree.cells.iter().for_each(|cell| *totals.entry(&tree.slots[cell.slot].resource).or_default() += cell.nominal);
+    tree.slots.iter().map(|slot| totals.get(&slot.resource).copied().unwrap_or(0)).collect()
 }

@@ -13,6 +13,7 @@ impl State {
             self.objects_digest,
             self.startup_files.digest,
             self.recent_usage.digest(),
+            self.run_times.digest(),
             hasher.hash(Sort::Settings, &(self.revision, self.settings)),
             self.workloads.digest(hasher),
             self.classes.digest(&self.queues, hasher),
@@ -48,6 +49,7 @@ impl State {
         let header = std::iter::once(Fact::Header { log, rules, settings, position });
         let header = header.chain(self.nodes_are_gone().then_some(Fact::NodesAreGone));
         let header = header.chain(self.startup_files.fingerprints.clone().map(Fact::StartupFiles));
+        let usage = usage.chain(self.run_times.all().cloned().map(Fact::Runs));
         header.chain(objects).chain(terminating).chain(usage).chain(workloads).chain(classes).chain(sticky).chain(trees)
     }
 

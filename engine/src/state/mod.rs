@@ -3,6 +3,7 @@
 mod catalog;
 mod classes;
 mod cohort_trees;
+mod expected;
 mod facts;
 mod flavor_match;
 mod lane;
@@ -14,6 +15,7 @@ mod recent_usage;
 mod reports;
 mod routing;
 mod row_index;
+mod run_times;
 mod startup_files;
 mod unsettled;
 mod upkeep;
@@ -23,10 +25,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ethnum::U256;
+use foldhash::HashMap;
+use smallvec::SmallVec;
 
 pub(crate) use catalog::{Catalog, spec, specs};
 pub(crate) use classes::{Class, ClassId, ClassKey, Classes, OwnClass};
 pub(crate) use cohort_trees::{CohortTree, CohortTrees, Idle};
+pub(crate) use expected::Timing;
+pub use expected::{Basis, Expected, SERVICE_AGE};
 pub use flavor_match::Mismatch;
 pub(crate) use flavor_match::{FlavorMatcher, Part, Want, amounts};
 pub(crate) use lane::{Floor, Lane, ListedClass};
@@ -35,6 +41,7 @@ pub use queues::Inactivity;
 pub(crate) use queues::{Queue, Queues, TreePosition};
 pub use read::{Live, Phase, QuotaHolder, SlotUsage};
 pub(crate) use recent_usage::RecentUsage;
+pub(crate) use run_times::RunTimes;
 pub(crate) use startup_files::StartupFiles;
 pub(crate) use unsettled::{Claim, Unsettled};
 pub(crate) use upkeep::Upkeep;
@@ -43,7 +50,7 @@ pub(crate) use workloads::{Entry, Held, Holder, Links, Rank, WorkloadId, Workloa
 
 use crate::gangs::volcano::Volcano;
 use crate::model::digest::Hasher;
-use crate::model::{Key, LogId, Name, Object, Position, Seq, Settings, Timestamp};
+use crate::model::{Key, Kind, LogId, Name, Object, Position, Seq, Settings, Timestamp};
 use crate::placement::Fleet;
 pub(crate) use crate::quota::QueueId;
 use crate::rules::Rules;
@@ -64,6 +71,7 @@ pub struct State {
     pub(crate) cohort_trees: CohortTrees,
     pub(crate) fleet: Fleet,
     pub(crate) recent_usage: RecentUsage,
+    pub(crate) run_times: RunTimes,
     pub(crate) volcano: Volcano,
     pub(crate) startup_files: StartupFiles,
 
@@ -76,6 +84,10 @@ pub struct State {
     pub(crate) not_queued: BTreeSet<WorkloadId>,
     /// Waiting workloads by the end of their rest, then in order of submission.
     pub(crate) resting: BTreeSet<(Timestamp, Seq, WorkloadId)>,
+    /// Parked workloads by when they are tried again, then in order of submission.
+    pub(crate) retries: BTreeSet<(Timestamp, Seq, WorkloadId)>,
+    /// While there is a SchedulingPolicy, the workloads on each node, in no meaningful order.
+    pub(crate) residents: HashMap<Name, SmallVec<[WorkloadId; 4]>>,
     pub(crate) terminating: BTreeSet<QueueId>,
     /// Workloads that hold quota, have not been told to stop, and whose pods are not ready.
     pub(crate) unready: usize,
@@ -90,6 +102,11 @@ pub struct State {
 impl State {
     pub(crate) fn now(&self) -> Timestamp {
         self.position.time
+    }
+
+    /// Whether any tree may have a SchedulingPolicy.
+    pub fn has_policy(&self) -> bool {
+        self.catalog.all(Kind::SchedulingPolicy).len() > 0
     }
 
     pub(crate) fn blocks_on_pods_ready(&self) -> bool {

@@ -47,6 +47,8 @@ pub(crate) struct Queue {
     /// Classes in its lanes that hold one workload that is refused before any flavor is tried.
     pub(crate) refused: usize,
     pub(crate) sticky: Option<WorkloadId>,
+    /// Its waiting workloads for which room is held, in no meaningful order.
+    pub(crate) reserved: Vec<WorkloadId>,
     /// Workloads whose scan positions are not yet marked outdated.
     pub(crate) scanning: Vec<WorkloadId>,
 }

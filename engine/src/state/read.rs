@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::{Entry, Inactivity, NotQueued, State};
 
 use crate::model::{
-    Amounts, Key, Kind, LogId, Name, NameMap, Object, Position, Seq, Settings, Status, Timestamp, Verdict, Workload,
+    Amounts, Key, Kind, LogId, Name, NameMap, Object, Position, SchedulingPolicy, Seq, Settings, Status, Timestamp,
+    Verdict, Workload,
 };
 use crate::placement::{Domains, NodeUsage};
 use crate::quota::{Ledger, MemberId, Share, UNLIMITED};
@@ -150,9 +151,10 @@ impl State {
         upkeep.into_iter().chain(sample).chain(self.next_retry()).min().filter(|_| !self.settings.observe)
     }
 
-    /// When a costly search that failed is next made again.
+    /// When a waiting workload is next tried again although nothing has changed.
     pub fn next_retry(&self) -> Option<Timestamp> {
-        self.owed_searches().next().map(|(until, _)| until)
+        let rested = self.owed_searches().next().map(|(until, _)| until);
+        rested.into_iter().chain(self.retries.first().map(|&(time, ..)| time)).min()
     }
 
     pub fn object(&self, kind: Kind, key: &Key) -> Option<&Arc<Object>> {
@@ -220,6 +222,12 @@ impl State {
                 cohort_tree.quota.members.iter().position(|member| member.queue.is_none() && member.name == name)?;
             Some(self.quota_holder(&Ledger::over(&cohort_tree.quota), member))
         })
+    }
+
+    /// How many ClusterQueues a policy governs.
+    pub fn queues_under(&self, policy: &SchedulingPolicy) -> usize {
+        let trees = self.cohort_trees.all().iter().filter(|tree| tree.policy.as_deref() == Some(policy));
+        trees.map(|tree| tree.queues().count()).sum()
     }
 
     /// The last record that could have helped a workload waiting in this ClusterQueue.

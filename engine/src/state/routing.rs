@@ -1,8 +1,8 @@
 //! Which ClusterQueue a workload belongs in, and how that queue treats it.
 
-use super::{Entry, FlavorMatcher, NotQueued, Queue, QueueId, State};
+use super::{Entry, FlavorMatcher, NotQueued, Queue, QueueId, State, WorkloadId};
 use crate::demand::{Restraints, Shape};
-use crate::model::{EvictionReason, LocalQueue, Name, QueueRef, StopPolicy};
+use crate::model::{EvictionReason, LocalQueue, Name, QueueRef, SchedulingPolicy, StopPolicy};
 
 impl State {
     pub(crate) fn shape_of(&self, entry: &Entry) -> Shape {
@@ -51,6 +51,15 @@ impl State {
     pub(crate) fn live_queue(&self, name: &Name) -> Result<QueueId, NotQueued> {
         let queue = self.queues.find(name).filter(|&queue| self.queues[queue].live_spec().is_some());
         queue.ok_or_else(|| NotQueued::MissingClusterQueue(name.clone()))
+    }
+
+    /// Whether a head that fails is left unparked, to block its strict queue. Under a policy it blocks while parked.
+    pub(crate) fn stays_head(&self, id: WorkloadId, queue: QueueId) -> bool {
+        self.queues[queue].is_strict() && !self.workloads[id].links.wants_surplus && self.policy_of(queue).is_none()
+    }
+
+    pub(crate) fn policy_of(&self, queue: QueueId) -> Option<&SchedulingPolicy> {
+        self.cohort_trees.all()[self.queues[queue].in_tree?.tree].policy.as_deref()
     }
 
     pub(crate) fn orders_by_usage(&self, queue: QueueId) -> bool {

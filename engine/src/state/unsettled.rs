@@ -35,6 +35,10 @@ pub(crate) struct Unsettled {
     pub(crate) wake_cohorts: BTreeSet<Name>,
     pub(crate) wake_placing: bool,
     pub(crate) wake_all: bool,
+    /// Room is no longer held for a workload of a tree that places pods.
+    pub(crate) nodes_unreserved: bool,
+    /// Nodes or quotas have changed, so there may be a plan for a workload that had none.
+    pub(crate) capacity: bool,
     pub(crate) fewer_unready: bool,
 }
 

@@ -10,7 +10,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::row_index::RowIndex;
-use super::{ClassId, QueueId};
+use super::{ClassId, QueueId, Timing};
 
 use crate::demand;
 use crate::model::digest::{Hasher, RowHashes, Sort};
@@ -40,6 +40,8 @@ pub(crate) struct Links {
     pub(crate) due: Option<Timestamp>,
     /// It runs with its minimum, and waits only for pods above that.
     pub(crate) wants_surplus: bool,
+    /// Only while there is a SchedulingPolicy.
+    pub(crate) timing: Option<Box<Timing>>,
 }
 
 /// The quota that a workload holds, by its queue's slots.

@@ -56,6 +56,7 @@ const TYPES: &[Type] = &[
     object(&["node.k8s.io/v1"], "RuntimeClass", Kind::RuntimeClass, cluster::runtime_class)
         .with_fields("handler overhead scheduling"),
     object(&["usher/v1"], "NodeUsage", Kind::NodeUsage, cluster::node_usage),
+    object(&["usher/v1"], "SchedulingPolicy", Kind::SchedulingPolicy, queue::scheduling_policy),
     object(VOLCANO, "Queue", Kind::VolcanoQueue, volcano::queue),
     object(VOLCANO, "PodGroup", Kind::PodGroup, volcano::pod_group),
     object(&["topology.volcano.sh/v1alpha1"], "HyperNode", Kind::HyperNode, volcano::hyper_node),

@@ -2,11 +2,11 @@
 
 use usher_engine::model::{
     AdmissionCheck, BorrowingPreemption, CheckRule, ClusterQueue, Cohort, FlavorQuotas, Fungibility, LocalQueue, Name,
-    Preemption, PreemptionPolicy, Quantity, Quota, ResourceFlavor, ResourceGroup, Spec,
+    Preemption, PreemptionPolicy, Quantity, Quota, ResourceFlavor, ResourceGroup, SchedulingPolicy, Span, Spec,
 };
 
 use super::{Context, Source, selector};
-use crate::text::{quoted, syntax};
+use crate::text::{format_span, parse_span, quoted, syntax};
 use crate::tree::Field;
 use crate::vocabulary::*;
 use crate::{Result, limits};
@@ -41,6 +41,22 @@ pub(super) fn flavor(source: &Source<'_>, _: &mut Context) -> Result<Spec> {
         Field::distinct(taints.map(|taint| taint.get("key")))?;
     }
     Ok(Spec::ResourceFlavor(flavor))
+}
+
+pub(super) fn scheduling_policy(source: &Source<'_>, _: &mut Context) -> Result<Spec> {
+    let spec = source.spec("cohortName longWait defaultRunTime minRunTime maxPreemptionDelay")?;
+    let span = |name, least: Span, default| match spec.get(name).parse(parse_span)? {
+        Some(span) if span < least => Err(spec.get(name).error(format!("must be at least {}", format_span(least)))),
+        span => Ok(span.unwrap_or(default)),
+    };
+    let (default, minute) = (SchedulingPolicy::RECOMMENDED, Span::seconds(60));
+    Ok(Spec::SchedulingPolicy(SchedulingPolicy {
+        cohort: spec.get("cohortName").parse(syntax::name)?,
+        long_wait: span("longWait", minute, default.long_wait)?,
+        default_run_time: span("defaultRunTime", minute, default.default_run_time)?,
+        min_run_time: span("minRunTime", Span(0), default.min_run_time)?,
+        max_preemption_delay: span("maxPreemptionDelay", Span(0), default.max_preemption_delay)?,
+    }))
 }
 
 pub(super) fn cluster_queue(source: &Source<'_>, context: &mut Context) -> Result<Spec> {

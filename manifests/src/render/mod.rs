@@ -49,6 +49,7 @@ pub fn render_object(object: &Object) -> Value {
         Spec::VolcanoActions(actions) => volcano::actions(*actions),
         Spec::HyperNode(node) => volcano::hyper_node(node),
         Spec::TrainingRuntime(runtime) | Spec::ClusterTrainingRuntime(runtime) => training::runtime(runtime),
+        Spec::SchedulingPolicy(policy) => queue::scheduling_policy(policy),
     };
     manifest.with(body)
 }

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use usher_engine::model::{
     AdmissionCheck, Amount, BorrowingPreemption, ClusterQueue, Cohort, LocalQueue, Name, Preemption, Quantity, Quota,
-    ResourceFlavor, ResourceGroup,
+    ResourceFlavor, ResourceGroup, SchedulingPolicy,
 };
 
 use super::{cluster, labels, list, pod};
-use crate::text::{format_amount, format_quantity};
+use crate::text::{format_amount, format_quantity, format_span};
 use crate::vocabulary::*;
 
 pub(super) fn flavor(flavor: &ResourceFlavor) -> Value {
@@ -16,6 +16,16 @@ pub(super) fn flavor(flavor: &ResourceFlavor) -> Value {
         "nodeTaints": list(&flavor.node_taints, pod::taint),
         "tolerations": list(&flavor.tolerations, pod::toleration),
         "topologyName": flavor.topology,
+    }})
+}
+
+pub(super) fn scheduling_policy(policy: &SchedulingPolicy) -> Value {
+    json!({ "spec": {
+        "cohortName": policy.cohort,
+        "longWait": format_span(policy.long_wait),
+        "defaultRunTime": format_span(policy.default_run_time),
+        "minRunTime": format_span(policy.min_run_time),
+        "maxPreemptionDelay": format_span(policy.max_preemption_delay),
     }})
 }
 

@@ -48,5 +48,6 @@ fn spellings(kind: Kind) -> &'static [&'static str] {
         Kind::HyperNode => &["hypernodes", "hn"],
         Kind::TrainingRuntime => &["trainingruntimes"],
         Kind::ClusterTrainingRuntime => &["clustertrainingruntimes"],
+        Kind::SchedulingPolicy => &["schedulingpolicies", "policy", "policies"],
     }
 }

@@ -150,3 +150,8 @@ apiVersion: trainer.kubeflow.org/v1alpha1
 kind: TrainingRuntime
 metadata: {name: plain}
 spec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {containers: [{name: node}]}}}}}]}}}
+---
+apiVersion: usher/v1
+kind: SchedulingPolicy
+metadata: {name: lab}
+spec: {cohortName: lab, longWait: 6h, defaultRunTime: 30m, minRunTime: 5m, maxPreemptionDelay: 2h}

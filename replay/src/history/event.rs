@@ -146,7 +146,7 @@ impl Event {
                 (code, "asks for its added pods again".to_owned())
             }
             Effect::Requeue { .. } => (code, "was queued again after its back-off".to_owned()),
-            Effect::Amend { .. } | Effect::Shrink(_) => (code, message),
+            Effect::Amend { .. } | Effect::Shrink(_) | Effect::Reserve(_) | Effect::Unreserve(_) => (code, message),
         };
         let related = preemptor(effect).map(|by| scope.name(by)).into_iter().collect();
         let about = effect.workload().map(|key| (Kind::Workload, key));

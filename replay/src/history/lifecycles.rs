@@ -5,11 +5,14 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use usher_engine::model::{Admission, Body, Effect, Eviction, Input, Key, Kind, Name, Outcome, Position, Record, Seq};
+use usher_engine::model::{
+    Admission, Body, Effect, Eviction, Input, Key, Kind, Name, Outcome, Position, Record, Seq, Workload,
+};
 use usher_engine::{Live, Phase, State};
 
 use super::{ends_request, gang_of};
 use crate::lookup::subject;
+use crate::resources::{is_accelerator, scarcity};
 
 pub(crate) struct Lifecycles {
     state: State,
@@ -25,6 +28,8 @@ pub(crate) struct Lifecycle {
     pub(crate) queue: Name,
     pub(crate) cluster_queue: Option<Name>,
     pub(crate) priority: i32,
+    /// What it asked for at first, of the scarcest kind.
+    pub(crate) accelerators: u64,
     pub(crate) stages: Vec<Stage>,
     /// With no outcome if it was deleted.
     pub(crate) end: Option<(Position, Option<Outcome>)>,
@@ -49,7 +54,7 @@ impl Lifecycles {
     pub(crate) fn new(state: State) -> Lifecycles {
         let mut live: Vec<Live> = state.workloads(Bound::Unbounded).collect();
         live.sort_by_key(|live| live.status().submitted);
-        let all: Vec<Lifecycle> = live.into_iter().map(|live| Lifecycle::begin(live, state.position(), true)).collect();
+        let all: Vec<Lifecycle> = live.into_iter().map(|live| Lifecycle::begin(&state, live, true)).collect();
         let open = all.iter().enumerate().map(|(index, lifecycle)| (lifecycle.key.clone(), index)).collect();
         Lifecycles { state, all, open, touched: Vec::new() }
     }
@@ -89,7 +94,7 @@ impl Lifecycles {
             Some(&index) => self.all[index].follow(live, at),
             None => {
                 self.open.insert(key, self.all.len());
-                self.all.push(Lifecycle::begin(live, at, false));
+                self.all.push(Lifecycle::begin(&self.state, live, false));
             }
         }
     }
@@ -121,13 +126,15 @@ impl Lifecycle {
         changes.filter_map(|pair| pair[1].shrink.as_deref())
     }
 
-    fn begin(live: Live, at: Position, inherited: bool) -> Lifecycle {
+    fn begin(state: &State, live: Live, inherited: bool) -> Lifecycle {
+        let at = state.position();
         let (workload, status) = (live.workload(), live.status());
         Lifecycle {
             key: workload.key.clone(),
             queue: workload.spec.terms.queue.name().clone(),
             cluster_queue: live.cluster_queue().cloned(),
             priority: status.priority,
+            accelerators: accelerators(state, live.workload()),
             stages: vec![Stage { inherited, ..Stage::of(live, at) }],
             end: None,
             submitted: status.submitted,
@@ -170,4 +177,18 @@ impl Stage {
             eviction: held.and_then(|held| held.eviction.clone()).map(Box::new),
         }
     }
+}
+
+fn accelerators(state: &State, workload: &Workload) -> u64 {
+    let requests = state.pod_requests(workload);
+    let asked = requests
+        .iter()
+        .flat_map(|pod| pod.iter())
+        .filter(|&(resource, &amount)| amount > 0 && is_accelerator(resource));
+    let Some((scarcest, _)) = asked.min_by_key(|(resource, _)| scarcity(resource)) else { return 0 };
+    let of_pod_sets = requests
+        .iter()
+        .zip(&workload.spec.pod_sets)
+        .filter_map(|(pod, pod_set)| Some(pod.get(scarcest)?.unsigned_abs().saturating_mul(pod_set.count.into())));
+    of_pod_sets.fold(0, u64::saturating_add)
 }

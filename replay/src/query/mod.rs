@@ -1,15 +1,17 @@
 //! The questions that a reader can ask. Most do a bounded amount of work, so a server may answer between commits.
-//! [`occupancy`], [`tenants`] and [`pending`] look at the whole cluster.
+//! [`occupancy`], [`tenants`], [`pending`] and [`reservations`] look at the whole cluster.
 
 mod objects;
 mod pending;
 mod records;
+mod reservations;
 mod topology;
 mod workloads;
 
 pub use objects::{ListQuery, object, objects, quotas};
 pub use pending::pending;
 pub use records::{LogQuery, cycle, records, replay_cycle};
+pub use reservations::reservations;
 pub use topology::{OccupancyQuery, occupancy, tenants};
 pub use workloads::{WorkloadQuery, manifest, ranks, workload, workloads};
 

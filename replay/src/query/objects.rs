@@ -3,7 +3,7 @@ use std::ops::Bound;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use usher_engine::State;
-use usher_engine::model::{Key, Kind, Name, Object};
+use usher_engine::model::{Key, Kind, Name, Object, Spec};
 use usher_manifests::{format_amount, render_object};
 
 use super::{cursor_key, fill, page_size};
@@ -83,7 +83,10 @@ fn with_status(state: &State, object: &Object) -> Value {
                 recent.iter().map(|(resource, &thousandths)| (resource.to_string(), average(resource, thousandths)));
             (!recent.is_empty()).then(|| ("recentUsage", Value::Object(amounts.collect())))
         }
-        _ => None,
+        _ => match &object.spec {
+            Spec::SchedulingPolicy(policy) => Some(("governedQueues", json!(state.queues_under(policy)))),
+            _ => None,
+        },
     };
     let mut manifest = render_object(object);
     if let Some((field, value)) = known {

@@ -224,9 +224,10 @@ impl<'a> Simulator<'a> {
         None
     }
 
-    /// A runner's next report, or else the end of a grace period or a back-off after which one may follow.
+    /// A runner's next report, or else the end of a grace period or a back-off after which one may follow. Or, if
+    /// it is sooner, when a waiting workload is tried again.
     fn next_event(&mut self) -> Option<Timestamp> {
-        self.next_report().or_else(|| {
+        let report = self.next_report().or_else(|| {
             let state = self.state();
             let will_end = |live: usher_engine::Live| {
                 live.workload().spec.terms.time_limit.or(self.runners.runtime(live.workload(), live.status())).is_some()
@@ -238,8 +239,9 @@ impl<'a> Simulator<'a> {
                     .as_ref()
                     .map_or(live.status().not_before, |held| held.eviction.as_ref().or(held.shrinking())?.deadline)
             });
-            ends.min().filter(|_| all().any(will_end)).into_iter().chain(state.next_retry()).min()
-        })
+            ends.min().filter(|_| all().any(will_end))
+        });
+        report.into_iter().chain(self.state().next_retry()).min()
     }
 
     /// When its runner next reports, or its time limit is up.

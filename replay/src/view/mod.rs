@@ -28,6 +28,7 @@ mod occupancy;
 mod quota;
 mod ranks;
 mod record;
+mod reservation;
 mod workload;
 
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,7 @@ pub use occupancy::*;
 pub use quota::*;
 pub use ranks::*;
 pub use record::*;
+pub use reservation::*;
 pub use workload::*;
 
 /// Quantities by resource, as people write them: `500m`, `8`, `96Gi`.

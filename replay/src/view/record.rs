@@ -1,7 +1,5 @@
 use serde_json::Value;
-use usher_engine::model::{
-    Admission, Amendment, Body, Cycle, Effect, Input, Kind, Observed, Record, Settings, Signal, WaitMode,
-};
+use usher_engine::model::{Admission, Amendment, Body, Cycle, Effect, Input, Kind, Observed, Record, Settings, Signal};
 use usher_manifests::{format_span, format_time, render_object, render_workload};
 use usher_store::Entry;
 
@@ -56,8 +54,8 @@ view! {
 
 view! {
     pub struct EffectView {
-        /// `Admit`, `ScaleUp`, `Place`, `ReplaceNodes`, `Evict`, `Shrink`, `Release`, `Requeue`, `Wait`, `Park`, `Scan`
-        /// or `Sample`.
+        /// `Admit`, `ScaleUp`, `Place`, `ReplaceNodes`, `Evict`, `Shrink`, `Release`, `Requeue`, `Wait`, `Park`, `Scan`,
+        /// `Retry`, `Reserve`, `Unreserve` or `Sample`.
         pub effect: EventKind as String,
         /// As `namespace/name`.
         #[omit]
@@ -248,23 +246,25 @@ impl EffectView {
             Effect::Requeue { .. } => plain(EventKind::Requeue, "its back-off is over".to_owned()),
             Effect::Wait { reason, wait_mode, .. } => {
                 let (code, message) = words::wait_reason(*reason);
-                EffectView {
-                    reason: Some(code),
-                    ..plain(
-                        if matches!(wait_mode, WaitMode::Parked | WaitMode::Resting(_)) {
-                            EventKind::Park
-                        } else {
-                            EventKind::Wait
-                        },
-                        message,
-                    )
-                }
+                let effect = if wait_mode.parks() { EventKind::Park } else { EventKind::Wait };
+                EffectView { reason: Some(code), ..plain(effect, message) }
             }
             Effect::Scan { positions, .. } => {
                 let next = positions.first().map_or(0, |position| position.flavor) + 1;
                 plain(EventKind::Scan, format!("its next search starts at flavor {next}"))
             }
-            Effect::Retry(_) => plain(EventKind::Retry, "is searched for in full again".to_owned()),
+            Effect::Retry(_) => plain(EventKind::Retry, "is tried again".to_owned()),
+            Effect::Reserve(reserve) => plain(
+                EventKind::Reserve,
+                format!("has room held for it, for a start that is expected at {}", format_time(reserve.start)),
+            ),
+            Effect::Unreserve(unreserve) => {
+                let message = match unreserve.not_before {
+                    Some(_) => "has no room held for it: nothing that is expected to end would free enough",
+                    None => "no longer has room held for it",
+                };
+                plain(EventKind::Unreserve, message.to_owned())
+            }
             Effect::Sample => plain(EventKind::Sample, "the usage of LocalQueues is sampled".to_owned()),
         }
     }

@@ -6,6 +6,7 @@ use usher_engine::model::{Eviction, Key, Kind, Span, Timestamp};
 use usher_manifests::{format_span, format_time};
 
 use super::run::Run;
+use super::sizes;
 use crate::codes::Difference;
 use crate::history::{Lifecycle, Stage, moved};
 use crate::view::{EvictionView, WorkloadState, view};
@@ -146,10 +147,8 @@ impl<'a> Seen<'a> {
 
     fn run_outcome(&self, scope: &Scope) -> RunOutcome {
         let end = self.lifecycle.end.map(|(at, _)| at.time).filter(|&time| time <= self.until);
-        let stages: Vec<_> =
-            self.lifecycle.stages.iter().filter(|stage| stage.inherited || stage.from.time <= self.until).collect();
-        let ends = stages.iter().skip(1).map(|next| next.from.time).chain([end.unwrap_or(self.until)]);
-        let waits = stages.iter().zip(ends).filter(|(stage, _)| stage.phase == usher_engine::Phase::Pending);
+        let (stages, spans): (Vec<_>, Vec<_>) = sizes::stages(self.lifecycle, self.until).unzip();
+        let waits = stages.iter().zip(spans).filter(|(stage, _)| stage.phase == usher_engine::Phase::Pending);
         let mut starts = self.starts.iter().filter(|stage| !stage.inherited).map(|stage| format_time(stage.from.time));
         RunOutcome {
             state: stages.last().filter(|_| end.is_none()).map_or(WorkloadState::Finished, |stage| stage.phase.into()),
@@ -157,7 +156,7 @@ impl<'a> Seen<'a> {
             started: starts.next(),
             restarted: starts.next_back(),
             finished: end.map(format_time),
-            waited_ms: waits.map(|(stage, to)| to.since(stage.from.time).0).sum(),
+            waited_ms: waits.map(|(_, span)| span.0).sum(),
             evictions: self.evictions.len() as u64,
             shrinks: self.lifecycle.shrinks().filter(|shrink| shrink.at <= self.until).count() as u64,
             pods: stages.iter().rev().map(|stage| stage.pods()).find(|&pods| pods > 0).unwrap_or(0),

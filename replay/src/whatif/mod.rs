@@ -7,6 +7,7 @@ mod request;
 mod run;
 mod runners;
 mod script;
+mod sizes;
 
 use std::collections::BTreeSet;
 
@@ -17,6 +18,7 @@ pub use compare::{DifferenceCounts, RunOutcome, WorkloadDifference};
 pub use preview::{Overdraft, Preview, PreviewedWorkload, preview};
 pub use report::{QueueOutcomes, RunSummary, WhatIf};
 pub use request::{QuotaEdit, WhatIfRequest};
+pub use sizes::{SizeOutcomes, SizeWaits};
 
 pub(crate) use script::{Line, Script};
 
@@ -55,16 +57,18 @@ pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scop
     let mut differences = compare::differences(&runs, scope);
     let (counts, total) = (DifferenceCounts::of(&differences), differences.len() as u64);
     differences.truncate(limit);
-    let [baseline, what_if] = runs.each_ref().map(|run| RunSummary::of(run, scope));
+    let until = compare::horizon(&runs);
+    let [baseline, what_if] = runs.each_ref().map(|run| RunSummary::of(run, until, scope));
     let mut report = WhatIf {
         at: Moment::of(window.start.position),
         to: Moment::of(window.end.position),
-        until: format_time(compare::horizon(&runs)),
+        until: format_time(until),
         changes: script.dropped.iter().cloned().chain(described).collect(),
         counts,
         workloads: differences,
         total,
         queues: QueueOutcomes::of(&runs),
+        sizes: sizes::waits_by_size(&runs, until, scope),
         truncated: is_cut || baseline.out_of_cycles || what_if.out_of_cycles,
         baseline,
         what_if,

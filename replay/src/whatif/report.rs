@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use usher_engine::Phase;
-use usher_engine::model::Kind;
+use usher_engine::model::{Kind, Timestamp};
 
 use super::run::Run;
-use super::{DifferenceCounts, RECORD_LIMIT, Script, WorkloadDifference};
+use super::{DifferenceCounts, RECORD_LIMIT, Script, SizeOutcomes, WorkloadDifference, sizes};
 use crate::Scope;
 use crate::history::{Moment, listed, tallied};
 use crate::simulate::QueueSummary;
@@ -32,6 +32,9 @@ view! {
         pub total: u64,
         /// Those that differ first.
         pub queues: Vec<QueueOutcomes>,
+        /// The smallest first.
+        #[omit]
+        pub sizes: Vec<SizeOutcomes>,
         /// The rerun with nothing changed.
         pub baseline: RunSummary,
         pub what_if: RunSummary,
@@ -58,6 +61,9 @@ view! {
         pub out_of_cycles: bool,
         /// Workloads that are pending at the end.
         pub still_waiting: u64,
+        /// By resource, what evicted runs had held since the fork, in hours of one core, byte or device.
+        #[omit]
+        pub lost_resource_hours: BTreeMap<String, f64>,
         /// Workloads that never finish, because their runtime is unknown.
         pub unknown_runtimes: u64,
         /// Later edits that an override masked.
@@ -74,7 +80,7 @@ view! {
 }
 
 impl RunSummary {
-    pub(super) fn of(run: &Run, scope: &Scope) -> RunSummary {
+    pub(super) fn of(run: &Run, until: Timestamp, scope: &Scope) -> RunSummary {
         let open = run
             .lifecycles
             .iter()
@@ -86,6 +92,7 @@ impl RunSummary {
             cycles: run.cycles,
             out_of_cycles: run.out_of_cycles,
             still_waiting: waiting.count() as u64,
+            lost_resource_hours: sizes::lost_resource_hours(run, until, scope),
             unknown_runtimes: run.endless.iter().filter(|key| scope.sees(Kind::Workload, key)).count() as u64,
             masked_inputs: run.masked.len() as u64,
             masked: run.masked.iter().copied().take(SKIPPED_LISTED).collect(),

@@ -8,7 +8,7 @@ use usher_manifests::{format_amount, format_time};
 use super::cycle::{self, RedecidedCycle};
 use super::mentions::Mentions;
 use super::trigger::trigger;
-use super::{Listed, Loan, Precedence, QuotaMove, Victim, WhyAdmitted, evicted, nodes, phrases, trial};
+use super::{Listed, Loan, Precedence, QuotaMove, Victim, WhyAdmitted, evicted, nodes, phrases, policy, trial};
 use crate::codes::{QueueKind, ReasonCode};
 use crate::resources::scarcity;
 use crate::view::AdmissionView;
@@ -65,7 +65,7 @@ pub(crate) fn grant(admission: &Admission) -> String {
 }
 
 fn order(before: &State, own: &HeadAccount, scope: &Scope) -> Vec<Precedence> {
-    let mut order = Vec::new();
+    let mut order: Vec<_> = policy::passed(&own.trial, scope).collect();
     if let Some(queued) = before.diagnose(&own.workload).and_then(|diagnosis| diagnosis.queued) {
         if let Some(first) = queued.first_ahead.first() {
             let ahead = Listed { total: queued.ahead as u64, ..Listed::of(&queued.first_ahead, |key| scope.name(key)) };

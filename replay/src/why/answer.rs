@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::codes::{QueueKind, ReasonCode};
-use crate::view::{AdmissionView, Quantities, Reason, WorkloadState, view};
+use crate::view::{AdmissionView, Quantities, Reason, ReservationView, WorkloadState, view};
 
 /// How many entries of a list are given.
 const LISTED: usize = 20;
@@ -311,6 +311,9 @@ view! {
         /// Whom it preempts as the head of its queue.
         pub victims: Listed<Victim>,
         pub spared: Vec<SparedGroup>,
+        /// What is held for it.
+        #[omit]
+        pub reservation: Option<ReservationView>,
         /// Each admits it by itself.
         pub fixes: Vec<Fix>,
         /// Why there are no fixes, or may be more.
@@ -332,6 +335,9 @@ view! {
         pub quota: Vec<QuotaNeed>,
         #[omit]
         pub nodes: Vec<NodeRoom>,
+        /// For `Reserved`, the workload that the room is held for.
+        #[omit]
+        pub held_for: Option<String>,
     }
 }
 
@@ -378,7 +384,8 @@ view! {
 view! {
     /// A change that admits the workload on a fork, and that does not once it is a unit smaller.
     pub struct Fix {
-        /// `RaiseQuota`, `FewerPods`, `RelaxTopology`, `RaisePriority` or `WaitFor`, each with one field below.
+        /// `RaiseQuota`, `FewerPods`, `RelaxTopology`, `RaisePriority`, `SetTimeLimit` or `WaitFor`, each with one field
+        /// below.
         pub action: String,
         pub message: String,
         #[omit]
@@ -389,6 +396,9 @@ view! {
         pub topology: Option<LevelChange>,
         #[omit]
         pub priority: Option<i32>,
+        /// The longest `usher/time-limit` with which it may run in room that is held for another workload.
+        #[omit]
+        pub time_limit: Option<String>,
         /// The workloads that must all finish.
         #[omit]
         pub wait_for: Vec<String>,
@@ -450,7 +460,7 @@ pub struct Listed<T> {
 }
 
 impl<T> Listed<T> {
-    pub(super) fn of<E>(entries: impl IntoIterator<Item = E>, view: impl FnMut(E) -> T) -> Listed<T> {
+    pub(crate) fn of<E>(entries: impl IntoIterator<Item = E>, view: impl FnMut(E) -> T) -> Listed<T> {
         Listed::up_to(LISTED, entries, view)
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use usher_engine::State;
 use usher_engine::explain::{HeadAccount, HeadOutcome, OrderRule};
-use usher_engine::model::{Cycle, Key, Record, WaitReason};
+use usher_engine::model::{Cycle, Effect, Key, Record, WaitReason};
 use usher_manifests::format_time;
 
 use super::{CompetingHead, CycleHeads, Listed, Precedence, phrases, trial};
@@ -26,6 +26,11 @@ pub fn cycle_account(past: &Past, number: u64, scope: &Scope) -> Result<CycleHea
     let admitted = heads.iter().filter(|head| head.outcome == HeadOutcome::Admitted).count();
     let summary = match &unexplained {
         Some(why) => format!("Cycle {number} cannot be explained: {}.", why.message),
+        None if cycle.effects.iter().all(|effect| matches!(effect, Effect::Reserve(_) | Effect::Unreserve(_)))
+            && heads.is_empty() =>
+        {
+            format!("Cycle {number} settled who has a reservation.")
+        }
         None if heads.is_empty() => format!("Cycle {number} was upkeep, in which no workloads compete."),
         None => format!("Cycle {number} tried {} and admitted {admitted}.", counted(heads.len() as u64, "workload")),
     };

@@ -11,7 +11,7 @@ use usher_engine::model::{Change, Compactness, Key, Kind, Level, Spec, Timestamp
 
 use super::fork::{BudgetSpent, Forks, boundary};
 use super::proposal::{Proposal, WaitingWorkload, fix};
-use super::{Fix, LevelChange, Listed, PodCount, phrases, quota_fix, waiting};
+use super::{Fix, LevelChange, Listed, PodCount, phrases, policy, quota_fix, waiting};
 use crate::Scope;
 use crate::codes::ReasonCode;
 use crate::view::Reason;
@@ -25,7 +25,8 @@ type Search = fn(&mut Forks, &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSp
 
 /// The fixes, and why there are none or may be more.
 pub(super) fn fixes(forks: &mut Forks, case: &WaitingWorkload) -> (Vec<Fix>, Option<Reason>) {
-    const SEARCHES: [(&str, Search); 5] = [
+    const SEARCHES: [(&str, Search); 6] = [
+        ("a time limit", policy::set_time_limit),
         ("a wider topology level", relax_level),
         ("a higher priority", raise_priority),
         ("fewer pods", fewer_pods),

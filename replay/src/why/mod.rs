@@ -15,6 +15,7 @@ mod mentions;
 mod nodes;
 mod phrases;
 mod pods;
+mod policy;
 mod proposal;
 mod quota_fix;
 mod resized;
@@ -32,6 +33,7 @@ pub(crate) use admitted::grant;
 pub use answer::*;
 pub use cycle::cycle_account;
 pub(crate) use phrases::{domain, joined};
+pub(crate) use trial::totals;
 
 use crate::codes::ReasonCode;
 use crate::query::{Found, find};
@@ -116,6 +118,7 @@ fn current(state: &State, live: Live, fixes: Fixes, scope: &Scope) -> Result<Why
     let key = &live.workload().key;
     let Some(diagnosis) = state.diagnose(key) else { return Ok(WhyCurrent::default()) };
     let mut current = waiting::current(state, live, &diagnosis, scope);
+    policy::add_reservation(&mut current, state, live, scope);
     let Some(queued) = diagnosis.queued.as_ref().filter(|_| diagnosis.not_queued.is_none()) else { return Ok(current) };
     if fixes == Fixes::Skip {
         current.fixes_note = Some((ReasonCode::NotAsked, "fixes were not asked for".to_owned()).into());

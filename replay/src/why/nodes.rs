@@ -47,7 +47,7 @@ pub(super) fn blocker(
         ),
     };
     let nodes = each().map(|((pod_set, flavor, pods), member)| room(pod_set, flavor, *pods, member)).collect();
-    Some(Blocker { reason, message, flavor: Some(flavor.to_string()), nodes, quota: Vec::new() })
+    Some(Blocker { reason, message, flavor: Some(flavor.to_string()), nodes, ..Blocker::default() })
 }
 
 /// Of a workload that can never fit: `None` unless it could once every node is ready and uncordoned.

@@ -101,6 +101,7 @@ pub(super) fn order_rule(rule: OrderRule) -> (ReasonCode, &'static str) {
         OrderRule::LowerShare => (ReasonCode::LowerShare, "its queue had the lower fair share"),
         OrderRule::LessRecentUsage => (ReasonCode::LessRecentUsage, "its LocalQueue had used less of late"),
         OrderRule::HigherPriority => (ReasonCode::HigherPriority, "it had the higher priority"),
+        OrderRule::MoreUrgent => (ReasonCode::MoreUrgent, "its wait, size and expected run time made it more urgent"),
         OrderRule::QueuedEarlier => (ReasonCode::QueuedEarlier, "it had waited longer"),
         OrderRule::SmallerUid => (ReasonCode::SmallerUid, "they tied, and it had the smaller UID"),
         OrderRule::SubmittedEarlier => (ReasonCode::SubmittedEarlier, "it was submitted first"),
@@ -129,6 +130,7 @@ pub(super) fn spared(why: Spared, is_volcano: bool) -> (ReasonCode, &'static str
         Spared::ShareTooLow => (ReasonCode::ShareTooLow, "taking them would not make the shares fairer"),
         Spared::NotNeeded => (ReasonCode::NotNeeded, "the victims free enough without them"),
         Spared::WouldNotSuffice => (ReasonCode::WouldNotSuffice, "they could go, but that would not free enough"),
+        Spared::TooYoung => (ReasonCode::TooYoung, "they have run for less than the policy's minRunTime"),
         Spared::AlreadyTaken => (ReasonCode::AlreadyTaken, "an earlier head of the cycle had them as victims"),
     }
 }

@@ -6,7 +6,7 @@ use usher_engine::model::{
 use usher_engine::{Live, Phase, State};
 use usher_manifests::format_time;
 
-use super::{Listed, Why, admitted, phrases, pods, waiting};
+use super::{Listed, Why, admitted, phrases, pods, policy, waiting};
 use crate::Scope;
 use crate::codes::ReasonCode;
 use crate::query::Found;
@@ -142,7 +142,17 @@ pub(super) fn summary(why: &Why, status: &Status, size: Size, scope: &Scope) -> 
         WorkloadState::Pending if !waits && !note(ReasonCode::Observing).is_empty() => {
             format!("{name} is waiting for the other scheduler, and usher finds nothing that blocks it{earlier}.")
         }
-        WorkloadState::Pending => format!("{name} {}{earlier}.", blocked(why, "is waiting", "can never fit")),
+        WorkloadState::Pending => {
+            // The start of its reservation leaves out the borrowers that it may yet preempt.
+            let may_preempt = why.current.blockers.iter().any(|it| it.reason == ReasonCode::WaitingForCheaperVictims);
+            let held = why
+                .current
+                .reservation
+                .iter()
+                .filter(|_| !may_preempt)
+                .map(|held| format!("; room is held for it, and {}", policy::start(held)));
+            format!("{name} {}{}{earlier}.", blocked(why, "is waiting", "can never fit"), held.collect::<String>())
+        }
         WorkloadState::Admitted if !note(ReasonCode::Shrinking).is_empty() => {
             format!("{name} is running, but {}.", note(ReasonCode::Shrinking))
         }

@@ -149,7 +149,7 @@ pub(super) fn spared(trial: &Trial, scope: &Scope) -> Vec<SparedGroup> {
 }
 
 /// What an admission holds of each resource, accelerators first.
-pub(super) fn totals(admission: &Admission) -> Vec<(&Name, i128)> {
+pub(crate) fn totals(admission: &Admission) -> Vec<(&Name, i128)> {
     let mut sums: BTreeMap<(u8, &Name), i128> = BTreeMap::new();
     for charge in admission.pod_sets.iter().flat_map(|held| &held.charges).filter(|charge| charge.amount > 0) {
         *sums.entry((scarcity(&charge.resource), &charge.resource)).or_default() += i128::from(charge.amount);

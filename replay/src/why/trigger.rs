@@ -125,7 +125,14 @@ fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
                     (ReasonCode::Released, format!("the added pods of {} were refused", scope.name(other)))
                 }
                 Some(other) => (ReasonCode::Released, format!("the grace period of {} ended", scope.name(other))),
-                None => (ReasonCode::ClusterChanged, format!("cycle {} moved running pods", cycle.number)),
+                None => {
+                    let what = match cycle.effects.first() {
+                        Some(Effect::Amend { .. }) => "moved running pods",
+                        Some(Effect::Retry(_)) => "had waiting workloads tried again",
+                        _ => "changed who has a reservation",
+                    };
+                    (ReasonCode::ClusterChanged, format!("cycle {} {what}", cycle.number))
+                }
             };
         }
     };

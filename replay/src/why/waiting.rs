@@ -9,7 +9,7 @@ use usher_engine::model::{Key, QueueRef, Timestamp, WaitReason};
 use usher_engine::{Live, State};
 use usher_manifests::{format_amount, format_time};
 
-use super::{Blocker, Holder, Listed, WhyCurrent, elastic, limits, nodes, phrases, trial};
+use super::{Blocker, Holder, Listed, WhyCurrent, elastic, limits, nodes, phrases, policy, trial};
 use crate::codes::ReasonCode;
 use crate::resources::scarcity;
 use crate::words::{self, Words, counted};
@@ -132,6 +132,9 @@ fn for_room(state: &State, live: Live, queued: &Queued, scope: &Scope) -> Vec<Bl
         return vec![plain((ReasonCode::Resting, format!("{rest}; as things stand, it then {then}")))];
     }
     let Some(reason) = queued.reason else { return Vec::new() };
+    if reason == WaitReason::Reserved && trial.reservations.iter().any(|met| met.passing.is_none()) {
+        return policy::blockers(trial, scope);
+    }
     let mut blockers = Vec::new();
     if reason == WaitReason::WaitingForVictims {
         blockers.push(plain(for_victims(state, trial, scope)));
@@ -164,6 +167,8 @@ fn for_room(state: &State, live: Live, queued: &Queued, scope: &Scope) -> Vec<Bl
         // If some flavor has the quota, it is the nodes that rule it out for good.
         let by_nodes = never.reason == WaitReason::NoPlacement;
         blockers.sort_by_key(|blocker| (!is_permanent(blocker), blocker.nodes.is_empty() == by_nodes));
+    } else if let Some(too_costly) = &trial.too_costly {
+        blockers.insert(0, policy::put_off(too_costly, scope));
     } else if reason == WaitReason::PreemptionLoop {
         blockers.insert(0, plain(words::wait_reason(reason)));
     } else if blockers.is_empty() {

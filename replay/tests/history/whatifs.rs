@@ -167,3 +167,15 @@ fn work_that_nobody_waits_for_stops() {
         assert!(matches!(error, Some(usher_replay::Error::Store(usher_store::Error::Abandoned))), "{error:?}");
     }
 }
+
+#[test]
+fn a_policy_is_compared_by_the_waits_of_each_size() {
+    let mut scenario = Scenario::with_queues(&[("vision", 16)]);
+    scenario.at(10).submit("vision/first", 8).at(20).submit("vision/big", 16).at(30).submit("vision/second", 8);
+    scenario.at(110).line("finish", "vision/first").at(1030).line("finish", "vision/second");
+    scenario.at(1040).line("finish", "vision/big");
+    let policy = include_str!("../../../examples/policy.yaml");
+    let report = ask(&scenario.run(), json!({"at": "1", "apply": policy})).unwrap();
+    let waits = report.sizes.iter().map(|it| (&*it.size, it.baseline.max_ms / 1000, it.what_if.max_ms / 1000));
+    assert_eq!(waits.collect::<Vec<_>>(), [("2-8", 0, 90), ("9-63", 1010, 90)]);
+}

@@ -5,6 +5,7 @@ mod evicted;
 mod fixes;
 mod limits;
 mod nodes;
+mod policy;
 mod properties;
 mod resized;
 mod scenario;

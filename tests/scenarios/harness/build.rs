@@ -22,6 +22,10 @@ pub(crate) fn configuration() -> Doc {
     Doc(json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}))
 }
 
+pub(crate) fn policy() -> Doc {
+    object("usher/v1", "SchedulingPolicy", "default")
+}
+
 pub(crate) fn fair_sharing() -> Doc {
     configuration().set("fairSharing.preemptionStrategies", ["LessThanOrEqualToFinalShare", "LessThanInitialShare"])
 }
@@ -237,6 +241,10 @@ impl Doc {
 
     pub(crate) fn priority(self, priority: i32) -> Doc {
         self.set("spec.priority", priority)
+    }
+
+    pub(crate) fn limited_to(self, limit: &str) -> Doc {
+        self.annotate("usher/time-limit", limit)
     }
 
     pub(crate) fn grace(self, seconds: u32) -> Doc {

@@ -120,6 +120,13 @@ impl Scenario {
         rivals.rfind(|(rival, _)| *rival == key(second)).map(|(_, rule)| *rule)
     }
 
+    /// The accounts of those that were admitted after so many records.
+    pub(crate) fn admitted_since(&self, records: usize) -> impl Iterator<Item = &HeadAccount> {
+        let is_cycle = |record: &&Record| matches!(record.body, Body::Cycle(_));
+        let heads = self.log.heads[self.records()[..records].iter().filter(is_cycle).count()..].iter().flatten();
+        heads.filter(|head| head.outcome == HeadOutcome::Admitted)
+    }
+
     pub(crate) fn records(&self) -> &[Record] {
         &self.log.records
     }

@@ -16,8 +16,10 @@ pub(super) fn check(state: &State, log: &Log) {
         assert_eq!(never_fits, queued.never_fits, "of {key}");
         if queued.reason.is_none() {
             assert_eq!(never_fits, None, "{key} fits now");
-            let blocked =
-                is_barred(&queued) || is_behind_a_head(state, live, &queued) || stays_parked(state, log, live);
+            let blocked = is_barred(&queued)
+                || is_behind_a_head(state, live, &queued)
+                || stays_parked(state, log, live)
+                || waits_under_a_policy(state, live, &queued);
             assert!(blocked, "{key} fits but waits, with {:?} and {queued:#?}", live.verdict());
         }
     }
@@ -59,6 +61,13 @@ fn stays_parked(state: &State, log: &Log, live: Live) -> bool {
     any_is_evicting(state)
         || effects.any(|effect| matches!(effect, Effect::Scan { .. }))
         || heads[..own].iter().any(reserved)
+}
+
+/// It is to be tried again for a cause that time removes, or the head of its strict queue is parked.
+fn waits_under_a_policy(state: &State, live: Live, queued: &Queued) -> bool {
+    let has_timer = |other: Live| other.status().retry_at.is_some() && other.verdict() == live.verdict();
+    (live.is_parked() && state.workloads(Unbounded).any(has_timer))
+        || (state.has_policy() && queued.strict && queued.ahead > 0)
 }
 
 fn any_is_evicting(state: &State) -> bool {

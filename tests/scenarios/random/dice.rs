@@ -17,6 +17,7 @@ pub(super) struct Features {
     pub(super) gangs: bool,
     pub(super) crowd: bool,
     pub(super) separation: bool,
+    pub(super) policy: bool,
 }
 
 pub(super) struct Dice {
@@ -25,7 +26,7 @@ pub(super) struct Dice {
 }
 
 impl Dice {
-    pub(super) fn history(seed: u64, features: fn(&mut Rng) -> Features, steps: usize) -> Scenario {
+    pub(super) fn history(seed: u64, features: impl Fn(&mut Rng) -> Features, steps: usize) -> Scenario {
         let mut rng = Rng::with_seed(seed);
         let mut dice = Dice { with: features(&mut rng), rng };
         // Some histories begin under the first rules, and are upgraded on the way.
@@ -47,6 +48,7 @@ impl Dice {
         docs.extend(NODES.map(|name| self.node(name)));
         docs.extend(["v", "u", "lab"].map(volcano_queue).into_iter().filter(|_| self.with.gangs));
         docs.extend([local_queue("extra", "a"), volcano_actions("allocate, reclaim, preempt")]);
+        docs.extend(self.with.policy.then(|| self.policy()));
         for index in (0..CROWD + 4).filter(|_| self.with.crowd) {
             let shape = pods(&format!("shape{index}"), 1, self.rng.u32(3..12));
             docs.push(gang(&format!("crowd{index}"), QUEUES[index % 2], [shape]).priority(self.rng.i32(0..3)));
@@ -65,6 +67,13 @@ impl Dice {
     }
 
     fn changes(&mut self, cluster: &Scenario) -> Vec<Change> {
+        if self.with.policy && self.one_in(40) {
+            return if self.one_in(4) {
+                vec![deletion(Kind::SchedulingPolicy, "default")]
+            } else {
+                changes([self.policy()])
+            };
+        }
         match self.rng.u32(..20) {
             0..8 => changes([self.workload()]),
             8..10 => self.resize(cluster).into_iter().collect(),
@@ -127,6 +136,13 @@ impl Dice {
         }
         let sharing = json!({"usageHalfLifeTime": "100s", "usageSamplingInterval": "50s"});
         self.maybe(3, doc, |doc, _| doc.set("admissionFairSharing", sharing))
+    }
+
+    fn policy(&mut self) -> Doc {
+        let mut doc = policy().set("spec.longWait", self.pick(&["1m", "12h"])).set("spec.defaultRunTime", "1m");
+        doc = doc.set("spec.maxPreemptionDelay", self.pick(&["0s", "2m"]));
+        doc = self.maybe(3, doc, |doc, _| doc.set("spec.minRunTime", "20s"));
+        self.maybe(4, doc, |doc, _| doc.set("spec.cohortName", "inner"))
     }
 
     fn topology(&mut self) -> Doc {
@@ -194,8 +210,10 @@ impl Dice {
             false => doc.priority(self.rng.i32(0..3)),
         };
         doc = doc.grace(self.pick(&[0, 0, 5, 30]));
-        if self.with.timers && self.one_in(5) {
-            doc = doc.annotate("usher/time-limit", "70s");
+        if self.with.policy && self.rng.bool() {
+            doc = doc.limited_to(self.pick(&["20s", "70s", "2h"]));
+        } else if self.with.timers && self.one_in(5) {
+            doc = doc.limited_to("70s");
         }
         if self.with.timers && self.one_in(4) { doc.set("spec.maximumExecutionTimeSeconds", 50) } else { doc }
     }

@@ -15,7 +15,7 @@ type Draw = fn(&mut Rng) -> Features;
 
 const STEPS: usize = 200;
 /// Each with the number of seeds that are kept whatever they show.
-const HISTORIES: [(&str, u64, Draw); 7] = [
+const HISTORIES: [(&str, u64, Draw); 8] = [
     ("quota", 1, |_| Features::default()),
     ("fair", 2, |_| Features { fair: true, ..Features::default() }),
     ("nodes", 2, |rng| Features { topology: true, fair: rng.bool(), ..Features::default() }),
@@ -28,6 +28,7 @@ const HISTORIES: [(&str, u64, Draw); 7] = [
         ..Features::default()
     }),
     ("apart", 2, |rng| Features { separation: true, topology: true, fair: rng.bool(), ..Features::default() }),
+    ("policy", 3, |rng| Features { policy: true, topology: rng.bool(), fair: rng.bool(), ..Features::default() }),
     ("crowd", 1, |rng| Features { crowd: true, topology: rng.bool(), ..Features::default() }),
 ];
 /// Of these, a history is kept if it shows something new.

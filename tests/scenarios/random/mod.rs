@@ -2,6 +2,7 @@
 //!
 //! `USHER_SEEDS=2000` runs more seeds, `USHER_SEEDS=17..18` just one, and `USHER_SHOW_LOG=1` prints a failing log.
 
+mod backfill;
 mod coverage;
 mod dice;
 mod golden;
@@ -75,13 +76,14 @@ fn run(features: fn(&mut Rng) -> Features) {
 }
 
 fn run_seeds(seeds: impl Iterator<Item = u64>, features: fn(&mut Rng) -> Features) {
-    let admissions_of = |seed| {
-        let mut cluster = Dice::history(seed, features, STEPS);
+    let admissions_of = |(seed, policy)| {
+        let mut cluster = Dice::history(seed, |rng| Features { policy, ..features(rng) }, STEPS);
         cluster.assert_preemptions_stop();
         cluster.admissions().len()
     };
-    let outcomes: Vec<_> = seeds.map(|seed| catch_unwind(|| admissions_of(seed)).map_err(|_| seed)).collect();
-    let failed: Vec<u64> = outcomes.iter().filter_map(|outcome| outcome.err()).collect();
-    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+    let runs = seeds.flat_map(|seed| [(seed, false), (seed, true)]);
+    let outcomes: Vec<_> = runs.map(|run| catch_unwind(|| admissions_of(run)).map_err(|_| run)).collect();
+    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.err()).collect();
+    assert!(failed.is_empty(), "these seeds fail, with a policy or without: {failed:?}");
     assert!(outcomes.iter().flatten().sum::<usize>() >= outcomes.len(), "the histories admit next to nothing");
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::candidates::{Candidate, Portion};
+use super::loss;
 use super::search::Search;
 use crate::decide::victim::Victim;
 use crate::model::{Admission, PreemptionCause};
@@ -67,16 +68,24 @@ fn find_in(search: &mut Search, pool: Vec<Pooled>, ordinary: Ordinary) -> Found 
         return Found::NoRoom;
     }
 
-    // Domains go by the pods that would be stopped for each that gains room.
-    let stopped =
-        |&owner: &usize| entry(owner).admission().filter(|_| pool[owner].1.costs()).map_or(0, Admission::pods);
+    // Domains go by the pods that would be stopped, or under a policy the work that would be lost, for each pod that
+    // gains room.
+    let stopped = |&owner: &usize| match search.head.scheduling_policy() {
+        _ if !pool[owner].1.costs() => 0,
+        Some(_) => loss::for_its_use(search.working.state, search.head, 0, entry(owner)),
+        None => entry(owner).admission().map_or(0, Admission::pods).into(),
+    };
     for domain in &mut domains {
         domain.occupants.sort_unstable();
         domain.occupants.dedup();
     }
     domains.sort_by_cached_key(|domain| {
         let is_stopping = domain.occupants.iter().any(|&owner| !pool[owner].1.costs());
-        (!is_stopping, 16 * domain.occupants.iter().map(stopped).sum::<u64>() / domain.gain, domain.occupants[0])
+        (
+            !is_stopping,
+            16 * domain.occupants.iter().map(stopped).sum::<u128>() / u128::from(domain.gain),
+            domain.occupants[0],
+        )
     });
     let mut try_among = |domains: &[Vacancy]| {
         let owners: BTreeSet<usize> = domains.iter().flat_map(|domain| &domain.occupants).copied().collect();
@@ -104,7 +113,7 @@ fn pool<'a>(search: &Search<'_, '_, 'a>, most: usize) -> (Vec<Pooled<'a>>, bool)
         is_all &= candidates.first.is_none();
     }
     search.working.nodes.spend(30 * pool.len());
-    pool.sort_by_key(|&(is_own, candidate)| (candidate.portion, is_own, candidate.holder));
+    pool.sort_by_key(|&(is_own, candidate)| (candidate.portion, is_own, candidate.order()));
     (pool, is_all)
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, btree_set};
 
+use super::loss;
 use super::search::Search;
 use crate::decide::heads::{Reach, usage_score};
 use crate::decide::recorder::Spared;
@@ -12,10 +13,14 @@ use crate::model::{Key, PreemptionPolicy};
 use crate::quota::MemberId;
 use crate::state::{Holder, Inactivity, Queue, WorkloadId};
 
+const STEPS_PER_LOSS: usize = 30;
+
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'a> {
     pub(super) holder: &'a Holder,
     pub(super) portion: Portion,
+    /// 0 unless a policy has the search lose the least work.
+    loss: u128,
 }
 
 /// What is taken of a workload, in the order in which a queue gives it up.
@@ -45,7 +50,12 @@ enum Rest<'a> {
     Listed(std::vec::IntoIter<Candidate<'a>>),
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    /// Among candidates of which the same portion is taken, the smallest goes first.
+    pub(super) fn order(&self) -> (bool, i32, u128, &'a Holder) {
+        (self.holder.running, self.holder.priority, self.loss, self.holder)
+    }
+
     /// Whether taking it stops pods that would otherwise run on.
     pub(super) fn costs(&self) -> bool {
         self.portion >= Portion::Surplus
@@ -70,6 +80,15 @@ impl<'a> Search<'_, '_, 'a> {
         let mut candidates = Candidates { member, first: None, rest };
         self.advance(&mut candidates);
         let state = self.working.state;
+        if self.need.is_final && self.head.scheduling_policy().is_some() {
+            let (head, size) = (self.head, loss::size_of_head(self.head));
+            let mut all: Vec<Candidate> = std::iter::from_fn(|| self.advance(&mut candidates)).collect();
+            all.iter_mut()
+                .for_each(|one| one.loss = loss::for_its_use(state, head, size, &state.workloads[one.holder.id]));
+            all.sort_by_key(|candidate| (candidate.portion, candidate.order()));
+            self.working.nodes.spend(STEPS_PER_LOSS * all.len());
+            candidates = Candidates::listed(member, all);
+        }
         if member == self.head.in_tree.member && state.orders_by_usage(self.head.queue_id) {
             // Within a queue that orders by usage, the heaviest LocalQueue gives way first.
             let mut all: Vec<Candidate> = std::iter::from_fn(|| self.advance(&mut candidates)).collect();
@@ -95,7 +114,7 @@ impl<'a> Search<'_, '_, 'a> {
                 let within = |holder: &&Holder| {
                     !holder.running || (*portion != Portion::Evicting && i64::from(holder.priority) <= highest)
                 };
-                let mut all = holders.take_while(within).map(|holder| Candidate { holder, portion: *portion });
+                let mut all = holders.take_while(within).map(|holder| Candidate { holder, portion: *portion, loss: 0 });
                 if let Some(found) = all.find(|candidate| self.is_candidate(member, candidate)) {
                     break Some(found);
                 }
@@ -159,14 +178,18 @@ impl<'a> Search<'_, '_, 'a> {
         let own = entries.filter(|(_, entry)| entry.admission().is_some_and(|held| held.cluster_queue == queue.name));
         let holders = own.filter_map(|(id, entry)| queue.holders.get(&entry.holder(id)?));
         let mut all: Vec<_> = holders
-            .map(|holder| Candidate { holder, portion: if holder.running { costly } else { Portion::Evicting } })
+            .map(|holder| Candidate {
+                holder,
+                portion: if holder.running { costly } else { Portion::Evicting },
+                loss: 0,
+            })
             .collect();
         all.retain(|candidate| self.is_candidate(member, candidate));
         all.sort_by_key(|candidate| candidate.holder);
         all
     }
 
-    fn is_candidate(&self, member: MemberId, &Candidate { holder, portion }: &Candidate) -> bool {
+    fn is_candidate(&self, member: MemberId, &Candidate { holder, portion, .. }: &Candidate) -> bool {
         let suits = match portion {
             Portion::Evicting | Portion::Surplus => true,
             Portion::Stopping => self.working.state.workloads[holder.id].resize().is_some(),
@@ -219,7 +242,11 @@ impl<'a> Search<'_, '_, 'a> {
                 holder.priority < own.priority || (holder.priority == own.priority && is_newer())
             }
         };
-        if passes {
+        if passes
+            && loss::protected_until(self.working.state, self.head, &self.working.state.workloads[holder.id]).is_some()
+        {
+            Some(Spared::TooYoung)
+        } else if passes {
             self.working.gone.iter().any(|gone| gone.id == holder.id).then_some(Spared::AlreadyTaken)
         } else {
             Some(Spared::PriorityNotLower)

@@ -112,7 +112,7 @@ impl<'a> Search<'_, '_, 'a> {
             source
                 .candidates
                 .first
-                .map(|first| (first.costs(), source.standing, first.portion, source.queue_priority, first.holder))
+                .map(|first| (first.costs(), source.standing, first.portion, source.queue_priority, first.order()))
         };
         while let Some(next) =
             (0..sources.len()).min_by_key(|&index| order(&sources[index])).filter(|_| !self.must_stop())

@@ -143,19 +143,19 @@ fn test<'s, 'w, 'a>(search: &mut Search<'s, 'w, 'a>, fits: fn(&mut Search<'s, 'w
 }
 
 /// The list reached by descending from the root, each time to the eligible child with the highest share.
-fn pick(search: &Search, lists: &[Candidates]) -> Option<usize> {
+fn pick<'a>(search: &Search, lists: &[Candidates<'a>]) -> Option<usize> {
     let (ledger, own) = (&*search.working.ledger, search.head.in_tree.member);
     let tree = ledger.tree;
     let is_open =
         |member: MemberId| ledger.is_over_in(member, |_| true) || tree.path(own).any(|on_path| on_path == member);
     let eligible =
         (0..lists.len()).filter(|&index| lists[index].first.is_some() && tree.path(lists[index].member).all(is_open));
-    let goes_first = |a: &Candidates, b: &Candidates| -> Ordering {
+    let goes_first = |a: &Candidates<'a>, b: &Candidates<'a>| -> Ordering {
         let (left, right) = tree.fork(a.member, b.member);
         let standing =
             |member: MemberId| -> (Share, bool) { (ledger.share(member), tree.members[member].queue.is_none()) };
-        let candidate = |list: &Candidates| {
-            list.first.map(|first| (first.costs(), list.member == own, first.portion, first.holder.clone()))
+        let candidate = |list: &Candidates<'a>| {
+            list.first.map(|first| (first.costs(), list.member == own, first.portion, first.order()))
         };
         let priority = |list: &Candidates| search.queue_at(list.member).map(|queue| queue.standing.priority);
         let by_priority =

@@ -4,6 +4,7 @@ mod by_place;
 mod candidates;
 mod classic;
 mod fair;
+pub(super) mod loss;
 mod search;
 mod shrink;
 mod trim;

@@ -25,6 +25,8 @@ pub(crate) struct Need<'n> {
     pub(crate) short: &'n [CellId],
     /// Pods that must also find nodes.
     pub(crate) gang: Option<&'n Gang<'n>>,
+    /// Its victims are those that go, and not only proof that some could.
+    pub(crate) is_final: bool,
 }
 
 pub(super) struct Search<'s, 'w, 'a> {
@@ -147,7 +149,7 @@ impl<'s, 'w, 'a> Search<'s, 'w, 'a> {
     }
 
     /// Returns whether there was anything to take.
-    pub(super) fn take(&mut self, Candidate { holder, portion }: Candidate, cause: PreemptionCause) -> bool {
+    pub(super) fn take(&mut self, Candidate { holder, portion, .. }: Candidate, cause: PreemptionCause) -> bool {
         let (id, entry) = (holder.id, &self.working.state.workloads[holder.id]);
         self.note(id, Spared::NotNeeded);
         self.working.nodes.spend(if self.head.queue.places { STEPS_PER_CANDIDATE } else { 0 });

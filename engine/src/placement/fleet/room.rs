@@ -66,6 +66,11 @@ impl Overlay {
         self.journal.push(slot);
     }
 
+    pub(crate) fn taken(&self, slot: Slot, resource: Resource) -> i128 {
+        let row = self.row(slot);
+        locate(row, resource).map_or(0, |at| row[at].1)
+    }
+
     fn row(&self, slot: Slot) -> &[(Resource, i128)] {
         self.taken.get(&slot).map_or(&[], Vec::as_slice)
     }

@@ -121,22 +121,27 @@ impl Table {
         self.best_fitting_with(tree, depth, least, need)
     }
 
-    /// Shares `need` pods among the domains with the least room.
-    pub(crate) fn fullest_first(&self, tree: &Tree, scope: Domain, depth: usize, need: u64) -> Vec<(usize, u64)> {
+    /// The domains of this depth within `scope` that have any room, those with the least first.
+    pub(crate) fn fullest(&self, tree: &Tree, scope: Domain, depth: usize) -> impl Iterator<Item = usize> {
         let row = &self.rows[depth];
         let sorted_from = if scope == Domain::ROOT { LARGE } else { 1 };
-        let small = (1..sorted_from).filter(|&at| row.tally[at] > 0).flat_map(|at| {
-            let chunks = row.chunks_with(at).flat_map(|chunk| tree.chunk(depth, chunk));
+        let small = (1..sorted_from).filter(|&at| row.tally[at] > 0).flat_map(move |at| {
+            let chunks = row.chunks_with(at).flat_map(move |chunk| tree.chunk(depth, chunk));
             chunks.filter(move |&index| row.room[index] == at as u64)
         });
-        let large = std::iter::once_with(|| {
+        let large = std::iter::once_with(move || {
             let mut rest: Vec<_> = self.holding(tree, scope, depth, sorted_from as u64).map(|at| at.index).collect();
             rest.sort_by_key(|&index| row.room[index]);
             rest
         });
+        small.chain(large.flatten())
+    }
+
+    /// Shares `need` pods among the domains with the least room.
+    pub(crate) fn fullest_first(&self, tree: &Tree, scope: Domain, depth: usize, need: u64) -> Vec<(usize, u64)> {
         let (mut shares, mut left) = (Vec::new(), need);
-        for index in small.chain(large.flatten()) {
-            let pods = left.min(row.room[index]);
+        for index in self.fullest(tree, scope, depth) {
+            let pods = left.min(self.rows[depth].room[index]);
             shares.push((index, pods));
             left -= pods;
             if left == 0 {

@@ -1,30 +1,25 @@
 //! Handles a cycle's heads one by one, on a working copy of quota and nodes that is thrown away at its end.
 
+mod waiting;
+
 use std::sync::Arc;
 
 use super::alike::AlikeGangs;
 use super::evaluation::{Evaluation, FitMode, evaluate};
 use super::flavors::Start;
 use super::heads::Head;
+use super::policy::backfill::Backfill;
+use super::policy::select;
 use super::recorder::{HeadAccount, HeadOutcome, OrderRule};
 use super::upkeep;
 use super::victim::Victim;
 
 use super::working_copy::{Placed, Removal, WorkingCopy, fits_nodes, occupy_nodes};
 
-use crate::model::{
-    Amendment, Effect, EvictionReason, Preemption, PreemptionPolicy, ScanPosition, Shrink, Span, Verdict, WaitMode,
-    WaitReason,
-};
+use crate::model::{Amendment, Effect, EvictionReason, Preemption, PreemptionPolicy, Shrink, WaitMode, WaitReason};
 use crate::placement::{Pods, WorkingNodes};
 use crate::quota::{CellId, Ledger, Share};
 use crate::state::{OwnClass, State, WorkloadId};
-
-/// A search that failed twice is not repeated for a time in proportion to its cost, so that what waiting workloads cost
-/// does not grow with the cluster. One that is too cheap for the shortest rest is repeated at every chance.
-const STEPS_PER_SECOND_OF_REST: u64 = 10_000;
-const SHORTEST_REST: Span = Span::seconds(5);
-const LONGEST_REST: Span = Span::seconds(300);
 
 pub(super) struct Evaluated<'a> {
     pub(super) head: Head<'a>,
@@ -63,6 +58,8 @@ pub(super) struct Round<'a> {
     unhandled: usize,
     /// Whether any head has taken or reserved nodes.
     nodes_taken: bool,
+    /// Only while there is a SchedulingPolicy.
+    backfill: Option<Backfill<'a>>,
     effects: Vec<Effect>,
     accounts: Vec<HeadAccount>,
 }
@@ -73,13 +70,21 @@ struct TreeCopy<'a> {
     /// What this cycle has admitted, kept only where a runner tracks the pods.
     granted: Vec<(CellId, i128)>,
     has_effects: bool,
+    /// A head has been refused that should have a reservation before others are let in.
+    awaits_reservation: bool,
 }
 
 impl<'a> Round<'a> {
     pub(super) fn new(state: &'a State, trees: &[usize], recording: bool) -> Self {
         let copy = |&index: &usize| {
             let tree = &state.cohort_trees.all()[index].quota;
-            TreeCopy { index, working: Ledger::over(tree), granted: Vec::new(), has_effects: false }
+            TreeCopy {
+                index,
+                working: Ledger::over(tree),
+                granted: Vec::new(),
+                has_effects: false,
+                awaits_reservation: false,
+            }
         };
         Round {
             state,
@@ -95,6 +100,7 @@ impl<'a> Round<'a> {
             blocking: state.blocks_on_pods_ready().then_some(state.unready > 0),
             unhandled: 0,
             nodes_taken: false,
+            backfill: state.has_policy().then(Backfill::default),
             effects: Vec::new(),
             accounts: Vec::new(),
         }
@@ -105,12 +111,17 @@ impl<'a> Round<'a> {
     }
 
     pub(super) fn steps(&self) -> u64 {
-        self.nodes.steps()
+        self.nodes.steps() + self.backfill.as_ref().map_or(0, Backfill::steps)
     }
 
-    /// Whether a head must wait for a later cycle, since a Queue of higher priority is served in full first.
+    /// Whether a head must wait for a later cycle, since a Queue of higher priority is served in full first, or since
+    /// the reservations must be settled again.
     pub(super) fn defers(&self, head: &Head) -> bool {
-        head.queue.is_volcano && self.serving > Some(head.queue.standing.priority)
+        let is_unsettled = |backfill: &Backfill| {
+            backfill.is_stale(self.state, head) || self.trees[self.place_of(head.in_tree.tree)].awaits_reservation
+        };
+        (head.queue.is_volcano && self.serving > Some(head.queue.standing.priority))
+            || self.backfill.as_ref().is_some_and(is_unsettled)
     }
 
     pub(super) fn ledger(&mut self, tree: usize) -> &mut Ledger<'a> {
@@ -176,7 +187,9 @@ impl<'a> Round<'a> {
     }
 
     /// The effects, the accounts, and the trees in which nothing is left to do.
-    pub(super) fn close(self) -> (Vec<Effect>, Vec<HeadAccount>, Vec<usize>) {
+    pub(super) fn close(mut self) -> (Vec<Effect>, Vec<HeadAccount>, Vec<usize>) {
+        self.effects
+            .extend(self.backfill.iter().flat_map(Backfill::failed).map(|head| select::give_up(self.state, head)));
         // Readiness in one tree unblocks all the others, so none may rest.
         let quiet = self.trees.iter().filter(|copy| !copy.has_effects && self.blocking.is_none());
         let quiet = quiet.map(|copy| copy.index).collect();
@@ -196,7 +209,7 @@ impl<'a> Round<'a> {
             let again = |working: &mut WorkingCopy<'_, 'a>| evaluate(working, head, Start::Keep(&choices));
             *evaluation = self.working(head, &claimed).without(&claimed, Removal::QuotaAndPods, again);
             if evaluation.mode == FitMode::Fit {
-                self.occupy(head, evaluation);
+                self.occupy(head, evaluation, false);
                 return self.await_victims(head);
             }
         } else if evaluation.succeeds()
@@ -209,6 +222,14 @@ impl<'a> Round<'a> {
             if again.succeeds() || self.reserving.iter().all(|&tree| tree == head.in_tree.tree) {
                 *evaluation = again;
             }
+        }
+        if self.backfill.is_some()
+            && evaluation.succeeds()
+            && self.still_fits(head, evaluation, &claimed) == (true, true)
+        {
+            let (mut backfill, start) = (self.backfill.take().unwrap_or_default(), Start::Resume(self.scan_of(head)));
+            backfill.respect(&mut self.working(head, &[]), head, evaluation, start);
+            self.backfill = Some(backfill);
         }
         match evaluation.mode {
             // Earlier heads spent the cycle's steps, so it has its turn in the next.
@@ -231,7 +252,7 @@ impl<'a> Round<'a> {
                     || (self.has_quota_before_victims_stop(head, evaluation)
                         && self.fits_before_victims_stop(&evaluation.placed))) =>
             {
-                self.occupy(head, evaluation);
+                self.occupy(head, evaluation, false);
                 self.await_victims(head)
             }
             FitMode::Fit => self.admit(head, evaluation),
@@ -284,7 +305,7 @@ impl<'a> Round<'a> {
     }
 
     fn admit(&mut self, head: &Head, evaluation: &mut Evaluation) -> HeadOutcome {
-        self.occupy(head, evaluation);
+        self.occupy(head, evaluation, true);
         if self.state.settings.track_pods {
             self.copy_of(head.in_tree.tree).granted.extend_from_slice(&evaluation.flavors.usage);
         }
@@ -308,7 +329,7 @@ impl<'a> Round<'a> {
     }
 
     fn preempt(&mut self, head: &Head, evaluation: &Evaluation) -> HeadOutcome {
-        self.occupy(head, evaluation);
+        self.occupy(head, evaluation, false);
         for victim in &evaluation.victims {
             self.claimed.push((victim.clone(), head.in_tree.tree));
             let entry = &self.state.workloads[victim.id];
@@ -324,43 +345,13 @@ impl<'a> Round<'a> {
         self.await_victims(head)
     }
 
-    fn await_victims(&mut self, head: &Head) -> HeadOutcome {
-        self.move_scan(head, &[]);
-        self.wait(
-            head,
-            WaitReason::WaitingForVictims,
-            if head.queue.is_strict() { WaitMode::Competing } else { WaitMode::Sticky },
-        )
-    }
-
-    fn leave_waiting(&mut self, head: &Head, evaluation: &Evaluation, reason: WaitReason, steps: u64) -> HeadOutcome {
-        let scan = &evaluation.flavors.scan;
-        self.move_scan(head, scan);
-        // An earlier flavor of this search had the quota and lacked the nodes, which says more than the later ones do.
-        let unplaced =
-            |reason: &WaitReason| matches!(reason, WaitReason::NoPlacement | WaitReason::PlacementBudgetSpent);
-        let earlier = self.verdict_on(head).map(|verdict| verdict.reason).filter(unplaced);
-        let resumed =
-            reason == WaitReason::InsufficientQuota && (!self.scan_of(head).is_empty() || self.is_resting(head));
-        let reason = earlier.filter(|_| resumed).unwrap_or(reason);
-        if scan.is_empty() && reason != WaitReason::InsufficientQuota && self.is_newly_shunned(head) {
-            return self.wait(head, reason, WaitMode::Shunned);
-        }
-        let rest = Span::seconds(steps / STEPS_PER_SECOND_OF_REST).min(LONGEST_REST);
-        let has_failed_before = self.verdict_on(head).is_some_and(|verdict| {
-            !matches!(verdict.reason, WaitReason::LostToEarlierHead | WaitReason::WaitingForVictims)
-        });
-        if head.is_bounded && has_failed_before && rest >= SHORTEST_REST && scan.is_empty() && !self.is_resting(head) {
-            return self.wait(head, reason, WaitMode::Resting(rest));
-        }
-        let blocks = head.queue.is_strict() && !head.entry.links.wants_surplus;
-        let parks = reason == WaitReason::NamespaceNotSelected || (scan.is_empty() && !blocks);
-        self.wait(head, reason, if parks { WaitMode::Parked } else { WaitMode::Competing })
-    }
-
     /// Keeps later heads from borrowing what this one could not get back.
     fn reserve(&mut self, head: &Head, evaluation: &Evaluation) {
-        if head.spec.preemption.reclaim == PreemptionPolicy::Any || head.entry.links.wants_surplus {
+        // A policy has reservations that last instead.
+        if head.spec.preemption.reclaim == PreemptionPolicy::Any
+            || head.entry.links.wants_surplus
+            || head.scheduling_policy().is_some()
+        {
             return;
         }
         let ledger = self.ledger(head.in_tree.tree);
@@ -373,7 +364,10 @@ impl<'a> Round<'a> {
         self.take_nodes(&evaluation.placed);
     }
 
-    fn occupy(&mut self, head: &Head, evaluation: &Evaluation) {
+    fn occupy(&mut self, head: &Head, evaluation: &Evaluation, is_admitted: bool) {
+        if let Some(backfill) = &mut self.backfill {
+            backfill.note_grant(self.state, head, evaluation, is_admitted);
+        }
         self.ledger(head.in_tree.tree).charge_all(&evaluation.flavors.usage, 1);
         self.take_nodes(&evaluation.placed);
     }
@@ -384,56 +378,6 @@ impl<'a> Round<'a> {
             occupy_nodes(&mut self.nodes, placed);
             self.nodes_taken = true;
         }
-    }
-
-    /// Logged only if it changes something.
-    fn wait(&mut self, head: &Head, reason: WaitReason, wait_mode: WaitMode) -> HeadOutcome {
-        let verdict = self.verdict_on(head);
-        let changes = match wait_mode {
-            WaitMode::Parked | WaitMode::Resting(_) | WaitMode::Shunned => true,
-            WaitMode::Sticky => head.queue.sticky != Some(head.id),
-            WaitMode::Competing => head.entry.status.claim && !reason.keeps_claim(),
-        };
-        if changes || verdict.is_none_or(|verdict| verdict.reason != reason) {
-            self.effects.push(Effect::Wait { workload: head.entry.key().clone(), reason, wait_mode });
-        }
-        HeadOutcome::Waiting(reason)
-    }
-
-    /// Whether its labels keep it off nodes, while it has a class that takes no note of them.
-    fn is_newly_shunned(&self, head: &Head) -> bool {
-        let workload = &head.entry.workload;
-        head.queue.places
-            && head.entry.links.class.is_some_and(|class| self.state.classes[class].alone().is_none())
-            && !workload.spec.selects_pods()
-            && (0..workload.spec.pod_sets.len()).any(|index| self.nodes.is_shunned(Pods::Of(workload, index)))
-    }
-
-    fn is_resting(&self, head: &Head) -> bool {
-        head.entry.status.rest.is_some()
-    }
-
-    /// A head whose victims are stopping has been placed by a probe, and so will be again.
-    fn is_thorough(&self, head: &Head) -> bool {
-        !self.is_resting(head)
-            && self.verdict_on(head).is_none_or(|verdict| verdict.reason != WaitReason::WaitingForVictims)
-    }
-
-    fn verdict_on(&self, head: &Head) -> Option<Verdict> {
-        self.state.classes[head.entry.links.class?].verdict
-    }
-
-    fn move_scan(&mut self, head: &Head, positions: &[ScanPosition]) {
-        if !positions.is_empty() || head.entry.status.scan.is_some() {
-            self.effects.push(Effect::Scan { workload: head.entry.key().clone(), positions: positions.to_vec() });
-        }
-    }
-
-    /// Positions lapse with any outside change, and once the queue has moved on while another workload was its head.
-    fn scan_of(&self, head: &Head<'a>) -> &'a [ScanPosition] {
-        let scan = head.entry.status.scan.as_deref().filter(|scan| scan.at > head.cohort_tree.status.disturbed_at);
-        scan.filter(|scan| !scan.outdated || scan.cycle == self.state.position.cycle)
-            .map_or(&[], |scan| &scan.positions)
     }
 
     fn working<'w>(&'w mut self, head: &Head, gone: &'w [Victim]) -> WorkingCopy<'w, 'a> {
