@@ -73,9 +73,11 @@ fn every_workload_that_can_fit_starts_in_the_end() {
     for (seed, has_policy) in super::seeds().flat_map(|seed| [(seed, false), (seed, true)]) {
         let mut traffic = Traffic::new(seed, has_policy.then(|| policy().set("spec.longWait", "20m")));
         (0..20).for_each(|_| traffic.step(seed % 2 == 0));
-        let can_fit = |name: &&str| traffic.cluster.state().never_fits(&key(name)).is_none();
-        let waiting: Vec<String> =
-            traffic.cluster.in_phase(Phase::Pending).into_iter().filter(can_fit).map(str::to_owned).collect();
+        let pending = traffic.cluster.in_phase(Phase::Pending).into_iter().map(str::to_owned);
+        let (waiting, hopeless): (Vec<_>, Vec<_>) =
+            pending.partition(|name| traffic.cluster.state().never_fits(&key(name)).is_none());
+        // They would block a strict queue for good.
+        hopeless.iter().for_each(|name| traffic.cluster.delete(Kind::Workload, name));
         let has_started =
             |traffic: &Traffic| waiting.iter().all(|name| traffic.cluster.admissions().contains(&&**name));
         while !has_started(&traffic) {
