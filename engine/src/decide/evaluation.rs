@@ -284,7 +284,8 @@ impl<'a> Evaluation<'a> {
                 }
             }
             let effort = if effort == Effort::Tight { Effort::Thorough } else { effort };
-            // A head that can reclaim anything, or has a policy, reserves nothing for this cycle, and so needs no placement.
+            // A head that can reclaim anything, or has a policy, reserves nothing for this cycle, and so needs no
+            // placement.
             let on_empty = match head.is_bounded
                 && (head.spec.preemption.reclaim == PreemptionPolicy::Any || head.scheduling_policy().is_some())
             {

@@ -1,4 +1,5 @@
-//! What a SchedulingPolicy has to do with a workload: room held for it, room held against it, and room that it passed into.
+//! What a SchedulingPolicy has to do with a workload: room held for it, room held against it, and room that it passed
+//! into.
 
 use usher_engine::explain::{Basis, Encounter, HeldRoom, Passing, TooCostly, Trial};
 use usher_engine::model::{Change, Span};

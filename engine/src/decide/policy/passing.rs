@@ -67,7 +67,8 @@ pub(super) fn ends_in_time(state: &State, head: &Head, evaluation: &Evaluation, 
     limit.is_some() && limit <= longest_limit(state, head, evaluation, plan)
 }
 
-/// A limit counts from the admission. So it promises nothing while checks may delay that, and its pods get their grace after it.
+/// A limit counts from the admission. So it promises nothing while checks may delay that, and its pods get their grace
+/// after it.
 pub(super) fn longest_limit(state: &State, head: &Head, evaluation: &Evaluation, plan: &Plan) -> Option<Span> {
     let grace = |id| state.workloads[id].links.timing.as_ref().map_or(Span(0), |timing| timing.grace);
     let victims_stop = evaluation.victims.iter().map(|victim| grace(victim.id)).max().unwrap_or_default();
