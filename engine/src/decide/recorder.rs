@@ -108,8 +108,7 @@ pub enum Passing {
 
 #[derive(Clone, Debug)]
 pub struct TooCostly {
-    /// Each with how long it has run.
-    pub victims: Vec<(Key, Span)>,
+    pub victims: Vec<Key>,
     /// What they would lose, as a time for which the preemptor could run instead.
     pub loss: Span,
     /// What its wait so far allows, in the same terms.

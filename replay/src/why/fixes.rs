@@ -10,7 +10,7 @@ use usher_engine::explain::Queued;
 use usher_engine::model::{Change, Compactness, Key, Kind, Level, Spec, Timestamp, Workload};
 
 use super::fork::{BudgetSpent, Forks, boundary};
-use super::proposal::{Proposal, WaitingWorkload, fix};
+use super::proposal::{Proposal, WaitingWorkload, edited, fix};
 use super::{Fix, LevelChange, Listed, PodCount, phrases, policy, quota_fix, waiting};
 use crate::Scope;
 use crate::codes::ReasonCode;
@@ -92,12 +92,6 @@ fn with_victims(forks: &mut Forks, (mut fix, changes): Proposal, scope: &Scope) 
         fix.message += &format!("; this shrinks {}", phrases::some_of(&fix.shrinks));
     }
     fix
-}
-
-fn edited(workload: &Workload, edit: impl FnOnce(&mut Workload)) -> Vec<Change> {
-    let mut workload = workload.clone();
-    edit(&mut workload);
-    vec![Change::Submit { workload, observed: None }]
 }
 
 fn fewer_pods(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {

@@ -2,12 +2,12 @@
 //! into.
 
 use usher_engine::explain::{Basis, Encounter, HeldRoom, Passing, TooCostly, Trial};
-use usher_engine::model::{Change, Span};
+use usher_engine::model::Span;
 use usher_engine::{Live, State};
 use usher_manifests::{format_span, format_time};
 
 use super::fork::{BudgetSpent, Forks};
-use super::proposal::{Proposal, WaitingWorkload, fix};
+use super::proposal::{Proposal, WaitingWorkload, edited, fix};
 use super::{Blocker, Fix, Listed, Precedence, WhyCurrent, admitted, phrases};
 use crate::Scope;
 use crate::codes::ReasonCode;
@@ -56,7 +56,7 @@ pub(super) fn blockers(trial: &Trial, scope: &Scope) -> Vec<Blocker> {
 }
 
 pub(super) fn put_off(TooCostly { victims, loss, allowed, deadline }: &TooCostly, scope: &Scope) -> Blocker {
-    let names = phrases::some_of(&Listed::of(victims, |(key, _)| scope.name(key)));
+    let names = phrases::some_of(&Listed::of(victims, |key| scope.name(key)));
     let message = format!(
         "it could preempt {names}, but that would lose as much work as it does itself in {}, and its wait so far allows \
          {}; it waits for cheaper victims, at the latest until {}",
@@ -98,9 +98,7 @@ pub(super) fn set_time_limit(forks: &mut Forks, case: &WaitingWorkload) -> Resul
     let barring = case.queued.trial.reservations.iter().filter(|met| met.passing.is_none());
     let Some(Span(longest)) = barring.map(|met| met.limit_to_pass).min().flatten() else { return Ok(Vec::new()) };
     let limit = Span(longest - longest % if longest < 60_000 { 1000 } else { 60_000 });
-    let mut workload = (**case.live.workload()).clone();
-    workload.spec.terms.time_limit = Some(limit);
-    let changes = vec![Change::Submit { workload, observed: None }];
+    let changes = edited(case.live.workload(), |workload| workload.spec.terms.time_limit = Some(limit));
     if limit == Span(0) || !forks.admits(changes.clone())? {
         return Ok(Vec::new());
     }

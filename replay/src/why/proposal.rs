@@ -2,7 +2,7 @@
 
 use usher_engine::Live;
 use usher_engine::explain::Queued;
-use usher_engine::model::Change;
+use usher_engine::model::{Change, Workload};
 
 use super::Fix;
 use crate::Scope;
@@ -18,4 +18,10 @@ pub(super) struct WaitingWorkload<'a> {
 
 pub(super) fn fix(action: &str, message: String) -> Fix {
     Fix { action: action.to_owned(), message, ..Fix::default() }
+}
+
+pub(super) fn edited(workload: &Workload, edit: impl FnOnce(&mut Workload)) -> Vec<Change> {
+    let mut workload = workload.clone();
+    edit(&mut workload);
+    vec![Change::Submit { workload, observed: None }]
 }

@@ -44,7 +44,7 @@ pub(crate) fn too_costly(state: &State, head: &Head, victims: &[Victim]) -> Opti
     let loss = Span(u64::try_from(lost / size_of_head(head)).unwrap_or(u64::MAX));
     let allowed = ALLOWED_AT_ONCE + Span(state.now().since(waits_since(head)).0 / 10);
     (loss > allowed && !has_begun).then(|| {
-        let victims = counted.map(|entry| (entry.key().clone(), run_time(state, entry))).collect();
+        let victims = counted.map(|entry| entry.key().clone()).collect();
         TooCostly { victims, loss, allowed, deadline }
     })
 }
