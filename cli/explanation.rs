@@ -9,9 +9,9 @@ use usher_replay::why::{
 };
 
 use crate::error::Result;
+use crate::narrative::{filled, point};
 use crate::output::Screen;
 
-const WIDTH: usize = 100;
 const INDENT: &str = "  ";
 const HOLDERS_SHOWN: usize = 6;
 const NAMES_SHOWN: usize = 5;
@@ -27,7 +27,8 @@ pub(crate) fn why(screen: &mut Screen, why: &Why) -> Result {
     };
     let notes =
         why.current.notes.iter().filter(|note| !why.summary.contains(&note.message) && !is_told_below(&note.reason));
-    points(screen, "Now", notes.map(|note| note.message.clone()))?;
+    let waited = why.current.waited.iter().map(|waited| waited.message.clone());
+    points(screen, "Now", waited.chain(notes.map(|note| note.message.clone())))?;
     waiting(screen, &why.current, why.state == WorkloadState::Admitted)?;
     // The later decision first.
     let evicted_last =
@@ -72,11 +73,14 @@ fn waiting(screen: &mut Screen, current: &WhyCurrent, runs: bool) -> Result {
         let what = if runs { "full size" } else { "start" };
         screen.section(format!("Estimated {what}: {} ({} after this record), if", estimate.time, estimate.after))?;
         estimate.assumptions.iter().try_for_each(|assumption| point(screen, assumption))?;
+        if estimate.optimistic {
+            filled(screen, (INDENT, INDENT), &format!("Beware: {}.", estimate.message))?;
+        }
     }
     shortfalls(screen, &current.blockers)?;
     if current.ahead.total > 0 {
         screen.section("Ahead of it in its queue")?;
-        wrapped(screen, (INDENT, INDENT), &names(&current.ahead))?;
+        filled(screen, (INDENT, INDENT), &names(&current.ahead))?;
     }
     victims(screen, "It preempts", &current.victims)?;
     if current.never_fits || current.victims.total > 0 || current.holders.total == 0 {
@@ -176,6 +180,7 @@ fn evicted(screen: &mut Screen, verb: &str, why: &WhyEvicted) -> Result {
         why.unexplained.as_ref().map(|why| why.message.clone()),
     ];
     points(screen, &format!("{verb} in cycle {}, at {}", why.cycle, why.time), lines.into_iter().flatten())?;
+    points(screen, "What led to it", why.root_causes.iter().map(|cause| cause.message.clone()))?;
     victims(screen, "Victims of that preemption", &why.victims)?;
     let line = |group: &SparedGroup| format!("{}: {}", group.message, names(&group.workloads));
     points(screen, "Spared", why.spared.iter().map(line))
@@ -225,17 +230,4 @@ fn points(screen: &mut Screen, title: &str, lines: impl Iterator<Item = String>)
         screen.section(title)?;
     }
     lines.try_for_each(|line| point(screen, &line))
-}
-
-fn point(screen: &mut Screen, text: &str) -> Result {
-    wrapped(screen, ("  - ", "    "), text)
-}
-
-/// Names have hyphens, and stay whole so that they can be copied.
-fn wrapped(screen: &mut Screen, (first, later): (&str, &str), text: &str) -> Result {
-    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(later).break_words(false);
-    let text = crate::escape::printable(text);
-    textwrap::wrap(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
-        .iter()
-        .try_for_each(|line| screen.line(line))
 }

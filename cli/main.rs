@@ -1,6 +1,7 @@
 //! The `usher` command: argument parsing and terminal output. All else is in the crates below it.
 
 mod commands;
+mod document;
 mod error;
 mod escape;
 mod explanation;

@@ -20,6 +20,20 @@ pub(crate) fn paragraph(screen: &mut Screen, indent: &str, text: &str) -> Result
     wrapped(screen, indent, [[text.to_owned()]])
 }
 
+pub(crate) fn point(screen: &mut Screen, text: &str) -> Result {
+    filled(screen, ("  - ", "    "), text)
+}
+
+/// Names have hyphens, and stay whole so that they can be copied.
+pub(crate) fn filled(screen: &mut Screen, (first, later): (&str, &str), text: &str) -> Result {
+    let options =
+        textwrap::Options::new(WIDTH.into()).initial_indent(first).subsequent_indent(later).break_words(false);
+    let text = printable(text);
+    textwrap::wrap(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+        .iter()
+        .try_for_each(|line| screen.line(line))
+}
+
 /// An indented table whose last column wraps.
 pub(crate) fn table<const N: usize>(
     screen: &mut Screen,

@@ -148,6 +148,10 @@ pub(crate) fn between(from: &str, to: &str) -> String {
     times.map_or_else(String::new, |(to, from)| brief_span(Span::seconds(to.since(from).0 / 1000)))
 }
 
+pub(crate) fn hours(hours: f64) -> String {
+    format!("{hours:.1}")
+}
+
 /// "1 cycle", "2 cycles".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -63,6 +63,16 @@ pub(crate) struct Moment {
     pub(crate) at: Option<At>,
 }
 
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Period {
+    /// From this position on [default: the start of the log]
+    #[arg(long, visible_alias = "since", value_name = "POSITION", value_parser = position)]
+    from: Option<At>,
+    /// Up to this position [default: the head]
+    #[arg(long, visible_alias = "at", value_name = "POSITION", value_parser = position)]
+    to: Option<At>,
+}
+
 #[derive(Args, Clone)]
 pub(crate) struct Namespace {
     /// The namespace of names that give none
@@ -82,6 +92,21 @@ impl Source {
     /// A directory or a bundle is read through the same routes as a server, in process.
     pub(crate) fn client(&self) -> Result<Client> {
         self.local()?.map_or_else(|| self.connection.client(), |history| Ok(Client::offline(history)))
+    }
+
+    /// The flags with which another command reads the same log. A database's URL may hold a password, and is left out.
+    pub(crate) fn flags(&self) -> String {
+        let quoted = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
+        let server = &self.connection.server;
+        let is_implied =
+            std::env::var("USHER_SERVER").map_or(server.ends_with(DEFAULT_ADDRESS), |named| named == *server);
+        match (&self.data, &self.store, &self.bundle) {
+            (Some(dir), ..) => format!(" --data {}", quoted(&dir.to_string_lossy())),
+            (_, Some(_), _) => " --store URL".to_owned(),
+            (.., Some(file)) => format!(" --bundle {}", quoted(&file.to_string_lossy())),
+            _ if is_implied || server.contains('@') => String::new(),
+            _ => format!(" --server {}", quoted(server)),
+        }
     }
 
     pub(crate) fn is_server(&self) -> bool {
@@ -123,6 +148,12 @@ pub(crate) fn open_directory(path: &Path) -> Result<Arc<dyn History>> {
 
 fn open_database(url: &str) -> Result<Arc<dyn History>> {
     Ok(Arc::new(Postgres::to_read(url)?.history()?))
+}
+
+impl Period {
+    pub(crate) fn ends(self) -> [Option<String>; 2] {
+        [self.from, self.to].map(|at| at.map(|at| at.to_string()))
+    }
 }
 
 impl Namespace {

@@ -2,6 +2,11 @@
 
 declare namespace Api {
   type Action = "created" | "configured" | "deleted" | "unchanged";
+  type AddedNodes = {
+    count: number;
+    for?: string | null;
+    like: string;
+  };
   type AdmissionChange = {
     change: string;
     clusterQueue: string;
@@ -38,6 +43,16 @@ declare namespace Api {
     nodes?: Array<NodeRoom>;
     quota?: Array<QuotaNeed>;
     reason: string;
+  };
+  type Cause = {
+    kind: string;
+    message: string;
+    proof?: Proof | null;
+    records: Array<number>;
+  };
+  type ChainStep = {
+    command: string;
+    message: string;
   };
   type Check = {
     attempt?: number | null;
@@ -161,6 +176,24 @@ declare namespace Api {
     reason?: string | null;
     seq: number;
     time: string;
+  };
+  type Episode = {
+    causes: Array<Cause>;
+    chain: Array<ChainStep>;
+    cleared: Array<Cause>;
+    command: string;
+    domain?: string | null;
+    end: string;
+    from: number;
+    kind: string;
+    notes: Array<string>;
+    ongoing?: boolean;
+    start: string;
+    summary: string;
+    teams: Array<TeamHarm>;
+    to: number;
+    unusedResourceHours?: number;
+    workloads: Listed_String;
   };
   type Event = {
     count?: number | null;
@@ -340,6 +373,10 @@ declare namespace Api {
     items: Array<Mark>;
     to: Moment;
     total: number;
+  };
+  type MeasuredHarm = {
+    evictions: number;
+    waitedMs: number;
   };
   type Moment = {
     cycle: number;
@@ -531,6 +568,14 @@ declare namespace Api {
     podSets?: Array<Record<string, unknown>>;
     uid?: string | null;
   };
+  type Postmortem = {
+    episodes: Array<Episode>;
+    from: Moment;
+    resource: string;
+    summary: string;
+    to: Moment;
+    total: number;
+  };
   type Precedence = {
     before: string;
     message: string;
@@ -568,6 +613,20 @@ declare namespace Api {
     status: number;
     title: string;
     type: string;
+  };
+  type Progress = {
+    done: number;
+    step: string;
+    total: number;
+  };
+  type Proof = {
+    baseline: MeasuredHarm;
+    command: string;
+    measure: string;
+    message: string;
+    percentGone: number;
+    request: unknown;
+    whatIf: MeasuredHarm;
   };
   type QueueChange = {
     kind: string;
@@ -739,6 +798,11 @@ declare namespace Api {
     resource: string;
     used: Array<number>;
   };
+  type RootCause = {
+    decisive: boolean;
+    message: string;
+    records: Array<number>;
+  };
   type RuledOutNodes = {
     message: string;
     nodes: Listed_String;
@@ -746,6 +810,7 @@ declare namespace Api {
   };
   type RunSummary = {
     cycles: number;
+    evictions?: number;
     lostResourceHours?: Record<string, number>;
     masked?: Array<number>;
     maskedInputs: number;
@@ -754,6 +819,8 @@ declare namespace Api {
     skippedInputs: number;
     stillWaiting: number;
     unknownRuntimes: number;
+    wait?: Waits | null;
+    waitedMs?: number;
   };
   type Settings = {
     at?: number | null;
@@ -815,6 +882,7 @@ declare namespace Api {
     after: string;
     assumptions: Array<string>;
     message: string;
+    optimistic?: boolean;
     time: string;
   };
   type StateBefore = {
@@ -871,6 +939,14 @@ declare namespace Api {
     subGroupIndexLabel?: string | null;
     unconstrained?: boolean | null;
   };
+  type TeamHarm = {
+    evictions: number;
+    lostResourceHours: Record<string, number>;
+    team: string;
+    waitedMs: number;
+    waitedResourceHours: number;
+    workloads: number;
+  };
   type Tenant = {
     pods: number;
     workload: string;
@@ -904,6 +980,14 @@ declare namespace Api {
     resource: string;
     used: Array<string>;
   };
+  type Waited = {
+    atLeast?: boolean;
+    message: string;
+    passedBy: number;
+    passedLately: number;
+    since: string;
+    waitedMs: number;
+  };
   type Waiting = {
     cycle?: number | null;
     message: string;
@@ -914,6 +998,7 @@ declare namespace Api {
     max: number;
     p50: number;
     p90: number;
+    p95?: number;
     p99: number;
   };
   type WhatIf = {
@@ -933,14 +1018,23 @@ declare namespace Api {
     workloads: Array<WorkloadDifference>;
   };
   type WhatIfRequest = {
+    addNodes?: AddedNodes | null;
     apply?: string | null;
     at?: TextOrNumber | null;
     cycles?: number | null;
-    drop?: Array<number>;
+    drop?: Array<TextOrNumber>;
+    dropQueue?: string | null;
     limit?: number | null;
+    policy?: boolean;
+    queues?: Array<string>;
     quotas?: Array<QuotaEdit>;
+    removeDomains?: Array<string>;
     rules?: number | null;
+    since?: TextOrNumber | null;
     to?: TextOrNumber | null;
+    undo?: Array<TextOrNumber>;
+    until?: TextOrNumber | null;
+    workloads?: Array<string>;
   };
   type Why = {
     at: number;
@@ -979,6 +1073,7 @@ declare namespace Api {
     reservation?: ReservationView | null;
     spared: Array<SparedGroup>;
     victims: Listed_Victim;
+    waited?: Waited | null;
   };
   type WhyEvicted = {
     cause?: string | null;
@@ -987,6 +1082,7 @@ declare namespace Api {
     message: string;
     preemptor?: Preemptor | null;
     reason: string;
+    rootCauses?: Array<RootCause>;
     spared: Array<SparedGroup>;
     time: string;
     unexplained?: Reason | null;

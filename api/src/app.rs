@@ -15,6 +15,7 @@ use crate::access::{Access, Principal};
 use crate::metrics::Metrics;
 use crate::peers::Peers;
 use crate::pool::Pool;
+use crate::routes::Underway;
 use crate::writer::Handle;
 use crate::{Limits, Problem, now};
 
@@ -36,6 +37,7 @@ pub(crate) struct App {
     pub(crate) stopping: watch::Sender<bool>,
     pub(crate) bodies: Arc<Semaphore>,
     pub(crate) watchers: Pool,
+    pub(crate) underway: Underway,
     parsers: Pool,
     replays: Pool,
     /// Replays that run or wait.
@@ -64,6 +66,7 @@ impl App {
             stopping: watch::Sender::new(false),
             bodies: Arc::new(Semaphore::new(limits.bytes_in_flight.min(Semaphore::MAX_PERMITS))),
             watchers: Pool::new(limits.watchers),
+            underway: Underway::default(),
             parsers: Pool::new(PARSERS),
             replays: Pool::new(limits.replays),
             replay_slots: Pool::new(limits.replays.saturating_add(limits.waiting_replays)),

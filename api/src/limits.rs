@@ -22,6 +22,8 @@ pub struct Limits {
     pub connections: usize,
     /// A writer that has been at one piece of work for longer counts as stuck, and the server as not ready.
     pub stuck_after: Duration,
+    /// The routes run in the asker's own process, so reruns go to their end.
+    pub is_local: bool,
 }
 
 impl Default for Limits {
@@ -36,6 +38,7 @@ impl Default for Limits {
             queue_depth: 4096,
             connections: 8192,
             stuck_after: Duration::from_secs(5),
+            is_local: false,
         }
     }
 }

@@ -10,6 +10,8 @@ use utoipa::{IntoParams, ToSchema};
 pub const SEQ_HEADER: &str = "usher-seq";
 /// On a read: the earliest record that the answer may stand at.
 pub const MIN_SEQ_HEADER: &str = "usher-min-seq";
+/// On a long read: a name under which `/v1/progress` tells of it.
+pub const PROGRESS_HEADER: &str = "usher-progress";
 
 /// How manifests are applied or deleted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]

@@ -4,24 +4,20 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use usher_replay::Past;
 use usher_replay::export::{ExportQuery, export};
-use usher_replay::{At, Past};
 use usher_store::{Bundle, History};
 
 use crate::error::{Error, Result};
 use crate::output::Screen;
-use crate::source::{Source, Stored, position};
+use crate::source::{Period, Source, Stored};
 
 #[derive(Args)]
 pub(crate) struct Export {
     /// The file to write, or - for standard output
     file: PathBuf,
-    /// From this position on [default: the start of the log]
-    #[arg(long, visible_alias = "since", value_name = "POSITION", value_parser = position)]
-    from: Option<At>,
-    /// Up to this position [default: the head]
-    #[arg(long, visible_alias = "at", value_name = "POSITION", value_parser = position)]
-    to: Option<At>,
+    #[command(flatten)]
+    period: Period,
     /// Write a timeline for `usher simulate` instead of a bundle
     #[arg(long)]
     timeline: bool,
@@ -39,7 +35,7 @@ pub(crate) struct Import {
 
 impl Export {
     pub(crate) fn run(self) -> Result {
-        let [from, to] = [self.from, self.to].map(|at| at.map(|at| at.to_string()));
+        let [from, to] = self.period.ends();
         let query = ExportQuery { from, to, timeline: self.timeline.then_some(true) };
         if self.file == Path::new("-") {
             io::copy(&mut self.source.client()?.export(&query)?, &mut io::stdout().lock())?;

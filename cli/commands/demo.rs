@@ -23,7 +23,8 @@ const STORY: &str = "\
 This is a morning on a cluster of 160 GPUs. The research queue borrowed, and then had its quota cut.
 A node failed, a release run preempted three sweeps, and one gang will never start.";
 
-const SUGGESTIONS: [(&str, &str); 9] = [
+const SUGGESTIONS: [(&str, &str); 10] = [
+    ("postmortem", "what went wrong, and the proof of why"),
     ("get workloads", "who runs and who waits"),
     ("why research/moe-probe", "the gang that is stuck"),
     ("why research/sweep-4", "who preempted it, and what would help"),

@@ -19,6 +19,9 @@ pub(super) struct Window {
     /// Up to this position [default: the head]
     #[arg(long, visible_alias = "at", value_name = "POSITION", value_parser = position)]
     to: Option<At>,
+    /// Only these kinds of event, such as Evict,Update,Fail
+    #[arg(long, visible_alias = "action", value_name = "KIND")]
+    event: Vec<String>,
     /// At most this many events [default: 500]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -27,7 +30,8 @@ pub(super) struct Window {
 impl Window {
     pub(super) fn print(self, client: &Client, output: Output) -> Result {
         let [from, to] = [self.from, self.to].map(|at| at.map(|at| at.to_string()));
-        let incident = client.incident(&IncidentQuery { from, to, limit: self.limit, cursor: None })?;
+        let event = (!self.event.is_empty()).then(|| self.event.join(","));
+        let incident = client.incident(&IncidentQuery { from, to, event, limit: self.limit, cursor: None })?;
         output.print(&incident, |screen, incident| {
             narrative::paragraph(screen, "", &incident.summary)?;
             narrative::events(screen, &incident.events, None)?;

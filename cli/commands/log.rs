@@ -2,7 +2,7 @@ use clap::Args;
 use usher_api::Client;
 use usher_replay::At;
 use usher_replay::query::{LogQuery, PAGE_LIMIT};
-use usher_replay::view::{Page, RecordView};
+use usher_replay::view::{EffectView, Page, RecordView};
 
 use crate::error::{Error, Result};
 use crate::output::{Format, Output, Screen};
@@ -25,7 +25,7 @@ pub(crate) struct Log {
     /// Only records about this object
     #[arg(long, value_name = "NS/NAME")]
     object: Option<String>,
-    /// Only this action, such as Update or Finish
+    /// Only these actions of inputs or effects of cycles, such as Update,Finish or Evict
     #[arg(long)]
     action: Option<String>,
     /// Only what this principal sent
@@ -96,14 +96,26 @@ impl Log {
         }
     }
 
+    /// Effects that were asked for get a line each.
+    fn lines(&self, record: &RecordView) -> Vec<String> {
+        let asks_for_effects = |actions: &String| !actions.split(',').any(|it| it.trim().eq_ignore_ascii_case("cycle"));
+        let Some(cycle) = record.cycle.as_ref().filter(|_| self.action.as_ref().is_some_and(asks_for_effects)) else {
+            return vec![record.summary.clone()];
+        };
+        let line = |effect: &EffectView| {
+            let (verb, workload) =
+                (effect.effect.as_str().to_lowercase(), effect.workload.as_deref().unwrap_or_default());
+            format!("cycle {}: {verb} {workload}: {}", cycle.number, effect.message)
+        };
+        cycle.effects.iter().map(line).collect()
+    }
+
     fn show(&self, screen: &mut Screen, record: &RecordView) -> Result {
         match self.output.output {
-            Format::Table => screen.line(row(
-                &record.seq.to_string(),
-                &record.time,
-                record.sender.as_deref().unwrap_or("-"),
-                &record.summary,
-            )),
+            Format::Table => {
+                let (seq, sender) = (record.seq.to_string(), record.sender.as_deref().unwrap_or("-"));
+                self.lines(record).iter().try_for_each(|what| screen.line(row(&seq, &record.time, sender, what)))
+            }
             Format::Json => screen.json_line(record),
             Format::Yaml => screen.line("---").and_then(|()| screen.yaml(record)),
         }

@@ -11,6 +11,7 @@ mod history;
 mod incident;
 mod log;
 mod maintenance;
+mod postmortem;
 mod replay;
 mod serve;
 mod shadow;
@@ -55,12 +56,14 @@ pub(crate) enum Command {
     Activate(signal::Target),
     /// Wait until a workload is in some state
     Wait(wait::Wait),
+    /// Find what went wrong, and prove its cause
+    Postmortem(postmortem::Postmortem),
     /// Tell what has happened to a workload, a queue, a node or any other object
     History(history::History),
     /// Compare the objects, usage and admissions at two positions
     Diff(diff::Diff),
     /// Rerun history without some records or with other quotas, and compare
-    Whatif(whatif::WhatIf),
+    Whatif(Box<whatif::WhatIf>),
     /// Record a Kubernetes cluster, or run its admissions
     Bridge(bridge::Bridge),
     /// Show where usher would decide otherwise than the scheduler that it records
@@ -108,6 +111,7 @@ impl Command {
             Command::Deactivate(target) => target.send_signal(usher_api::Client::deactivate),
             Command::Activate(target) => target.send_signal(usher_api::Client::activate),
             Command::Wait(command) => command.run(),
+            Command::Postmortem(command) => command.run(),
             Command::History(command) => command.run(),
             Command::Diff(command) => command.run(),
             Command::Whatif(command) => command.run(),

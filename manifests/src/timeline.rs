@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use usher_engine::model::{Change, Input, Outcome, Signal, Timestamp};
+use usher_engine::model::{Change, Input, Outcome, Settings, Signal, Timestamp};
 
 use crate::entry::{self, Entry, Reading};
 use crate::read::{self, Context};
@@ -16,7 +16,7 @@ use crate::{
     Batch, Error, Location, Names, Result, limits, pod_reports, render_object, render_pod_reports, render_workload,
 };
 
-const ACTIONS: &str = "apply finish delete stopped shrunk ready unready activate deactivate check pods";
+const ACTIONS: &str = "apply finish delete stopped shrunk ready unready activate deactivate check pods observe";
 const DETAILS: &str = "at outcome";
 
 /// All the lines of one instant, in order.
@@ -172,6 +172,9 @@ fn translate(line: Field<'_>, names: &mut Names, context: &mut Context, entries:
         "delete" => read::deletion(action, context),
         "check" => check(action).map(|change| vec![change]),
         "pods" => pods(action).map(|change| vec![change]),
+        "observe" => {
+            action.is_true().map(|observe| vec![Change::Settings(Settings { observe, ..Settings::default() })])
+        }
         "finish" => signal(Signal::Finish(outcome.choice(OUTCOMES)?.unwrap_or_default())),
         "stopped" => signal(Signal::Stopped),
         "shrunk" => signal(Signal::Shrunk(0)),

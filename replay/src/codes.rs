@@ -17,6 +17,8 @@ macro_rules! codes {
         }
 
         impl $name {
+            pub const ALL: &[$name] = &[$($name::$code,)*];
+
             pub fn as_str(&self) -> &str {
                 match self {
                     $($name::$code => stringify!($code),)*
@@ -87,7 +89,21 @@ codes! {
 codes! {
     /// How a workload fares otherwise in a what-if. The gravest comes first.
     Difference {
-        Evicted, Spared, NeverStarts, Starts, Later, Earlier, Smaller, Larger, Added, Removed, Moved,
+        Evicted, Spared, NeverStarts, Starts, Later, Earlier, Smaller, Larger, Added, Removed, Moved, Same,
+    }
+}
+
+codes! {
+    /// What went wrong in an episode of a post-mortem.
+    EpisodeKind {
+        Evictions, LostCapacity, Starvation, Waiting, IdleCapacity,
+    }
+}
+
+codes! {
+    /// What a post-mortem suspects.
+    CauseKind {
+        Edit, NodeLoss, Rules, Submissions, Policy, Limit, Capacity,
     }
 }
 
@@ -121,7 +137,7 @@ codes! {
         NodeFailures, NodeSelector, NodesFailed, NodesOutOfUse, NoneFound, NoneNeeded, NotAsked, NotBorrowing,
         NotEnoughPodsOfTask, NotEnoughTasks, NotNeeded, NotPreemptable, NotReady, Observing, OnlyFit, OnlyForAMinimum,
         OnlyWithTopology, OthersSetAside, OutsidePods, Overdue, OwnQuota, PlacementBudgetSpent, PodAntiAffinity,
-        PodsDiffer, PodsDisagree, PodsDone, PodsGrown, PodsNotReady, PodsReadyTimeout, PolicyIsNever, Preempted,
+        PodsDiffer, PodsDisagree, PodsDone, PodsGrown, PodsNotReady, PodsReadyTimeout, PolicyIsNever, PolicyWouldHelp, Preempted,
         PreemptionLoop, PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive,
         QueueNotReclaimable, Queued, QueuedEarlier, RanksMoved, Reconstruction, Released, RepeatedIndex, Replaced,
         Requested, RequeuingLimitExceeded, Reservation, Reserved, ResourceNotCovered, Resting, RoomHeldForIt, Running,
@@ -129,6 +145,20 @@ codes! {
         StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together, TooLarge,
         TooManyPodSets, TooYoung, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForCheaperVictims,
         WaitingForPodsReady, WaitingForVictims, WithinQuota, WouldNotSuffice,
+    }
+}
+
+impl EventKind {
+    /// Whatever its case. `field` is what the error calls it, and `lacking` are those that the list in question never has.
+    pub(crate) fn named(field: &'static str, name: &str, lacking: &[EventKind]) -> crate::Result<EventKind> {
+        let known = || EventKind::ALL.iter().filter(|kind| !lacking.contains(kind));
+        known().find(|kind| kind.as_str().eq_ignore_ascii_case(name.trim())).cloned().ok_or_else(|| {
+            let hint = match usher_manifests::near_miss(name, known().map(EventKind::as_str)) {
+                Some(near) => format!("did you mean {near}?"),
+                None => format!("give one of {}", known().map(EventKind::as_str).collect::<Vec<_>>().join(", ")),
+            };
+            crate::Error::invalid(field, format!("there is no {field} {name:?}"), hint)
+        })
     }
 }
 

@@ -56,7 +56,11 @@ pub(crate) fn preemptor(effect: &Effect) -> Option<&Key> {
 pub(crate) struct LogScan {
     history: Arc<dyn History>,
     folded: Mutex<Option<Folded>>,
+    /// Up to a record, the mentions of all but workloads and Pods. They are few, and an answer asks for many of them.
+    of_objects: Mutex<(Seq, Mentions)>,
 }
+
+type Mentions = BTreeMap<(Kind, Key), Vec<Seq>>;
 
 struct Folded {
     state: State,
@@ -66,7 +70,7 @@ struct Folded {
 
 impl LogScan {
     pub(crate) fn new(history: Arc<dyn History>) -> LogScan {
-        LogScan { history, folded: Mutex::new(None) }
+        LogScan { history, folded: Mutex::new(None), of_objects: Mutex::default() }
     }
 
     /// The first workload from `start` on that stands finished at `at`, looking no further than `end`.
@@ -134,11 +138,18 @@ impl Lookup for LogScan {
     }
 
     fn mentions(&self, kind: Kind, key: &Key) -> Result<Vec<Seq>> {
-        let mut seqs = Vec::new();
-        for entry in self.history.records_after(self.history.first()?.seq())? {
+        let is_kept = |kind| !matches!(kind, Kind::Workload | Kind::Pod | Kind::PodGroup | Kind::NodeUsage);
+        let (scanned, of_objects) = &mut *self.of_objects.lock().unwrap_or_else(PoisonError::into_inner);
+        let (first, mut seqs) = (self.history.first()?.seq(), Vec::new());
+        for entry in self.history.records_after(if is_kept(kind) { first.max(*scanned) } else { first })? {
             let record = entry?.record;
-            seqs.extend(mentioned(&record).contains(&(kind, key)).then_some(record.seq));
+            let mentioned = mentioned(&record);
+            seqs.extend(mentioned.contains(&(kind, key)).then_some(record.seq));
+            for (kind, key) in mentioned.into_iter().filter(|(kind, _)| is_kept(*kind) && record.seq > *scanned) {
+                of_objects.entry((kind, key.clone())).or_default().push(record.seq);
+            }
+            *scanned = record.seq.max(*scanned);
         }
-        Ok(seqs)
+        Ok(if is_kept(kind) { of_objects.get(&(kind, key.clone())).cloned().unwrap_or_default() } else { seqs })
     }
 }

@@ -50,7 +50,23 @@ impl Past {
 
     /// `ago:` counts back from the head if the log's time is ahead of the clock.
     pub(crate) fn target(&self, at: At, now: Timestamp) -> Result<Target> {
-        Ok(at.target(if let At::Ago(_) = at { now.max(self.history.last()?.position.time) } else { now }))
+        let target = at.target(if let At::Ago(_) = at { now.max(self.history.last()?.position.time) } else { now });
+        match (target, self.history.window_end()) {
+            (Target::Time(time), Some(end)) if time > end => {
+                let problem =
+                    format!("{} is after this bundle's window, which ends at {}", format_time(time), format_time(end));
+                Err(Error::invalid("position", problem, "ask for an earlier position, or export a longer window"))
+            }
+            _ => Ok(target),
+        }
+    }
+
+    /// The time that a position names, or else the time of its record.
+    pub(crate) fn time_of(&self, at: At, now: Timestamp) -> Result<Timestamp> {
+        match self.target(at, now)? {
+            Target::Time(time) => Ok(time),
+            target => Ok(self.history.locate(target)?.position.time),
+        }
     }
 
     /// The state just after record `seq`.

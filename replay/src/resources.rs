@@ -1,6 +1,6 @@
 //! Which resources are accelerators, and which resource to name first.
 
-use usher_engine::model::{CPU, MEMORY};
+use usher_engine::model::{CPU, MEMORY, nanos_per_amount};
 
 /// Words in the names of extended resources that do no computing: network devices, host devices, and resold capacity.
 const OTHER_DEVICES: &str = "rdma roce ib infiniband hca efa eni nic nics net netdevice network networks networking \
@@ -36,6 +36,11 @@ pub(crate) fn unit(resource: &str) -> Option<&'static str> {
         Some("tpu") => Some("TPU"),
         _ => None,
     }
+}
+
+/// Amounts times milliseconds, as hours of one core, byte or device.
+pub(crate) fn hours(resource: &str, area: i128) -> f64 {
+    area as f64 / (3.6e15 / nanos_per_amount(resource) as f64)
 }
 
 #[cfg(test)]

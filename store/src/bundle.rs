@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use usher_engine::model::{LogId, Seq};
+use usher_engine::model::{LogId, Seq, Span, Timestamp};
 
 use crate::disk::{Output, RealDisk, publish, read_up_to};
 use crate::error::IoContext;
@@ -21,6 +21,8 @@ const CHECKPOINT_AT: u64 = Header::BYTES as u64;
 
 pub struct Bundle {
     head: Point,
+    /// How long the window goes on after the head, with no record.
+    quiet: Span,
     /// Where the checkpoint ends.
     segment_at: u64,
     segment: Segment,
@@ -29,8 +31,10 @@ pub struct Bundle {
 impl Bundle {
     /// Writes the records of `source` up to `until`, with their hashes, and returns the bundle's head. They follow
     /// `start`, or without it wherever `source` starts.
-    pub fn export(source: &dyn History, start: Option<StateAt<'_>>, until: Seq, path: &Path) -> Result<Point> {
-        let (log, head) = (source.log_id(), source.locate(Target::Seq(until))?);
+    pub fn export(source: &dyn History, start: Option<StateAt<'_>>, until: Target, path: &Path) -> Result<Point> {
+        let (log, head) = (source.log_id(), source.locate(until)?);
+        let quiet = if let Target::Time(end) = until { end.since(head.position.time) } else { Span(0) };
+        let until = head.seq();
         let first = start.as_ref().map_or_else(|| source.first(), |state| Ok(state.point()))?;
         check_point(source, first)?;
         if until < first.seq() {
@@ -47,6 +51,7 @@ impl Bundle {
             write_segment(source, first, until, out, path)?;
             let mut header = Header::new(log, head);
             header.detail[..8].copy_from_slice(&checkpoint_bytes.to_le_bytes());
+            header.detail[8..16].copy_from_slice(&quiet.0.to_le_bytes());
             out.rewind().and_then(|()| out.write_all(&header.encode(MAGIC))).context("write", path)?;
             Ok(head)
         })
@@ -65,7 +70,8 @@ impl Bundle {
         if segment.log != header.log {
             return Err(Error::damaged(path, segment_at, "the records belong to another log"));
         }
-        Ok(Bundle { head: header.point, segment_at, segment })
+        let quiet = Span(u64::from_le_bytes(take(&mut &header.detail[8..])));
+        Ok(Bundle { head: header.point, quiet, segment_at, segment })
     }
 }
 
@@ -80,6 +86,10 @@ impl History for Bundle {
 
     fn last(&self) -> Result<Point> {
         Ok(self.head)
+    }
+
+    fn window_end(&self) -> Option<Timestamp> {
+        Some(self.head.position.time + self.quiet)
     }
 
     fn snapshots(&self) -> Result<Vec<Seq>> {

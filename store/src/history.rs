@@ -1,4 +1,4 @@
-use usher_engine::model::{LogId, Seq};
+use usher_engine::model::{LogId, Seq, Timestamp};
 
 use crate::{Entry, Error, Frames, Head, Point, Reader, Records, Result, Snapshot, StateAt, Target};
 
@@ -25,6 +25,11 @@ pub trait History: Send + Sync {
     /// The pruned records, if they are in the data directory's own archive.
     fn archive(&self) -> Result<Option<Reader>> {
         Ok(None)
+    }
+
+    /// The time after which a bundle knows nothing. `None` for a log, in which nothing has happened since its head.
+    fn window_end(&self) -> Option<Timestamp> {
+        None
     }
 
     /// `None` if the log starts with its genesis record.

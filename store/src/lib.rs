@@ -41,7 +41,7 @@ pub use disk::{Fault, SimulatedDisk};
 pub use error::{Error, Result};
 pub use history::{History, SaveSnapshot};
 pub use index::{Batch, Index, Receipt};
-pub use interest::{Interest, check_interest};
+pub use interest::{Interest, check_interest, with_same_interest};
 pub use memory::{MemoryHistory, MemoryLog};
 pub use operations::{Salvaged, copy, prune, salvage};
 pub use point::{Head, Point, Target};

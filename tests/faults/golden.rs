@@ -72,13 +72,19 @@ fn cut_golden_logs() {
     for (name, tell) in STORIES {
         tell(&scratch.path().join(name));
         let log = Reader::open(&DataDir::new(scratch.path().join(name))).unwrap();
-        Bundle::export(&log, None, log.last().unwrap().seq(), &set.join(format!("{name}.usher"))).unwrap();
+        Bundle::export(
+            &log,
+            None,
+            usher_store::Target::Seq(log.last().unwrap().seq()),
+            &set.join(format!("{name}.usher")),
+        )
+        .unwrap();
         // The story with a snapshot also stands for checkpoints and for the files of a data directory.
         if let Some(&seq) = log.snapshots().unwrap().first() {
             let mut state = usher_replay::restore(&log, seq).unwrap();
             let start = StateAt::new(log.locate(Target::Seq(seq)).unwrap(), state.digest(), state.facts());
             let window = set.join(format!("{name}-window.usher"));
-            Bundle::export(&log, Some(start), log.last().unwrap().seq(), &window).unwrap();
+            Bundle::export(&log, Some(start), usher_store::Target::Seq(log.last().unwrap().seq()), &window).unwrap();
             usher_store::backup(&log, &DataDir::new(set.join(name))).unwrap();
             fs::remove_file(set.join(name).join("LOCK")).unwrap();
         }

@@ -76,7 +76,7 @@ function tryOut(raises) {
 }
 
 /** @param {Api.WhyCurrent} current @param {boolean} runs */
-function standing({ blockers, notes, ahead, holders, victims, spared }, runs) {
+function standing({ blockers, waited, notes, ahead, holders, victims, spared }, runs) {
   const holding = (/** @type {Api.Listed_Holder["items"][number]} */ holder) => [
     workloadLink(holder.workload),
     holder.clusterQueue,
@@ -89,6 +89,7 @@ function standing({ blockers, notes, ahead, holders, victims, spared }, runs) {
       "ul",
       "list",
       blockers.map(blocker),
+      waited && h("li", "", sentence(waited.message)),
       notes.map(({ message }) => h("li", "", sentence(message))),
     ),
     facts([
@@ -157,11 +158,13 @@ function grown({ cycle, time, message }) {
 }
 
 /** @param {string} title @param {Api.WhyEvicted} why */
-function eviction(title, { cycle, time, reason, cause, message, preemptor, victims, spared, lost, unexplained }) {
+function eviction(title, why) {
+  const { cycle, time, reason, cause, message, preemptor, rootCauses, victims, spared, lost, unexplained } = why;
   const body = facts([
     [words(reason), [sentence(message), cause && h("span", "muted", ` (${cause})`)]],
     ["Unexplained", unexplained?.message],
     ["Preemptor", preemptor && h("div", { id: "preemptor" }, prose(preemptor.message, [preemptor.workload]))],
+    ["What led to it", messages(rootCauses ?? [])],
     ["Victims", victimLinks(victims)],
     ["Spared", sparedGroups(spared)],
     ["Lost work", lost && sentence(lost.message)],

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use usher_replay::At;
 
 use super::{Client, ManifestFile, Result};
-use crate::wire::{MIN_SEQ_HEADER, SEQ_HEADER};
+use crate::wire::{MIN_SEQ_HEADER, PROGRESS_HEADER, SEQ_HEADER};
 use crate::{Problem, random};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -161,6 +161,7 @@ impl Client {
         let headers = [
             (AUTHORIZATION.as_str(), token.as_deref()),
             ("idempotency-key", key),
+            (PROGRESS_HEADER, self.progress.as_deref()),
             (MIN_SEQ_HEADER, least_seq.as_deref()),
             (CONTENT_TYPE.as_str(), payload.media_type.as_deref()),
             (EXPECT.as_str(), (payload.bytes.len() >= LARGE_BODY).then_some("100-continue")),

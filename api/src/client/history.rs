@@ -1,14 +1,18 @@
 //! The client's methods for histories, what-ifs and exports.
 
 use std::io::Read;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use axum::http::Method;
 use usher_engine::model::{Key, Kind};
+use usher_replay::ProgressView;
 use usher_replay::export::ExportQuery;
 use usher_replay::history::{
     Diff, DiffQuery, HistoryQuery, Incident, IncidentQuery, Marks, MarksQuery, ObjectHistory, Spans, SpansQuery, Usage,
     UsageQuery,
 };
+use usher_replay::postmortem::{Postmortem, PostmortemQuery};
 use usher_replay::whatif::{WhatIf, WhatIfRequest};
 
 use super::exchange::{Payload, query};
@@ -41,6 +45,26 @@ impl Client {
 
     pub fn whatif(&self, request: &WhatIfRequest) -> Result<WhatIf> {
         self.send(Method::POST, "/v1/whatif", Payload::json(request))
+    }
+
+    pub fn postmortem(&self, filter: &PostmortemQuery) -> Result<Postmortem> {
+        self.get("/v1/postmortem", filter, None)
+    }
+
+    /// Makes a long request, and tells `show` now and then how far it has got.
+    pub fn with_progress<T>(&self, request: impl FnOnce(&Client) -> T, show: impl Fn(ProgressView) + Send) -> T {
+        const PAUSE: Duration = Duration::from_millis(250);
+        let (name, (done, waiting)) = (hex::encode(crate::random::<16>()), mpsc::channel::<()>());
+        let (path, asker) = (format!("/v1/progress/{name}"), Client { retry_for: Duration::ZERO, ..self.clone() });
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while waiting.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
+                    asker.get(&path, &(), None).into_iter().for_each(&show);
+                }
+            });
+            let _done = done;
+            request(&Client { progress: Some(name), ..self.clone() })
+        })
     }
 
     /// The bytes of a bundle or a timeline, as they come.

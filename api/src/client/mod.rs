@@ -47,6 +47,8 @@ pub struct Client {
     servers: Arc<Servers>,
     token: Option<String>,
     retry_for: Duration,
+    /// What its requests are called in `/v1/progress`.
+    progress: Option<String>,
 }
 
 #[derive(Clone)]
@@ -81,18 +83,20 @@ impl Client {
         let transport = Transport::http(&urls, options.ca_file.as_deref())?;
         let token = options.token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
         let retry_for = options.retry_for.saturating_mul(urls.len() as u32);
-        Ok(Client { transport, servers: Arc::new(Servers::new(urls)), token, retry_for })
+        Ok(Client { transport, servers: Arc::new(Servers::new(urls)), token, retry_for, progress: None })
     }
 
     /// Reads a log through the same routes, with no server or socket. Writes are refused.
     pub fn offline(history: Arc<dyn History>) -> Client {
-        let app = App::new(Source::read_only(history), Access::local(), Limits::default(), Arc::new(Metrics::new()));
+        let limits = Limits { is_local: true, ..Limits::default() };
+        let app = App::new(Source::read_only(history), Access::local(), limits, Arc::new(Metrics::new()));
         let transport = Transport::in_process(routes::router(app));
         Client {
             transport,
             servers: Arc::new(Servers::new(vec![String::new()])),
             token: None,
             retry_for: Duration::ZERO,
+            progress: None,
         }
     }
 

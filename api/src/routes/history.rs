@@ -13,6 +13,7 @@ use usher_replay::history::{
     self, Diff, DiffQuery, HistoryQuery, Incident, IncidentQuery, Marks, MarksQuery, ObjectHistory, Spans, SpansQuery,
     Usage, UsageQuery,
 };
+use usher_replay::postmortem::{self, Postmortem, PostmortemQuery};
 use usher_replay::whatif::{self, WhatIf, WhatIfRequest};
 use utoipa_axum::routes;
 
@@ -32,6 +33,7 @@ pub(super) fn routes() -> Routes {
         routes!(marks),
         routes!(spans),
         routes!(whatif),
+        routes!(postmortem),
         routes!(export),
     ];
     of_objects.chain(others).fold(Routes::new(), Routes::routes)
@@ -94,8 +96,14 @@ async fn spans(call: Call<SpansQuery>) -> Reply<Spans> {
     responses((status = 200, description = "Both outcomes", body = WhatIf)))]
 async fn whatif(mut call: Call) -> Reply<WhatIf> {
     let request: WhatIfRequest = json(&call.body().await?)?;
-    let scope = call.caller.scope();
-    call.app.replay(&call.caller, move |past| whatif::whatif(past, &request, now(), &scope)).await.map(Json)
+    call.at_length(move |past, _, scope, effort| whatif::whatif(past, &request, now(), scope, effort)).await
+}
+
+/// Find what went wrong in a window, and prove why by rerunning it without each suspect.
+#[utoipa::path(get, path = "/v1/postmortem", tag = "history", params(PostmortemQuery),
+    responses((status = 200, description = "The episodes, worst first", body = Postmortem)))]
+async fn postmortem(call: Call<PostmortemQuery>) -> Reply<Postmortem> {
+    call.at_length(|past, query, scope, effort| postmortem::postmortem(past, query, now(), scope, effort)).await
 }
 
 /// Download a window as a bundle or a timeline. Only for a reader who sees every namespace.

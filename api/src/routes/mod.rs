@@ -9,6 +9,7 @@ mod log;
 mod manifests;
 mod objects;
 mod openapi;
+mod progress;
 mod queries;
 mod relay;
 mod shadow;
@@ -28,6 +29,7 @@ use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use call::Call;
+pub(crate) use progress::Underway;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::Problem;
@@ -47,6 +49,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         cluster::routes(),
         log::routes(),
         history::routes(),
+        progress::routes(),
         watch::routes(),
         health::routes(),
     ];

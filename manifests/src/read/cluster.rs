@@ -1,7 +1,7 @@
 //! Nodes, topologies, and the classes and ranges that apply to pods.
 
 use usher_engine::model::{
-    Bounds, HOSTNAME_LABEL, LimitRange, Node, PriorityClass, Quantity, Resources, RuntimeClass, Spec, Topology,
+    Bounds, HOSTNAME_LABEL, LimitRange, Node, PODS, PriorityClass, Quantity, Resources, RuntimeClass, Spec, Topology,
 };
 
 use super::{Context, Source, selector, template};
@@ -16,6 +16,8 @@ pub(super) fn node(source: &Source<'_>, context: &mut Context) -> Result<Spec> {
     let allocatable = status.get("allocatable").or(status.get("capacity"));
     if !allocatable.has_content() {
         context.notice(allocatable, "is not set, so no pod fits on the node");
+    } else if !allocatable.get(PODS).is_present() {
+        context.notice(allocatable.get(PODS), "is not set, so no pod can be placed on the node; a kubelet reports 110");
     }
     if source.condition("Ready").is_none() {
         context.notice(status.get("conditions"), "has no Ready condition, so the node is not used");

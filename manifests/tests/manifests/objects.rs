@@ -55,7 +55,7 @@ fn a_node_falls_back_to_capacity_and_is_unready_until_it_says_otherwise() {
         read("{apiVersion: v1, kind: Node, metadata: {name: n}, status: {capacity: {cpu: 0.0001, memory: 1500m}}}");
     let allocatable = [("cpu", 1), ("memory", 2)].into_iter().collect();
     assert_eq!(objects(&batch)[0].spec, Spec::Node(Node { allocatable, ..Node::default() }));
-    assert_eq!(noticed(&batch), ["status.conditions"]);
+    assert_eq!(noticed(&batch), ["status.capacity.pods", "status.conditions"]);
 }
 
 #[test]

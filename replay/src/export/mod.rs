@@ -6,10 +6,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use usher_engine::model::Timestamp;
-use usher_store::{Bundle, StateAt};
+use usher_store::{Bundle, StateAt, Target};
 use utoipa::IntoParams;
 
-use crate::history::{Moment, Window};
+use crate::history::{Moment, Window, position};
 use crate::view::{HeadView, view};
 use crate::{Past, Result};
 
@@ -42,7 +42,14 @@ pub fn export(past: &Past, query: &ExportQuery, now: Timestamp, path: &Path) -> 
     } else {
         let mut state = window.state(past)?;
         let start = StateAt::new(window.start, state.digest(), state.facts());
-        Bundle::export(past.history(), Some(start), window.end.seq(), path)?;
+        // A window that was given by a time goes on to that time, unless it is still to come.
+        let asked = position(query.to.as_deref())?.map(|to| past.target(to, now)).transpose()?;
+        let is_same_end = |time| past.history().locate(Target::Time(time)).is_ok_and(|point| point == window.end);
+        let end = match asked {
+            Some(Target::Time(time)) if is_same_end(time.min(now)) => Target::Time(time.min(now)),
+            _ => Target::Seq(window.end.seq()),
+        };
+        Bundle::export(past.history(), Some(start), end, path)?;
     }
     Ok(Exported { from: Moment::of(window.start.position), head: HeadView::of(window.end) })
 }

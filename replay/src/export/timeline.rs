@@ -1,6 +1,5 @@
 //! A window as lines for `simulate`: the state at its start, then its inputs.
 
-use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::ops::Bound;
 use std::path::Path;
@@ -16,12 +15,12 @@ use usher_manifests::{format_time, timeline_line};
 
 use crate::history::{Window, gang_of};
 use crate::view::{AdmissionView, check_state};
-use crate::whatif::{Line, Script};
+use crate::whatif::{Drops, Line, Script};
 use crate::{Past, Result, Scope, words};
 
 pub(super) fn write(past: &Past, window: Window, path: &Path) -> Result<()> {
     let start = past.state_at(window.start.seq())?;
-    let script = Script::read(past, window, &BTreeSet::new(), &Scope::default())?;
+    let script = Script::read(past, window, &Drops::default(), &Scope::default())?;
     let writer = Writer { script: &script, waits_for_pods: waits_for_pods(&start, &script) };
     let inputs = script.requests.iter().flat_map(|request| request.lines.iter().map(|line| (request.time, line)));
     let lines = writer.opening(&start).chain(inputs.filter_map(|(time, line)| writer.input(time, line)));
@@ -87,6 +86,7 @@ impl Writer<'_> {
                 let has_runtime = line.created.and_then(|created| self.script.timings.runtime(workload, created, None));
                 (self.waits_for_pods && has_runtime.is_none()).then(|| line.input.clone())?
             }
+            Input::Signal { signal: Signal::Check { .. }, .. } => line.input.clone(),
             _ if line.is_answer => return None,
             Input::Apply(object) => Input::Apply(self.object(object, line.created)),
             Input::Submit(workload) => Input::Submit(Arc::new(self.workload(workload, line.created))),

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use usher_engine::State;
-use usher_engine::model::{
-    Body, Effect, Input, Key, Kind, Object, PodPurpose, Record, Signal, Spec, TaintEffect, Workload,
-};
+use usher_engine::model::{Body, Effect, Input, Key, Kind, Object, PodPurpose, Record, Signal, Spec, Workload};
 use usher_manifests::format_time;
 
+use super::edits::Loss;
 use super::fields::{FieldChange, object_changes, workload_changes};
 use super::standing::Standing;
 use crate::Scope;
@@ -183,16 +182,8 @@ pub(crate) fn edit(fields: &[FieldChange]) -> String {
 
 /// Whether `input` takes away a node that was fit to run pods.
 pub(super) fn fails(old: &Object, input: &Input) -> bool {
-    let evicting = |node: &Object| match &node.spec {
-        Spec::Node(node) if node.ready => {
-            Some(node.taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute).count())
-        }
-        _ => None,
-    };
-    evicting(old).is_some_and(|before| match input {
-        Input::Apply(new) => evicting(new).is_none_or(|after| after > before),
-        _ => true,
-    })
+    let new = if let Input::Apply(new) = input { Some(&**new) } else { None };
+    Loss::between(old, new).is_some_and(Loss::is_failure)
 }
 
 /// The workload that a PodGroup or a member Pod is part of.

@@ -1,10 +1,11 @@
 //! Which fields of a manifest changed, from what to what.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
-use usher_engine::model::{Object, Workload};
-use usher_manifests::{render_object, render_workload};
+use usher_engine::model::{Change, Object, Workload};
+use usher_manifests::{Names, Reader, render_object, render_workload};
 
 use crate::view::view;
 
@@ -31,6 +32,45 @@ pub(crate) fn object_changes(old: &Object, new: &Object) -> Vec<FieldChange> {
 
 pub(super) fn workload_changes(old: &Workload, new: &Workload) -> Vec<FieldChange> {
     changes(&render_workload(old), &render_workload(new))
+}
+
+/// `ours` with the fields that changed from `old` to `new`. If that makes no valid object, `new` stands.
+pub(super) fn without_edit(ours: &Arc<Object>, old: &Arc<Object>, new: &Arc<Object>) -> Arc<Object> {
+    let merge = || {
+        let [ours, old, new] = [ours, old, new].map(|object| render_object(object));
+        let text = merged([Some(&ours), Some(&old), Some(&new)])?.to_string();
+        let mut names = Names::new(0);
+        let mut reader = Reader::new(&mut names);
+        reader.read("", text.as_bytes()).ok()?;
+        let Change::Apply(object) = reader.finish().ok()?.items.pop()?.change else { return None };
+        Some(Arc::new(object))
+    };
+    (ours != old && ours != new).then(merge).flatten().unwrap_or_else(|| new.clone())
+}
+
+fn merged(versions @ [ours, old, new]: [Option<&Value>; 3]) -> Option<Value> {
+    fn parts(value: Option<&Value>) -> Option<Vec<(String, &Value)>> {
+        match value {
+            None => Some(Vec::new()),
+            Some(Value::Object(fields)) => Some(fields.iter().map(|(name, field)| (name.clone(), field)).collect()),
+            Some(Value::Array(items)) if items.iter().all(Value::is_object) => {
+                Some(entry_names(items).into_iter().zip(items).collect())
+            }
+            Some(_) => None,
+        }
+    }
+    if old == new {
+        return ours.cloned();
+    }
+    let (true, [Some(of_ours), Some(of_old), Some(of_new)]) = (ours != old && new.is_some(), versions.map(parts))
+    else {
+        return new.cloned();
+    };
+    let by_name = [&of_ours, &of_old, &of_new].map(|parts| BTreeMap::from_iter(parts.iter().cloned()));
+    let names = of_new.iter().chain(of_ours.iter().filter(|(name, _)| !by_name[2].contains_key(name)));
+    let parts =
+        names.filter_map(|(name, _)| Some((name.clone(), merged(by_name.each_ref().map(|it| it.get(name).copied()))?)));
+    Some(if new?.is_array() { parts.map(|(_, item)| item).collect() } else { parts.collect() })
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

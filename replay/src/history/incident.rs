@@ -18,6 +18,10 @@ use crate::{Past, Result, Scope};
 const DEFAULT_EVENTS: usize = 500;
 /// A request that does the same to more objects of a kind than this is shown as one event.
 const LISTED_SINGLY: usize = 5;
+const NEVER_TOLD: [EventKind; 7] = {
+    use EventKind::*;
+    [Genesis, Tick, Cycle, Park, Scan, Sample, Retry]
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +32,8 @@ pub struct IncidentQuery {
     /// The position of the last; the head if absent.
     #[serde(alias = "at")]
     pub to: Option<String>,
+    /// Lists only these kinds of event, with commas between them. `Preempt` is an eviction or a shrink for a preemptor.
+    pub event: Option<String>,
     pub limit: Option<usize>,
     pub cursor: Option<String>,
 }
@@ -72,11 +78,20 @@ view! {
 /// `now` is what `ago:` counts back from.
 pub fn incident(past: &Past, query: &IncidentQuery, now: Timestamp, scope: &Scope) -> Result<Incident> {
     let pager = Pager::new(query.cursor.as_deref(), query.limit, DEFAULT_EVENTS)?;
+    let named = |name| EventKind::named("event", name, &NEVER_TOLD);
+    let wanted = query.event.iter().flat_map(|names| names.split(',')).map(named).collect::<Result<_>>()?;
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
     let (from, to) = window.moments();
     let incident = Incident { cycles: to.cycle - from.cycle, from, to, ..Incident::default() };
-    let mut builder =
-        IncidentBuilder { incident, pager, scope, request: Vec::new(), instant: Vec::new(), waits: HashMap::default() };
+    let mut builder = IncidentBuilder {
+        incident,
+        pager,
+        wanted,
+        scope,
+        request: Vec::new(),
+        instant: Vec::new(),
+        waits: HashMap::default(),
+    };
     let mut driver = Driver::resume(window.state(past)?);
     for record in window.records(past)? {
         let record = record?;
@@ -94,6 +109,8 @@ pub fn incident(past: &Past, query: &IncidentQuery, now: Timestamp, scope: &Scop
 struct IncidentBuilder<'a> {
     incident: Incident,
     pager: Pager,
+    /// Empty for all.
+    wanted: Vec<EventKind>,
     scope: &'a Scope,
     /// The events of the request under way.
     request: Vec<Event>,
@@ -177,10 +194,15 @@ impl IncidentBuilder<'_> {
             }
         }
         for (event, _) in events.into_iter().zip(stands).filter(|(_, stands)| *stands) {
-            if self.is_new_event(&event) {
+            if self.is_new_event(&event) && self.is_wanted(&event) {
                 self.add(event);
             }
         }
+    }
+
+    fn is_wanted(&self, event: &Event) -> bool {
+        let is_preemption = event.reason == Some(ReasonCode::Preempted) && self.wanted.contains(&EventKind::Preempt);
+        self.wanted.is_empty() || self.wanted.contains(&event.event) || is_preemption
     }
 
     fn is_new_event(&mut self, event: &Event) -> bool {

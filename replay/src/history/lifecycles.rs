@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use usher_engine::model::{
-    Admission, Body, Effect, Eviction, Input, Key, Kind, Name, Outcome, Position, Record, Seq, Workload,
+    Admission, AfterEviction, Amounts, Body, Charge, Effect, Eviction, Input, Key, Kind, Name, Outcome, Position,
+    Record, Seq, Span, Timestamp, Workload,
 };
 use usher_engine::{Live, Phase, State};
 
@@ -28,12 +29,12 @@ pub(crate) struct Lifecycle {
     pub(crate) queue: Name,
     pub(crate) cluster_queue: Option<Name>,
     pub(crate) priority: i32,
-    /// What it asked for at first, of the scarcest kind.
-    pub(crate) accelerators: u64,
+    /// What all its pods asked for at first.
+    pub(crate) asked: Amounts,
     pub(crate) stages: Vec<Stage>,
     /// With no outcome if it was deleted.
     pub(crate) end: Option<(Position, Option<Outcome>)>,
-    submitted: Seq,
+    pub(crate) submitted: Seq,
 }
 
 /// It lasts until the next stage, or the end.
@@ -57,6 +58,10 @@ impl Lifecycles {
         let all: Vec<Lifecycle> = live.into_iter().map(|live| Lifecycle::begin(&state, live, true)).collect();
         let open = all.iter().enumerate().map(|(index, lifecycle)| (lifecycle.key.clone(), index)).collect();
         Lifecycles { state, all, open, touched: Vec::new() }
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.state
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
@@ -107,6 +112,46 @@ impl Lifecycles {
 }
 
 impl Lifecycle {
+    /// How many it asked for at first, of the scarcest kind.
+    pub(crate) fn accelerators(&self) -> u64 {
+        let asked = self.asked.iter().filter(|(resource, _)| is_accelerator(resource));
+        asked.min_by_key(|(resource, _)| scarcity(resource)).map_or(0, |(_, amount)| amount.unsigned_abs())
+    }
+
+    /// Its ClusterQueue, or `namespace/queue` if its queue never led to one.
+    pub(crate) fn team(&self) -> String {
+        self.cluster_queue.as_ref().map_or_else(|| self.local_queue(), Name::to_string)
+    }
+
+    pub(crate) fn local_queue(&self) -> String {
+        format!("{}/{}", self.key.namespace, self.queue)
+    }
+
+    /// Its stages that had begun by `until`, each with when it ended or else with `until`.
+    pub(crate) fn stages_until(&self, until: Timestamp) -> impl Iterator<Item = (&Stage, Timestamp)> {
+        let last_end = self.end.map_or(until, |(at, _)| at.time);
+        let ends = self.stages.iter().skip(1).map(|next| next.from.time).chain([last_end]);
+        let known = self.stages.iter().zip(ends).filter(move |(stage, _)| stage.inherited || stage.from.time <= until);
+        known.map(move |(stage, end)| (stage, end.min(until)))
+    }
+
+    /// How long it waited between two times, for quota or for its admission checks.
+    pub(crate) fn waited(&self, since: Timestamp, until: Timestamp) -> Span {
+        let waits = self.stages_until(until).filter(|(stage, _)| stage.waits());
+        waits.fold(Span(0), |sum, (stage, end)| sum + end.since(stage.from.time.max(since)))
+    }
+
+    /// The work that its evictions between two times threw away: each charge, with how long it had been held.
+    pub(crate) fn lost(&self, since: Timestamp, until: Timestamp) -> impl Iterator<Item = (&Charge, Span)> {
+        let is_cut_short = move |it: &Eviction| it.then != AfterEviction::Fail && (since..=until).contains(&it.at);
+        let evicted = self.stages.iter().filter(|stage| stage.eviction.as_deref().is_some_and(is_cut_short));
+        let attempts: Vec<u32> = evicted.map(|stage| stage.attempt).collect();
+        let was_lost =
+            move |stage: &Stage| stage.phase == Phase::Admitted && attempts.binary_search(&stage.attempt).is_ok();
+        let runs = self.stages_until(until).filter(move |(stage, _)| was_lost(stage));
+        runs.flat_map(|(stage, end)| stage.charges().map(move |charge| (charge, end.since(stage.from.time))))
+    }
+
     /// The stages in which it was given quota, or held it from the start.
     pub(crate) fn starts(&self) -> impl Iterator<Item = &Stage> {
         let mut last = None;
@@ -134,7 +179,7 @@ impl Lifecycle {
             queue: workload.spec.terms.queue.name().clone(),
             cluster_queue: live.cluster_queue().cloned(),
             priority: status.priority,
-            accelerators: accelerators(state, live.workload()),
+            asked: asked(state, workload),
             stages: vec![Stage { inherited, ..Stage::of(live, at) }],
             end: None,
             submitted: status.submitted,
@@ -158,6 +203,14 @@ impl Lifecycle {
 }
 
 impl Stage {
+    pub(crate) fn waits(&self) -> bool {
+        matches!(self.phase, Phase::Pending | Phase::QuotaReserved)
+    }
+
+    pub(crate) fn charges(&self) -> impl Iterator<Item = &Charge> {
+        self.admission.iter().flat_map(|held| &held.pod_sets).flat_map(|held| &held.charges)
+    }
+
     pub(crate) fn pods(&self) -> u64 {
         self.admission.as_ref().map_or(0, |admission| admission.pods())
     }
@@ -179,16 +232,13 @@ impl Stage {
     }
 }
 
-fn accelerators(state: &State, workload: &Workload) -> u64 {
-    let requests = state.pod_requests(workload);
-    let asked = requests
-        .iter()
-        .flat_map(|pod| pod.iter())
-        .filter(|&(resource, &amount)| amount > 0 && is_accelerator(resource));
-    let Some((scarcest, _)) = asked.min_by_key(|(resource, _)| scarcity(resource)) else { return 0 };
-    let of_pod_sets = requests
-        .iter()
-        .zip(&workload.spec.pod_sets)
-        .filter_map(|(pod, pod_set)| Some(pod.get(scarcest)?.unsigned_abs().saturating_mul(pod_set.count.into())));
-    of_pod_sets.fold(0, u64::saturating_add)
+fn asked(state: &State, workload: &Workload) -> Amounts {
+    let mut asked = Amounts::new();
+    for (pod, pod_set) in state.pod_requests(workload).iter().zip(&workload.spec.pod_sets) {
+        for (resource, each) in pod.iter().filter(|&(_, &each)| each > 0) {
+            let sum = asked.entry(resource);
+            *sum = sum.saturating_add(each.saturating_mul(pod_set.count.into()));
+        }
+    }
+    asked
 }

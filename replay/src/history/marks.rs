@@ -8,9 +8,9 @@ use usher_engine::model::{Body, Effect, Input, Key, Kind, Object, Record, Spec, 
 use utoipa::IntoParams;
 
 use super::event::{Event, Version, fails, victim};
-use super::{Moment, Window, bounded, some_of};
+use super::{Edits, Moment, Window, bounded, some_of};
 use crate::codes::EventKind;
-use crate::lookup::{preemptor, subject};
+use crate::lookup::preemptor;
 use crate::view::view;
 use crate::{Past, Result, Scope};
 
@@ -63,8 +63,7 @@ pub fn marks(past: &Past, query: &MarksQuery, now: Timestamp, scope: &Scope) -> 
     let limit = bounded("limit", query.limit, DEFAULT_SLICES, SLICE_LIMIT)?;
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
     let (start, slice_of) = (past.state_at(window.start.seq())?, window.slicer(past, limit)?);
-    // Only these objects are followed, which is far cheaper than folding the state.
-    let mut edited: BTreeMap<(Kind, Key), Option<Arc<Object>>> = BTreeMap::new();
+    let mut edits = Edits::after(start);
     let mut sorts: BTreeMap<&str, Vec<(u64, Mark)>> = BTreeMap::new();
     for record in window.records(past)? {
         let record = record?;
@@ -73,10 +72,8 @@ pub fn marks(past: &Past, query: &MarksQuery, now: Timestamp, scope: &Scope) -> 
             Body::Input { input, .. } => {
                 let is_followed =
                     |kind| matches!(kind, Kind::Node | Kind::ClusterQueue | Kind::Cohort | Kind::VolcanoQueue);
-                let Some((kind, key)) = subject(input).filter(|(kind, _)| is_followed(*kind)) else { continue };
-                let new = if let Input::Apply(object) = input { Some(object.clone()) } else { None };
-                let old = edited.insert((kind, key.clone()), new).unwrap_or_else(|| start.object(kind, key).cloned());
-                old.and_then(|old| change(&record, input, old)).into_iter().collect()
+                let Some(edit) = edits.note(&record).filter(|edit| is_followed(edit.kind)) else { continue };
+                edit.old.and_then(|old| change(&record, input, old)).into_iter().collect()
             }
             Body::Genesis { .. } => continue,
         };

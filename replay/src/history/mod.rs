@@ -1,6 +1,8 @@
 //! What happened over a stretch of a log: to one object, to the queues, or to everything.
 
 mod diff;
+mod domains;
+mod edits;
 mod event;
 mod fields;
 mod incident;
@@ -24,12 +26,15 @@ pub use usage::{QueueSeries, ResourceSeries, Usage, UsageQuery, usage};
 pub use window::{Moment, WINDOW_LIMIT};
 
 pub(crate) use diff::moved;
+pub(crate) use domains::{name_nodes, topologies};
+pub(crate) use edits::{Edit, Edits, Loss, undone};
 pub(crate) use event::{describe_input, edit, gang_of};
 pub(crate) use fields::object_changes;
 pub(crate) use lifecycles::{Lifecycle, Lifecycles, Stage};
 pub(crate) use window::{Window, ends_request, position, request_start};
 
 use crate::{Error, Result};
+use usher_engine::model::Span;
 
 /// A count that the asker may choose, up to `most`.
 pub(crate) fn bounded(field: &'static str, asked: Option<usize>, default: usize, most: usize) -> Result<usize> {
@@ -86,4 +91,9 @@ impl Pager {
     fn next(&self, total: usize) -> Option<String> {
         Some(self.skipped.saturating_add(self.size)).filter(|&end| end < total).map(|end| end.to_string())
     }
+}
+
+pub(crate) fn median(mut spans: Vec<Span>) -> Option<Span> {
+    spans.sort_unstable();
+    spans.get(spans.len() / 2).copied()
 }

@@ -74,6 +74,23 @@ impl Window {
         self.end.seq() - self.start.seq()
     }
 
+    /// The instants that `from` and `to` name, or else the times of its first and last records. It does not reach
+    /// into the future.
+    pub(crate) fn period(
+        &self,
+        past: &Past,
+        from: Option<&str>,
+        to: Option<&str>,
+        now: Timestamp,
+    ) -> Result<(Timestamp, Timestamp)> {
+        let time = |text| position(text)?.map(|at| past.time_of(at, now)).transpose();
+        let last = self.end.position.time;
+        let first = self.records(past)?.next().transpose()?.map_or(last, |record| record.time);
+        let until = time(to)?.map_or(last, |to| to.min(now).max(last));
+        let begins = if self.start.seq() == 0 { first } else { self.start.position.time };
+        Ok((time(from)?.map_or(first, |from| from.max(begins)).min(until), until))
+    }
+
     /// A copy of the state at its start, to fold the records into.
     pub(crate) fn state(&self, past: &Past) -> Result<State> {
         Ok(State::clone(&*past.state_at(self.start.seq())?))

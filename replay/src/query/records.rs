@@ -7,6 +7,7 @@ use usher_manifests::parse_kind;
 use usher_store::{Entry, Target};
 
 use super::{fill, page_size};
+use crate::codes::EventKind;
 use crate::view::{CycleView, Page, QuotaView, RecordView, ReplayView, StateBefore};
 use crate::{At, Error, Past, Result, Scope, mentioned};
 
@@ -21,7 +22,7 @@ pub struct LogQuery {
     pub kind: Option<String>,
     /// `name` or `namespace/name`.
     pub object: Option<String>,
-    /// One of the actions of a record.
+    /// Actions of records or effects of cycles, with commas between them. A cycle then has only those effects.
     pub action: Option<String>,
     pub sender: Option<String>,
     pub limit: Option<usize>,
@@ -57,9 +58,22 @@ pub fn records(past: &Past, query: &LogQuery, now: Timestamp, scope: &Scope) -> 
             && query.sender.as_ref().is_none_or(|wanted| sender.is_some_and(|sender| sender == wanted))
             && is_about(record)
     };
+    let named = |name| EventKind::named("action", name, &[EventKind::Fail]);
+    let actions: Vec<EventKind> =
+        query.action.iter().flat_map(|names| names.split(',')).map(named).collect::<Result<_>>()?;
     let view = |entry: &Entry| {
         let view = matches(&entry.record).then(|| RecordView::of(entry, scope))??;
-        query.action.as_ref().is_none_or(|action| action.eq_ignore_ascii_case(view.action.as_str())).then_some(view)
+        if actions.is_empty() || actions.contains(&view.action) {
+            return Some(view);
+        }
+        let is_its = |name: &String| {
+            query.object.as_ref().is_none_or(|object| name == object || name.ends_with(&format!("/{object}")))
+        };
+        view.with_effects(|effect| {
+            let by = effect.eviction.as_ref().and_then(|eviction| eviction.by.as_ref());
+            (actions.contains(&effect.effect) && effect.workload.as_ref().is_none_or(is_its))
+                || (actions.contains(&EventKind::Preempt) && by.is_some_and(is_its))
+        })
     };
     let entries = (after..until).zip(past.history().records_after(after)?).map(|(_, entry)| Ok(entry?));
     fill(entries, (page_size(query.limit)?, until), |entry| entry.record.seq.to_string(), view)

@@ -7,11 +7,11 @@ use std::iter::Peekable;
 use std::ops::Bound;
 
 use usher_engine::State;
-use usher_engine::model::{Change, Finished, LogId, Settings, Span, Status, Timestamp, Workload};
-use usher_manifests::{Batch, Item, Notice, Skipped, Timeline};
+use usher_engine::model::{Change, Finished, Key, LogId, Settings, Span, Status, Timestamp, Workload};
+use usher_manifests::{Batch, Item, Location, Notice, Skipped, Timeline, format_time};
 use usher_store::{Append, DataDir, Point};
 
-pub(crate) use simulator::{Runners, Simulator};
+pub(crate) use simulator::{Runners, Simulator, asks_checks};
 pub use tally::{QueueSummary, Waits};
 
 use crate::view::WorkloadView;
@@ -91,7 +91,15 @@ pub fn simulate(
 
     let (mut notices, mut skipped) = (Vec::new(), Vec::new());
     let mut apply = |simulator: &mut Simulator, mut batch: Batch| -> Result<()> {
+        for item in &mut batch.items {
+            // A line says only who decides.
+            if let Change::Settings(settings) = &mut item.change {
+                *settings = Settings { observe: settings.observe, ..simulator.state().settings() };
+            }
+        }
+        let stated: Vec<_> = batch.items.iter().filter_map(stated_admission).collect();
         let applied = simulator.apply(std::mem::take(&mut batch.items))?;
+        notices.extend(stated.into_iter().filter_map(|stated| unheeded(simulator, stated)));
         batch.conclude(&applied);
         notices.extend(batch.notices);
         skipped.extend(batch.skipped);
@@ -157,6 +165,36 @@ impl Lines<'_> {
         }
         Ok(Some((at, merged)))
     }
+}
+
+/// Where a workload's status says that it holds quota, and since when if it says that too.
+type StatedAdmission = (Location, Key, Option<Timestamp>);
+
+fn stated_admission(Item { change, location }: &Item) -> Option<StatedAdmission> {
+    let Change::Submit { workload, observed: Some(observed) } = change.stated() else { return None };
+    let is_running = observed.admission.is_some() && observed.finished.is_none();
+    is_running.then(|| (location.clone(), workload.key.clone(), observed.reserved_at.or(observed.admitted_at)))
+}
+
+/// Tells of a stated admission that the run does not follow.
+fn unheeded(simulator: &Simulator, (location, key, since): StatedAdmission) -> Option<Notice> {
+    let (now, held) =
+        (simulator.now(), simulator.state().workload(&key).map(|live| live.status().reservation.as_ref()));
+    let (stated, advice) =
+        (since.unwrap_or(now), "to keep a recorded schedule, begin with the line {\"at\": ..., \"observe\": true}");
+    let why = match held {
+        None => format!("usher had already run the workload to its end; {advice}"),
+        Some(Some(held)) if held.cycle.is_some() && held.at != stated => {
+            format!("usher had already admitted the workload at {}; {advice}", format_time(held.at))
+        }
+        _ if stated > now => format!(
+            "the workload holds its quota from {}, when it is applied; give the status a later line of its own",
+            format_time(now)
+        ),
+        _ => return None,
+    };
+    let message = format!("the admission at {} is not followed, since {why}", format_time(stated));
+    Some(Notice { location, object: format!("Workload {key}"), field: "status.admission".to_owned(), message })
 }
 
 fn newest_timestamp(change: &Change) -> Option<Timestamp> {

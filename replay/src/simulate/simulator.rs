@@ -1,13 +1,13 @@
 //! A driver on a virtual clock, with runners that start, finish and stop its workloads.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use usher_engine::model::{
-    Body, Change, Configuration, Effect, Finished, Input, Key, Kind, LogId, Readiness, Record, Signal, Span, Spec,
-    Status, Timestamp, Workload,
+    Amendment, Body, Change, Configuration, Effect, Finished, Input, Key, Kind, LogId, Readiness, Record, Signal, Span,
+    Spec, Status, Timestamp, Workload,
 };
 use usher_engine::{Applied, Archive, Driver, Journal, Phase, Refused, Request, State};
 use usher_manifests::Item;
@@ -27,6 +27,10 @@ pub(crate) trait Runners {
     fn start_up(&self, workload: &Workload, status: &Status) -> Option<Span>;
     /// From an eviction or a shrink until it reports that the pods have stopped.
     fn wind_down(&self, workload: &Workload, status: &Status) -> Option<Span>;
+    /// What its admission checks say, and how long after `now`, when they are asked.
+    fn answers(&self, _: &Workload, _: &Status, _now: Timestamp) -> Vec<(Span, Signal)> {
+        Vec::new()
+    }
 }
 
 pub(crate) struct Simulator<'a> {
@@ -36,6 +40,8 @@ pub(crate) struct Simulator<'a> {
     now: Timestamp,
     /// When a runner may have something to say, in order of submission. An entry is checked when it comes up.
     agenda: BinaryHeap<Reverse<(Timestamp, u64, Key)>>,
+    /// What admission checks will say.
+    answers: BTreeMap<Timestamp, Vec<Change>>,
     cycles_left: u64,
     tally: Tally,
     snapshots: Option<Snapshots>,
@@ -56,6 +62,8 @@ struct LogJournal<'a> {
     finished: HashMap<Key, Arc<Finished>>,
     /// Workloads that may have been admitted, evicted, released or ended since they were last looked at.
     touched: Vec<Key>,
+    /// Those of them whose admission checks have been asked.
+    asked: Vec<Key>,
     queues_changed: bool,
 }
 
@@ -85,6 +93,7 @@ impl<'a> Simulator<'a> {
     pub(crate) fn resume(state: State, log: &'a mut dyn Append, runners: &'a dyn Runners) -> Self {
         let mut journal = LogJournal::new(log);
         journal.touched = state.workloads(std::ops::Bound::Unbounded).map(|live| live.workload().key.clone()).collect();
+        journal.asked = journal.touched.clone();
         journal.queues_changed = true;
         let mut simulator = Simulator::over(Driver::resume(state), journal, runners);
         simulator.tally.inherit(simulator.driver.state());
@@ -172,7 +181,17 @@ impl<'a> Simulator<'a> {
 
     fn over(driver: Driver, journal: LogJournal<'a>, runners: &'a dyn Runners) -> Self {
         let (now, agenda, tally) = (driver.state().position().time, BinaryHeap::new(), Tally::default());
-        Simulator { driver, journal, runners, now, agenda, cycles_left: u64::MAX, tally, snapshots: None }
+        Simulator {
+            driver,
+            journal,
+            runners,
+            now,
+            agenda,
+            answers: BTreeMap::new(),
+            cycles_left: u64::MAX,
+            tally,
+            snapshots: None,
+        }
     }
 
     fn submit(&mut self, changes: Vec<Change>) -> Result<Vec<Applied>, Refused> {
@@ -206,22 +225,25 @@ impl<'a> Simulator<'a> {
             reports.extend(due.map(|(_, signal)| Change::signal(key, signal)));
         }
         reports.dedup();
-        let any = !reports.is_empty();
+        let mut any = !reports.is_empty();
         if any {
             self.request(reports)?;
+        }
+        while let Some(due) = self.answers.first_entry().filter(|due| *due.key() <= self.now) {
+            // An answer comes too late if that reservation has ended.
+            due.remove().into_iter().for_each(|answer| any |= self.submit(vec![answer]).is_ok());
         }
         Ok(any)
     }
 
     /// Drops the entries that no longer stand, so that they do not move the clock.
     fn next_report(&mut self) -> Option<Timestamp> {
-        while let Some(Reverse((time, _, key))) = self.agenda.peek() {
-            if self.next_moment(key).is_some_and(|due| due <= *time) {
-                return Some(*time);
-            }
+        while let Some(Reverse((time, _, key))) = self.agenda.peek()
+            && self.next_moment(key).is_none_or(|due| due > *time)
+        {
             self.agenda.pop();
         }
-        None
+        self.agenda.peek().map(|Reverse((time, ..))| *time).into_iter().chain(self.answers.keys().next().copied()).min()
     }
 
     /// A runner's next report, or else the end of a grace period or a back-off after which one may follow. Or, if
@@ -294,6 +316,21 @@ impl<'a> Simulator<'a> {
             self.agenda.extend(next.map(|(time, live)| Reverse((time, live.status().submitted, key))));
         }
         self.journal.touched = touched;
+        for workload in std::mem::take(&mut self.journal.asked) {
+            let Some(live) = self.driver.state().workload(&workload).filter(|live| live.status().reservation.is_some())
+            else {
+                continue;
+            };
+            for (delay, signal) in self.runners.answers(live.workload(), live.status(), self.now) {
+                let answer = Change::Signal {
+                    workload: workload.clone(),
+                    signal,
+                    uid: None,
+                    attempt: Some(live.status().attempt),
+                };
+                self.answers.entry(self.now + delay).or_default().push(answer);
+            }
+        }
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -314,9 +351,21 @@ impl<'a> Simulator<'a> {
     }
 }
 
+pub(crate) fn asks_checks(effect: &Effect) -> bool {
+    matches!(effect, Effect::Admit { checks, .. } if !checks.is_empty())
+        || matches!(effect, Effect::Amend { why: Amendment::ScaledUpOnceChecked, .. })
+}
+
 impl<'a> LogJournal<'a> {
     fn new(log: &'a mut dyn Append) -> Self {
-        LogJournal { log, failure: None, finished: HashMap::default(), touched: Vec::new(), queues_changed: false }
+        LogJournal {
+            log,
+            failure: None,
+            finished: HashMap::default(),
+            touched: Vec::new(),
+            asked: Vec::new(),
+            queues_changed: false,
+        }
     }
 }
 
@@ -336,6 +385,9 @@ impl Journal for LogJournal<'_> {
                 let moving =
                     cycle.effects.iter().filter(|effect| !matches!(effect, Effect::Wait { .. } | Effect::Scan { .. }));
                 self.touched.extend(moving.filter_map(Effect::workload).cloned());
+                self.asked.extend(
+                    cycle.effects.iter().filter(|effect| asks_checks(effect)).filter_map(Effect::workload).cloned(),
+                );
             }
             Body::Input { input, envelope } => match (input, subject(input)) {
                 (Input::Submit(_), _) if envelope.creates => {}

@@ -32,6 +32,8 @@ view! {
     pub struct Waits {
         pub p50: u64,
         pub p90: u64,
+        #[omit]
+        pub p95: u64,
         pub p99: u64,
         pub max: u64,
     }
@@ -138,7 +140,6 @@ impl Tally {
 
 impl QueueTally {
     fn summary(&self, name: &Name) -> QueueSummary {
-        let percentile = |percent: usize| self.waits[(self.waits.len() * percent).div_ceil(100) - 1].0;
         let utilisation = self.nominal.by_resource.iter().filter_map(|(resource, &(nominal, nominal_area))| {
             let (used, used_area) = self.used.by_resource.get(resource).copied().unwrap_or_default();
             // A run in which no time passes is judged by how it ends.
@@ -150,14 +151,18 @@ impl QueueTally {
             evictions: self.evictions,
             shrinks: self.shrinks,
             scale_ups: self.scale_ups,
-            wait: self.waits.last().map(|max| Waits {
-                p50: percentile(50),
-                p90: percentile(90),
-                p99: percentile(99),
-                max: max.0,
-            }),
+            wait: Waits::of(&self.waits),
             utilisation: utilisation.collect(),
         }
+    }
+}
+
+impl Waits {
+    /// Each percentile is the wait of that rank, rounded up. `sorted` rises.
+    pub(crate) fn of(sorted: &[Span]) -> Option<Waits> {
+        let max = sorted.last()?.0;
+        let [p50, p90, p95, p99] = [50, 90, 95, 99].map(|percent| sorted[(sorted.len() * percent).div_ceil(100) - 1].0);
+        Some(Waits { p50, p90, p95, p99, max })
     }
 }
 

@@ -109,6 +109,14 @@ view! {
 }
 
 impl RecordView {
+    /// A cycle with only some of its effects. `None` if none is left, or it is no cycle.
+    pub(crate) fn with_effects(mut self, keep: impl Fn(&EffectView) -> bool) -> Option<RecordView> {
+        let cycle = self.cycle.as_mut()?;
+        cycle.effects.retain(keep);
+        self.summary = cycle.summary();
+        (!cycle.effects.is_empty()).then_some(self)
+    }
+
     /// `None` if it concerns only what the reader may not see.
     pub fn of(entry: &Entry, scope: &Scope) -> Option<RecordView> {
         let record = &entry.record;

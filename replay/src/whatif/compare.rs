@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use usher_engine::model::{Eviction, Key, Kind, Span, Timestamp};
+use usher_engine::model::{Eviction, Key, Span, Timestamp};
 use usher_manifests::{format_span, format_time};
 
+use super::Focus;
 use super::run::Run;
-use super::sizes;
 use crate::codes::Difference;
 use crate::history::{Lifecycle, Stage, moved};
 use crate::view::{EvictionView, WorkloadState, view};
@@ -19,7 +19,7 @@ view! {
         pub cluster_queue: Option<String>,
         /// `Evicted` or `Spared`; `Starts` or `NeverStarts`, for a start that only one outcome has; `Earlier` or `Later`;
         /// `Smaller` or `Larger`, where its size first differs; `Added` or `Removed`, if only one outcome has the
-        /// workload; or `Moved`, to other flavors or nodes.
+        /// workload; `Moved`, to other flavors or nodes; or `Same`, for one that was asked about.
         pub difference: Difference as String,
         pub message: String,
         /// How much later the first start that differs comes; negative if it comes earlier.
@@ -46,7 +46,7 @@ view! {
         pub restarted: Option<String>,
         #[omit]
         pub finished: Option<String>,
-        /// Time spent pending after the fork.
+        /// Time spent waiting after the fork, for quota or for its admission checks.
         pub waited_ms: u64,
         pub evictions: u64,
         /// The first after the fork.
@@ -99,25 +99,17 @@ impl DifferenceCounts {
     }
 }
 
-/// The time up to which both runs are known.
-pub(super) fn horizon(runs: &[Run; 2]) -> Timestamp {
-    runs[0].ended.min(runs[1].ended)
-}
-
-/// The gravest first.
-pub(super) fn differences(runs: &[Run; 2], scope: &Scope) -> Vec<WorkloadDifference> {
-    let until = horizon(runs);
-    // A run that was out of cycles did not finish its last instant.
-    let known = if runs.iter().any(|run| run.out_of_cycles) { Timestamp(until.0.saturating_sub(1)) } else { until };
+/// The gravest first. Both runs are compared up to `until`.
+pub(super) fn differences(runs: [&Run; 2], until: Timestamp, focus: &Focus) -> Vec<WorkloadDifference> {
     let mut by_name: BTreeMap<&Key, [Vec<Seen>; 2]> = BTreeMap::new();
     for (side, run) in runs.iter().enumerate() {
-        for lifecycle in run.lifecycles.iter().filter(|lifecycle| scope.sees(Kind::Workload, &lifecycle.key)) {
-            by_name.entry(&lifecycle.key).or_default()[side].extend(Seen::of(lifecycle, known));
+        for lifecycle in focus.of_run(run) {
+            by_name.entry(&lifecycle.key).or_default()[side].extend(Seen::of(lifecycle, until));
         }
     }
     let pairs =
         by_name.values().flat_map(|[old, new]| (0..old.len().max(new.len())).map(|at| (old.get(at), new.get(at))));
-    let mut found: Vec<_> = pairs.filter_map(|(old, new)| difference(old, new, scope)).collect();
+    let mut found: Vec<_> = pairs.filter_map(|(old, new)| difference(old, new, focus)).collect();
     found.sort_by_key(|found| (found.difference.clone(), -found.shift_ms.unwrap_or(0).saturating_abs()));
     found
 }
@@ -147,8 +139,7 @@ impl<'a> Seen<'a> {
 
     fn run_outcome(&self, scope: &Scope) -> RunOutcome {
         let end = self.lifecycle.end.map(|(at, _)| at.time).filter(|&time| time <= self.until);
-        let (stages, spans): (Vec<_>, Vec<_>) = sizes::stages(self.lifecycle, self.until).unzip();
-        let waits = stages.iter().zip(spans).filter(|(stage, _)| stage.phase == usher_engine::Phase::Pending);
+        let stages: Vec<_> = self.lifecycle.stages_until(self.until).map(|(stage, _)| stage).collect();
         let mut starts = self.starts.iter().filter(|stage| !stage.inherited).map(|stage| format_time(stage.from.time));
         RunOutcome {
             state: stages.last().filter(|_| end.is_none()).map_or(WorkloadState::Finished, |stage| stage.phase.into()),
@@ -156,7 +147,7 @@ impl<'a> Seen<'a> {
             started: starts.next(),
             restarted: starts.next_back(),
             finished: end.map(format_time),
-            waited_ms: waits.map(|(_, span)| span.0).sum(),
+            waited_ms: self.lifecycle.waited(Timestamp::MIN, self.until).0,
             evictions: self.evictions.len() as u64,
             shrinks: self.lifecycle.shrinks().filter(|shrink| shrink.at <= self.until).count() as u64,
             pods: stages.iter().rev().map(|stage| stage.pods()).find(|&pods| pods > 0).unwrap_or(0),
@@ -165,11 +156,14 @@ impl<'a> Seen<'a> {
     }
 }
 
-fn difference(old: Option<&Seen>, new: Option<&Seen>, scope: &Scope) -> Option<WorkloadDifference> {
+fn difference(old: Option<&Seen>, new: Option<&Seen>, focus: &Focus) -> Option<WorkloadDifference> {
+    let scope = &focus.scope;
     let (code, message, shift_ms) = match (old, new) {
         (Some(old), Some(new)) => match (in_evictions(old, new, scope), in_starts(old, new, scope)) {
             (Some((code, message)), start) => (code, message, start.and_then(|(.., shift)| shift)),
-            (None, start) => start?,
+            (None, Some(start)) => start,
+            (None, None) if focus.names(&new.lifecycle.key) => (Difference::Same, "fares the same".to_owned(), None),
+            (None, None) => return None,
         },
         (None, Some(new)) => {
             let wait = new.starts.first().map(|start| start.from.time.since(new.lifecycle.stages[0].from.time));

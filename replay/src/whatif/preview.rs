@@ -8,8 +8,8 @@ use usher_engine::model::{Change, Eviction, EvictionReason, Key, Kind, Span, Sta
 use usher_engine::{Live, State};
 use usher_manifests::format_amount;
 
-use super::request::written;
 use super::run::ForkLog;
+use super::variant::written;
 use crate::codes::{PreviewOutcome, ReasonCode};
 use crate::history::{gang_of, listed, tallied};
 use crate::simulate::{Runners, Simulator};

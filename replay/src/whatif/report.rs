@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use usher_engine::Phase;
-use usher_engine::model::{Kind, Timestamp};
+use usher_engine::model::Kind;
 
 use super::run::Run;
-use super::{DifferenceCounts, RECORD_LIMIT, Script, SizeOutcomes, WorkloadDifference, sizes};
-use crate::Scope;
+use super::{DifferenceCounts, Focus, Plan, RECORD_LIMIT, SizeOutcomes, WorkloadDifference, sizes};
+
 use crate::history::{Moment, listed, tallied};
-use crate::simulate::QueueSummary;
+use crate::simulate::{QueueSummary, Waits};
 use crate::view::view;
 use crate::words::counted;
 
 const SKIPPED_LISTED: usize = 5;
+const NO_HISTORY: &str = "There is no history after the fork, so only the workloads that exist there are run; \
+    fork earlier to try the change on real submissions.";
 
 view! {
     pub struct WhatIf {
@@ -61,6 +63,15 @@ view! {
         pub out_of_cycles: bool,
         /// Workloads that are pending at the end.
         pub still_waiting: u64,
+        /// With shrinks.
+        #[omit]
+        pub evictions: u64,
+        /// The sum of all waits, for quota or for admission checks.
+        #[omit]
+        pub waited_ms: u64,
+        /// Of each workload's waits together. One that still waits counts up to the end.
+        #[omit]
+        pub wait: Option<Waits>,
         /// By resource, what evicted runs had held since the fork, in hours of one core, byte or device.
         #[omit]
         pub lost_resource_hours: BTreeMap<String, f64>,
@@ -80,19 +91,26 @@ view! {
 }
 
 impl RunSummary {
-    pub(super) fn of(run: &Run, until: Timestamp, scope: &Scope) -> RunSummary {
-        let open = run
-            .lifecycles
-            .iter()
-            .filter(|lifecycle| lifecycle.end.is_none() && scope.sees(Kind::Workload, &lifecycle.key));
+    pub(super) fn of(run: &Run, focus: &Focus) -> RunSummary {
+        let scope = &focus.scope;
+        let open = focus.of_run(run).filter(|lifecycle| lifecycle.end.is_none());
         let waiting =
             open.filter(|lifecycle| lifecycle.stages.last().is_some_and(|stage| stage.phase == Phase::Pending));
+        let harm = focus.harm(&run.lifecycles, run.ended);
+        let waited = focus
+            .of_run(run)
+            .filter(|lifecycle| lifecycle.stages.iter().any(|stage| !stage.inherited || stage.waits()));
+        let mut waits: Vec<_> = waited.map(|lifecycle| lifecycle.waited(focus.since, run.ended)).collect();
+        waits.sort_unstable();
         let refused = run.refused.iter().filter(|(_, refused)| scope.sees(refused.kind, &refused.key));
         RunSummary {
             cycles: run.cycles,
-            out_of_cycles: run.out_of_cycles,
+            out_of_cycles: run.cut_after.is_some(),
             still_waiting: waiting.count() as u64,
-            lost_resource_hours: sizes::lost_resource_hours(run, until, scope),
+            lost_resource_hours: sizes::lost_resource_hours(run, focus),
+            evictions: harm.evictions,
+            waited_ms: harm.waited.0,
+            wait: Waits::of(&waits),
             unknown_runtimes: run.endless.iter().filter(|key| scope.sees(Kind::Workload, key)).count() as u64,
             masked_inputs: run.masked.len() as u64,
             masked: run.masked.iter().copied().take(SKIPPED_LISTED).collect(),
@@ -124,16 +142,17 @@ impl QueueOutcomes {
 }
 
 impl WhatIf {
-    /// Writes the summary and the notes. `is_cut` if the limit on records was hit.
-    pub(super) fn explain(&mut self, script: &Script, is_cut: bool) {
-        self.summary = self.summary();
+    /// Writes the summary and the notes.
+    pub(super) fn explain(&mut self, Plan { script, is_cut, focus, .. }: &Plan, runs: &[Run; 2]) {
+        self.summary = self.summary(script.requests.is_empty(), focus.is_narrow());
         let (baseline, what_if) = (&self.baseline, &self.what_if);
         let notes = [
             is_cut.then(|| format!("Inputs after record {} are left out: the limit is {RECORD_LIMIT}.", self.to.seq)),
-            (baseline.out_of_cycles || what_if.out_of_cycles).then(|| {
-                let cycles = counted(baseline.cycles.max(what_if.cycles), "cycle");
-                format!("A run reached its limit of {cycles}, so workloads are compared only up to {}.", self.until)
+            runs.iter().filter_map(|run| run.cut_after).max().map(|cycles| {
+                let cycles = counted(cycles, "cycle");
+                format!("A run reached its limit of {cycles}, so both runs stop at {}.", self.until)
             }),
+            (script.requests.is_empty() && self.total > 0).then(|| NO_HISTORY.to_owned()),
             Some(what_if.unknown_runtimes.max(baseline.unknown_runtimes)).filter(|&count| count > 0).map(|count| {
                 format!("The runtime of {} is unknown, and taken to be endless.", counted(count, "workload"))
             }),
@@ -149,7 +168,7 @@ impl WhatIf {
         self.notes.extend(notes.into_iter().flatten());
     }
 
-    fn summary(&self) -> String {
+    fn summary(&self, has_no_history: bool, is_focused: bool) -> String {
         let DifferenceCounts {
             evicted,
             spared,
@@ -177,9 +196,16 @@ impl WhatIf {
             (moved, "runs elsewhere", "run elsewhere"),
         ]);
         let so_far = if self.truncated { " as far as the runs go" } else { "" };
-        match &self.workloads[..] {
+        match &self.workloads[..self.workloads.len().min(self.total as usize)] {
+            [] if has_no_history && !self.changes.is_empty() => {
+                format!("The change was not put to the test. {NO_HISTORY}")
+            }
             [] if self.changes.is_empty() => format!("Nothing was changed, and no workload fares differently{so_far}."),
+            [] if self.workloads.len() == 1 => format!("{} would fare the same{so_far}.", self.workloads[0].workload),
             [] => format!("No workload would fare differently{so_far}."),
+            [only] if self.total == 1 && is_focused => {
+                format!("{} would fare differently{so_far}: it {}.", only.workload, only.message)
+            }
             [only] if self.total == 1 => {
                 format!("Only {} would fare differently{so_far}: it {}.", only.workload, only.message)
             }

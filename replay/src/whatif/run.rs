@@ -7,32 +7,27 @@ use usher_engine::model::{
     Change, Digest, Input, Key, Kind, Object, Record, Seq, Settings, Signal, Timestamp, Workload,
 };
 use usher_engine::{Phase, State};
-use usher_manifests::Item;
+
 use usher_migrations::{Decoder, Format};
 use usher_store::{Append, Chain, Point};
 
-use super::request::written;
 use super::runners::Recorded;
-use super::script::{Line, Script};
+use super::variant::{Variant, written};
+use super::{CYCLE_LIMIT, Line, Plan};
 use crate::Result;
 use crate::history::{Lifecycle, Lifecycles};
 use crate::simulate::{QueueSummary, Runners, Simulator};
 
-/// How a run departs from the log. The default does not.
-#[derive(Default)]
-pub(super) struct Variant {
-    pub(super) dropped: BTreeSet<Seq>,
-    pub(super) overrides: Vec<Item>,
-    /// They hold from the fork on, whatever the log switches to.
-    pub(super) rules: Option<u32>,
-}
+/// What a run with no limit may spend on each workload that is left after the last input.
+const CYCLES_PER_WORKLOAD: u64 = 256;
 
-pub(super) struct Run {
-    pub(super) lifecycles: Vec<Lifecycle>,
+pub(crate) struct Run {
+    pub(crate) lifecycles: Vec<Lifecycle>,
     pub(super) queues: Vec<QueueSummary>,
-    pub(super) ended: Timestamp,
+    pub(crate) ended: Timestamp,
     pub(super) cycles: u64,
-    pub(super) out_of_cycles: bool,
+    /// The cycles after which its limit stopped it, if it did.
+    pub(crate) cut_after: Option<u64>,
     /// Workloads that were left running for want of a runtime.
     pub(super) endless: Vec<Key>,
     pub(super) refused: Vec<(Seq, usher_engine::Refused)>,
@@ -40,68 +35,95 @@ pub(super) struct Run {
     pub(super) masked: Vec<Seq>,
 }
 
-/// The unchanged run and the changed one, taken to the same time.
-pub(super) fn both(fork: &State, script: &Script, changed: &Variant, cycles: u64) -> Result<[Run; 2]> {
-    let unchanged = Variant::default();
-    let runners = [&unchanged, changed].map(|variant| Recorded {
-        timings: &script.timings,
-        dropped: &variant.dropped,
-        must_stop: script.waits_for_stop,
-        fork,
-    });
-    let mut logs = [ForkLog::after(fork), ForkLog::after(fork)];
-    let [first_log, second_log] = &mut logs;
-    // The changed one starts first, so that a refused override costs no run.
-    let mut second = ScriptRunner::start(fork, changed, second_log, &runners[1], cycles)?;
-    let mut first = ScriptRunner::start(fork, &unchanged, first_log, &runners[0], cycles)?;
-    let end = first.play(script)?.max(second.play(script)?);
-    let mut runs = [first.close(end)?, second.close(end)?];
-    for (run, log) in runs.iter_mut().zip(logs) {
-        run.cycles = log.end().position.cycle - fork.position().cycle;
-        run.lifecycles = log.lifecycles.all;
+/// How far a run goes.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub(super) until: Option<Timestamp>,
+    /// Without a limit, only what follows the last input is bounded, since a workload may be evicted for ever.
+    pub(super) cycles: Option<u64>,
+}
+
+impl Plan {
+    /// The unchanged run and the changed one, over one period.
+    pub(super) fn both(&self) -> Result<[Run; 2]> {
+        let first_try = self.pair(self.reach)?;
+        let Some(cut) = first_try.iter().filter(|run| run.cut_after.is_some()).map(|run| run.ended).min() else {
+            return Ok(first_try);
+        };
+        // The instant in which it ran out is unfinished.
+        let cuts = first_try.map(|run| run.cut_after);
+        let mut runs = self.pair(Reach { until: Some(Timestamp(cut.0.saturating_sub(1))), cycles: None })?;
+        runs.iter_mut().zip(cuts).for_each(|(run, cut_after)| run.cut_after = cut_after);
+        Ok(runs)
     }
-    Ok(runs)
+
+    /// One run by itself.
+    pub(crate) fn run(&self, variant: &Variant) -> Result<Run> {
+        let (runners, mut log) = (Recorded::of(self, variant), ForkLog::after(&self.fork));
+        let mut runner = ScriptRunner::start(self, variant, &mut log, &runners)?;
+        let end = runner.play(self.reach)?;
+        let run = runner.close(end)?;
+        Ok(run.with(log))
+    }
+
+    fn pair(&self, reach: Reach) -> Result<[Run; 2]> {
+        let unchanged = Variant::default();
+        let runners = [&unchanged, &self.changed].map(|variant| Recorded::of(self, variant));
+        let [mut first_log, mut second_log] = [(); 2].map(|()| ForkLog::after(&self.fork));
+        // The changed one starts first, so that a refused override costs no run.
+        let mut second = ScriptRunner::start(self, &self.changed, &mut second_log, &runners[1])?;
+        let mut first = ScriptRunner::start(self, &unchanged, &mut first_log, &runners[0])?;
+        self.effort.progress.begin("rerunning", 2 * self.script.requests.len() as u64);
+        let end = first.play(reach)?.max(second.play(reach)?);
+        let [first, second] = [first.close(end)?, second.close(end)?];
+        Ok([first.with(first_log), second.with(second_log)])
+    }
+}
+
+impl Run {
+    fn with(self, log: ForkLog) -> Run {
+        Run { lifecycles: log.lifecycles.all, ..self }
+    }
 }
 
 struct ScriptRunner<'a> {
     simulator: Simulator<'a>,
     runners: &'a dyn Runners,
-    dropped: &'a BTreeSet<Seq>,
+    plan: &'a Plan,
+    variant: &'a Variant,
+    /// The objects whose later edits are masked.
     overridden: BTreeSet<(Kind, Key)>,
-    keeps_rules: bool,
     refused: Vec<(Seq, usher_engine::Refused)>,
     masked: Vec<Seq>,
 }
 
 impl<'a> ScriptRunner<'a> {
     fn start(
-        fork: &State,
+        plan: &'a Plan,
         variant: &'a Variant,
         log: &'a mut ForkLog,
         runners: &'a dyn Runners,
-        cycles: u64,
     ) -> Result<ScriptRunner<'a>> {
-        let mut simulator = Simulator::resume(fork.clone(), log, runners);
-        simulator.limit_cycles(Some(cycles));
-        simulator.request(vec![Change::Settings(Settings { observe: false, ..fork.settings() })])?;
+        let mut simulator = Simulator::resume(State::clone(&plan.fork), log, runners);
+        simulator.request(vec![Change::Settings(Settings { observe: false, ..plan.fork.settings() })])?;
         variant.rules.into_iter().for_each(|rules| simulator.switch_rules(rules));
+        simulator.request(variant.opening.clone())?;
         simulator.apply(variant.overrides.clone())?;
         let overridden = variant.overrides.iter().filter_map(|item| written(&item.change));
         let overridden = overridden.map(|(kind, key)| (kind, key.clone())).collect();
-        Ok(ScriptRunner {
-            simulator,
-            runners,
-            dropped: &variant.dropped,
-            overridden,
-            keeps_rules: variant.rules.is_some(),
-            refused: Vec::new(),
-            masked: Vec::new(),
-        })
+        Ok(ScriptRunner { simulator, runners, plan, variant, overridden, refused: Vec::new(), masked: Vec::new() })
     }
 
     /// Returns the time at which nothing is left to happen.
-    fn play(&mut self, script: &Script) -> Result<Timestamp> {
-        for request in &script.requests {
+    fn play(&mut self, Reach { until, cycles }: Reach) -> Result<Timestamp> {
+        let script = &self.plan.script;
+        if until.is_some_and(|until| until < self.simulator.now()) {
+            self.simulator.limit_cycles(Some(0));
+            return Ok(self.simulator.now());
+        }
+        self.simulator.limit_cycles(cycles);
+        for request in script.requests.iter().take_while(|request| until.is_none_or(|until| request.time <= until)) {
+            self.plan.effort.progress.advance();
             self.simulator.advance_to(request.time)?;
             if request.follows_cycle {
                 self.simulator.run_out(Some(request.time))?;
@@ -111,22 +133,27 @@ impl<'a> ScriptRunner<'a> {
             }
             request
                 .rules
-                .filter(|_| !self.keeps_rules)
+                .filter(|_| self.variant.rules.is_none())
                 .into_iter()
                 .for_each(|rules| self.simulator.switch_rules(rules));
             let changes = request.lines.iter().filter_map(|line| Some((line.seq, self.change(line)?))).collect();
             self.submit(changes);
         }
-        self.simulator.run_out(Some(script.end))?;
-        self.simulator.run_out(None)?;
+        self.simulator.run_out(Some(until.map_or(script.end, |until| until.min(script.end))))?;
+        if cycles.is_none() {
+            let left = self.simulator.state().workload_count() as u64;
+            self.simulator.limit_cycles(Some(CYCLE_LIMIT as u64 + CYCLES_PER_WORKLOAD * left));
+        }
+        self.simulator.run_out(until)?;
         Ok(self.simulator.now())
     }
 
     fn change(&mut self, line: &Line) -> Option<Change> {
-        if self.dropped.contains(&line.seq) {
+        if self.variant.dropped.contains(&line.seq) {
             return None;
         }
         let change = match &line.input {
+            _ if self.variant.replaced.contains_key(&line.seq) => self.variant.replaced[&line.seq].clone(),
             Input::Signal { workload, signal } => {
                 // A victim that finished before it stopped does so again, if it is a victim again.
                 let phase = self.simulator.state().workload(workload).map(|live| live.status().phase());
@@ -145,7 +172,8 @@ impl<'a> ScriptRunner<'a> {
             }
         };
         let is_masked = written(&change).is_some_and(|(kind, key)| self.overridden.contains(&(kind, key.clone())));
-        self.masked.extend(is_masked.then_some(line.seq));
+        // Its creation is no edit to tell of.
+        self.masked.extend((is_masked && !line.creates).then_some(line.seq));
         (!is_masked).then_some(change)
     }
 
@@ -161,7 +189,8 @@ impl<'a> ScriptRunner<'a> {
 
     fn close(mut self, time: Timestamp) -> Result<Run> {
         self.simulator.run_out(Some(time))?;
-        let out_of_cycles = self.simulator.is_out_of_cycles();
+        let cycles = self.simulator.state().position().cycle - self.plan.fork.position().cycle;
+        let cut_after = self.simulator.is_out_of_cycles().then_some(cycles);
         let end = self.simulator.close()?;
         let running = end.state.workloads(Bound::Unbounded).filter(|live| live.status().reservation.is_some());
         let endless = running.filter(|live| self.runners.runtime(live.workload(), live.status()).is_none());
@@ -169,8 +198,8 @@ impl<'a> ScriptRunner<'a> {
             lifecycles: Vec::new(),
             queues: end.tally.summaries(),
             ended: end.time,
-            cycles: 0,
-            out_of_cycles,
+            cycles,
+            cut_after,
             endless: endless.map(|live| live.workload().key.clone()).collect(),
             refused: self.refused,
             masked: self.masked,

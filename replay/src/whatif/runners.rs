@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use usher_engine::State;
-use usher_engine::model::{Key, Seq, Span, Status, Timestamp, Workload};
+use usher_engine::model::{CheckState, Key, Name, Seq, Signal, Span, Status, Timestamp, Workload};
 
+use super::{Plan, Variant};
 use crate::simulate::Runners;
 
 /// A delay, and the record that showed it.
@@ -17,6 +18,8 @@ pub(crate) struct RecordedTimings {
     by_name: HashMap<Key, Vec<Timings>>,
     /// The median time from an eviction until the quota came back.
     pub(super) usual_wind_down: Option<Span>,
+    /// For each admission check, the median time until it said Ready.
+    pub(super) usual_checks: HashMap<Name, Span>,
 }
 
 #[derive(Default)]
@@ -31,6 +34,18 @@ pub(super) struct Timings {
     pub(super) wind_downs: Vec<(u32, Option<Delay>)>,
     /// The same for its shrinks, by when it was told.
     pub(super) shrinks: Vec<(Timestamp, Option<Delay>)>,
+    pub(super) answers: Vec<Answer>,
+    /// The checks that had still not answered at the end.
+    pub(super) unanswered: Vec<Name>,
+}
+
+/// What an admission check said, and how long after it was asked.
+pub(super) struct Answer {
+    pub(super) check: Name,
+    pub(super) asked: Timestamp,
+    pub(super) attempt: u32,
+    pub(super) delay: Delay,
+    pub(super) signal: Signal,
 }
 
 impl RecordedTimings {
@@ -66,14 +81,18 @@ impl RecordedTimings {
 
 /// Runners that do as the real ones did, but never say what a dropped record said.
 pub(super) struct Recorded<'a> {
-    pub(super) timings: &'a RecordedTimings,
-    pub(super) dropped: &'a BTreeSet<Seq>,
+    timings: &'a RecordedTimings,
+    dropped: &'a BTreeSet<Seq>,
     /// The engine takes no quota back by itself, so each runner must stop when its grace period ends.
-    pub(super) must_stop: bool,
-    pub(super) fork: &'a State,
+    must_stop: bool,
+    fork: &'a State,
 }
 
-impl Recorded<'_> {
+impl<'a> Recorded<'a> {
+    pub(super) fn of(Plan { script, fork, .. }: &'a Plan, variant: &'a Variant) -> Self {
+        Recorded { timings: &script.timings, dropped: &variant.dropped, must_stop: script.waits_for_stop, fork }
+    }
+
     fn timings(&self, workload: &Workload, status: &Status) -> Option<&Timings> {
         self.timings.of(&workload.key, status.created)
     }
@@ -86,6 +105,30 @@ impl Recorded<'_> {
 }
 
 impl Runners for Recorded<'_> {
+    /// Each check answers as on the same occasion, or else in the same attempt, or else as it last did. One that was
+    /// never asked about this workload takes its usual time.
+    fn answers(&self, workload: &Workload, status: &Status, now: Timestamp) -> Vec<(Span, Signal)> {
+        let timings = self.timings(workload, status);
+        let mut answers = Vec::new();
+        for (check, state) in status.checks.iter() {
+            let own = || timings.iter().flat_map(|timings| &timings.answers).filter(|answer| answer.check == *check);
+            let same = own().find(|it| it.asked == now).or_else(|| own().find(|it| it.attempt == status.attempt));
+            if same.is_none() && timings.is_some_and(|timings| timings.unanswered.contains(check)) {
+                continue;
+            }
+            if let Some(like) = same.or_else(|| own().next_back()) {
+                let said = own().filter(|it| (it.asked, it.attempt) == (like.asked, like.attempt));
+                let said = said.filter(|it| !self.dropped.contains(&it.delay.1));
+                answers.extend(said.map(|it| (it.delay.0, it.signal.clone())));
+            } else if let Some(&usual) = self.timings.usual_checks.get(check).filter(|_| *state == CheckState::Pending)
+            {
+                answers
+                    .push((usual, Signal::Check { check: check.clone(), state: CheckState::Ready, retry_after: None }));
+            }
+        }
+        answers
+    }
+
     fn runtime(&self, workload: &Workload, status: &Status) -> Option<Span> {
         let finish = self.timings(workload, status).and_then(|timings| timings.runtime);
         let runtime = self.timings.runtime(&workload.key, status.created, workload.spec.terms.runtime);

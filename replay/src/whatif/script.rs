@@ -1,17 +1,19 @@
 //! A window's inputs, parted into what the world did and how runners answered decisions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use usher_engine::model::{
-    Body, Effect, EvictionReason, Finished, Input, Key, Kind, PodPhase, Readiness, Record, Seq, Settings, Signal, Span,
-    Spec, Timestamp,
+    Body, CheckState, Effect, EvictionReason, Finished, Input, Key, Kind, Name, PodPhase, Readiness, Record, Seq,
+    Settings, Signal, Span, Spec, Timestamp,
 };
 use usher_engine::{Phase, State};
 
-use super::runners::RecordedTimings;
-use crate::history::{Window, describe_input, ends_request, gang_of};
+use super::Drops;
+use super::runners::{Answer, RecordedTimings};
+use crate::history::{Window, describe_input, ends_request, gang_of, median};
 use crate::lookup::subject;
+use crate::simulate::asks_checks;
 use crate::{Error, Past, Result, Scope};
 
 #[derive(Default)]
@@ -26,8 +28,8 @@ pub(crate) struct Script {
     pub(super) waits_for_stop: bool,
     /// Another scheduler decided, at some time in the window.
     pub(super) observed: bool,
-    /// What the records to drop said.
-    pub(super) dropped: Vec<String>,
+    /// The records to drop, and what each said.
+    pub(super) dropped: BTreeMap<Seq, String>,
 }
 
 pub(crate) struct Request {
@@ -42,6 +44,7 @@ pub(crate) struct Request {
 pub(crate) struct Line {
     pub(super) seq: Seq,
     pub(crate) input: Input,
+    pub(super) creates: bool,
     /// When its workload or gang was created.
     pub(crate) created: Option<Timestamp>,
     /// It answers a decision, and its delay is among the habits.
@@ -49,18 +52,24 @@ pub(crate) struct Line {
 }
 
 impl Script {
-    /// Fails if one of the records in `dropped` is not an input that the reader may see.
-    pub(crate) fn read(past: &Past, window: Window, dropped: &BTreeSet<Seq>, scope: &Scope) -> Result<Script> {
+    /// Fails if a record that `drops` names singly is not an input that the reader may see.
+    pub(crate) fn read(past: &Past, window: Window, drops: &Drops, scope: &Scope) -> Result<Script> {
         let state = window.state(past)?;
         let script = Script { end: window.end.position.time, ..Script::default() };
-        let mut reader = Reader { state, script, start: window.start.seq(), ..Reader::default() };
+        let mut reader =
+            Reader { state, script, start: window.start.seq(), fork: window.start.position.time, ..Reader::default() };
         reader.note_settings(reader.state.settings());
         for record in window.records(past)? {
             let record = record?;
-            if dropped.contains(&record.seq) {
-                reader.script.dropped.push(tell_dropped(&record, &reader.state, scope)?);
+            let (seq, is_named) = (record.seq, drops.names(record.seq));
+            let described =
+                (is_named || drops.covers(&record, &reader.state)).then(|| tell_dropped(&record, &reader.state, scope));
+            let is_answer = reader.take(record);
+            match described {
+                Some(described) if is_named => _ = reader.script.dropped.insert(seq, described?),
+                Some(Ok(described)) if !is_answer => _ = reader.script.dropped.insert(seq, described),
+                _ => {}
             }
-            reader.take(record);
         }
         Ok(reader.finish())
     }
@@ -78,10 +87,16 @@ struct Reader {
     /// Workloads that finished in the window. A fork knows nothing of those that finished before it.
     finished: BTreeSet<Key>,
     wind_downs: Vec<Span>,
+    fork: Timestamp,
+    /// When each workload's admission checks were last asked, if that was in the window.
+    asked: BTreeMap<Key, Timestamp>,
+    /// How long each check took to say Ready.
+    checks: BTreeMap<Name, Vec<Span>>,
 }
 
 impl Reader {
-    fn take(&mut self, record: Record) {
+    /// Returns whether it answers a decision.
+    fn take(&mut self, record: Record) -> bool {
         match &record.body {
             Body::Cycle(cycle) => {
                 self.last_cycle = Some(record.time);
@@ -92,6 +107,7 @@ impl Reader {
             Body::Input { input, .. } => self.input(input, &record),
             Body::Genesis { .. } => {}
         }
+        let is_answer = self.lines.last().is_some_and(|line| line.seq == record.seq && line.is_answer);
         let ended = self.state.apply(&record);
         if ends_request(&record) {
             self.date_lines();
@@ -103,6 +119,7 @@ impl Reader {
             self.script.requests.push(Request { time: record.time, follows_cycle, lines, rules });
             self.start = record.seq;
         }
+        is_answer
     }
 
     fn input(&mut self, input: &Input, record: &Record) {
@@ -132,7 +149,14 @@ impl Reader {
             }
             Input::Submit(_) | Input::Delete { .. } => false,
         };
-        self.lines.push(Line { seq: record.seq, created: self.created(input), input: input.clone(), is_answer });
+        let creates = matches!(&record.body, Body::Input { envelope, .. } if envelope.creates);
+        self.lines.push(Line {
+            seq: record.seq,
+            creates,
+            created: self.created(input),
+            input: input.clone(),
+            is_answer,
+        });
     }
 
     /// Notes the delay of a signal that answers a decision. `None` if it answers none.
@@ -155,6 +179,19 @@ impl Reader {
                 let delay = record.time.since(held.admitted_at?);
                 self.script.timings.entry(key, status).start_ups.push((status.attempt, Some((delay, record.seq))));
             }
+            Signal::Check { check, state, .. } => {
+                let asked = self.asked.get(key).copied().unwrap_or(self.fork);
+                let delay = record.time.since(asked);
+                self.checks.entry(check.clone()).or_default().extend((*state == CheckState::Ready).then_some(delay));
+                let answer = Answer {
+                    check: check.clone(),
+                    asked,
+                    attempt: status.attempt,
+                    delay: (delay, record.seq),
+                    signal: signal.clone(),
+                };
+                self.script.timings.entry(key, status).answers.push(answer);
+            }
             // The runtime is noted when the workload has ended, which is the same for a gang.
             Signal::Finish(_) => {
                 let is_answer = held.admitted_at.is_some() && status.submitted <= self.start;
@@ -171,6 +208,9 @@ impl Reader {
 
     fn effect(&mut self, effect: &Effect, time: Timestamp) -> Option<()> {
         let key = effect.workload()?;
+        if asks_checks(effect) {
+            self.asked.insert(key.clone(), time);
+        }
         let status = self.state.workload(key)?.status();
         let held = status.reservation.as_ref()?;
         match effect {
@@ -229,9 +269,13 @@ impl Reader {
         for live in self.state.workloads(Bound::Unbounded) {
             let end = self.script.end + Span(live.status().is_failing().into());
             self.script.timings.note_unfinished(&live.workload().key, live.status(), end);
+            let open = live.status().checks.iter().filter(|(_, state)| **state == CheckState::Pending);
+            let open = open.filter(|_| live.status().reservation.is_some()).map(|(check, _)| check.clone());
+            self.script.timings.entry(&live.workload().key, live.status()).unanswered = open.collect();
         }
-        self.wind_downs.sort_unstable();
-        self.script.timings.usual_wind_down = self.wind_downs.get(self.wind_downs.len() / 2).copied();
+        let usual = self.checks.into_iter().filter_map(|(check, delays)| Some((check, median(delays)?)));
+        self.script.timings.usual_checks = usual.collect();
+        self.script.timings.usual_wind_down = median(self.wind_downs);
         self.script
     }
 }
@@ -245,11 +289,7 @@ fn tell_dropped(record: &Record, before: &State, scope: &Scope) -> Result<String
                 "is an adoption, and a what-if drops them all".to_owned()
             }
             Some(_) => {
-                return Ok(format!(
-                    "record {} is dropped: {}",
-                    record.seq,
-                    describe_input(record, before).unwrap_or_default()
-                ));
+                return Ok(describe_input(record, before).unwrap_or_default());
             }
             None => "changes no object or workload".to_owned(),
         },

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use usher_engine::Phase;
-use usher_engine::model::{AfterEviction, Kind, Span, Timestamp, nanos_per_amount};
+use usher_engine::model::Name;
 
+use super::Focus;
 use super::run::Run;
-use crate::Scope;
-use crate::history::{Lifecycle, Stage};
+use crate::resources::hours;
 use crate::view::view;
 
 /// The most accelerators of each size, and its name.
@@ -23,7 +22,7 @@ view! {
 }
 
 view! {
-    /// Time spent pending after the fork. One that still waits counts up to the end.
+    /// Time spent waiting after the fork. One that still waits counts up to the end.
     pub struct SizeWaits {
         pub workloads: u64,
         pub mean_ms: u64,
@@ -31,13 +30,12 @@ view! {
     }
 }
 
-pub(super) fn waits_by_size(runs: &[Run; 2], until: Timestamp, scope: &Scope) -> Vec<SizeOutcomes> {
+pub(super) fn waits_by_size(runs: &[Run; 2], focus: &Focus) -> Vec<SizeOutcomes> {
     let [baseline, what_if] = runs.each_ref().map(|run| {
         let mut waits: [Vec<u64>; SIZES.len()] = Default::default();
-        for lifecycle in seen(run, scope) {
-            let pending = stages(lifecycle, until).filter(|(stage, _)| stage.phase == Phase::Pending);
-            let size = SIZES.partition_point(|&(most, _)| most < lifecycle.accelerators);
-            waits[size].push(pending.map(|(_, span)| span.0).sum());
+        for lifecycle in focus.of_run(run) {
+            let size = SIZES.partition_point(|&(most, _)| most < lifecycle.accelerators());
+            waits[size].push(lifecycle.waited(focus.since, run.ended).0);
         }
         waits.map(|waits| SizeWaits {
             workloads: waits.len() as u64,
@@ -52,32 +50,12 @@ pub(super) fn waits_by_size(runs: &[Run; 2], until: Timestamp, scope: &Scope) ->
 }
 
 /// By resource, what runs held after the fork that were then evicted to run again.
-pub(super) fn lost_resource_hours(run: &Run, until: Timestamp, scope: &Scope) -> BTreeMap<String, f64> {
-    let mut lost: BTreeMap<String, f64> = BTreeMap::new();
-    for lifecycle in seen(run, scope) {
-        let is_cut_short = |stage: &Stage| stage.eviction.as_ref().is_some_and(|it| it.then != AfterEviction::Fail);
-        let evicted = stages(lifecycle, until).filter(|(stage, _)| is_cut_short(stage));
-        let attempts: Vec<u32> = evicted.map(|(stage, _)| stage.attempt).collect();
-        let was_lost = |stage: &Stage| stage.phase == Phase::Admitted && attempts.binary_search(&stage.attempt).is_ok();
-        for (stage, span) in stages(lifecycle, until).filter(|(stage, _)| was_lost(stage)) {
-            for charge in stage.admission.iter().flat_map(|held| &held.pod_sets).flat_map(|held| &held.charges) {
-                let units = charge.amount as f64 * nanos_per_amount(&charge.resource) as f64 / 1e9;
-                *lost.entry(charge.resource.to_string()).or_default() += units * span.0 as f64 / 3_600_000.0;
-            }
-        }
+pub(super) fn lost_resource_hours(run: &Run, focus: &Focus) -> BTreeMap<String, f64> {
+    let mut lost: BTreeMap<&Name, i128> = BTreeMap::new();
+    for (charge, span) in focus.of_run(run).flat_map(|lifecycle| lifecycle.lost(focus.since, run.ended)) {
+        let area = lost.entry(&charge.resource).or_default();
+        *area = area.saturating_add(i128::from(charge.amount) * i128::from(span.0));
     }
-    lost.retain(|_, hours| *hours > 0.0);
-    lost
-}
-
-fn seen<'a>(run: &'a Run, scope: &Scope) -> impl Iterator<Item = &'a Lifecycle> {
-    run.lifecycles.iter().filter(|lifecycle| scope.sees(Kind::Workload, &lifecycle.key))
-}
-
-/// Each with how long it lasted, up to `until`.
-pub(super) fn stages(lifecycle: &Lifecycle, until: Timestamp) -> impl Iterator<Item = (&Stage, Span)> {
-    let last_end = lifecycle.end.map_or(until, |(at, _)| at.time);
-    let ends = lifecycle.stages.iter().skip(1).map(|next| next.from.time).chain([last_end]);
-    let known = lifecycle.stages.iter().zip(ends).filter(move |(stage, _)| stage.inherited || stage.from.time <= until);
-    known.map(move |(stage, end)| (stage, end.min(until).since(stage.from.time)))
+    lost.retain(|_, area| *area > 0);
+    lost.into_iter().map(|(resource, area)| (resource.to_string(), hours(resource, area))).collect()
 }

@@ -36,7 +36,9 @@ pub(super) fn admitted(mentions: &Mentions, held: &Reservation, scope: &Scope) -
         message: format!("cycle {number} gave it {}", grant(&given.admission)),
         trigger: trigger(mentions, &redecided.before, &own.cluster_queue, scope)?,
         order: order(&redecided.before, own, scope),
-        heads: Listed::of(redecided.heads.iter().filter(|head| head.tree == own.tree), |head| cycle::head(head, scope)),
+        heads: Listed::of(redecided.heads.iter().filter(|head| head.tree == own.tree), |head| {
+            cycle::head(&redecided.before, head, scope)
+        }),
         flavors: trial::flavors(&own.trial),
         quota: quota_moves(&redecided.before, &after, &given.admission),
         borrowed: loans(&own.trial),
@@ -78,9 +80,11 @@ fn order(before: &State, own: &HeadAccount, scope: &Scope) -> Vec<Precedence> {
             let message = format!("in its queue it passed {}, {why}", phrases::some_of(&ahead));
             order.push(Precedence { reason, message, before: scope.name(first) });
         }
-        order.extend(queued.behind.as_ref().map(|behind| cycle::precedence(behind, "its queue", scope)));
+        order.extend(
+            queued.behind.as_ref().map(|behind| cycle::precedence(before, &own.workload, behind, "its queue", scope)),
+        );
     }
-    order.extend(own.ahead_of.as_ref().map(|next| cycle::precedence(next, "the cycle", scope)));
+    order.extend(own.ahead_of.as_ref().map(|next| cycle::precedence(before, &own.workload, next, "the cycle", scope)));
     order
 }
 

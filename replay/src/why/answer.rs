@@ -236,6 +236,9 @@ view! {
         pub message: String,
         #[omit]
         pub preemptor: Option<Preemptor>,
+        /// The edits and failures that made it a victim, or gave its preemptor the right.
+        #[omit]
+        pub root_causes: Vec<RootCause>,
         /// All that the preemptor evicted or shrank in that cycle, this workload included.
         pub victims: Listed<Victim>,
         pub spared: Vec<SparedGroup>,
@@ -244,6 +247,32 @@ view! {
         /// Set if the cycle could not be decided again.
         #[omit]
         pub unexplained: Option<Reason>,
+    }
+}
+
+view! {
+    pub struct RootCause {
+        pub records: Vec<u64>,
+        /// Without those records, it would not have been evicted in that cycle.
+        pub decisive: bool,
+        pub message: String,
+    }
+}
+
+view! {
+    pub struct Waited {
+        /// Its submission, or its last eviction.
+        pub since: String,
+        /// Up to the record asked about.
+        pub waited_ms: u64,
+        /// Workloads that were submitted later, and have been given quota or nodes that it competes for.
+        pub passed_by: u64,
+        /// Those of them that were admitted in the last hour.
+        pub passed_lately: u64,
+        /// Only the latest records were counted.
+        #[omit]
+        pub at_least: bool,
+        pub message: String,
     }
 }
 
@@ -299,6 +328,9 @@ view! {
     pub struct WhyCurrent {
         /// How it stands, other than what blocks it.
         pub notes: Vec<Reason>,
+        /// Unless it runs, and waits only to grow.
+        #[omit]
+        pub waited: Option<Waited>,
         /// It would wait even with no other workload in its cohort or on the usable nodes.
         pub never_fits: bool,
         /// All of them, the one that matters most first.
@@ -448,6 +480,9 @@ view! {
         /// From the time of the record asked about.
         pub after: String,
         pub message: String,
+        /// Newer arrivals keep taking the room first, so it is likely to start later than this.
+        #[omit]
+        pub optimistic: bool,
         pub assumptions: Vec<String>,
     }
 }
@@ -464,7 +499,7 @@ impl<T> Listed<T> {
         Listed::up_to(LISTED, entries, view)
     }
 
-    pub(super) fn up_to<E>(most: usize, entries: impl IntoIterator<Item = E>, view: impl FnMut(E) -> T) -> Listed<T> {
+    pub(crate) fn up_to<E>(most: usize, entries: impl IntoIterator<Item = E>, view: impl FnMut(E) -> T) -> Listed<T> {
         let mut entries = entries.into_iter().fuse();
         let items: Vec<T> = entries.by_ref().take(most).map(view).collect();
         Listed { total: (items.len() + entries.count()) as u64, items }

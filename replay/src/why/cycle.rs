@@ -19,9 +19,9 @@ const HEADS_LISTED: usize = 200;
 /// A cycle's competing heads in the order in which they were handled, with what each got and why.
 pub fn cycle_account(past: &Past, number: u64, scope: &Scope) -> Result<CycleHeads> {
     let (record, cycle) = logged_cycle(past, number)?;
-    let (heads, unexplained) = match RedecidedCycle::of(past, &record, &cycle)? {
-        Ok(redecided) => (redecided.heads, None),
-        Err(why) => (Vec::new(), Some(why)),
+    let (before, heads, unexplained) = match RedecidedCycle::of(past, &record, &cycle)? {
+        Ok(redecided) => (redecided.before, redecided.heads, None),
+        Err(why) => (Arc::default(), Vec::new(), Some(why)),
     };
     let admitted = heads.iter().filter(|head| head.outcome == HeadOutcome::Admitted).count();
     let summary = match &unexplained {
@@ -34,7 +34,7 @@ pub fn cycle_account(past: &Past, number: u64, scope: &Scope) -> Result<CycleHea
         None if heads.is_empty() => format!("Cycle {number} was upkeep, in which no workloads compete."),
         None => format!("Cycle {number} tried {} and admitted {admitted}.", counted(heads.len() as u64, "workload")),
     };
-    let heads = Listed::up_to(HEADS_LISTED, &heads, |account| head(account, scope));
+    let heads = Listed::up_to(HEADS_LISTED, &heads, |account| head(&before, account, scope));
     Ok(CycleHeads { cycle: number, seq: record.seq, time: format_time(record.time), summary, unexplained, heads })
 }
 
@@ -76,7 +76,7 @@ pub(super) fn unless_gone<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-pub(super) fn head(account: &HeadAccount, scope: &Scope) -> CompetingHead {
+pub(super) fn head(before: &State, account: &HeadAccount, scope: &Scope) -> CompetingHead {
     let tried = &account.trial;
     let (reason, message) = match account.outcome {
         HeadOutcome::Admitted => {
@@ -107,7 +107,10 @@ pub(super) fn head(account: &HeadAccount, scope: &Scope) -> CompetingHead {
         share: account.share.and_then(|share| share.thousandths()),
         reason,
         message,
-        order: account.ahead_of.as_ref().map(|ahead_of| precedence(ahead_of, "the cycle", scope)),
+        order: account
+            .ahead_of
+            .as_ref()
+            .map(|ahead_of| precedence(before, &account.workload, ahead_of, "the cycle", scope)),
         // They would tell of its PodSets and selectors.
         flavors: if scope.sees(usher_engine::model::Kind::Workload, &account.workload) {
             trial::flavors(tried)
@@ -118,8 +121,18 @@ pub(super) fn head(account: &HeadAccount, scope: &Scope) -> CompetingHead {
     }
 }
 
-pub(super) fn precedence((other, rule): &(Key, OrderRule), within: &str, scope: &Scope) -> Precedence {
-    let ((reason, because), before) = (phrases::order_rule(*rule), scope.name(other));
+pub(super) fn precedence(
+    state: &State,
+    own: &Key,
+    (other, rule): &(Key, OrderRule),
+    within: &str,
+    scope: &Scope,
+) -> Precedence {
+    let ((reason, mut because), before) = (phrases::order_rule(*rule), scope.name(other));
+    let created = |key| state.workload(key).map(|live| live.status().created);
+    if *rule == OrderRule::QueuedEarlier && created(own) >= created(other) {
+        because = "an eviction had sent the other to the back of the queue";
+    }
     Precedence { reason, message: format!("in {within} it went before {before}: {because}"), before }
 }
 

@@ -56,7 +56,13 @@ pub(super) fn estimate(state: &State, key: &Key) -> Result<Option<StartEstimate>
         assumptions.push(format!("the {those} with no stated runtime never finish{verb}"));
     }
     let what = if goal == Goal::Start { "start" } else { "have all its pods" };
-    Ok(Some(StartEstimate { message: format!("it should {what} at {time}"), time, after, assumptions }))
+    Ok(Some(StartEstimate {
+        message: format!("it should {what} at {time}"),
+        time,
+        after,
+        assumptions,
+        optimistic: false,
+    }))
 }
 
 impl Runners for AsStated<'_> {

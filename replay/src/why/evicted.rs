@@ -10,6 +10,7 @@ use usher_store::Target;
 
 use super::cycle::{RedecidedCycle, unless_gone};
 use super::mentions::Mentions;
+use super::root_cause::root_causes;
 use super::{Listed, LostWork, Preemptor, Victim, WhyEvicted, phrases, resized, trial};
 use crate::view::EvictionView;
 use crate::{Result, Scope, words};
@@ -75,6 +76,7 @@ pub(super) fn explain(mentions: &Mentions, record: &Record, scope: &Scope) -> Re
         let has_grown = resized::has_grown(mentions, held, record.seq - 1)?;
         why.lost = held.admitted_at.map(|since| lost((&holding, kept.as_ref()), eviction.at.since(since), has_grown));
     }
+    why.root_causes = root_causes(mentions.past, &redecided.before, mentions.key, eviction, scope)?;
     if let EvictionReason::Preempted { by, .. } = &eviction.reason {
         why.victims = victims(&redecided.before, cycle, by, scope);
         why.preemptor = redecided.head(by).map(|head| preemptor(head, scope));

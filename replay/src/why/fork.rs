@@ -42,6 +42,8 @@ pub(super) struct Forks<'a> {
 pub(super) struct Outcome {
     /// It has reached its [`Goal`], once the engine has nothing left to do.
     pub(super) admitted: bool,
+    /// The engine took the changes.
+    pub(super) accepted: bool,
     pub(super) evicted: Vec<Key>,
     /// Those that lost only some pods.
     pub(super) shrunk: Vec<Key>,
@@ -121,7 +123,8 @@ impl<'a> Forks<'a> {
         let state = driver.state();
         let passes =
             if self.lenient { state.never_fits(self.key).is_none() } else { self.goal.is_reached(state, self.key) };
-        let outcome = Outcome { admitted: accepted && passes, evicted: evicted.into_iter().collect(), shrunk };
+        let outcome =
+            Outcome { admitted: accepted && passes, accepted, evicted: evicted.into_iter().collect(), shrunk };
         self.known.push((changes, outcome.clone()));
         Ok((outcome, driver.into_state()))
     }

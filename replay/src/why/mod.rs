@@ -19,11 +19,13 @@ mod policy;
 mod proposal;
 mod quota_fix;
 mod resized;
+mod root_cause;
 mod separation;
 mod shortage;
 mod status;
 mod trial;
 mod trigger;
+mod waited;
 mod waiting;
 
 use usher_engine::model::{Key, Kind, Status};
@@ -32,7 +34,7 @@ use usher_engine::{Live, State};
 pub(crate) use admitted::grant;
 pub use answer::*;
 pub use cycle::cycle_account;
-pub(crate) use phrases::{domain, joined};
+pub(crate) use phrases::{amount, domain, duration, joined};
 pub(crate) use trial::totals;
 
 use crate::codes::ReasonCode;
@@ -58,7 +60,7 @@ pub fn why(past: &Past, state: &State, key: &Key, fixes: Fixes, scope: &Scope) -
         Found::Finished(finished) => (None, &finished.status),
     };
     let at = state.position().seq;
-    let mut current = live.map(|live| current(state, live, fixes, scope)).transpose()?.unwrap_or_default();
+    let mut current = live.map(|live| current(past, state, live, fixes, scope)).transpose()?.unwrap_or_default();
     current.notes.splice(..0, status::notes(state, &found, status, scope));
     let mut why = Why {
         namespace: key.namespace.to_string(),
@@ -114,20 +116,22 @@ fn recorded(
     Ok(cycles.into_iter().flatten().max().map(|cycle| WhyRecorded { cycle, admission, eviction, shrink, growth, wait }))
 }
 
-fn current(state: &State, live: Live, fixes: Fixes, scope: &Scope) -> Result<WhyCurrent> {
+fn current(past: &Past, state: &State, live: Live, fixes: Fixes, scope: &Scope) -> Result<WhyCurrent> {
     let key = &live.workload().key;
     let Some(diagnosis) = state.diagnose(key) else { return Ok(WhyCurrent::default()) };
     let mut current = waiting::current(state, live, &diagnosis, scope);
     policy::add_reservation(&mut current, state, live, scope);
+    current.waited = live.status().reservation.is_none().then(|| waited::waited(past, state, live)).transpose()?;
     let Some(queued) = diagnosis.queued.as_ref().filter(|_| diagnosis.not_queued.is_none()) else { return Ok(current) };
     if fixes == Fixes::Skip {
         current.fixes_note = Some((ReasonCode::NotAsked, "fixes were not asked for".to_owned()).into());
         return Ok(current);
     }
     let mut forks = Forks::new(state, key);
-    (current.fixes, current.fixes_note) = fixes::fixes(&mut forks, &proposal::WaitingWorkload { live, queued, scope });
     if !current.never_fits {
         current.estimate = estimate::estimate(forks.base(), key)?;
     }
+    forks.with_share(2, |forks| waited::doubt_estimate(&mut current, forks));
+    (current.fixes, current.fixes_note) = fixes::fixes(&mut forks, &proposal::WaitingWorkload { live, queued, scope });
     Ok(current)
 }

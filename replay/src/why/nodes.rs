@@ -33,20 +33,20 @@ pub(super) fn blocker(
             format!("the search for {of}nodes ran out of steps, though a placement may exist"),
         ),
         (None, Refusal::DoesNotFit, Some(((pod_set, flavor, pods), member))) => {
-            let (reason, lack) = shortage::lack(flavor, (*pods, grows), member, scope);
+            let (reason, lack) = shortage::lack(state, flavor, (*pods, grows), member, scope);
             (reason, format!("{} {}", named(pod_set), absent(state, flavor, member).unwrap_or(lack)))
         }
         (None, Refusal::DoesNotFit, None) => (
             ReasonCode::NoPlacement,
             format!(
                 "each of its PodSets fits the free {of}nodes, but not all of them together{}{}{}",
-                shortage::unusable(&account.members),
+                shortage::unusable(state, flavor, &account.members),
                 separation::clauses(&account.members, scope),
                 shortage::outside(&account.members)
             ),
         ),
     };
-    let nodes = each().map(|((pod_set, flavor, pods), member)| room(pod_set, flavor, *pods, member)).collect();
+    let nodes = each().map(|((pod_set, flavor, pods), member)| room(state, pod_set, flavor, *pods, member)).collect();
     Some(Blocker { reason, message, flavor: Some(flavor.to_string()), nodes, ..Blocker::default() })
 }
 
@@ -147,11 +147,11 @@ fn choice(member: &MemberAccount, with_others: bool) -> Words {
     }
 }
 
-fn room(pod_set: &str, flavor: &str, pods: u32, member: &MemberAccount) -> NodeRoom {
+fn room(state: &State, pod_set: &str, flavor: &str, pods: u32, member: &MemberAccount) -> NodeRoom {
     let ruled_out = member.ruled_out.iter().map(|out| {
-        let (reason, message) = phrases::exclusion(out.cause);
+        let (reason, message) = shortage::ruled_out(state, flavor, out);
         let nodes = Listed { items: strings(&out.examples), total: out.nodes.into() };
-        RuledOutNodes { reason, message: message.to_owned(), nodes }
+        RuledOutNodes { reason, message, nodes }
     });
     NodeRoom {
         pod_set: pod_set.to_owned(),

@@ -18,7 +18,7 @@ pub(super) fn unit(resource: &str) -> Option<&'static str> {
 }
 
 /// "95 GPUs", "500m CPU", "96Gi of memory".
-pub(super) fn amount(resource: &str, amount: i128) -> String {
+pub(crate) fn amount(resource: &str, amount: i128) -> String {
     let number = format_amount(resource, amount);
     match unit(resource) {
         Some(unit) if number == "1" || number.ends_with('m') => format!("{number} {unit}"),
@@ -28,7 +28,7 @@ pub(super) fn amount(resource: &str, amount: i128) -> String {
 }
 
 /// To the second, unless it is shorter.
-pub(super) fn duration(span: Span) -> String {
+pub(crate) fn duration(span: Span) -> String {
     format_span(if span.0 < 1000 { span } else { Span::seconds(span.0 / 1000) })
 }
 
@@ -102,7 +102,7 @@ pub(super) fn order_rule(rule: OrderRule) -> (ReasonCode, &'static str) {
         OrderRule::LessRecentUsage => (ReasonCode::LessRecentUsage, "its LocalQueue had used less of late"),
         OrderRule::HigherPriority => (ReasonCode::HigherPriority, "it had the higher priority"),
         OrderRule::MoreUrgent => (ReasonCode::MoreUrgent, "its wait, size and expected run time made it more urgent"),
-        OrderRule::QueuedEarlier => (ReasonCode::QueuedEarlier, "it had waited longer"),
+        OrderRule::QueuedEarlier => (ReasonCode::QueuedEarlier, "it was submitted earlier"),
         OrderRule::SmallerUid => (ReasonCode::SmallerUid, "they tied, and it had the smaller UID"),
         OrderRule::SubmittedEarlier => (ReasonCode::SubmittedEarlier, "it was submitted first"),
     }

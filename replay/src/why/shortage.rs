@@ -1,7 +1,8 @@
 //! What the nodes lack for one PodSet, in words.
 
-use usher_engine::explain::{Exclusion, MemberAccount, ResourceRoom, Shortage, Spare};
-use usher_engine::model::Amount;
+use usher_engine::State;
+use usher_engine::explain::{Exclusion, MemberAccount, ResourceRoom, RuledOut, Shortage, Spare};
+use usher_engine::model::{Amount, Key, Kind, PODS, Spec};
 use usher_manifests::format_amount;
 
 use super::{Listed, phrases, separation};
@@ -11,7 +12,13 @@ use crate::resources::scarcity;
 use crate::words::{Words, counted};
 
 /// Reads on from the PodSet's name. With `grows`, the `pods` are added to some that run.
-pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAccount, scope: &Scope) -> Words {
+pub(super) fn lack(
+    state: &State,
+    flavor: &str,
+    (pods, grows): (u32, bool),
+    member: &MemberAccount,
+    scope: &Scope,
+) -> Words {
     let shortage = member.shortage.clone().unwrap_or_default();
     let (now, empty, bare) = (&member.largest, &member.largest_on_empty, &shortage.largest_on_bare);
     let reason = match u64::from(pods) {
@@ -28,8 +35,19 @@ pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAcco
     let needs = counted(pods, if grows { "more pod" } else { "pod" });
     let when_empty = if grows { "with no other workload there" } else { "when empty" };
 
+    let has_no_slots = |room: &ResourceRoom| room.resource == PODS && room.on_bare.most == 0;
+    if member.eligible_nodes > 0 && shortage.resources.iter().any(has_no_slots) {
+        let unusable = unusable(state, flavor, [member]);
+        return (
+            reason,
+            format!("can use no {of}node{unusable}: none of the usable ones has `pods` in its status.allocatable"),
+        );
+    }
     if let Some(why) = too_large(&shortage, member.eligible_nodes).filter(|_| member.eligible_nodes > 0) {
-        return (reason, format!("has pods too large for the usable {of}nodes{}: {why}", unusable([member])));
+        return (
+            reason,
+            format!("has pods too large for the usable {of}nodes{}: {why}", unusable(state, flavor, [member])),
+        );
     }
     let sentence = match member.required.as_deref().map(phrases::domain) {
         _ if member.eligible_nodes == 0 => format!("can use no node{}", phrases::flavor(" of flavor ", flavor, "")),
@@ -59,20 +77,39 @@ pub(super) fn lack(flavor: &str, (pods, grows): (u32, bool), member: &MemberAcco
     let limiting = limiting(&shortage, spare, reason != ReasonCode::NoPlacement)
         .filter(|_| member.eligible_nodes > 0 && (is_short || apart.is_empty()))
         .unwrap_or_default();
-    (reason, format!("{sentence}{}{apart}{limiting}{}", unusable([member]), outside([member])))
+    (reason, format!("{sentence}{}{apart}{limiting}{}", unusable(state, flavor, [member]), outside([member])))
 }
 
 /// " (2 nodes cordoned)", for the first of these that has any. Nodes of other flavors are no news, unless there are no
 /// others.
-pub(super) fn unusable<'a>(members: impl IntoIterator<Item = &'a MemberAccount>) -> String {
+pub(super) fn unusable<'a>(
+    state: &State,
+    flavor: &str,
+    members: impl IntoIterator<Item = &'a MemberAccount>,
+) -> String {
     let of = |member: &MemberAccount| {
         let news =
             member.ruled_out.iter().filter(|out| out.cause != Exclusion::FlavorLabels || member.eligible_nodes == 0);
         let parts: Vec<_> =
-            news.map(|out| format!("{} {}", counted(out.nodes, "node"), phrases::exclusion(out.cause).1)).collect();
+            news.map(|out| format!("{} {}", counted(out.nodes, "node"), ruled_out(state, flavor, out).1)).collect();
         (!parts.is_empty()).then(|| format!(" ({})", parts.join(", ")))
     };
     members.into_iter().find_map(of).unwrap_or_default()
+}
+
+/// For nodes outside the topology, names the labels that they lack.
+pub(super) fn ruled_out(state: &State, flavor: &str, out: &RuledOut) -> Words {
+    let (reason, message) = phrases::exclusion(out.cause);
+    let lacking = || {
+        let spec = |kind, name: &str| Some(&state.object(kind, &Key::global(name))?.spec);
+        let Spec::ResourceFlavor(flavor) = spec(Kind::ResourceFlavor, flavor)? else { return None };
+        let Spec::Topology(topology) = spec(Kind::Topology, flavor.topology.as_ref()?)? else { return None };
+        let node = state.object(Kind::Node, &Key::global(out.examples.first()?.clone()))?;
+        let labels =
+            phrases::joined(topology.levels.iter().filter(|it| !node.labels.contains(it)).map(ToString::to_string));
+        Some(format!("{message}, as {} has no label {labels}", node.key))
+    };
+    (reason, (out.cause == Exclusion::MissingLevel).then(lacking).flatten().unwrap_or(message.to_owned()))
 }
 
 /// For the first of these from which such pods take any room.

@@ -2,8 +2,10 @@
 
 mod exports;
 mod past;
+mod postmortems;
 mod properties;
 mod resized;
 mod scenario;
+mod truths;
 mod verification;
 mod whatifs;

@@ -181,7 +181,7 @@ fn no_answer_names_a_workload_of_another_namespace() {
         incident(&past, &IncidentQuery::default(), NOW, &scope).unwrap(),
         marks(&past, &MarksQuery::default(), NOW, &scope).unwrap(),
         spans(&past, &SpansQuery::default(), NOW, &scope).unwrap(),
-        usher_replay::whatif::whatif(&past, &request, NOW, &scope).unwrap(),
+        usher_replay::whatif::whatif(&past, &request, NOW, &scope, &Default::default()).unwrap(),
     ]);
     for answer in answers.as_array().unwrap().iter().map(ToString::to_string) {
         assert!(answer.contains("big") && !answer.contains("urgent"), "{answer}");

@@ -55,7 +55,7 @@ fn a_what_if_with_no_change_reports_no_difference() {
         let mut rng = Rng::with_seed(seed);
         let past = busy_cluster(&mut rng).run();
         let request = WhatIfRequest { at: Some(rng.u64(0..=head(&past)).to_string()), ..WhatIfRequest::default() };
-        let report = whatif(&past, &request, NOW, &all()).unwrap();
+        let report = whatif(&past, &request, NOW, &all(), &Default::default()).unwrap();
         assert_eq!((report.total, report.baseline.skipped_inputs), (0, 0), "seed {seed}");
         assert!(report.queues.iter().all(|queue| !queue.differs) && report.baseline == report.what_if, "seed {seed}");
     }
@@ -66,7 +66,7 @@ fn the_unchanged_rerun_decides_as_the_log_did() {
     for seed in 0..SEEDS {
         let past = busy_cluster(&mut Rng::with_seed(seed)).run();
         let request = WhatIfRequest { at: Some("1".into()), ..WhatIfRequest::default() };
-        let report = whatif(&past, &request, NOW, &all()).unwrap();
+        let report = whatif(&past, &request, NOW, &all(), &Default::default()).unwrap();
         let real = usher_replay::history::incident(&past, &Default::default(), NOW, &all()).unwrap();
         let rerun = report.queues.iter().map(|queue| (queue.baseline.admissions, queue.baseline.evictions));
         let rerun = rerun.fold((0, 0), |sum, queue| (sum.0 + queue.0, sum.1 + queue.1));

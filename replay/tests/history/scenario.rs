@@ -61,8 +61,12 @@ impl Scenario {
         self.apply(workload(name, gpus))
     }
 
+    pub(crate) fn text(&self) -> String {
+        self.lines.join("\n")
+    }
+
     pub(crate) fn run(&self) -> Past {
-        simulated(&self.lines.join("\n"), self.evictions)
+        simulated(&self.text(), self.evictions)
     }
 
     /// As a server would log it, with no runner to finish or stop anything.

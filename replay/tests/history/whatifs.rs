@@ -5,7 +5,7 @@ use usher_replay::{Past, Result};
 use crate::scenario::*;
 
 pub(crate) fn ask(past: &Past, request: Value) -> Result<WhatIf> {
-    whatif(past, &serde_json::from_value(request).unwrap(), NOW, &all())
+    whatif(past, &serde_json::from_value(request).unwrap(), NOW, &all(), &Default::default())
 }
 
 fn fates(report: &WhatIf) -> Vec<(&str, &str, Option<i64>)> {

@@ -8,5 +8,6 @@ mod nodes;
 mod policy;
 mod properties;
 mod resized;
+mod root_causes;
 mod scenario;
 mod waiting;

@@ -135,7 +135,7 @@ pub(crate) fn snapshots_are_thinned_evenly(backend: &dyn Backend) {
 pub(crate) fn an_imported_window_keeps_its_hashes_and_goes_on(backend: &dyn Backend) {
     let written = Written::with_commits(30);
     let (reader, file) = (written.reader(), written.beside("window"));
-    Bundle::export(&reader, Some(state_at(&reader, 20)), 50, file.path()).unwrap();
+    Bundle::export(&reader, Some(state_at(&reader, 20)), usher_store::Target::Seq(50), file.path()).unwrap();
     backend.import(&Bundle::open(file.path()).unwrap()).unwrap();
 
     let (history, mut window) = (backend.history().unwrap(), written.entries[20..50].to_vec());

@@ -15,7 +15,7 @@ fn every_kind_of_log_gives_the_same_records_and_positions() {
     assert_eq!(fill(&mut memory, 1, 60), written.entries);
     assert_eq!(fill(&mut chain, 1, 60), written.entries);
     let file = written.beside("all.bundle");
-    Bundle::export(&written.reader(), None, chain.end().seq(), file.path()).unwrap();
+    Bundle::export(&written.reader(), None, usher_store::Target::Seq(chain.end().seq()), file.path()).unwrap();
     assert!(written.files(".segment").len() > 10);
 
     for history in [&memory.history() as &dyn History, &Bundle::open(file.path()).unwrap()] {
@@ -87,7 +87,7 @@ fn the_files_keep_their_bytes() {
     let carried = [Carried::Receipt([1; 16], receipt), Carried::Input(reader.record(2).unwrap().record.into())];
     reader.save_snapshot(state_at(&reader, 1).carrying(carried.into_iter().map(Ok))).unwrap();
     let bundle = written.dir.path().join("snapshots/a.bundle");
-    Bundle::export(&reader, Some(state_at(&reader, 1)), 2, &bundle).unwrap();
+    Bundle::export(&reader, Some(state_at(&reader, 1)), usher_store::Target::Seq(2), &bundle).unwrap();
 
     let hashes: Vec<String> =
         written.contents().values().map(|bytes| blake3::hash(bytes).to_hex()[..16].into()).collect();

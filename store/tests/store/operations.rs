@@ -11,7 +11,7 @@ use crate::fixtures::*;
 fn a_bundle_and_its_copy_in_memory_hold_a_window_with_the_same_hashes() {
     let written = Written::with_commits(30);
     let (reader, file) = (written.reader(), written.beside("window"));
-    Bundle::export(&reader, Some(state_at(&reader, 20)), 50, file.path()).unwrap();
+    Bundle::export(&reader, Some(state_at(&reader, 20)), usher_store::Target::Seq(50), file.path()).unwrap();
     let bundle = Bundle::open(file.path()).unwrap();
     let mut memory = MemoryLog::from_checkpoint(reader.log_id(), state_at(&reader, 20)).unwrap();
     copy(&bundle, &mut memory, 50).unwrap();
@@ -29,7 +29,7 @@ fn a_bundle_and_its_copy_in_memory_hold_a_window_with_the_same_hashes() {
 fn any_damage_to_a_bundle_is_reported_and_imports_nothing() {
     let written = Written::with_commits(8);
     let (reader, file, target) = (written.reader(), written.beside("window"), written.beside("imported"));
-    Bundle::export(&reader, Some(state_at(&reader, 5)), 12, file.path()).unwrap();
+    Bundle::export(&reader, Some(state_at(&reader, 5)), usher_store::Target::Seq(12), file.path()).unwrap();
     let sound = fs::read(file.path()).unwrap();
     for at in 0..sound.len() {
         let mut flipped = sound.clone();

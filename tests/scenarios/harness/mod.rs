@@ -16,6 +16,7 @@ pub(crate) use usher_engine::rules::RULES;
 use usher_engine::{Driver, Request, State};
 pub(crate) use usher_engine::{Phase, Problem};
 use usher_manifests::{Names, Reader};
+use usher_store::{Append, MemoryLog};
 
 /// More cycles than this with no input mean that they never stop.
 const CYCLE_LIMIT: usize = 3000;
@@ -77,6 +78,13 @@ impl Scenario {
 
     pub(crate) fn state(&self) -> &State {
         self.driver.state()
+    }
+
+    pub(crate) fn stored(&self) -> MemoryLog {
+        let mut log = MemoryLog::default();
+        self.log.records.iter().for_each(|record| _ = log.append(record).unwrap());
+        log.commit().unwrap();
+        log
     }
 
     pub(crate) fn apply(&mut self, doc: Doc) {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fastrand::Rng;
 use usher_migrations::Format;
-use usher_store::{Append, Bundle, MemoryLog};
+use usher_store::{Append, Bundle};
 
 use super::coverage::shown_by;
 use super::dice::{Dice, Features};
@@ -91,10 +91,6 @@ fn uneven_cluster(nodes: u32) -> Scenario {
 }
 
 fn export(cluster: &Scenario, path: &Path) {
-    let mut log = MemoryLog::default();
-    for record in cluster.records() {
-        log.append(record).unwrap();
-    }
-    log.commit().unwrap();
-    Bundle::export(&log.history(), None, log.end().seq(), path).unwrap();
+    let log = cluster.stored();
+    Bundle::export(&log.history(), None, usher_store::Target::Seq(log.end().seq()), path).unwrap();
 }

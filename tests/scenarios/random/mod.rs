@@ -5,6 +5,7 @@
 mod backfill;
 mod coverage;
 mod dice;
+mod explanations;
 mod golden;
 
 use std::ops::Range;

@@ -1,0 +1,107 @@
+//! How long a workload has waited, and how many have passed it.
+
+use std::collections::BTreeMap;
+
+use usher_engine::model::{Body, Change, Effect, Input, Key, Kind, Object, SchedulingPolicy, Span, Spec, Timestamp};
+use usher_engine::{Live, State};
+use usher_manifests::format_time;
+use usher_store::Target;
+
+use super::fork::Forks;
+use super::{Waited, WhyCurrent, phrases};
+use crate::codes::ReasonCode;
+use crate::history::gang_of;
+use crate::rivals::Rivals;
+use crate::words::counted;
+use crate::{Past, Result};
+
+/// How many of the latest records are searched for those that passed it.
+const RECORDS_READ: u64 = 500_000;
+const LATELY: Span = Span::hours(1);
+/// It keeps being passed if so many have done so lately.
+const OFTEN: u64 = 3;
+
+pub(super) fn waited(past: &Past, state: &State, live: Live) -> Result<Waited> {
+    let (status, now, history) = (live.status(), state.position(), past.history());
+    let since = status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at).min(now.time);
+    let first = history.first()?;
+    let begins = history.locate(Target::Time(since.max(first.position.time)))?.seq().max(status.submitted).min(now.seq);
+    let from = begins.max(now.seq.saturating_sub(RECORDS_READ));
+    let rivals = live.cluster_queue().and_then(|own| Rivals::of_all(state).find(|(queue, _)| queue == own));
+    // Each newer workload, and whether it has been admitted.
+    let mut newer: BTreeMap<Key, bool> = BTreeMap::new();
+    let (mut passed_by, mut passed_lately) = (0, 0);
+    for (_, entry) in (from..now.seq).zip(history.records_after(from)?).take_while(|_| rivals.is_some()) {
+        let record = entry?.record;
+        let admissions = match &record.body {
+            Body::Input { input: Input::Adopt { workload, observed }, .. } => {
+                observed.admission.iter().map(|it| (workload, it)).collect()
+            }
+            Body::Input { input, envelope } if envelope.creates && record.time > since => {
+                match input {
+                    Input::Submit(workload) => _ = newer.insert(workload.key.clone(), false),
+                    Input::Apply(object) => {
+                        gang_of(object).into_iter().for_each(|gang| _ = newer.entry(gang).or_default())
+                    }
+                    _ => {}
+                }
+                continue;
+            }
+            Body::Cycle(cycle) => Vec::from_iter(cycle.effects.iter().filter_map(|effect| match effect {
+                Effect::Admit { workload, admission, .. } => Some((workload, &**admission)),
+                _ => None,
+            })),
+            _ => continue,
+        };
+        for (workload, admission) in admissions {
+            let is_first = newer.get_mut(workload).is_some_and(|admitted| !std::mem::replace(admitted, true));
+            if is_first && rivals.iter().any(|(_, rivals)| rivals.include(admission)) {
+                passed_by += 1;
+                passed_lately += u64::from(record.time + LATELY >= now.time);
+            }
+        }
+    }
+    let at_least = from > begins || since < first.position.time;
+    let after = if status.last_eviction.is_some() { "its eviction" } else { "its submission" };
+    let passed = match (passed_by, at_least) {
+        (0, true) => String::new(),
+        (0, false) => ", and no newer workload has passed it".to_owned(),
+        (count, _) => {
+            let (least, verb) = (if at_least { "at least " } else { "" }, if count == 1 { "has" } else { "have" });
+            format!(", and {least}{} {verb} passed it", counted(count, "newer workload"))
+        }
+    };
+    let waited = now.time.since(since);
+    let message = format!("it has waited {} since {after}{passed}", phrases::duration(waited));
+    Ok(Waited { since: format_time(since), waited_ms: waited.0, passed_by, passed_lately, at_least, message })
+}
+
+/// Where newer arrivals keep taking the room, says so in the estimate, and what a policy would do about it.
+pub(super) fn doubt_estimate(current: &mut WhyCurrent, forks: &mut Forks) {
+    let lately = current.waited.as_ref().map_or(0, |waited| waited.passed_lately);
+    if lately < OFTEN || current.reservation.is_some() || current.never_fits {
+        return;
+    }
+    if let Some(estimate) = &mut current.estimate {
+        estimate.optimistic = true;
+        estimate.message = format!(
+            "it would start at {} if nothing else arrived, but newer arrivals keep beating it ({lately} in the last hour), so \
+             expect a later start",
+            estimate.time
+        );
+    }
+    if let Some(start) = start_under_a_policy(forks) {
+        let message = format!("a SchedulingPolicy would hold room for it, for a start at about {}", format_time(start));
+        current.notes.push((ReasonCode::PolicyWouldHelp, message).into());
+    }
+}
+
+fn start_under_a_policy(forks: &mut Forks) -> Option<Timestamp> {
+    if forks.state.objects(Kind::SchedulingPolicy, std::ops::Bound::Unbounded).next().is_some() {
+        return None;
+    }
+    let spec = Spec::SchedulingPolicy(SchedulingPolicy::RECOMMENDED);
+    let policy = Object { key: Key::global("default"), labels: Default::default(), spec };
+    let (_, fork) = forks.run(vec![Change::Apply(policy)]).ok()?;
+    Some(fork.reservation_of(forks.key)?.start)
+}
