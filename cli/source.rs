@@ -9,7 +9,7 @@ use usher_engine::model::{Key, Kind};
 use usher_manifests::{ParseError, is_job_kind, parse_key, parse_kind};
 use usher_replay::At;
 use usher_replay::view::Page;
-use usher_store::{Bundle, DataDir, History, Point, Postgres, Reader};
+use usher_store::{Bundle, DataDir, History, Options, Point, Postgres, Reader, Writer};
 
 use crate::error::{Error, Result};
 
@@ -144,6 +144,24 @@ pub(crate) fn open_directory(path: &Path) -> Result<Arc<dyn History>> {
     let dir = DataDir::new(path);
     dir.check_embedded()?;
     Ok(Arc::new(Reader::open(&dir)?))
+}
+
+/// Lets `fill` make a log in a new or empty directory. If it fails, nothing is left behind.
+pub(crate) fn in_new_directory<T>(dir: &Path, fill: impl FnOnce(DataDir) -> Result<T>) -> Result<T> {
+    let existed = dir.exists();
+    if existed && dir.read_dir().map_err(|cause| Error::file("read", dir, &cause))?.next().is_some() {
+        return Err(Error::failed(format!("{} is not empty", dir.display()), "name a new or empty directory"));
+    }
+    let result = fill(DataDir::new(dir));
+    if result.is_err() && std::fs::remove_dir_all(dir).is_ok() && existed {
+        std::fs::create_dir(dir).map_err(|cause| Error::file("create", dir, &cause))?;
+    }
+    result
+}
+
+/// It syncs only when it is told to.
+pub(crate) fn deferred_writer(dir: &DataDir) -> Result<Writer> {
+    Ok(Writer::open(dir, Options { deferred: true, ..Options::default() })?)
 }
 
 fn open_database(url: &str) -> Result<Arc<dyn History>> {

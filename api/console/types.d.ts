@@ -1,9 +1,29 @@
 // Generated from /openapi.json by `UPDATE_DOCS=1 cargo test --test console types`.
 
 declare namespace Api {
+  type Accounting = {
+    at: Moment;
+    by: string;
+    from: string;
+    notes?: Array<string>;
+    rows: Array<AccountingRow>;
+    to: string;
+  };
+  type AccountingRow = {
+    admissions: number;
+    borrowedResourceHours: Record<string, number>;
+    cost?: number | null;
+    evictions: number;
+    from?: string | null;
+    key: string;
+    lostResourceHours: Record<string, number>;
+    resourceHours: Record<string, number>;
+    to?: string | null;
+    waitSeconds: WaitSeconds;
+  };
   type Action = "created" | "configured" | "deleted" | "unchanged";
   type AddedNodes = {
-    count: number;
+    count?: number;
     for?: string | null;
     like: string;
   };
@@ -61,6 +81,12 @@ declare namespace Api {
     uid?: string | null;
   };
   type CheckState = "Pending" | "Ready" | "Retry" | "Rejected";
+  type CheckedCondition = {
+    condition: string;
+    holds: boolean;
+    message: string;
+    value: number;
+  };
   type Course = {
     eviction?: EvictionView | null;
     evictions: number;
@@ -851,6 +877,7 @@ declare namespace Api {
   };
   type SizeOutcomes = {
     baseline: SizeWaits;
+    recorded?: SizeWaits | null;
     size: string;
     whatIf: SizeWaits;
   };
@@ -939,6 +966,23 @@ declare namespace Api {
     subGroupIndexLabel?: string | null;
     unconstrained?: boolean | null;
   };
+  type Sweep = {
+    at: Moment;
+    baseline: RunSummary;
+    least?: string | null;
+    notes: Array<string>;
+    over: string;
+    points: Array<SweepPoint>;
+    queues: Array<string>;
+    summary: string;
+  };
+  type SweepPoint = {
+    counts: DifferenceCounts;
+    goal: Array<CheckedCondition>;
+    meetsGoal: boolean;
+    value: string;
+    whatIf: RunSummary;
+  };
   type TeamHarm = {
     evictions: number;
     lostResourceHours: Record<string, number>;
@@ -980,6 +1024,12 @@ declare namespace Api {
     resource: string;
     used: Array<string>;
   };
+  type WaitSeconds = {
+    max: number;
+    p50: number;
+    p95: number;
+    p99: number;
+  };
   type Waited = {
     atLeast?: boolean;
     message: string;
@@ -1005,7 +1055,9 @@ declare namespace Api {
     at: Moment;
     baseline: RunSummary;
     changes: Array<string>;
+    conditions?: Array<CheckedCondition>;
     counts: DifferenceCounts;
+    failed?: boolean;
     notes: Array<string>;
     queues: Array<QueueOutcomes>;
     sizes?: Array<SizeOutcomes>;
@@ -1024,6 +1076,8 @@ declare namespace Api {
     cycles?: number | null;
     drop?: Array<TextOrNumber>;
     dropQueue?: string | null;
+    failIf?: string | null;
+    goal?: string | null;
     limit?: number | null;
     policy?: boolean;
     queues?: Array<string>;
@@ -1031,6 +1085,7 @@ declare namespace Api {
     removeDomains?: Array<string>;
     rules?: number | null;
     since?: TextOrNumber | null;
+    sweep?: string | null;
     to?: TextOrNumber | null;
     undo?: Array<TextOrNumber>;
     until?: TextOrNumber | null;

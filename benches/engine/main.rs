@@ -9,6 +9,7 @@ mod measure;
 mod placement;
 mod restart;
 mod scale;
+mod served;
 
 use std::process::Command;
 
@@ -16,7 +17,7 @@ use std::process::Command;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("backlog", backlog::admissions),
     ("log-bytes", backlog::log_bytes),
     ("large-gang", placement::large_gang),
@@ -28,6 +29,7 @@ const BENCHMARKS: [(&str, fn()); 11] = [
     ("million-placed", scale::few_shapes_on_nodes),
     ("steady-memory", history::steady_memory),
     ("long-log", history::long_log),
+    ("scrape", served::scrape),
 ];
 
 fn main() -> std::io::Result<()> {

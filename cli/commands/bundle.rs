@@ -1,4 +1,4 @@
-//! `export` and `import`.
+//! Writing a bundle, and making a log of one.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -25,14 +25,6 @@ pub(crate) struct Export {
     source: Source,
 }
 
-#[derive(Args)]
-pub(crate) struct Import {
-    /// A bundle that `usher export` wrote
-    file: PathBuf,
-    #[command(flatten)]
-    log: Stored,
-}
-
 impl Export {
     pub(crate) fn run(self) -> Result {
         let [from, to] = self.period.ends();
@@ -56,18 +48,15 @@ impl Export {
     }
 }
 
-impl Import {
-    pub(crate) fn run(self) -> Result {
-        let (bundle, mut screen) = (Bundle::open(&self.file)?, Screen::new());
-        let (_, place, flag) = self.log.import(&bundle)?;
-        screen
-            .line(format!("Imported {} into {place}. Read or serve it with `{flag} {place}`.", contents(&bundle)?))?;
-        screen.line(head(&bundle)?)
-    }
+pub(super) fn import(file: &Path, log: &Stored) -> Result {
+    let (bundle, mut screen) = (Bundle::open(file)?, Screen::new());
+    let (_, place, flag) = log.import(&bundle)?;
+    screen.line(format!("Imported {} into {place}. Read or serve it with `{flag} {place}`.", contents(&bundle)?))?;
+    screen.line(head(&bundle)?)
 }
 
 /// A download that breaks off leaves no file.
-fn save(mut download: impl Read, path: &Path) -> io::Result<()> {
+pub(super) fn save(mut download: impl Read, path: &Path) -> io::Result<()> {
     let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut draft = tempfile::NamedTempFile::new_in(dir)?;
     io::copy(&mut download, &mut draft)?;

@@ -4,12 +4,12 @@ use clap::Args;
 use usher_api::{Config, Log, Server};
 use usher_manifests::{Names, Reader, Timeline};
 use usher_replay::simulate::{Evictions, Options, simulate};
-use usher_store::{Append, DataDir, MemoryLog, Writer};
+use usher_store::{Append, DataDir, MemoryLog};
 
 use super::serve::{Listen, LogFormat, trace, until_signalled};
 use crate::error::Result;
 use crate::output::Screen;
-use crate::source::DEFAULT_ADDRESS;
+use crate::source::{DEFAULT_ADDRESS, deferred_writer};
 
 const MANIFESTS: [(&str, &str); 2] = [
     ("queues.yaml", include_str!("../../examples/incident/queues.yaml")),
@@ -50,8 +50,7 @@ impl Demo {
         trace(LogFormat::Text, "warn");
         let log = match self.data {
             Some(dir) => {
-                let mut writer =
-                    Writer::open(&DataDir::new(&dir), usher_store::Options { deferred: true, ..Default::default() })?;
+                let mut writer = deferred_writer(&DataDir::new(&dir))?;
                 if writer.end().seq() == 0 {
                     play_morning(&mut writer)?;
                 }

@@ -1,5 +1,6 @@
 //! A module for each command, or for a few that belong together.
 
+mod accounting;
 mod apply;
 mod bench;
 mod bridge;
@@ -8,6 +9,7 @@ mod demo;
 mod diff;
 mod get;
 mod history;
+mod import;
 mod incident;
 mod log;
 mod maintenance;
@@ -64,6 +66,8 @@ pub(crate) enum Command {
     Diff(diff::Diff),
     /// Rerun history without some records or with other quotas, and compare
     Whatif(Box<whatif::WhatIf>),
+    /// Sum what each team held, borrowed and lost, and what it cost
+    Accounting(accounting::Accounting),
     /// Record a Kubernetes cluster, or run its admissions
     Bridge(bridge::Bridge),
     /// Show where usher would decide otherwise than the scheduler that it records
@@ -78,8 +82,8 @@ pub(crate) enum Command {
     Simulate(simulate::Simulate),
     /// Write a window of history to one file, as a bundle or a timeline
     Export(bundle::Export),
-    /// Make a data directory from a bundle
-    Import(bundle::Import),
+    /// Make a log of a bundle, of Slurm's accounting, or of a CSV of jobs
+    Import(import::Import),
     /// Copy a data directory, which a server may be using
     Backup(maintenance::Backup),
     /// Make a data directory from a backup
@@ -115,6 +119,7 @@ impl Command {
             Command::History(command) => command.run(),
             Command::Diff(command) => command.run(),
             Command::Whatif(command) => command.run(),
+            Command::Accounting(command) => command.run(),
             Command::Bridge(command) => command.run(),
             Command::Shadow(command) => command.run(),
             Command::Log(command) => command.run(),

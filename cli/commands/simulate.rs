@@ -8,13 +8,13 @@ use usher_engine::model::{Span, Timestamp};
 use usher_manifests::{Names, Reader, Timeline, format_time, parse_time};
 use usher_replay::simulate::{Evictions, Options, QueueSummary, Simulation, simulate};
 use usher_replay::view::{HeadView, WorkloadState};
-use usher_store::{Append, Chain, DataDir, Postgres, Writer};
+use usher_store::{Append, Chain, DataDir, Postgres};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::input::{self, Input};
 use crate::output::{Output, Screen, brief_span, counted, note_some};
 use crate::progress;
-use crate::source::open_directory;
+use crate::source::{deferred_writer, in_new_directory, open_directory};
 
 #[derive(Args)]
 pub(crate) struct Simulate {
@@ -90,18 +90,8 @@ impl Simulate {
         Ok(simulation)
     }
 
-    /// Bad input leaves nothing behind.
     fn to_directory(&self, dir: &Path) -> Result<Simulation> {
-        let existed = dir.exists();
-        if existed && dir.read_dir().map_err(|cause| Error::file("read", dir, &cause))?.next().is_some() {
-            return Err(Error::failed(format!("{} is not empty", dir.display()), "name a new or empty directory"));
-        }
-        let options = usher_store::Options { deferred: true, ..Default::default() };
-        let result = self.simulate(&mut Writer::open(&DataDir::new(dir), options)?, Some(DataDir::new(dir)));
-        if result.is_err() && std::fs::remove_dir_all(dir).is_ok() && existed {
-            std::fs::create_dir(dir).map_err(|cause| Error::file("create", dir, &cause))?;
-        }
-        result
+        in_new_directory(dir, |dir| self.simulate(&mut deferred_writer(&dir)?, Some(dir)))
     }
 
     fn simulate(&self, log: &mut dyn Append, data: Option<DataDir>) -> Result<Simulation> {

@@ -4,6 +4,7 @@
 //! here. It knows nothing of the state: references between objects are left for the engine to resolve.
 
 mod entry;
+pub mod import;
 pub mod limits;
 mod names;
 mod pod_reports;

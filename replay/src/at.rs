@@ -39,10 +39,14 @@ impl FromStr for At {
             Some(("ago", span)) => parse_span(span).ok().map(At::Ago),
             // A query string turns the `+` of a time zone into a space.
             Some(_) => parse_time(text).or_else(|_| parse_time(&text.replace(' ', "+"))).ok().map(At::Time),
+            // A day, or a month, begins at midnight UTC.
+            None if text.contains('-') => {
+                ["", "-01"].iter().find_map(|day| parse_time(&format!("{text}{day}T00:00:00Z")).ok()).map(At::Time)
+            }
             None => text.parse().ok().map(At::Record),
         };
         parsed.ok_or_else(|| {
-            let hint = "give a record number, `cycle:41`, a time such as `2026-01-31T09:30:00Z`, or `ago:10m`";
+            let hint = "give a record number, `cycle:41`, a time such as `2026-01-31T09:30:00Z`, a day, or `ago:10m`";
             Error::invalid("position", format!("{text:?} is not a position"), hint)
         })
     }

@@ -2,6 +2,7 @@
 //!
 //! Everything here only reads a log, or writes a new one. It knows nothing of HTTP or terminals.
 
+pub mod accounting;
 pub mod codes;
 pub mod export;
 pub mod history;
@@ -40,3 +41,4 @@ pub use past::Past;
 pub use restore::{check_rules, restore};
 pub use scope::Scope;
 pub use verify::{Verification, verify};
+pub use words::eviction_codes;

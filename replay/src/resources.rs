@@ -38,6 +38,10 @@ pub(crate) fn unit(resource: &str) -> Option<&'static str> {
     }
 }
 
+pub(crate) fn is_in_bytes(resource: &str) -> bool {
+    resource == MEMORY || resource.ends_with("storage") || resource.starts_with("hugepages-")
+}
+
 /// Amounts times milliseconds, as hours of one core, byte or device.
 pub(crate) fn hours(resource: &str, area: i128) -> f64 {
     area as f64 / (3.6e15 / nanos_per_amount(resource) as f64)

@@ -184,6 +184,19 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> Words {
     (code, sentence)
 }
 
+/// An eviction's `reason` and `underlying_cause` in Kueue's metrics, for a workload whose pods have been ready or not.
+pub fn eviction_codes(reason: &EvictionReason, was_ready: bool) -> (ReasonCode, &'static str) {
+    let cause = match reason {
+        EvictionReason::PodsReadyTimeout if was_ready => "WaitForRecovery",
+        EvictionReason::PodsReadyTimeout => "WaitForStart",
+        EvictionReason::Deactivated(Deactivation::CheckRejected { .. }) => "AdmissionCheck",
+        EvictionReason::Deactivated(Deactivation::MaximumExecutionTimeExceeded) => "MaximumExecutionTimeExceeded",
+        EvictionReason::Deactivated(Deactivation::RequeuingLimitExceeded) => "RequeuingLimitExceeded",
+        _ => "",
+    };
+    (eviction(reason, &Scope::default()).0, cause)
+}
+
 pub(crate) fn pod_reports(reports: &[PodSetReport]) -> String {
     let mut nodes: Vec<&str> = reports.iter().flat_map(|set| &set.blocked).map(|rank| rank.node.as_str()).collect();
     let pods = counted(nodes.len() as u64, "pod");

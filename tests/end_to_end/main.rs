@@ -3,7 +3,10 @@
 mod bridge;
 mod commands;
 mod history;
+mod import;
 mod manual;
+mod monitoring;
+mod planning;
 mod server;
 mod simulation;
 mod usher;

@@ -128,7 +128,7 @@ impl Usher {
 
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_usher"));
-        command.args(line.split_whitespace()).current_dir(&self.dir).env_clear().stdin(Stdio::null());
+        command.args(shlex::split(line).unwrap()).current_dir(&self.dir).env_clear().stdin(Stdio::null());
         command.envs(self.server.as_ref().map(|(_, url)| ("USHER_SERVER", url)));
         command
     }

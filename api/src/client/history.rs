@@ -7,13 +7,14 @@ use std::time::Duration;
 use axum::http::Method;
 use usher_engine::model::{Key, Kind};
 use usher_replay::ProgressView;
+use usher_replay::accounting::{Accounting, AccountingQuery};
 use usher_replay::export::ExportQuery;
 use usher_replay::history::{
     Diff, DiffQuery, HistoryQuery, Incident, IncidentQuery, Marks, MarksQuery, ObjectHistory, Spans, SpansQuery, Usage,
     UsageQuery,
 };
 use usher_replay::postmortem::{Postmortem, PostmortemQuery};
-use usher_replay::whatif::{WhatIf, WhatIfRequest};
+use usher_replay::whatif::{Sweep, WhatIf, WhatIfRequest};
 
 use super::exchange::{Payload, query};
 use super::{Client, Result, path};
@@ -45,6 +46,14 @@ impl Client {
 
     pub fn whatif(&self, request: &WhatIfRequest) -> Result<WhatIf> {
         self.send(Method::POST, "/v1/whatif", Payload::json(request))
+    }
+
+    pub fn sweep(&self, request: &WhatIfRequest) -> Result<Sweep> {
+        self.send(Method::POST, "/v1/sweep", Payload::json(request))
+    }
+
+    pub fn accounting(&self, filter: &AccountingQuery) -> Result<Accounting> {
+        self.get("/v1/accounting", filter, None)
     }
 
     pub fn postmortem(&self, filter: &PostmortemQuery) -> Result<Postmortem> {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use tokio::time::timeout;
 use utoipa_axum::routes;
 
 use super::{Call, Routes};
-use crate::app::App;
+use crate::app::{App, blocking};
+use crate::metrics::{Gauges, Queues};
 use crate::{Problem, metrics};
 
 pub(super) fn routes() -> Routes {
@@ -45,11 +47,30 @@ fn check_ready(app: &App) -> Result<(), Problem> {
 /// Metrics for Prometheus.
 #[utoipa::path(get, path = "/metrics", tag = "server",
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
-async fn scrape(call: Call) -> impl IntoResponse {
+async fn scrape(call: Call) -> Result<impl IntoResponse, Problem> {
+    let (app, scope) = (call.app.clone(), call.caller.scope());
+    let role = match app.writer().map(|writer| writer.election.is_some()) {
+        Ok(true) if app.peers_if_following().is_some() => ("follower", false),
+        Ok(true) => ("leader", true),
+        own => ("standalone", own.is_ok()),
+    };
     // The counters matter most when the writer cannot answer.
-    let leads = call.app.writer().is_ok() && call.app.peers_if_following().is_none();
-    let patience = call.app.limits.stuck_after.saturating_sub(call.app.metrics.writer_busy_for());
-    let gauges = call.app.read(&call.caller, None, move |state, _| Ok(metrics::gauges(state, leads)));
-    let gauges = tokio::time::timeout(patience, gauges).await.ok().and_then(Result::ok);
-    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], call.app.metrics.render(gauges.as_ref()))
+    let patience = app.limits.stuck_after.saturating_sub(app.metrics.writer_busy_for());
+    let queues = timeout(patience, app.read(&call.caller, None, |state, _| Ok(Queues::of(state)))).await;
+    let gauges = match queues {
+        Ok(Ok(queues)) => count_workloads(&call, Gauges::new(queues)).await,
+        _ => None,
+    };
+    let text = blocking((), move || app.metrics.render(gauges.as_ref(), &scope, role)).await?;
+    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
+}
+
+async fn count_workloads(call: &Call, mut gauges: Gauges) -> Option<Gauges> {
+    loop {
+        let turn = call.app.read(&call.caller, None, |state, _| Ok((gauges.count_some(state), gauges)));
+        match timeout(call.app.limits.stuck_after, turn).await.ok()?.ok()? {
+            (true, so_far) => gauges = so_far,
+            (false, all) => return Some(all),
+        }
+    }
 }

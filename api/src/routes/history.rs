@@ -4,17 +4,18 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use axum::body::Body;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::header::{ACCEPT, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use usher_engine::model::Kind;
+use usher_replay::accounting::{self, Accounting, AccountingQuery};
 use usher_replay::export::{self, ExportQuery};
 use usher_replay::history::{
     self, Diff, DiffQuery, HistoryQuery, Incident, IncidentQuery, Marks, MarksQuery, ObjectHistory, Spans, SpansQuery,
     Usage, UsageQuery,
 };
 use usher_replay::postmortem::{self, Postmortem, PostmortemQuery};
-use usher_replay::whatif::{self, WhatIf, WhatIfRequest};
+use usher_replay::whatif::{self, Sweep, WhatIf, WhatIfRequest};
 use utoipa_axum::routes;
 
 use super::call::json;
@@ -33,6 +34,8 @@ pub(super) fn routes() -> Routes {
         routes!(marks),
         routes!(spans),
         routes!(whatif),
+        routes!(sweep),
+        routes!(accounting),
         routes!(postmortem),
         routes!(export),
     ];
@@ -97,6 +100,28 @@ async fn spans(call: Call<SpansQuery>) -> Reply<Spans> {
 async fn whatif(mut call: Call) -> Reply<WhatIf> {
     let request: WhatIfRequest = json(&call.body().await?)?;
     call.at_length(move |past, _, scope, effort| whatif::whatif(past, &request, now(), scope, effort)).await
+}
+
+/// Run a what-if for each of several quotas or numbers of nodes. It writes nothing, so any reader may ask.
+#[utoipa::path(post, path = "/v1/sweep", tag = "history", request_body = WhatIfRequest,
+    responses((status = 200, description = "Each outcome", body = Sweep)))]
+async fn sweep(mut call: Call) -> Reply<Sweep> {
+    let request: WhatIfRequest = json(&call.body().await?)?;
+    call.at_length(move |past, _, scope, effort| whatif::sweep(past, &request, now(), scope, effort)).await
+}
+
+/// Sum the resource-hours, admissions, evictions and waits of a window. With `Accept: text/csv` it gives CSV.
+#[utoipa::path(get, path = "/v1/accounting", tag = "history", params(AccountingQuery),
+    responses((status = 200, description = "The rows", content((Accounting = "application/json"), (String = "text/csv")))))]
+async fn accounting(call: Call<AccountingQuery>) -> Result<Response, Problem> {
+    let wants_csv = call.header(ACCEPT).is_some_and(|types| types.starts_with("text/csv"));
+    let report =
+        call.at_length(|past, query, scope, effort| accounting::accounting(past, query, now(), scope, effort)).await?;
+    Ok(if wants_csv {
+        ([(CONTENT_TYPE, "text/csv; charset=utf-8")], report.to_csv()).into_response()
+    } else {
+        report.into_response()
+    })
 }
 
 /// Find what went wrong in a window, and prove why by rerunning it without each suspect.

@@ -20,7 +20,7 @@ use crate::{Problem, Role};
 struct AnyQuery {}
 
 pub(super) fn is_write(method: &str, path: &str) -> bool {
-    !matches!(method, "GET" | "HEAD") && path != "/v1/whatif"
+    !matches!(method, "GET" | "HEAD") && !matches!(path, "/v1/whatif" | "/v1/sweep")
 }
 
 pub(super) async fn handle(app: &Arc<App>, request: Request, next: Next) -> Result<Response, Problem> {

@@ -1,6 +1,7 @@
 //! Groups of writes in, durable outcomes out.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use usher_engine::model::{Change, Digest, Fact, Idempotency, Name, Seq, Timestamp};
 use usher_engine::{Driver, Receipt, Refused, Request, State};
@@ -8,7 +9,7 @@ use usher_store::{Batch, Point, Prefix, SaveSnapshot, StateAt, snapshot_due};
 
 use super::Catalogue;
 use super::journal::LogJournal;
-use crate::metrics::CommitCounts;
+use crate::metrics::{CommitCounts, Event, Tracker};
 use crate::{Error, Problem};
 
 /// The cycles of one commit, beyond two for each of its writes. Any that remain run in the next.
@@ -24,6 +25,8 @@ pub struct Core {
     /// Otherwise it follows what another server writes.
     pub(super) is_leading: bool,
     pub(super) cycles_remain: bool,
+    /// `None` until its first commit as the leader.
+    pub(super) tracker: Option<Tracker>,
     /// The last snapshot's position, and how many bytes had been appended by then.
     pub(super) snapshot_mark: (Seq, u64),
 }
@@ -62,6 +65,7 @@ pub struct Commit {
     /// One for each write, in order.
     pub outcomes: Vec<Outcome>,
     pub counts: CommitCounts,
+    pub(crate) events: Vec<Event>,
 }
 
 /// A state that any thread may save.
@@ -78,10 +82,16 @@ impl Core {
     pub fn commit(mut self, now: Timestamp, writes: Vec<Write>) -> Result<(Core, Commit), Error> {
         assert!(self.is_leading, "a follower's journal stores nothing");
         let cycles = CYCLES + 2 * writes.len();
-        let mut outcomes: Vec<Outcome> = writes.into_iter().map(|write| self.take(now, write)).collect();
+        let mut tracker = self.tracker.take().unwrap_or_else(|| Tracker::after(self.state()));
+        let take = |write| {
+            let outcome = self.take(now, write);
+            self.track(&mut tracker);
+            outcome
+        };
+        let mut outcomes: Vec<Outcome> = writes.into_iter().map(take).collect();
         self.driver.tick(now, &mut self.journal);
         let enough = self.driver.steps() + STEPS;
-        self.cycles_remain = (0..cycles).all(|_| self.driver.steps() >= enough || self.driver.cycle(&mut self.journal));
+        self.cycles_remain = (0..cycles).all(|_| self.driver.steps() >= enough || self.cycle(&mut tracker));
         let counts = self.journal.commit()?;
         self.history.extend_to(self.journal.log.end());
         for outcome in &mut outcomes {
@@ -90,7 +100,8 @@ impl Core {
                 receipt.last = receipt.last.min(self.head().seq());
             }
         }
-        Ok((self, Commit { outcomes, counts }))
+        let events = std::mem::take(&mut self.tracker.insert(tracker).events);
+        Ok((self, Commit { outcomes, counts, events }))
     }
 
     /// When [`Core::commit`] next has work though nobody writes. It may be long past.
@@ -141,6 +152,17 @@ impl Core {
     /// Makes the index durable, unless a reader still holds the catalogue, and then gives up the log.
     pub fn close(self) -> usher_store::Result<()> {
         Arc::into_inner(self.journal.catalogue).map_or(Ok(()), Catalogue::close)
+    }
+
+    fn cycle(&mut self, tracker: &mut Tracker) -> bool {
+        let (started, is_logged) = (Instant::now(), self.driver.cycle(&mut self.journal));
+        tracker.events.extend(self.journal.attempt.take().map(|admits| Event::Attempt(admits, started.elapsed())));
+        self.track(tracker);
+        is_logged
+    }
+
+    fn track(&mut self, tracker: &mut Tracker) {
+        tracker.look(self.driver.state(), self.journal.touched.drain(..), self.journal.finished.drain(..));
     }
 
     fn take(&mut self, now: Timestamp, write: Write) -> Outcome {

@@ -46,6 +46,7 @@ impl Core {
     }
 
     pub(super) fn step_down(&mut self) {
+        self.tracker = None;
         (self.journal.log, self.is_leading) = (Box::new(Chain::after(self.history.log_id(), self.head())), false);
     }
 

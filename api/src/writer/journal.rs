@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use usher_engine::model::{Amendment, Body, Effect, Finished, Key, Record, Seq, Timestamp};
+use usher_engine::model::{Amendment, Body, Effect, Finished, Input, Key, Kind, Record, Seq, Timestamp};
 use usher_engine::{Archive, Journal};
 use usher_store::{Append, Batch, Entry, Error, Receipt, Result};
 
@@ -18,13 +18,28 @@ pub(super) struct LogJournal {
     /// The open commit's last record so far, which may turn out to end it.
     last: Option<(Entry, Vec<Finished>)>,
     counts: CommitCounts,
+    /// The workloads that were named, and those that ended, since the tracker last looked.
+    pub(super) touched: Vec<Key>,
+    pub(super) finished: Vec<Finished>,
+    /// Whether the last cycle admitted a workload, if it tried one.
+    pub(super) attempt: Option<bool>,
     /// The driver takes no errors, so the first one waits here and fails the commit.
     failure: RefCell<Option<Error>>,
 }
 
 impl LogJournal {
     pub(super) fn new(log: Box<dyn Append>, catalogue: Arc<Catalogue>, batch: Option<Batch>) -> LogJournal {
-        LogJournal { log, catalogue, batch, last: None, counts: CommitCounts::default(), failure: RefCell::default() }
+        LogJournal {
+            log,
+            catalogue,
+            batch,
+            last: None,
+            counts: CommitCounts::default(),
+            touched: Vec::new(),
+            finished: Vec::new(),
+            attempt: None,
+            failure: RefCell::default(),
+        }
     }
 
     pub(super) fn receipt(&self, key: &[u8; 16], now: Timestamp) -> Option<Receipt> {
@@ -49,9 +64,25 @@ impl LogJournal {
 
     fn count(&mut self, record: &Record) {
         self.counts.records += 1;
+        if let Body::Input { input, envelope } = &record.body
+            && !envelope.creates
+        {
+            self.touched.extend(match input {
+                Input::Submit(workload) => Some(workload.key.clone()),
+                Input::Adopt { workload: key, .. }
+                | Input::Signal { workload: key, .. }
+                | Input::Delete { kind: Kind::Workload, key } => Some(key.clone()),
+                _ => None,
+            });
+        }
         let Body::Cycle(cycle) = &record.body else { return };
         self.counts.cycles += 1;
         for effect in &cycle.effects {
+            match effect {
+                Effect::Wait { .. } | Effect::Scan { .. } => _ = self.attempt.get_or_insert(false),
+                _ => self.touched.extend(effect.workload().cloned()),
+            }
+            self.attempt = matches!(effect, Effect::Admit { .. }).then_some(true).or(self.attempt);
             self.counts.admissions += u64::from(matches!(effect, Effect::Admit { .. }));
             self.counts.evictions += u64::from(matches!(effect, Effect::Evict { .. }));
             self.counts.shrinks += u64::from(matches!(effect, Effect::Shrink(_)));
@@ -78,6 +109,7 @@ impl Journal for LogJournal {
         let appended = self.log.append(&record);
         let Some(hash) = self.keep_error(appended) else { return };
         self.count(&record);
+        self.finished.extend_from_slice(&finished);
         self.catalogue.note(&record, &finished);
         self.add_last_to_batch(false);
         self.last = Some((Entry { record, hash, ends_commit: false }, finished));

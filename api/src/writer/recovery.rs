@@ -58,7 +58,15 @@ impl Core {
         let driver = catch_up(stops, &*history, &catalogue)?;
         let batch = catalogue.has_index().then(|| Batch::after(head));
         let journal = LogJournal::new(Box::new(Chain::after(history.log_id(), head)), catalogue, batch);
-        Ok(Core { driver, journal, history, is_leading: false, cycles_remain: true, snapshot_mark: (0, 0) })
+        Ok(Core {
+            driver,
+            journal,
+            history,
+            is_leading: false,
+            tracker: None,
+            cycles_remain: true,
+            snapshot_mark: (0, 0),
+        })
     }
 }
 

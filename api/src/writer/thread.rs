@@ -175,7 +175,7 @@ impl Writer {
         let started = Instant::now();
         let (core, commit) = core.commit(now, writes)?;
         if commit.counts.records > 0 {
-            self.metrics.committed(commit.counts, started.elapsed());
+            self.metrics.committed(commit.counts, commit.events, started.elapsed());
             self.publish_status(&core);
         }
         replies.into_iter().zip(commit.outcomes).for_each(|(reply, outcome)| reply(outcome, &core));

@@ -15,7 +15,7 @@ fn allowed(method: &str, path: &str) -> Option<&'static [Role]> {
     Some(match (method, &segments[..]) {
         ("get", ["healthz" | "readyz" | "openapi.json"]) => return None,
         ("get", ["v1", "export"]) => &[Viewer, Runner],
-        ("get", _) | ("post", ["v1", "whatif"]) => &[Viewer, Submitter, Runner],
+        ("get", _) | ("post", ["v1", "whatif" | "sweep"]) => &[Viewer, Submitter, Runner],
         ("post", ["v1", "apply" | "delete" | "workloads"] | ["v1", "workloads", _, _, "activate" | "deactivate"]) => {
             &[Submitter]
         }

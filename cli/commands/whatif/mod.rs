@@ -1,4 +1,6 @@
 mod report;
+mod save;
+mod sweep;
 
 use std::path::PathBuf;
 
@@ -10,9 +12,9 @@ use usher_replay::whatif::{AddedNodes, QuotaEdit, Records, WhatIfRequest};
 use crate::document::ReportOutput;
 use crate::error::{Error, Result};
 use crate::input::manifest_files;
-use crate::output::note_some;
+use crate::output::{note, note_some};
 use crate::progress;
-use crate::source::{Namespace, Source, position};
+use crate::source::{Namespace, Source, in_new_directory, position};
 
 const QUOTA: &str = "QUEUE:[FLAVOR:]RESOURCE=AMOUNT";
 
@@ -48,6 +50,18 @@ pub(crate) struct WhatIf {
     /// Take away the nodes of a domain, such as rack=r3, or one node
     #[arg(long, visible_alias = "remove-nodes", value_name = "DOMAIN", value_delimiter = ',')]
     remove_domain: Vec<String>,
+    /// Run once for each value of a quota or of a number of new nodes: llm:nvidia.com/gpu=64..256:32, or nodes=0,8,16
+    #[arg(long, value_name = "WHAT=VALUES", conflicts_with_all = ["fail_if", "save"])]
+    sweep: Option<String>,
+    /// Mark the least value of the sweep at which all of these hold, such as 'wait.p95<1h'
+    #[arg(long, value_name = "CONDITIONS", requires = "sweep")]
+    goal: Vec<String>,
+    /// Exit with 1 if any of these holds, such as 'neverStarts>0,wait.p95>1h'
+    #[arg(long, value_name = "CONDITIONS")]
+    fail_if: Vec<String>,
+    /// Leave the run with the change in this new directory, as an ordinary log
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
     /// Count only the waits and evictions from this position on
     #[arg(long, value_name = "POSITION", value_parser = position)]
     since: Option<At>,
@@ -91,9 +105,32 @@ pub(crate) struct WhatIf {
 
 impl WhatIf {
     pub(crate) fn run(self) -> Result {
-        let request = self.request()?;
-        let report = progress::following(&self.source.client()?, |client| client.whatif(&request))?;
-        self.output.print(&report, |out, report| report::show(out, report, &request))
+        let (request, client) = (self.request()?, self.source.client()?);
+        if self.like.is_some()
+            && self.add_nodes.is_none()
+            && !self.sweep.as_ref().is_some_and(|it| it.starts_with("nodes"))
+        {
+            return Err(Error::usage(
+                "--like does not say how many nodes to add",
+                "give --add-nodes N, or --sweep nodes=0..16",
+            ));
+        }
+        if request.sweep.is_some() {
+            return self.output.print(&progress::following(&client, |client| client.sweep(&request))?, sweep::show);
+        }
+        let ask = || Ok(progress::following(&client, |client| client.whatif(&request))?);
+        let report = match &self.save {
+            Some(dir) => in_new_directory(dir, |dir| {
+                ask().and_then(|report| save::save(&self.source, (&request, &report), &dir).map(|()| report))
+            })?,
+            None => ask()?,
+        };
+        let printed = self.output.print(&report, |out, report| report::show(out, report, &request));
+        self.save
+            .iter()
+            .for_each(|dir| note("saved", format!("read the run with the change with `--data {}`", dir.display())));
+        // A reader that has gone must not turn a failed gate into a pass.
+        if report.failed { Err(Error::AlreadyPrinted) } else { printed }
     }
 
     fn request(&self) -> Result<WhatIfRequest> {
@@ -104,10 +141,11 @@ impl WhatIf {
             self.lending_limit.iter().cloned().map(|(edit, to)| QuotaEdit { lending_limit: Some(to), ..edit });
         let [at, to, since, until] = [self.at, self.to, self.since, self.until].map(|at| at.map(|at| at.to_string()));
         let added = |like: &String| AddedNodes {
-            count: self.add_nodes.unwrap_or(1),
+            count: self.add_nodes.unwrap_or(0),
             like: like.clone(),
             owner: self.owner.clone(),
         };
+        let list = |items: &[String]| (!items.is_empty()).then(|| items.join(","));
         Ok(WhatIfRequest {
             at,
             to,
@@ -127,6 +165,9 @@ impl WhatIf {
                 .collect::<Result<_>>()?,
             apply: (!self.files.is_empty()).then(|| self.manifests()).transpose()?,
             quotas: nominal.chain(borrowing).chain(lending).collect(),
+            sweep: self.sweep.clone(),
+            goal: list(&self.goal),
+            fail_if: list(&self.fail_if),
             rules: self.rules,
             cycles: self.cycles,
             limit: self.limit,
@@ -158,10 +199,5 @@ impl WhatIf {
 fn quota(text: &str) -> Result<(QuotaEdit, String), String> {
     let malformed = || format!("write {QUOTA}, such as research:nvidia.com/gpu=64");
     let (place, value) = text.split_once('=').ok_or_else(malformed)?;
-    let (holder, flavor, resource) = match place.split(':').collect::<Vec<_>>()[..] {
-        [holder, resource] => (holder, None, resource),
-        [holder, flavor, resource] => (holder, Some(flavor.to_owned()), resource),
-        _ => return Err(malformed()),
-    };
-    Ok((QuotaEdit { flavor, resource: resource.to_owned(), ..QuotaEdit::of(holder) }, value.to_owned()))
+    Ok((QuotaEdit::named(place).ok_or_else(malformed)?, value.to_owned()))
 }

@@ -3,7 +3,9 @@
 use usher_engine::model::Span;
 use usher_replay::resources::scarcity;
 use usher_replay::simulate::QueueSummary;
-use usher_replay::whatif::{self, QueueOutcomes, RunOutcome, SizeOutcomes, WhatIfRequest, WorkloadDifference};
+use usher_replay::whatif::{
+    self, CheckedCondition, QueueOutcomes, RunOutcome, SizeOutcomes, WhatIfRequest, WorkloadDifference,
+};
 
 use crate::document::Document;
 use crate::error::Result;
@@ -15,6 +17,20 @@ const WORKLOADS_IN_MARKDOWN: usize = 10;
 
 pub(super) fn show(out: &mut Document, report: &whatif::WhatIf, request: &WhatIfRequest) -> Result {
     out.title("What if", &report.summary)?;
+    if !report.conditions.is_empty() {
+        let is_undecided = report.failed && report.conditions.iter().all(|it| !it.holds);
+        out.label(if is_undecided {
+            "FAILED: the runs were cut short"
+        } else if report.failed {
+            "FAILED"
+        } else {
+            "Passed"
+        })?;
+        let row = |it: &CheckedCondition| {
+            [it.condition.clone(), if it.holds { "yes" } else { "no" }.to_owned(), it.message.clone()]
+        };
+        out.table(["FAIL IF", "HOLDS", "WITH THE CHANGE"], report.conditions.iter().map(row))?;
+    }
     let forked = report.at.time.as_deref().unwrap_or_default();
     out.label(&format!("Forked at record {} ({forked}) and run until {}", report.at.seq, report.until))?;
     report.changes.iter().try_for_each(|change| out.item(change, None))?;
@@ -44,9 +60,18 @@ pub(super) fn show(out: &mut Document, report: &whatif::WhatIf, request: &WhatIf
             out.item(&format!("No difference in {}.", counted(same.len() as u64, "other queue")), None)?;
         }
     }
-    if report.sizes.iter().any(|size| size.baseline != size.what_if) && request.workloads.is_empty() {
+    if report.sizes.iter().any(|size| size.baseline != size.what_if || size.recorded.is_some())
+        && request.workloads.is_empty()
+    {
         out.label("Waits by size (without the change -> with it)")?;
         out.table(["GPUS", "WORKLOADS", "MEAN", "LONGEST"], report.sizes.iter().map(size))?;
+    }
+    if report.sizes.iter().any(|size| size.recorded.is_some()) && request.workloads.is_empty() {
+        out.label("Waits by size as they were recorded, under the other scheduler")?;
+        let recorded = report.sizes.iter().filter_map(|it| Some((it, it.recorded.clone()?)));
+        let rows =
+            recorded.map(|(it, waits)| size(&SizeOutcomes { baseline: waits.clone(), what_if: waits, ..it.clone() }));
+        out.table(["GPUS", "WORKLOADS", "MEAN", "LONGEST"], rows)?;
     }
     lost_work(report).iter().chain(&report.notes).try_for_each(|line| out.paragraph(line))
 }
@@ -83,7 +108,7 @@ fn fate(
     out.table(["RUN", "ENDS AS", "STARTED", "WAITED", "EVICTIONS", "FINISHED"], rows)
 }
 
-fn size(SizeOutcomes { size, baseline, what_if }: &SizeOutcomes) -> [String; 4] {
+fn size(SizeOutcomes { size, baseline, what_if, .. }: &SizeOutcomes) -> [String; 4] {
     let spans = |millis: [u64; 2]| shift(millis.map(|millis| brief_span(Span(millis))));
     [
         size.clone(),

@@ -216,6 +216,15 @@ impl State {
         tree.path(in_tree.member).map(|member| self.quota_holder(&Ledger::over(tree), member)).collect()
     }
 
+    /// The nearest first.
+    pub fn cohorts_above(&self, queue: &str) -> impl Iterator<Item = &Name> + use<'_> {
+        let in_tree = self.queues.find(queue).and_then(|queue| self.queues[queue].in_tree);
+        in_tree.into_iter().flat_map(|in_tree| {
+            let tree = &self.cohort_trees.all()[in_tree.tree].quota;
+            tree.path(in_tree.member).skip(1).map(|member| &tree.members[member].name)
+        })
+    }
+
     pub fn cohort(&self, name: &str) -> Option<QuotaHolder> {
         self.cohort_trees.all().iter().find_map(|cohort_tree| {
             let member =

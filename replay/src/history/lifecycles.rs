@@ -65,27 +65,12 @@ impl Lifecycles {
     }
 
     pub(crate) fn apply(&mut self, record: &Record) {
-        self.touch(record);
+        touch(&mut self.touched, record, &self.state);
         for ended in self.state.apply(record) {
             self.close(&ended.workload.key, Some(ended.outcome));
         }
         if ends_request(record) {
             std::mem::take(&mut self.touched).into_iter().for_each(|key| self.look_at(key));
-        }
-    }
-
-    fn touch(&mut self, record: &Record) {
-        match &record.body {
-            Body::Cycle(cycle) => {
-                let decided = cycle.effects.iter().filter(|effect| !matches!(effect, Effect::Scan { .. }));
-                self.touched.extend(decided.filter_map(Effect::workload).cloned());
-            }
-            Body::Input { input: Input::Apply(object), .. } => self.touched.extend(gang_of(object)),
-            Body::Input { input, .. } => self.touched.extend(subject(input).and_then(|(kind, key)| match kind {
-                Kind::Workload => Some(key.clone()),
-                _ => gang_of(self.state.object(kind, key)?),
-            })),
-            Body::Genesis { .. } => {}
         }
     }
 
@@ -241,4 +226,20 @@ fn asked(state: &State, workload: &Workload) -> Amounts {
         }
     }
     asked
+}
+
+/// Adds the workloads that a record may change.
+pub(crate) fn touch(touched: &mut Vec<Key>, record: &Record, before: &State) {
+    match &record.body {
+        Body::Cycle(cycle) => {
+            let decided = cycle.effects.iter().filter(|effect| !matches!(effect, Effect::Scan { .. }));
+            touched.extend(decided.filter_map(Effect::workload).cloned());
+        }
+        Body::Input { input: Input::Apply(object), .. } => touched.extend(gang_of(object)),
+        Body::Input { input, .. } => touched.extend(subject(input).and_then(|(kind, key)| match kind {
+            Kind::Workload => Some(key.clone()),
+            _ => gang_of(before.object(kind, key)?),
+        })),
+        Body::Genesis { .. } => {}
+    }
 }

@@ -30,7 +30,7 @@ pub(crate) use domains::{name_nodes, topologies};
 pub(crate) use edits::{Edit, Edits, Loss, undone};
 pub(crate) use event::{describe_input, edit, gang_of};
 pub(crate) use fields::object_changes;
-pub(crate) use lifecycles::{Lifecycle, Lifecycles, Stage};
+pub(crate) use lifecycles::{Lifecycle, Lifecycles, Stage, touch};
 pub(crate) use window::{Window, ends_request, position, request_start};
 
 use crate::{Error, Result};

@@ -272,7 +272,11 @@ impl<'a> Simulator<'a> {
         let since =
             live.status().reservation.as_ref()?.admitted_at.filter(|_| live.status().phase() == Phase::Admitted);
         let limit = since.zip(live.workload().spec.terms.time_limit).map(|(since, limit)| since + limit);
-        self.next_signal(key).map(|(time, _)| time).into_iter().chain(limit).min()
+        self.next_signal(key)
+            .map(|(time, _)| time)
+            .into_iter()
+            .chain(limit.filter(|_| !self.state().settings().observe))
+            .min()
     }
 
     fn next_signal(&self, key: &Key) -> Option<(Timestamp, Signal)> {

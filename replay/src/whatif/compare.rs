@@ -103,7 +103,7 @@ impl DifferenceCounts {
 pub(super) fn differences(runs: [&Run; 2], until: Timestamp, focus: &Focus) -> Vec<WorkloadDifference> {
     let mut by_name: BTreeMap<&Key, [Vec<Seen>; 2]> = BTreeMap::new();
     for (side, run) in runs.iter().enumerate() {
-        for lifecycle in focus.of_run(run) {
+        for lifecycle in focus.among(&run.lifecycles) {
             by_name.entry(&lifecycle.key).or_default()[side].extend(Seen::of(lifecycle, until));
         }
     }

@@ -53,9 +53,9 @@ impl Focus {
         harm
     }
 
-    pub(super) fn of_run<'r>(&self, run: &'r Run) -> impl Iterator<Item = &'r Lifecycle> {
+    pub(super) fn among<'r>(&self, lifecycles: &'r [Lifecycle]) -> impl Iterator<Item = &'r Lifecycle> {
         let lived = |it: &&Lifecycle| it.end.is_none_or(|(end, _)| end.time >= self.since);
-        run.lifecycles.iter().filter(lived).filter(|lifecycle| self.holds(lifecycle))
+        lifecycles.iter().filter(lived).filter(|lifecycle| self.holds(lifecycle))
     }
 
     pub(super) fn names(&self, workload: &Key) -> bool {

@@ -8,7 +8,7 @@ use usher_engine::model::{Change, Eviction, EvictionReason, Key, Kind, Span, Sta
 use usher_engine::{Live, State};
 use usher_manifests::format_amount;
 
-use super::run::ForkLog;
+use super::fork_log::ForkLog;
 use super::variant::written;
 use crate::codes::{PreviewOutcome, ReasonCode};
 use crate::history::{gang_of, listed, tallied};

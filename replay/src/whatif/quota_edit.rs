@@ -13,6 +13,16 @@ impl QuotaEdit {
         QuotaEdit { queue: cohort.is_none().then(|| holder.to_owned()), cohort, ..QuotaEdit::default() }
     }
 
+    /// The same for a quota that is named as `QUEUE:[FLAVOR:]RESOURCE`.
+    pub fn named(place: &str) -> Option<QuotaEdit> {
+        let (holder, flavor, resource) = match place.trim().split(':').collect::<Vec<_>>()[..] {
+            [holder, resource] => (holder, None, resource),
+            [holder, flavor, resource] => (holder, Some(flavor.to_owned()), resource),
+            _ => return None,
+        };
+        Some(QuotaEdit { flavor, resource: resource.to_owned(), ..QuotaEdit::of(holder) })
+    }
+
     pub(super) fn holder(&self) -> Result<(Kind, Key)> {
         match (&self.queue, &self.cohort) {
             (Some(queue), None) => Ok((Kind::ClusterQueue, Key::global(queue.as_str()))),
@@ -94,4 +104,19 @@ impl QuotaEdit {
             }
         }
     }
+}
+
+/// A later version of an object with the same edits, and whether one of them overrules a value that it states.
+pub(super) fn remade(logged: &Object, edits: &[QuotaEdit]) -> (Object, bool) {
+    let (mut object, mut is_overruled) = (logged.clone(), false);
+    for edit in edits {
+        let mut values = [&edit.nominal, &edit.borrowing_limit, &edit.lending_limit].into_iter().flatten();
+        let mut edited = object.clone();
+        // This version may lack that quota.
+        if edit.make(&mut edited).is_ok() {
+            is_overruled |= edited != object && values.any(|value| !value.trim().starts_with(['+', '-']));
+            object = edited;
+        }
+    }
+    (object, is_overruled)
 }

@@ -6,7 +6,7 @@ use usher_engine::Phase;
 use usher_engine::model::Kind;
 
 use super::run::Run;
-use super::{DifferenceCounts, Focus, Plan, RECORD_LIMIT, SizeOutcomes, WorkloadDifference, sizes};
+use super::{CheckedCondition, DifferenceCounts, Focus, Plan, RECORD_LIMIT, SizeOutcomes, WorkloadDifference, sizes};
 
 use crate::history::{Moment, listed, tallied};
 use crate::simulate::{QueueSummary, Waits};
@@ -14,7 +14,7 @@ use crate::view::view;
 use crate::words::counted;
 
 const SKIPPED_LISTED: usize = 5;
-const NO_HISTORY: &str = "There is no history after the fork, so only the workloads that exist there are run; \
+pub(super) const NO_HISTORY: &str = "There is no history after the fork, so only the workloads that exist there are run; \
     fork earlier to try the change on real submissions.";
 
 view! {
@@ -42,6 +42,12 @@ view! {
         pub what_if: RunSummary,
         /// A limit on records or cycles cut the runs short.
         pub truncated: bool,
+        /// Those of `failIf`.
+        #[omit]
+        pub conditions: Vec<CheckedCondition>,
+        /// One of them holds, or they could not be checked to the end.
+        #[omit]
+        pub failed: bool,
         /// The assumptions and limits that bear on this answer, a sentence each.
         pub notes: Vec<String>,
     }
@@ -93,12 +99,12 @@ view! {
 impl RunSummary {
     pub(super) fn of(run: &Run, focus: &Focus) -> RunSummary {
         let scope = &focus.scope;
-        let open = focus.of_run(run).filter(|lifecycle| lifecycle.end.is_none());
+        let open = focus.among(&run.lifecycles).filter(|lifecycle| lifecycle.end.is_none());
         let waiting =
             open.filter(|lifecycle| lifecycle.stages.last().is_some_and(|stage| stage.phase == Phase::Pending));
         let harm = focus.harm(&run.lifecycles, run.ended);
         let waited = focus
-            .of_run(run)
+            .among(&run.lifecycles)
             .filter(|lifecycle| lifecycle.stages.iter().any(|stage| !stage.inherited || stage.waits()));
         let mut waits: Vec<_> = waited.map(|lifecycle| lifecycle.waited(focus.since, run.ended)).collect();
         waits.sort_unstable();

@@ -49,10 +49,17 @@ pub struct WhatIfRequest {
     pub workloads: Vec<String>,
     /// Manifests, as YAML or JSON text, applied at the fork. They mask later edits of the same objects.
     pub apply: Option<String>,
-    /// Made at the fork, after `apply`. They too mask later edits.
+    /// Made at the fork, after `apply`. Each is made again in every later version of its object.
     pub quotas: Vec<QuotaEdit>,
     /// A revision of the rules to decide by from the fork on.
     pub rules: Option<u32>,
+    /// Conditions such as `neverStarts>0,wait.p95>1h`. The answer has `failed` if any of them holds.
+    pub fail_if: Option<String>,
+    /// For `/v1/sweep`: `QUEUE:[FLAVOR:]RESOURCE=FROM..TO[:STEP]`, or `nodes=FROM..TO[:STEP]` with `addNodes`. A list
+    /// with commas may stand for the range.
+    pub sweep: Option<String>,
+    /// For `/v1/sweep`: conditions that must all hold, such as `wait.p95<1h`.
+    pub goal: Option<String>,
     /// The most cycles in each run.
     pub cycles: Option<usize>,
     /// The most workloads to list.
@@ -84,6 +91,7 @@ pub struct QuotaEdit {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddedNodes {
+    #[serde(default)]
     pub count: u32,
     pub like: String,
     /// A ClusterQueue, or `cohort/NAME`, whose quota grows by what the nodes have.

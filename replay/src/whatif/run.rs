@@ -3,19 +3,16 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use usher_engine::model::{
-    Change, Digest, Input, Key, Kind, Object, Record, Seq, Settings, Signal, Timestamp, Workload,
-};
+use usher_engine::model::{Change, Input, Key, Kind, Object, Seq, Settings, Signal, Timestamp, Workload};
 use usher_engine::{Phase, State};
 
-use usher_migrations::{Decoder, Format};
-use usher_store::{Append, Chain, Point};
-
+use super::fork_log::ForkLog;
+use super::quota_edit::remade;
 use super::runners::Recorded;
 use super::variant::{Variant, written};
 use super::{CYCLE_LIMIT, Line, Plan};
 use crate::Result;
-use crate::history::{Lifecycle, Lifecycles};
+use crate::history::Lifecycle;
 use crate::simulate::{QueueSummary, Runners, Simulator};
 
 /// What a run with no limit may spend on each workload that is left after the last input.
@@ -59,7 +56,11 @@ impl Plan {
 
     /// One run by itself.
     pub(crate) fn run(&self, variant: &Variant) -> Result<Run> {
-        let (runners, mut log) = (Recorded::of(self, variant), ForkLog::after(&self.fork));
+        self.run_onto(variant, ForkLog::after(&self.fork))
+    }
+
+    pub(super) fn run_onto(&self, variant: &Variant, mut log: ForkLog) -> Result<Run> {
+        let runners = Recorded::of(self, variant);
         let mut runner = ScriptRunner::start(self, variant, &mut log, &runners)?;
         let end = runner.play(self.reach)?;
         let run = runner.close(end)?;
@@ -172,6 +173,16 @@ impl<'a> ScriptRunner<'a> {
             }
         };
         let is_masked = written(&change).is_some_and(|(kind, key)| self.overridden.contains(&(kind, key.clone())));
+
+        if is_masked
+            && !line.creates
+            && let Change::Apply(object) = &change
+            && let Some(quotas) = self.variant.quotas.get(&(object.kind(), object.key.clone()))
+        {
+            let (object, is_overruled) = remade(object, quotas);
+            self.masked.extend(is_overruled.then_some(line.seq));
+            return Some(Change::Apply(object));
+        }
         // Its creation is no edit to tell of.
         self.masked.extend((is_masked && !line.creates).then_some(line.seq));
         (!is_masked).then_some(change)
@@ -209,46 +220,4 @@ impl<'a> ScriptRunner<'a> {
 
 fn is_finish(line: &Line) -> bool {
     matches!(line.input, Input::Signal { signal: Signal::Finish(_), .. })
-}
-
-/// A fork's log, which stores nothing but what became of each workload.
-pub(super) struct ForkLog {
-    chain: Chain,
-    decoder: Decoder,
-    pub(super) lifecycles: Lifecycles,
-}
-
-impl ForkLog {
-    pub(super) fn after(fork: &State) -> ForkLog {
-        let end = Point { position: fork.position(), hash: Digest::default() };
-        ForkLog {
-            chain: Chain::after(fork.log(), end),
-            decoder: Decoder::default(),
-            lifecycles: Lifecycles::new(fork.clone()),
-        }
-    }
-}
-
-impl Append for ForkLog {
-    fn end(&self) -> Point {
-        self.chain.end()
-    }
-
-    fn append(&mut self, record: &Record) -> usher_store::Result<Digest> {
-        self.lifecycles.apply(record);
-        self.chain.append(record)
-    }
-
-    fn append_stored(&mut self, format: Format, record: &[u8]) -> usher_store::Result<Digest> {
-        let record = self.decoder.record(format, self.end().seq() + 1, record)?;
-        self.append(&record)
-    }
-
-    fn commit(&mut self) -> usher_store::Result<()> {
-        Ok(())
-    }
-
-    fn appended_bytes(&self) -> u64 {
-        self.chain.appended_bytes()
-    }
 }

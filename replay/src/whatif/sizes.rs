@@ -6,6 +6,7 @@ use usher_engine::model::Name;
 
 use super::Focus;
 use super::run::Run;
+use crate::history::Lifecycle;
 use crate::resources::hours;
 use crate::view::view;
 
@@ -18,6 +19,9 @@ view! {
         pub size: String,
         pub baseline: SizeWaits,
         pub what_if: SizeWaits,
+        /// What really happened, if another scheduler decided.
+        #[omit]
+        pub recorded: Option<SizeWaits>,
     }
 }
 
@@ -30,29 +34,33 @@ view! {
     }
 }
 
-pub(super) fn waits_by_size(runs: &[Run; 2], focus: &Focus) -> Vec<SizeOutcomes> {
-    let [baseline, what_if] = runs.each_ref().map(|run| {
+pub(super) fn waits_by_size(runs: &[Run; 2], recorded: Option<&[Lifecycle]>, focus: &Focus) -> Vec<SizeOutcomes> {
+    let by_size = |lifecycles| {
         let mut waits: [Vec<u64>; SIZES.len()] = Default::default();
-        for lifecycle in focus.of_run(run) {
+        for lifecycle in focus.among(lifecycles) {
             let size = SIZES.partition_point(|&(most, _)| most < lifecycle.accelerators());
-            waits[size].push(lifecycle.waited(focus.since, run.ended).0);
+            waits[size].push(lifecycle.waited(focus.since, runs[0].ended).0);
         }
         waits.map(|waits| SizeWaits {
             workloads: waits.len() as u64,
             mean_ms: (waits.iter().map(|&wait| u128::from(wait)).sum::<u128>() / waits.len().max(1) as u128) as u64,
             max_ms: waits.into_iter().max().unwrap_or(0),
         })
+    };
+    let ([baseline, what_if], recorded) = (runs.each_ref().map(|run| by_size(&run.lifecycles)), recorded.map(by_size));
+    let all = SIZES.iter().enumerate().map(|(nth, (_, size))| SizeOutcomes {
+        size: (*size).to_owned(),
+        baseline: baseline[nth].clone(),
+        what_if: what_if[nth].clone(),
+        recorded: recorded.as_ref().map(|recorded| recorded[nth].clone()),
     });
-    let sizes = SIZES.iter().zip(baseline.into_iter().zip(what_if));
-    let all =
-        sizes.map(|((_, size), (baseline, what_if))| SizeOutcomes { size: (*size).to_owned(), baseline, what_if });
     all.filter(|size| size.baseline.workloads + size.what_if.workloads > 0).collect()
 }
 
 /// By resource, what runs held after the fork that were then evicted to run again.
 pub(super) fn lost_resource_hours(run: &Run, focus: &Focus) -> BTreeMap<String, f64> {
     let mut lost: BTreeMap<&Name, i128> = BTreeMap::new();
-    for (charge, span) in focus.of_run(run).flat_map(|lifecycle| lifecycle.lost(focus.since, run.ended)) {
+    for (charge, span) in focus.among(&run.lifecycles).flat_map(|lifecycle| lifecycle.lost(focus.since, run.ended)) {
         let area = lost.entry(&charge.resource).or_default();
         *area = area.saturating_add(i128::from(charge.amount) * i128::from(span.0));
     }

@@ -28,6 +28,8 @@ pub(crate) struct Variant {
     pub(super) opening: Vec<Change>,
     /// Made after those. They mask later edits of the same objects.
     pub(super) overrides: Vec<Item>,
+    /// For an object that only quota edits override, those edits. They are made again in each later version of it.
+    pub(super) quotas: BTreeMap<(Kind, Key), Vec<QuotaEdit>>,
     /// They hold from the fork on, whatever the log switches to.
     pub(super) rules: Option<u32>,
     /// What was changed, a clause each.
@@ -73,7 +75,12 @@ impl Variant {
 
     pub(super) fn edit_quota(&mut self, quota: &QuotaEdit, plan: &Plan) -> Result<()> {
         let mut object = self.holder(quota, plan)?;
-        self.overrides.retain(|item| written(&item.change) != Some((object.kind(), &object.key)));
+        let id = (object.kind(), object.key.clone());
+        let is_overridden =
+            self.overrides.extract_if(.., |item| written(&item.change) == Some((id.0, &id.1))).count() > 0;
+        if !is_overridden || self.quotas.contains_key(&id) {
+            self.quotas.entry(id).or_default().push(quota.clone());
+        }
         quota.make(&mut object)?;
         self.put("quotas", &object, plan)
     }
@@ -172,7 +179,12 @@ impl Variant {
         for (seq, object) in plan.applied().filter(|(seq, _)| !self.dropped.contains(seq)) {
             edits.entry((object.kind(), &object.key)).or_default().push((seq, object));
         }
-        let later = |change| written(change).and_then(|object| edits.get(&object)).map_or(&[][..], Vec::as_slice);
+        let later = |change| {
+            let Some((kind, key)) = written(change) else { return &[][..] };
+            let all = edits.get(&(kind, key)).map_or(&[][..], Vec::as_slice);
+            let creation = usize::from(plan.fork.object(kind, key).is_none()).min(all.len());
+            if self.quotas.contains_key(&(kind, key.clone())) { &all[..creation] } else { all }
+        };
         let described =
             self.overrides.iter().filter_map(|it| describe_change(&it.change, &plan.fork, later(&it.change)));
         self.changes.extend(described);
@@ -230,7 +242,7 @@ fn describe_change(change: &Change, fork: &State, later: &[(Seq, &Object)]) -> O
     };
     let what = match (change.stated(), old) {
         (Change::Apply(new), Some(old)) if old == new => match later {
-            [] => "has that spec already".to_owned(),
+            [] => "has that spec at the fork".to_owned(),
             [(only, _)] => format!("keeps its spec: record {only}, which edits it, is ignored"),
             [(first, _), ..] => {
                 format!("keeps its spec: the {} records that edit it, from {first} on, are ignored", later.len())

@@ -30,7 +30,7 @@ pub(super) fn waited(past: &Past, state: &State, live: Live) -> Result<Waited> {
     let rivals = live.cluster_queue().and_then(|own| Rivals::of_all(state).find(|(queue, _)| queue == own));
     // Each newer workload, and whether it has been admitted.
     let mut newer: BTreeMap<Key, bool> = BTreeMap::new();
-    let (mut passed_by, mut passed_lately) = (0, 0);
+    let (mut passed_by, mut passed_lately, mut older) = (0, 0, None);
     for (_, entry) in (from..now.seq).zip(history.records_after(from)?).take_while(|_| rivals.is_some()) {
         let record = entry?.record;
         let admissions = match &record.body {
@@ -40,8 +40,17 @@ pub(super) fn waited(past: &Past, state: &State, live: Live) -> Result<Waited> {
             Body::Input { input, envelope } if envelope.creates && record.time > since => {
                 match input {
                     Input::Submit(workload) => _ = newer.insert(workload.key.clone(), false),
+                    // A Pod may join a gang that is older.
                     Input::Apply(object) => {
-                        gang_of(object).into_iter().for_each(|gang| _ = newer.entry(gang).or_default())
+                        if let Some(gang) = gang_of(object) {
+                            let older = match &older {
+                                Some(older) => older,
+                                None => older.insert(past.state_at(from)?),
+                            };
+                            if older.workload(&gang).is_none() {
+                                newer.entry(gang).or_default();
+                            }
+                        }
                     }
                     _ => {}
                 }

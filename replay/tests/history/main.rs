@@ -1,5 +1,6 @@
 //! Stories and seeded properties of histories, diffs, what-ifs and exports.
 
+mod accounting;
 mod exports;
 mod past;
 mod postmortems;

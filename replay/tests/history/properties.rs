@@ -17,7 +17,7 @@ const SEEDS: u64 = 16;
 const QUEUES: [&str; 3] = ["a", "b", "c"];
 
 /// Submissions with priorities and runtimes, quota edits, and nodes that fail and return.
-fn busy_cluster(rng: &mut Rng) -> Scenario {
+pub(crate) fn busy_cluster(rng: &mut Rng) -> Scenario {
     let mut scenario = Scenario::with_queues(&QUEUES.map(|name| (name, rng.u32(2..8))));
     scenario.evictions = if rng.bool() { Evictions::Instant } else { Evictions::Grace };
     scenario.on_nodes(4);

@@ -180,3 +180,12 @@ fn a_stated_admission_is_followed_or_reported() {
         (time(600), Vec::new())
     );
 }
+
+#[test]
+fn a_quota_edit_goes_along_with_later_edits() {
+    let spared = |nominal| {
+        let report = ask(&quota_cut(), json!({ "quotas": quota("vision", nominal) })).unwrap();
+        (report.counts.spared, report.what_if.masked_inputs)
+    };
+    assert_eq!(["+0", "+2", "+3", "8"].map(spared), [(0, 0), (0, 0), (1, 0), (1, 1)]);
+}

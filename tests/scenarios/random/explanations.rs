@@ -109,6 +109,9 @@ impl Checker<'_> {
         // Those of its own queue certainly count, and none that was not admitted does.
         let (mut own, mut all) = (BTreeSet::new(), BTreeSet::new());
         for record in &self.records[status.submitted as usize..now.seq as usize] {
+            if let Body::Input { input: Input::Adopt { observed, .. }, .. } = &record.body {
+                all.extend(observed.admission.as_ref().map(|_| record.seq));
+            }
             let Body::Cycle(cycle) = &record.body else { continue };
             for effect in &cycle.effects {
                 let Effect::Admit { workload, admission, .. } = effect else { continue };

@@ -1,5 +1,10 @@
 //! What `/metrics` shows.
 
+mod events;
+mod gauges;
+mod series;
+mod totals;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,7 +16,12 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use usher_engine::State;
+use usher_replay::Scope;
+
+pub(crate) use events::{Event, Tracker};
+pub(crate) use gauges::{Gauges, Queues};
+use series::{Series, Value};
+use totals::Totals;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -42,6 +52,9 @@ pub(crate) struct Metrics {
     busy_seconds: Gauge<f64, AtomicU64>,
     /// When the writer took up its present jobs. `None` while it waits for some.
     busy_since: Mutex<Option<Instant>>,
+    totals: Mutex<Totals>,
+    /// What came while a scrape held `totals`, which the writer never waits for.
+    uncounted: Mutex<Vec<Event>>,
 }
 
 impl Metrics {
@@ -78,6 +91,8 @@ impl Metrics {
                 Gauge::default(),
             ),
             busy_since: Mutex::default(),
+            totals: Mutex::default(),
+            uncounted: Mutex::default(),
             registry,
         }
     }
@@ -89,7 +104,11 @@ impl Metrics {
         self.request_seconds.observe(took.as_secs_f64());
     }
 
-    pub(crate) fn committed(&self, counts: CommitCounts, took: Duration) {
+    pub(crate) fn committed(&self, counts: CommitCounts, mut events: Vec<Event>, took: Duration) {
+        match self.totals.try_lock() {
+            Ok(mut totals) => events.into_iter().for_each(|event| totals.count(event)),
+            Err(_) => self.uncounted.lock().unwrap_or_else(PoisonError::into_inner).append(&mut events),
+        }
         self.commit_seconds.observe(took.as_secs_f64());
         self.commit_records.observe(counts.records as f64);
         self.cycles.inc_by(counts.cycles);
@@ -115,11 +134,28 @@ impl Metrics {
         self.busy_since.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn render(&self, gauges: Option<&Registry>) -> String {
+    /// `role` is Kueue's `replica_role`.
+    pub(crate) fn render(&self, gauges: Option<&Gauges>, scope: &Scope, (role, leads): (&'static str, bool)) -> String {
+        let mut series = Series::new(role);
+        let mut totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner);
+        let uncounted = std::mem::take(&mut *self.uncounted.lock().unwrap_or_else(PoisonError::into_inner));
+        uncounted.into_iter().for_each(|event| totals.count(event));
+        gauges.into_iter().for_each(|gauges| totals.keep_only(gauges));
+        totals.write(scope, &mut series);
+        drop(totals);
+        gauges.into_iter().for_each(|gauges| gauges.write(scope, crate::now(), &mut series));
+        series.add("usher_leads", &[], Value::Gauge(leads.into()));
+        series.add(
+            "kueue_build_info",
+            &[("git_version", concat!("usher-", env!("CARGO_PKG_VERSION")))],
+            Value::Gauge(1.0),
+        );
+        let mut of_queues = Registry::default();
+        of_queues.register_collector(Box::new(series));
         self.busy_seconds.set(self.writer_busy_for().as_secs_f64());
         let mut out = String::new();
-        let mut registries = std::iter::once(&self.registry).chain(gauges);
-        registries
+        [&self.registry, &of_queues]
+            .into_iter()
             .try_for_each(|registry| text::encode_registry(&mut out, registry))
             .and_then(|()| text::encode_eof(&mut out))
             .expect("writing to a string cannot fail");
@@ -127,38 +163,9 @@ impl Metrics {
     }
 }
 
-/// Made afresh for each scrape, so that a deleted queue leaves no series behind.
-pub(crate) fn gauges(state: &State, leads: bool) -> Registry {
-    let (waiting, running) = (Family::<QueueLabels, Gauge>::default(), Family::<QueueLabels, Gauge>::default());
-    for queue in state.quota_holders().filter(|holder| !holder.is_cohort) {
-        let labels = QueueLabels { queue: queue.name.into() };
-        waiting.get_or_create(&labels).set(queue.waiting as i64);
-        running.get_or_create(&labels).set(queue.holding as i64);
-    }
-    let mut registry = Registry::with_prefix("usher");
-    registry.register("waiting_workloads", "Workloads that wait in a ClusterQueue", waiting);
-    registry.register("running_workloads", "Workloads that hold a ClusterQueue's quota", running);
-    let position = state.position();
-    for (name, help, value) in [
-        ("head_seq", "The last record", position.seq),
-        ("head_cycle", "The last cycle", position.cycle),
-        ("leads", "1 if this server writes the log", leads.into()),
-    ] {
-        let gauge = Gauge::<i64>::default();
-        gauge.set(value as i64);
-        registry.register(name, help, gauge);
-    }
-    registry
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct RequestLabels {
     method: &'static str,
     route: String,
     status: u16,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct QueueLabels {
-    queue: String,
 }
