@@ -20,6 +20,8 @@ pub(crate) enum Error {
     },
     /// A check failed, and the output has already said so.
     AlreadyPrinted,
+    /// The command that was run ended with this status.
+    Exited(u8),
     /// The reader of the output has gone, as after `| head`.
     OutputClosed,
 }
@@ -42,6 +44,7 @@ impl Error {
             Error::Failed { message, hint } => (1, message, hint),
             Error::Usage { message, hint } => (2, message, hint),
             Error::AlreadyPrinted => return ExitCode::FAILURE,
+            Error::Exited(status) => return ExitCode::from(*status),
             Error::OutputClosed => return ExitCode::SUCCESS,
         };
         eprintln!("error: {}", printable(message));

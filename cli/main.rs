@@ -40,7 +40,8 @@ fn main() -> ExitCode {
 
 /// Anywhere but after `--store`, it would end up in a message or in a file's name, with its password.
 fn refuse_stray_connection_string() -> error::Result {
-    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<String> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).take_while(|word| word != "--").collect();
     let is_stray = |[before, word]: &[String; 2]| {
         let (flag, value) = word.split_once('=').filter(|_| word.starts_with('-')).unwrap_or((before, word));
         let holds_url = ["postgres://", "postgresql://"].iter().any(|scheme| value.contains(scheme));

@@ -117,7 +117,8 @@ impl Screen {
 
 /// To standard error, so that it never mixes with JSON.
 pub(crate) fn note(label: &str, text: impl Display) {
-    eprintln!("{label}: {}", printable(&text.to_string()));
+    // A reader that has gone must not end `usher run`, and its command with it.
+    drop(writeln!(std::io::stderr(), "{label}: {}", printable(&text.to_string())));
 }
 
 /// The first few of a list of notes.

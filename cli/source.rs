@@ -82,8 +82,11 @@ pub(crate) struct Namespace {
 
 impl Connection {
     pub(crate) fn client(&self) -> Result<Client> {
-        let options =
-            ClientOptions { token: self.token.clone(), ca_file: self.ca_file.clone(), ..ClientOptions::default() };
+        self.client_with(ClientOptions::default())
+    }
+
+    pub(crate) fn client_with(&self, options: ClientOptions) -> Result<Client> {
+        let options = ClientOptions { token: self.token.clone(), ca_file: self.ca_file.clone(), ..options };
         Ok(Client::new(&self.server, options)?)
     }
 }

@@ -2,6 +2,7 @@
 
 use usher_replay::codes::{QueueKind, ReasonCode};
 use usher_replay::resources::scarcity;
+use usher_replay::view::Ending;
 use usher_replay::view::{
     EffectView, EvictionView, PodSetView, QuotaView, ReservationView, ResourceQuota, Shrinking, WorkloadView,
 };
@@ -68,9 +69,17 @@ pub(crate) fn status_line(workload: &WorkloadView) -> String {
         (Some(eviction), ..) => format!(": {}", eviction.message),
         (None, Some(waiting), None) => format!(": {}", waiting.message),
         (None, _, Some(admission)) => format!(" in {}{}", admission.cluster_queue, resizing(workload)),
-        (None, None, None) => String::new(),
+        (None, None, None) => workload.finished.as_ref().map(ending).unwrap_or_default(),
     };
     format!("{}/{} is {}{detail}", workload.namespace, workload.name, workload.state)
+}
+
+/// Nothing for a plain success.
+fn ending(Ending { outcome, exit_code, message, .. }: &Ending) -> String {
+    let (code, message) =
+        (exit_code.map(|code| format!(", with exit code {code}")), message.as_ref().map(|it| format!(" ({it})")));
+    let said = code.unwrap_or_default() + &message.unwrap_or_default();
+    if said.is_empty() && outcome == "Succeeded" { said } else { format!(": {outcome}{said}") }
 }
 
 fn resizing(workload: &WorkloadView) -> String {

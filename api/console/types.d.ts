@@ -47,6 +47,11 @@ declare namespace Api {
     name: string;
     namespace?: string | null;
   };
+  type AssignedWorkload = {
+    gracePeriodSeconds: number;
+    podSets: Array<PodSetRanks>;
+    workload: WorkloadView;
+  };
   type AssignmentView = {
     count: number;
     flavors: Record<string, string>;
@@ -54,6 +59,12 @@ declare namespace Api {
     placementDelayed?: boolean;
     resourceUsage: BTreeMap;
     topologyAssignment?: TopologyAssignment | null;
+  };
+  type Assignments = {
+    at: number;
+    items: Array<AssignedWorkload>;
+    log: string;
+    version: string;
   };
   type BTreeMap = Record<string, string>;
   type Blocker = {
@@ -76,6 +87,8 @@ declare namespace Api {
   };
   type Check = {
     attempt?: number | null;
+    claim?: string | null;
+    node?: string | null;
     retryAfter?: string | null;
     state?: CheckState | null;
     uid?: string | null;
@@ -86,6 +99,22 @@ declare namespace Api {
     holds: boolean;
     message: string;
     value: number;
+  };
+  type Claim = {
+    attempt?: number | null;
+    claim?: string | null;
+    devices?: Array<string>;
+    leaseSeconds?: number | null;
+    node?: string | null;
+    resource?: string | null;
+    uid?: string | null;
+  };
+  type ClaimView = {
+    attached?: boolean;
+    devices?: Array<string>;
+    id: string;
+    leaseSeconds: number;
+    node?: string | null;
   };
   type Course = {
     eviction?: EvictionView | null;
@@ -190,14 +219,18 @@ declare namespace Api {
   };
   type EffectView = {
     admission?: AdmissionView | null;
+    attempt?: number | null;
     effect: string;
     eviction?: EvictionView | null;
     message: string;
     reason?: string | null;
+    uid?: string | null;
     workload?: string | null;
   };
   type Ending = {
     admission?: AdmissionView | null;
+    exitCode?: number | null;
+    message?: string | null;
     outcome: string;
     reason?: string | null;
     seq: number;
@@ -252,7 +285,12 @@ declare namespace Api {
   };
   type Finish = {
     attempt?: number | null;
+    claim?: string | null;
+    exitCode?: number | null;
+    message?: string | null;
+    node?: string | null;
     outcome?: Outcome | null;
+    requeue?: boolean | null;
     uid?: string | null;
   };
   type Fix = {
@@ -277,6 +315,8 @@ declare namespace Api {
   };
   type Guard = {
     attempt?: number | null;
+    claim?: string | null;
+    node?: string | null;
     uid?: string | null;
   };
   type HeadView = {
@@ -533,6 +573,7 @@ declare namespace Api {
       admissionChecks?: Record<string, string>;
       at?: number | null;
       attempt: number;
+      claim?: ClaimView | null;
       clusterQueue?: string | null;
       created: string;
       eviction?: EvictionView | null;
@@ -591,6 +632,8 @@ declare namespace Api {
   };
   type Pods = {
     attempt?: number | null;
+    claim?: string | null;
+    node?: string | null;
     podSets?: Array<Record<string, unknown>>;
     uid?: string | null;
   };
@@ -750,6 +793,8 @@ declare namespace Api {
   };
   type Ready = {
     attempt?: number | null;
+    claim?: string | null;
+    node?: string | null;
     ready?: boolean | null;
     uid?: string | null;
   };
@@ -872,6 +917,8 @@ declare namespace Api {
   };
   type Shrunk = {
     attempt?: number | null;
+    claim?: string | null;
+    node?: string | null;
     pods?: number | null;
     uid?: string | null;
   };
@@ -920,6 +967,7 @@ declare namespace Api {
   };
   type Submission = {
     active?: boolean | null;
+    claim?: SubmittedClaim | null;
     generateName?: string | null;
     labels?: Record<string, string>;
     maxExecutionTime?: string | null;
@@ -932,6 +980,10 @@ declare namespace Api {
     queue: string;
     runtime?: string | null;
     timeLimit?: string | null;
+  };
+  type SubmittedClaim = {
+    leaseSeconds?: number | null;
+    node?: string | null;
   };
   type SubmittedPodSet = {
     count?: number | null;
@@ -1184,6 +1236,7 @@ declare namespace Api {
     admissionChecks?: Record<string, string>;
     at?: number | null;
     attempt: number;
+    claim?: ClaimView | null;
     clusterQueue?: string | null;
     created: string;
     eviction?: EvictionView | null;

@@ -15,7 +15,7 @@ use crate::access::{Access, Principal};
 use crate::metrics::Metrics;
 use crate::peers::Peers;
 use crate::pool::Pool;
-use crate::routes::Underway;
+use crate::routes::{Follower, Underway};
 use crate::writer::Handle;
 use crate::{Limits, Problem, now};
 
@@ -38,6 +38,7 @@ pub(crate) struct App {
     pub(crate) bodies: Arc<Semaphore>,
     pub(crate) watchers: Pool,
     pub(crate) underway: Underway,
+    pub(crate) follower: Follower,
     parsers: Pool,
     replays: Pool,
     /// Replays that run or wait.
@@ -67,6 +68,7 @@ impl App {
             bodies: Arc::new(Semaphore::new(limits.bytes_in_flight.min(Semaphore::MAX_PERMITS))),
             watchers: Pool::new(limits.watchers),
             underway: Underway::default(),
+            follower: Follower::default(),
             parsers: Pool::new(PARSERS),
             replays: Pool::new(limits.replays),
             replay_slots: Pool::new(limits.replays.saturating_add(limits.waiting_replays)),

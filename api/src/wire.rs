@@ -13,6 +13,24 @@ pub const MIN_SEQ_HEADER: &str = "usher-min-seq";
 /// On a long read: a name under which `/v1/progress` tells of it.
 pub const PROGRESS_HEADER: &str = "usher-progress";
 
+/// Marks a Node of `usher join`, and the ClusterQueue whose quota follows those Nodes.
+pub const JOINED_LABEL: &str = "usher/joined";
+pub const GPU: &str = "nvidia.com/gpu";
+
+/// Whose assignments to read, and how long to wait for a change.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct AssignmentsQuery {
+    pub node: Option<String>,
+    /// `namespace/name`, instead of a node.
+    pub workload: Option<String>,
+    /// The `version` of an earlier answer. The new answer waits until its own differs.
+    pub after: Option<String>,
+    /// But no longer than this, such as `10s`: at most `5m`, and `30s` if left out.
+    pub wait: Option<String>,
+}
+
 /// How manifests are applied or deleted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -83,23 +101,69 @@ pub struct Skipped {
     pub why: String,
 }
 
-/// Where given, these must be the workload's present ones, or the call gets 409.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Guard {
-    pub uid: Option<String>,
-    pub attempt: Option<u32>,
+/// A body that says which run of a workload it is about.
+pub trait Guarded: Default {
+    fn guard(&self) -> Guard;
+    /// With its other fields left out.
+    fn of(guard: Guard) -> Self;
 }
 
-/// `uid` and `attempt` are as in `Guard`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Finish {
-    pub uid: Option<String>,
-    pub attempt: Option<u32>,
-    /// `Succeeded` if left out.
-    pub outcome: Option<Outcome>,
+macro_rules! report {
+    ($name:ident { $($fields:tt)* }) => {
+        /// Where given, `uid`, `attempt`, `claim` and `node` must be the workload's present ones, or the call gets 409.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            pub uid: Option<String>,
+            pub attempt: Option<u32>,
+            /// The id of the runner's claim.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub claim: Option<String>,
+            /// The node that the runner is on.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub node: Option<String>,
+            $($fields)*
+        }
+
+        impl Guarded for $name {
+            fn guard(&self) -> Guard {
+                Guard { uid: self.uid.clone(), attempt: self.attempt, claim: self.claim.clone(), node: self.node.clone() }
+            }
+
+            #[allow(clippy::needless_update, reason = "a Guard has no other fields")]
+            fn of(Guard { uid, attempt, claim, node }: Guard) -> $name {
+                $name { uid, attempt, claim, node, ..$name::default() }
+            }
+        }
+    };
 }
+
+report!(Claim {
+    /// How long the runner may be silent, from 1 to 3600; 45 if left out.
+    pub lease_seconds: Option<u64>,
+    /// Every device of `node`. The claim gets as many as the workload holds there, and none that another claim has.
+    #[serde(default)]
+    pub devices: Vec<String>,
+    /// What the devices count as; `nvidia.com/gpu` if left out.
+    pub resource: Option<String>,
+});
+
+report!(Guard {});
+
+report!(Finish {
+    /// If left out, `Failed` for an `exitCode` other than 0, and otherwise `Succeeded`.
+    pub outcome: Option<Outcome>,
+    /// The status that its process exited with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// Up to 1,024 bytes, which the log keeps for good.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Whether a workload that was told to stop queues again instead. True if left out, once `claim`, `node` or
+    /// `exitCode` is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeue: Option<bool>,
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Outcome {
@@ -107,49 +171,29 @@ pub enum Outcome {
     Failed,
 }
 
-/// `uid` and `attempt` are as in `Guard`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Ready {
-    pub uid: Option<String>,
-    pub attempt: Option<u32>,
+report!(Ready {
     /// True if left out.
     pub ready: Option<bool>,
-}
+});
 
-/// `uid` and `attempt` are as in `Guard`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Shrunk {
-    pub uid: Option<String>,
-    pub attempt: Option<u32>,
+report!(Shrunk {
     /// How many pods still run. The report is refused if it has since been told to run fewer.
     pub pods: Option<u64>,
-}
+});
 
-/// `uid` and `attempt` are as in `Guard`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Pods {
-    pub uid: Option<String>,
-    pub attempt: Option<u32>,
+report!(Pods {
     /// Each has a `name`, and any of `requests`, `nodeSelector`, `affinity`, `tolerations`, `excess` and `blocked`.
     #[serde(default)]
     #[schema(value_type = Vec<Object>)]
     pub pod_sets: serde_json::Value,
-}
+});
 
-/// `uid` and `attempt` are as in `Guard`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Check {
-    pub uid: Option<String>,
-    pub attempt: Option<u32>,
+report!(Check {
     /// `Ready` if left out.
     pub state: Option<CheckState>,
     /// With `Retry`, how long the workload waits before it is queued again, such as `5m`.
     pub retry_after: Option<String>,
-}
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum CheckState {

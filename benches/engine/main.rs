@@ -17,7 +17,7 @@ use std::process::Command;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 12] = [
+const BENCHMARKS: [(&str, fn()); 13] = [
     ("backlog", backlog::admissions),
     ("log-bytes", backlog::log_bytes),
     ("large-gang", placement::large_gang),
@@ -30,6 +30,7 @@ const BENCHMARKS: [(&str, fn()); 12] = [
     ("steady-memory", history::steady_memory),
     ("long-log", history::long_log),
     ("scrape", served::scrape),
+    ("run", served::run_true),
 ];
 
 fn main() -> std::io::Result<()> {

@@ -1,5 +1,6 @@
 //! What a running server's clients wait for.
 
+use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -12,8 +13,8 @@ use crate::measure::percentile;
 /// Times single submissions with and without a scraper that never pauses. The log is in memory, so no sync hides a stall.
 pub(crate) fn scrape() {
     const QUEUES: usize = 5000;
-    let listen = ([127, 0, 0, 1], 0).into();
-    let server = Server::start(Config { listen, ..Config::new(Log::memory()) }).expect("the server starts").spawn();
+
+    let server = Server::start(Config::new(Log::memory())).expect("the server starts").spawn();
     let client = Client::new(server.url(), ClientOptions::default()).expect("the URL is plain");
     let object = |kind: &str, name: String, spec: Value| {
         json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": { "name": name }, "spec": spec })
@@ -71,4 +72,28 @@ pub(crate) fn scrape() {
         submit("beside scrapes");
         is_done.store(true, Relaxed);
     });
+}
+
+/// From the start of `usher run -- true` to its end, against a server with its log on this disk.
+pub(crate) fn run_true() {
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("a scratch directory");
+    let server = Server::start(Config::new(Log::directory(dir.path()))).expect("the server starts").spawn();
+    let time = |line: &str| {
+        let (start, mut command) = (Instant::now(), Command::new(env!("CARGO_BIN_EXE_usher")));
+        assert!(
+            command
+                .args(line.split(' '))
+                .env("USHER_SERVER", server.url())
+                .output()
+                .expect("it starts")
+                .status
+                .success()
+        );
+        start.elapsed()
+    };
+    time("join --gpus 8");
+    for line in ["run -- true", "run -r nvidia.com/gpu=2 -- true"] {
+        let mut times: Vec<_> = (0..200).map(|_| time(line)).collect();
+        println!("  usher {line}: p50 {:.1?}, slowest {:.1?}", percentile(&mut times, 50), percentile(&mut times, 100));
+    }
 }

@@ -22,6 +22,9 @@ pub(crate) struct Log {
     /// Only records about this kind of object, or `cycle`
     #[arg(long)]
     kind: Option<String>,
+    /// Only records about this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
     /// Only records about this object
     #[arg(long, value_name = "NS/NAME")]
     object: Option<String>,
@@ -81,8 +84,17 @@ impl Log {
         let text = |at: Option<At>| at.map(|at| at.to_string());
         let (kind, object, action, sender) =
             (self.kind.clone(), self.object.clone(), self.action.clone(), self.sender.clone());
-        let mut query =
-            LogQuery { after, from: text(self.from), to: text(self.to), kind, object, action, sender, limit: None };
+        let mut query = LogQuery {
+            namespace: self.namespace.clone(),
+            after,
+            from: text(self.from),
+            to: text(self.to),
+            kind,
+            object,
+            action,
+            sender,
+            limit: None,
+        };
         let mut left = self.limit.unwrap_or(usize::MAX);
         loop {
             let page = client.log(&LogQuery { limit: Some(left.min(PAGE_LIMIT)), ..query.clone() })?;

@@ -11,10 +11,13 @@ mod get;
 mod history;
 mod import;
 mod incident;
+mod join;
 mod log;
 mod maintenance;
 mod postmortem;
 mod replay;
+#[cfg(unix)]
+mod run;
 mod serve;
 mod shadow;
 mod signal;
@@ -37,6 +40,14 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Run a server
     Serve(serve::Serve),
+    /// Register this machine as a Node, with its CPUs, memory and GPUs
+    Join(join::Join),
+    /// Run a command on this machine once it is admitted
+    #[cfg(unix)]
+    Run(Box<run::Run>),
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Keep(run::Keep),
     /// Create or update objects and workloads from manifests
     Apply(apply::Apply),
     /// Submit a workload of one PodSet
@@ -105,6 +116,11 @@ impl Command {
         match self {
             Command::Demo(command) => command.run(),
             Command::Serve(command) => command.run(),
+            Command::Join(command) => command.run(),
+            #[cfg(unix)]
+            Command::Run(command) => command.run(),
+            #[cfg(unix)]
+            Command::Keep(command) => command.run(),
             Command::Apply(command) => command.run(),
             Command::Submit(command) => command.run(),
             Command::Get(command) => command.run(),

@@ -1,7 +1,7 @@
 //! What a runner, a check or an operator says of one workload.
 
 use clap::{Args, Subcommand, ValueEnum};
-use usher_api::wire::{self, Guard};
+use usher_api::wire::{self, Guard, Guarded};
 use usher_api::{Client, ClientError};
 use usher_engine::model::Key;
 use usher_replay::view::WorkloadView;
@@ -21,6 +21,12 @@ pub(crate) struct Target {
     /// Only if the workload is on this attempt
     #[arg(long)]
     attempt: Option<u32>,
+    /// The id of the claim that this runner holds on it
+    #[arg(long, value_name = "ID")]
+    claim: Option<String>,
+    /// Only if it has a pod on this node
+    #[arg(long)]
+    node: Option<String>,
     #[command(flatten)]
     namespace: Namespace,
     #[command(flatten)]
@@ -34,6 +40,12 @@ pub(crate) struct Finish {
     /// It ended without succeeding
     #[arg(long)]
     failed: bool,
+    /// The status that its process exited with. Any but 0 is a failure
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    exit_code: Option<i32>,
+    /// What history should say of its end
+    #[arg(short, long)]
+    message: Option<String>,
     #[command(flatten)]
     target: Target,
 }
@@ -52,6 +64,8 @@ enum What {
     Unready(Target),
     /// It has stopped after an eviction, and its quota is free
     Stopped(Target),
+    /// Its runner is gone for good, so its claim ends and its quota is free
+    Lapsed(Target),
     /// The pods that it was told to give up have stopped, and their quota is free
     Shrunk {
         #[command(flatten)]
@@ -87,7 +101,8 @@ impl Target {
         &self,
         send: impl FnOnce(&Client, &Key, &Guard) -> Result<WorkloadView, ClientError>,
     ) -> Result {
-        let guard = Guard { uid: self.uid.clone(), attempt: self.attempt };
+        let guard =
+            Guard { uid: self.uid.clone(), attempt: self.attempt, claim: self.claim.clone(), node: self.node.clone() };
         let (client, key) = (self.connection.client()?, self.namespace.workload(&self.workload)?);
         let is_unknown = |error: &ClientError| error.problem().is_some_and(|problem| problem.status == 404);
         let workload = send(&client, &key, &guard).map_err(|error| {
@@ -100,7 +115,7 @@ impl Target {
 
     fn tell_ready(&self, ready: bool) -> Result {
         self.send_signal(|client, key, guard| {
-            client.ready(key, &wire::Ready { uid: guard.uid.clone(), attempt: guard.attempt, ready: Some(ready) })
+            client.ready(key, &wire::Ready { ready: Some(ready), ..Guarded::of(guard.clone()) })
         })
     }
 }
@@ -109,7 +124,15 @@ impl Finish {
     pub(crate) fn run(self) -> Result {
         let outcome = self.failed.then_some(wire::Outcome::Failed);
         self.target.send_signal(|client, key, guard| {
-            client.finish(key, &wire::Finish { uid: guard.uid.clone(), attempt: guard.attempt, outcome })
+            client.finish(
+                key,
+                &wire::Finish {
+                    outcome,
+                    exit_code: self.exit_code,
+                    message: self.message,
+                    ..Guarded::of(guard.clone())
+                },
+            )
         })
     }
 }
@@ -120,8 +143,9 @@ impl Report {
             What::Ready(target) => target.tell_ready(true),
             What::Unready(target) => target.tell_ready(false),
             What::Stopped(target) => target.send_signal(Client::stopped),
+            What::Lapsed(target) => target.send_signal(Client::lapsed),
             What::Shrunk { target, pods } => target.send_signal(|client, key, guard| {
-                client.shrunk(key, &wire::Shrunk { uid: guard.uid.clone(), attempt: guard.attempt, pods })
+                client.shrunk(key, &wire::Shrunk { pods, ..Guarded::of(guard.clone()) })
             }),
             What::Check { target, check, state, retry_after } => {
                 let state = Some(match state {
@@ -129,8 +153,7 @@ impl Report {
                     Answer::Retry => wire::CheckState::Retry,
                     Answer::Rejected => wire::CheckState::Rejected,
                 });
-                let answer =
-                    |guard: &Guard| wire::Check { uid: guard.uid.clone(), attempt: guard.attempt, state, retry_after };
+                let answer = |guard: &Guard| wire::Check { state, retry_after, ..Guarded::of(guard.clone()) };
                 target.send_signal(|client, key, guard| client.check(key, &check, &answer(guard)))
             }
         }

@@ -17,9 +17,9 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 pub(crate) struct Wait {
     #[arg(value_name = "NS/NAME")]
     workload: String,
-    /// The state to wait for, or any of several
+    /// The state to wait for, Succeeded or Failed, or any of several
     #[arg(long = "for", value_name = "STATE", value_delimiter = ',', default_value = "Admitted", value_parser = state)]
-    states: Vec<WorkloadState>,
+    states: Vec<String>,
     /// Fail after this long, such as 30s [default: never]
     #[arg(long, value_name = "DURATION", value_parser = parse_span)]
     timeout: Option<Span>,
@@ -45,7 +45,9 @@ impl Wait {
                 .as_ref()
                 .and_then(|end| end.admission.as_ref())
                 .is_some_and(|held| held.admitted_at.is_some());
-            if self.states.contains(&workload.state) || (ran && self.states.contains(&WorkloadState::Admitted)) {
+            let outcome = workload.finished.as_ref().map(|end| end.outcome.clone());
+            let reached = [Some(workload.state.to_string()), outcome, ran.then(|| WorkloadState::Admitted.to_string())];
+            if reached.iter().flatten().any(|state| self.states.contains(state)) {
                 return self.output.print(&workload, |screen, workload| screen.line(status_line(workload)));
             }
             if workload.state == WorkloadState::Finished {
@@ -65,6 +67,12 @@ impl Wait {
 }
 
 /// kubectl's `condition=Admitted` is understood too.
-fn state(text: &str) -> Result<WorkloadState, String> {
-    text.trim_start_matches("condition=").parse().map_err(|error: usher_replay::Error| error.hint().unwrap_or_default())
+fn state(text: &str) -> Result<String, String> {
+    let text = text.trim_start_matches("condition=");
+    let outcome = ["Succeeded", "Failed"].into_iter().find(|outcome| outcome.eq_ignore_ascii_case(text.trim()));
+    let hint = |error: usher_replay::Error| error.hint().unwrap_or_default() + ", Succeeded, Failed";
+    outcome.map_or_else(
+        || text.parse().map(|state: WorkloadState| state.to_string()).map_err(hint),
+        |it| Ok(it.to_owned()),
+    )
 }

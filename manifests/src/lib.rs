@@ -24,7 +24,9 @@ pub use read::{Children, JobKind, JobRole, Outline, Unit, is_job_kind};
 pub use reader::{Reader, manifest_files};
 pub use render::{render_change, render_object, render_pod_reports, render_workload};
 pub use report::{Batch, Error, Item, Location, Notice, Skipped, Unlabelled};
-pub use submission::{Submission, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest};
+pub use submission::{
+    Submission, SubmittedClaim, SubmittedPodSet, SubmittedSlice, SubmittedToleration, SubmittedTopologyRequest,
+};
 pub use text::{
     ParseError, format_amount, format_quantity, format_span, format_time, near_miss, parse_bound, parse_key,
     parse_kind, parse_quantity, parse_span, parse_time, plural,

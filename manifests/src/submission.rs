@@ -54,6 +54,17 @@ pub struct Submission {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active: Option<bool>,
     pub pod_sets: Vec<SubmittedPodSet>,
+    /// Claims the workload for its submitter, who will run it. If the claim lapses, the workload fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<SubmittedClaim>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SubmittedClaim {
+    /// How long the runner may be silent, from 1 to 3600; 45 if left out.
+    pub lease_seconds: Option<u64>,
+    pub node: Option<String>,
 }
 
 /// Pods of one shape.

@@ -16,7 +16,7 @@ use crate::{
     Batch, Error, Location, Names, Result, limits, pod_reports, render_object, render_pod_reports, render_workload,
 };
 
-const ACTIONS: &str = "apply finish delete stopped shrunk ready unready activate deactivate check pods observe";
+const ACTIONS: &str = "apply finish delete stopped lapsed shrunk ready unready activate deactivate check pods observe";
 const DETAILS: &str = "at outcome";
 
 /// All the lines of one instant, in order.
@@ -50,7 +50,7 @@ pub fn is_timeline(first_bytes: &[u8]) -> bool {
     is_decoded && first_key().is_some_and(|key| ACTIONS.split(' ').chain(DETAILS.split(' ')).any(|name| name == key))
 }
 
-/// The line that brings `input` about. Ticks, settings, rules and adoptions have none.
+/// The line that brings `input` about. Ticks, settings, rules, adoptions, claims and exits have none.
 pub fn timeline_line(at: Timestamp, input: &Input) -> Option<Value> {
     let mut line = json!({ "at": format_time(at) });
     match input {
@@ -62,6 +62,7 @@ pub fn timeline_line(at: Timestamp, input: &Input) -> Option<Value> {
                 line["delete"]["namespace"] = json!(key.namespace);
             }
         }
+        Input::Signal { signal: Signal::Claim(_) | Signal::Exited(_), .. } => return None,
         Input::Signal { workload, signal } => write_signal(&mut line, workload.to_string(), signal),
         Input::Adopt { .. } | Input::Tick | Input::Settings(_) | Input::Rules(_) | Input::StartupFiles(_) => {
             return None;
@@ -177,6 +178,7 @@ fn translate(line: Field<'_>, names: &mut Names, context: &mut Context, entries:
         }
         "finish" => signal(Signal::Finish(outcome.choice(OUTCOMES)?.unwrap_or_default())),
         "stopped" => signal(Signal::Stopped),
+        "lapsed" => signal(Signal::Lapsed),
         "shrunk" => signal(Signal::Shrunk(0)),
         "ready" => signal(Signal::Ready(true)),
         "unready" => signal(Signal::Ready(false)),
@@ -212,6 +214,8 @@ fn write_signal(line: &mut Value, workload: String, signal: &Signal) {
             }
         }
         Signal::Stopped => line["stopped"] = workload.into(),
+        Signal::Lapsed => line["lapsed"] = workload.into(),
+        Signal::Claim(_) | Signal::Exited(_) => {}
         Signal::Shrunk(_) => line["shrunk"] = workload.into(),
         Signal::Ready(true) => line["ready"] = workload.into(),
         Signal::Ready(false) => line["unready"] = workload.into(),

@@ -35,6 +35,12 @@ impl Rejection {
             }
             Problem::WrongPhase { is: Phase::Evicting, .. } => "it has been told to stop; report it stopped",
             Problem::WrongPhase { .. } => "read its state afresh",
+            Problem::Claimed(_) => "its runner must send that `claim`; anyone else may deactivate or delete it",
+            Problem::NoSuchClaim | Problem::NotOnNode(_) => "stop the work, since it is no longer this runner's",
+            Problem::TooFewDevices { .. } => "claim it again later, and check the node's number of devices",
+            Problem::BeingDeleted => "try again once it is gone, or use another name",
+            Problem::GangOfPods => "report its Pods instead",
+            Problem::Forbidden(Forbidden::RunnersClaim) => "use a runner's token",
             Problem::UnknownCheck(_) => "name one of the workload's admissionChecks",
             Problem::TooManyPods(_) => "stop the pods that its admission no longer has, and report again",
             Problem::QueueClosed(_) => "open the queue, or use another",

@@ -61,7 +61,7 @@ codes! {
     EventKind {
         Genesis, Create, Update, Delete, Adopt, Finish, Stopped, Ready, Unready, Activate, Deactivate, Check, Tick,
         Settings, Rules, Cycle, Admit, ScaleUp, Place, ReplaceNodes, Evict, Release, Requeue, Wait, Park, Scan,
-        Sample, Preempt, Fail, Shrink, Shrunk, Retry, Pods, Recharge, Reserve, Unreserve,
+        Sample, Preempt, Fail, Shrink, Shrunk, Retry, Pods, Recharge, Reserve, Unreserve, Claim, Lapse, Exit,
     }
 }
 
@@ -140,7 +140,7 @@ codes! {
         PodsDiffer, PodsDisagree, PodsDone, PodsGrown, PodsNotReady, PodsReadyTimeout, PolicyIsNever, PolicyWouldHelp, Preempted,
         PreemptionLoop, PreemptorWouldBorrow, Preempts, PriorityNotLower, Pruned, QueueDeleted, QueueInactive,
         QueueNotReclaimable, Queued, QueuedEarlier, RanksMoved, Reconstruction, Released, RepeatedIndex, Replaced,
-        Requested, RequeuingLimitExceeded, Reservation, Reserved, ResourceNotCovered, Resting, RoomHeldForIt, Running,
+        Requested, RequeuingLimitExceeded, Reservation, Reserved, ResourceNotCovered, Resting, RoomHeldForIt, RunnerLost, Running,
         RunsElsewhere, Selector, ShareTooLow, ShouldEndInTime, Shrinking, Shrunk, Skipped, SmallerUid, Spread, Stopping,
         StrictFIFO, Submitted, SubmittedEarlier, Taint, Tie, TightestFit, TimeLimitExceeded, Together, TooLarge,
         TooManyPodSets, TooYoung, TriedBefore, UnevenSubGroups, Unplaceable, UntoleratedTaint, WaitingForCheaperVictims,

@@ -15,6 +15,11 @@ impl Scope {
         Scope(Some(Arc::new(namespaces.into_iter().map(Into::into).collect())))
     }
 
+    /// Only this namespace, if the reader may see it.
+    pub(crate) fn within(&self, namespace: &str) -> Scope {
+        Scope::of(self.sees(Kind::Workload, &Key::new(namespace, "")).then_some(namespace))
+    }
+
     pub fn is_everything(&self) -> bool {
         self.0.is_none()
     }

@@ -2,8 +2,8 @@
 
 use usher_engine::explain::{Inactivity, NotQueued};
 use usher_engine::model::{
-    ActualPod, Deactivation, EvictionReason, Finished, GangGap, Key, PodSetReport, PreemptionCause, PriorityRef,
-    QueueRef, StopPolicy, WaitReason,
+    ActualPod, Deactivation, EvictionReason, Exit, Finished, GangGap, Key, Lease, PodSetReport, PreemptionCause,
+    PriorityRef, QueueRef, StopPolicy, WaitReason,
 };
 use usher_engine::rules::PREEMPTION_LOOP_LIMIT;
 use usher_manifests::format_time;
@@ -135,6 +135,7 @@ pub(crate) fn inactivity(queue: &str, why: &Inactivity) -> Words {
 
 pub(crate) fn deactivation(why: &Deactivation) -> Words {
     match why {
+        Deactivation::Deleted => (ReasonCode::Deleted, "it was deleted".to_owned()),
         Deactivation::Requested => (ReasonCode::Requested, "it was deactivated".to_owned()),
         Deactivation::CheckRejected { check } => {
             (ReasonCode::CheckRejected, format!("admission check {check} rejected it"))
@@ -166,6 +167,9 @@ pub(crate) fn eviction(reason: &EvictionReason, scope: &Scope) -> Words {
         EvictionReason::LocalQueueStopped => (ReasonCode::LocalQueueStopped, "its LocalQueue was stopped".to_owned()),
         EvictionReason::Deactivated(why) => (ReasonCode::Deactivated, deactivation(why).1),
         EvictionReason::TimeLimitExceeded => (ReasonCode::TimeLimitExceeded, "it ran past its time limit".to_owned()),
+        EvictionReason::RunnerLost => {
+            (ReasonCode::RunnerLost, "its runner fell silent, and no other took it up".to_owned())
+        }
         EvictionReason::Replaced => (ReasonCode::Replaced, "an edit replaced its pods".to_owned()),
         EvictionReason::PodsDiffer => {
             (ReasonCode::PodsDiffer, "its pods needed more than their template says, and did not fit".to_owned())
@@ -208,6 +212,18 @@ pub(crate) fn pod_reports(reports: &[PodSetReport]) -> String {
         [only] => format!("has {pods} that cannot start on {only}"),
         _ => format!("has {pods} that cannot start on {} nodes", nodes.len()),
     }
+}
+
+pub(crate) fn claim(lease: &Lease) -> String {
+    let node = lease.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+    let devices =
+        if lease.devices.is_empty() { String::new() } else { format!(", with devices {}", lease.devices.join(",")) };
+    format!("claimed by a runner{node}{devices}")
+}
+
+pub(crate) fn exit(Exit { code, message }: &Exit) -> String {
+    let ended = code.map_or("ended".to_owned(), |code| format!("exited with {code}"));
+    message.iter().fold(ended, |ended, message| format!("{ended}: {message}"))
 }
 
 /// "a/big", or "pods of a/big" if it only shrinks.

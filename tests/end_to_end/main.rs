@@ -7,6 +7,8 @@ mod import;
 mod manual;
 mod monitoring;
 mod planning;
+#[cfg(unix)]
+mod running;
 mod server;
 mod simulation;
 mod usher;

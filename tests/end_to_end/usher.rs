@@ -46,8 +46,12 @@ impl Usher {
 
     /// Starts `serve` or `demo` on a free port, and waits until it names its address.
     pub(crate) fn start(&mut self, line: &str) {
+        self.start_at(line, "127.0.0.1:0");
+    }
+
+    pub(crate) fn start_at(&mut self, line: &str, address: &str) {
         let (reader, writer) = std::io::pipe().unwrap();
-        let mut command = self.command(&format!("{line} --listen 127.0.0.1:0"));
+        let mut command = self.command(&format!("{line} --listen {address}"));
         let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
         drop(command);
         let (lines, printed) = channel();

@@ -4,20 +4,23 @@ use std::path::Path;
 
 use serde_json::json;
 use usher_api::writer::{self, Core, Write};
-use usher_engine::model::{Body, Change, CheckState, Envelope, Input, Key, Kind, Settings, Signal, Span, Timestamp};
+use usher_engine::model::{
+    Body, Change, CheckState, Envelope, Exit, Input, Key, Kind, Lease, Reporter, Settings, Signal, Span, Timestamp,
+};
 use usher_store::DataDir;
 
 use crate::build::*;
 use crate::upgrades::{EARLIER_RULES, append, begin_under};
 use crate::{changes, read};
 
-pub(crate) const STORIES: [(&str, Tell); 6] = [
+pub(crate) const STORIES: [(&str, Tell); 7] = [
     ("objects", objects),
     ("lives", lives),
     ("placement", placement),
     ("sizes", sizes),
     ("rests", rests),
     ("reservations", reservations),
+    ("claims", claims),
 ];
 
 /// Writes a log in a new directory.
@@ -177,4 +180,33 @@ fn reservations(dir: &Path) {
 
 fn key(name: &str) -> Key {
     Key::new("default", name)
+}
+
+fn claims(dir: &Path) {
+    let mut story = Story::at(dir);
+    story.apply([flavor("default"), queue("q", 4).preempts("LowerPriority"), local_queue("q", "q")]);
+    story.apply([workload("lost", "q", 2), workload("deleted", "q", 2)]);
+    for name in ["lost", "deleted"] {
+        let devices = ["0", "1", "2", "3"].map(Into::into).into();
+        let lease = Lease {
+            id: name.into(),
+            node: Some("n1".into()),
+            trusted: true,
+            resource: GPU.into(),
+            devices,
+            ..Lease::default()
+        };
+        story.signal(name, Signal::Claim(Box::new(lease)));
+    }
+    story.request(vec![Change::Delete { kind: Kind::Workload, key: key("deleted") }]);
+    story.snapshot();
+    story.signal("lost", Signal::Lapsed);
+    [20, 60, 60].into_iter().for_each(|seconds| story.pass(seconds));
+    story.signal("deleted", Signal::Stopped);
+    let reporter = Some(Box::new(Reporter {
+        exit: Some(Exit { code: Some(3), message: Some("no input".into()) }),
+        ..Reporter::default()
+    }));
+    let signal = Signal::Finish(Default::default());
+    story.request(vec![Change::Signal { workload: key("lost"), signal, uid: None, attempt: None, reporter }]);
 }

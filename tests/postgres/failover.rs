@@ -128,3 +128,23 @@ fn servers_stop_rather_than_follow_a_standby_that_lost_records() {
     assert_eq!(member.server.get("/v1/workloads/default/lost").0, 404);
     member.server.submit("lost");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_failover_costs_no_running_command() {
+    let database = Database::start();
+    let group = Group::start(&database.url());
+    let (site, servers) = (&group.members[0].site, group.urls());
+    site.ok(&format!("delete clusterqueue q --server {servers}"));
+    site.ok(&format!("join --gpus 0 --server {servers}"));
+    std::fs::write(site.path("job"), "echo started >>trace; until [ -e done ]; do sleep 0.1; done").unwrap();
+    let mut command = site.command(&format!("run --lease 4s --server {servers} -- sh job"));
+    let mut run = command.env("PATH", std::env::var("PATH").unwrap()).spawn().unwrap();
+    eventually("the command starts", || site.path("trace").exists().then_some(()));
+    group.members[group.leader()].server.signal(Signal::KILL);
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    std::fs::write(site.path("done"), "").unwrap();
+    assert!(run.wait().unwrap().success());
+    assert_eq!(std::fs::read_to_string(site.path("trace")).unwrap(), "started\n");
+    assert_says(&site.ok(&format!("log --action Finish --server {servers}")), &["Succeeded"]);
+}

@@ -93,7 +93,13 @@ fn a_running_workload_keeps_its_queue_and_its_pods() {
 fn a_runner_that_is_out_of_date_is_refused() {
     let mut cluster = Scenario::with([queue("q", 4), workload("w", "q", 1).set("metadata.uid", "u1")]);
     let mut send = |signal, uid: &str, attempt| {
-        let change = Change::Signal { workload: key("w"), signal, uid: Some(uid.into()), attempt: Some(attempt) };
+        let change = Change::Signal {
+            reporter: None,
+            workload: key("w"),
+            signal,
+            uid: Some(uid.into()),
+            attempt: Some(attempt),
+        };
         cluster.request(vec![change])
     };
     assert_eq!(send(Signal::Ready(true), "u0", 1), Err(Problem::OtherUid("u1".into())));

@@ -91,6 +91,7 @@ fn check_submitted(change: &Change, sender: &Principal) -> Result<(), Problem> {
     };
     let allowed = match kind {
         Kind::Workload | Kind::Pod | Kind::PodGroup => sender.require_namespace(&key.namespace),
+        Kind::Node => sender.require_node(&key.name),
         _ => sender.require(&[]),
     };
     allowed.map_err(|problem| problem.about(format!("{kind} {key}")))

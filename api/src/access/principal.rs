@@ -78,6 +78,16 @@ impl Principal {
             .with_hint(format!("this token is for {}", self.namespaces.join(", "))))
     }
 
+    /// A runner may write the Node that has its token's name.
+    pub(crate) fn require_node(&self, node: &str) -> Result<(), Problem> {
+        match self.role {
+            Role::Runner if self.name == node => Ok(()),
+            Role::Runner => Err(Problem::forbidden(format!("this token may register only the Node {}", self.name))
+                .with_hint("use a runner's token that is named after this node, or give --node")),
+            _ => self.require(&[]),
+        }
+    }
+
     pub(crate) fn scope(&self) -> Scope {
         if self.namespaces.is_empty() { Scope::default() } else { Scope::of(&self.namespaces) }
     }

@@ -53,7 +53,8 @@ impl ClientError {
         }
     }
 
-    fn is_transient(&self) -> bool {
+    /// Whether trying again may help.
+    pub fn is_transient(&self) -> bool {
         match self {
             ClientError::Refused(problem) => matches!(problem.status, 429 | 502..=504),
             ClientError::Unreachable { .. } => true,
@@ -116,7 +117,7 @@ impl Client {
         ClientError::Protocol { url: self.servers.current().to_owned(), cause: cause.to_string() }
     }
 
-    fn fetch(&self, method: Method, target: &str, payload: Payload) -> Result<Vec<u8>> {
+    pub(super) fn fetch(&self, method: Method, target: &str, payload: Payload) -> Result<Vec<u8>> {
         let key = (method != Method::GET).then(|| hex::encode(random::<16>()));
         self.retrying(|url| {
             self.exchange(url, self.request(url, &method, target, key.as_deref(), &payload)?, |mut body| {

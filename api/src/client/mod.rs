@@ -3,6 +3,7 @@
 mod cluster;
 mod exchange;
 mod history;
+mod runners;
 mod servers;
 mod shadow;
 mod transport;
@@ -58,6 +59,8 @@ pub struct ClientOptions {
     pub ca_file: Option<PathBuf>,
     /// How long to go on trying after a broken connection, a 429 or a 503, for each server.
     pub retry_for: Duration,
+    /// How long one try may take, for a caller that asks nothing slow.
+    pub timeout: Option<Duration>,
 }
 
 /// Manifests, and what messages should call them.
@@ -69,7 +72,7 @@ pub struct ManifestFile {
 
 impl Default for ClientOptions {
     fn default() -> ClientOptions {
-        ClientOptions { token: None, ca_file: None, retry_for: Duration::from_secs(3) }
+        ClientOptions { token: None, ca_file: None, retry_for: Duration::from_secs(3), timeout: None }
     }
 }
 
@@ -80,7 +83,7 @@ impl Client {
     pub fn new(urls: &str, options: ClientOptions) -> Result<Client, Error> {
         let urls: Vec<String> =
             urls.trim().trim_end_matches(',').split(',').map(server_url).collect::<Result<_, _>>()?;
-        let transport = Transport::http(&urls, options.ca_file.as_deref())?;
+        let transport = Transport::http(&urls, options.ca_file.as_deref(), options.timeout)?;
         let token = options.token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
         let retry_for = options.retry_for.saturating_mul(urls.len() as u32);
         Ok(Client { transport, servers: Arc::new(Servers::new(urls)), token, retry_for, progress: None })

@@ -24,7 +24,7 @@ pub(super) enum Transport {
 }
 
 impl Transport {
-    pub(super) fn http(urls: &[String], ca_file: Option<&Path>) -> Result<Transport, Error> {
+    pub(super) fn http(urls: &[String], ca_file: Option<&Path>, timeout: Option<Duration>) -> Result<Transport, Error> {
         let roots = ca_file
             .map(crate::listen::certificates)
             .transpose()?
@@ -33,6 +33,7 @@ impl Transport {
         let mut config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
+            .timeout_global(timeout)
             .timeout_connect(Some(Duration::from_secs(10)))
             .user_agent(concat!("usher/", env!("CARGO_PKG_VERSION")))
             .tls_config(TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build());

@@ -57,7 +57,12 @@ impl<Q> Call<Q> {
         let report =
             |receipt: Receipt| Report { dry_run: options.dry_run, ..Report::of(batch, &receipt.applied) }.with(receipt);
 
-        let plan = Plan { changes, locations, idempotency: options.idempotency, precondition: None };
+        let plan = Plan {
+            changes,
+            locations,
+            idempotency: options.idempotency,
+            precondition: Some(super::joined::follow_nodes),
+        };
         if options.dry_run {
             let (receipt, preview) = self.dry_run(plan).await?;
             return Ok(Report { preview: Some(preview), ..report(receipt) });

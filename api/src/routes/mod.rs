@@ -1,10 +1,13 @@
 //! The routes. Every handler under `/v1` takes a [`Call`], which is what identifies its caller.
 
+mod assignments;
 mod call;
+mod claims;
 mod cluster;
 mod console;
 mod health;
 mod history;
+mod joined;
 mod log;
 mod manifests;
 mod objects;
@@ -22,6 +25,7 @@ mod writing;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub(crate) use assignments::Follower;
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
@@ -45,6 +49,8 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         why::routes(),
         shadow::routes(),
         signals::routes(),
+        claims::routes(),
+        assignments::routes(),
         objects::routes(),
         cluster::routes(),
         log::routes(),

@@ -101,6 +101,9 @@ async fn put_one(
 ) -> Result<(StatusCode, Json<Report>), Problem> {
     let PutOptions { dry_run, adopt } = call.query;
     call.may_write(if adopt { &[] } else { writers_of(kind) })?;
+    if kind == Kind::Node {
+        call.caller.require_node(call.segment("name"))?;
+    }
     let (key, body) = (call.key()?, call.body().await?);
     let idempotency = call.idempotency([&*body])?;
     let mut names = names(idempotency.as_ref());
@@ -172,5 +175,9 @@ fn shown(
 }
 
 fn writers_of(kind: Kind) -> &'static [Role] {
-    if matches!(kind, Kind::Workload | Kind::Pod | Kind::PodGroup) { &[Role::Submitter] } else { &[] }
+    match kind {
+        Kind::Workload | Kind::Pod | Kind::PodGroup => &[Role::Submitter],
+        Kind::Node => &[Role::Runner],
+        _ => &[],
+    }
 }

@@ -102,6 +102,7 @@ pub(super) struct Records {
     to: Option<String>,
     /// A kind of object, or `Cycle`.
     kind: Option<String>,
+    namespace: Option<String>,
     /// `name` or `namespace/name`.
     object: Option<String>,
     action: Option<String>,
@@ -111,8 +112,8 @@ pub(super) struct Records {
 }
 
 impl From<Records> for LogQuery {
-    fn from(Records { after, cursor, from, to, kind, object, action, sender, limit }: Records) -> LogQuery {
-        LogQuery { after: after.max(cursor), from, to, kind, object, action, sender, limit }
+    fn from(Records { after, cursor, from, to, kind, namespace, object, action, sender, limit }: Records) -> LogQuery {
+        LogQuery { after: after.max(cursor), from, to, kind, namespace, object, action, sender, limit }
     }
 }
 

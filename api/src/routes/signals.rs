@@ -2,7 +2,8 @@
 
 use axum::Json;
 use serde::de::DeserializeOwned;
-use usher_engine::model::{self, Change, Signal};
+use usher_engine::State;
+use usher_engine::model::{self, Change, Exit, Key, Kind, Reporter, Signal};
 use usher_manifests::{parse_span, read_pod_reports};
 use usher_replay::view::WorkloadView;
 use utoipa_axum::routes;
@@ -12,7 +13,10 @@ use super::writing::Plan;
 use super::{Call, Reply, Routes};
 use crate::Problem;
 use crate::Role::{self, Runner, Submitter};
-use crate::wire::{Check, CheckState, Finish, Guard, Outcome, Pods, Ready, Shrunk};
+use crate::wire::{Check, CheckState, Finish, Guard, Guarded, Outcome, Pods, Ready, Shrunk};
+use crate::writer::Precondition;
+
+const MESSAGE_BYTES: usize = 1024;
 
 pub(super) fn routes() -> Routes {
     let all = [
@@ -32,12 +36,15 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/finish", tag = "workloads",
     request_body = Option<Finish>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn finish(call: Call) -> Reply<WorkloadView> {
-    let read = |Finish { uid, attempt, outcome }| {
-        let outcome = match outcome {
-            None | Some(Outcome::Succeeded) => model::Outcome::Succeeded,
-            Some(Outcome::Failed) => model::Outcome::Failed,
-        };
-        Ok((Guard { uid, attempt }, Signal::Finish(outcome)))
+    let read = |finish: Finish, reporter: &mut Reporter| {
+        let Finish { outcome, exit_code: code, message, requeue, claim, node, .. } = finish;
+        if message.as_ref().is_some_and(|message| message.len() > MESSAGE_BYTES) {
+            return Err(Problem::in_field("message", format!("it is past the limit of {MESSAGE_BYTES} bytes")));
+        }
+        reporter.requeues = requeue.unwrap_or(claim.is_some() || node.is_some() || code.is_some());
+        reporter.exit = (code.is_some() || message.is_some()).then(|| Exit { code, message: message.map(Into::into) });
+        let has_failed = outcome.map_or(code.is_some_and(|code| code != 0), |outcome| outcome == Outcome::Failed);
+        Ok(Signal::Finish(if has_failed { model::Outcome::Failed } else { model::Outcome::Succeeded }))
     };
     send(call, &[Submitter, Runner], read).await
 }
@@ -46,45 +53,42 @@ async fn finish(call: Call) -> Reply<WorkloadView> {
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/stopped", tag = "workloads",
     request_body = Option<Guard>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn stopped(call: Call) -> Reply<WorkloadView> {
-    send(call, &[Runner], |guard| Ok((guard, Signal::Stopped))).await
+    send(call, &[Runner], |_: Guard, _| Ok(Signal::Stopped)).await
 }
 
 /// Report that the pods which a shrinking workload was told to stop are gone.
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/shrunk", tag = "workloads", request_body = Option<Shrunk>,
     responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn shrunk(call: Call) -> Reply<WorkloadView> {
-    let read = |Shrunk { uid, attempt, pods }| Ok((Guard { uid, attempt }, Signal::Shrunk(pods.unwrap_or(0))));
-    send(call, &[Runner], read).await
+    send(call, &[Runner], |Shrunk { pods, .. }, _| Ok(Signal::Shrunk(pods.unwrap_or(0)))).await
 }
 
 /// Report that an admitted workload's pods are all ready, or no longer are.
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/ready", tag = "workloads",
     request_body = Option<Ready>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn ready(call: Call) -> Reply<WorkloadView> {
-    let read = |Ready { uid, attempt, ready }| Ok((Guard { uid, attempt }, Signal::Ready(ready.unwrap_or(true))));
-    send(call, &[Runner], read).await
+    send(call, &[Runner], |Ready { ready, .. }, _| Ok(Signal::Ready(ready.unwrap_or(true)))).await
 }
 
 /// Report that an admitted workload's pods need more than their templates say, or cannot start on their nodes.
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/pods", tag = "workloads",
     request_body = Option<Pods>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn pods(call: Call) -> Reply<WorkloadView> {
-    let read = |Pods { uid, attempt, pod_sets }| Ok((Guard { uid, attempt }, read_pod_reports(&pod_sets)?));
-    send(call, &[Runner], read).await
+    send(call, &[Runner], |Pods { pod_sets, .. }, _| Ok(read_pod_reports(&pod_sets)?)).await
 }
 
 /// Take a workload out of its queue, evicting it if it runs.
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/deactivate", tag = "workloads",
     request_body = Option<Guard>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn deactivate(call: Call) -> Reply<WorkloadView> {
-    send(call, &[Submitter], |guard| Ok((guard, Signal::Deactivate))).await
+    send(call, &[Submitter], |_: Guard, _| Ok(Signal::Deactivate)).await
 }
 
 /// Queue an inactive workload again.
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/activate", tag = "workloads",
     request_body = Option<Guard>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn activate(call: Call) -> Reply<WorkloadView> {
-    send(call, &[Submitter], |guard| Ok((guard, Signal::Activate))).await
+    send(call, &[Submitter], |_: Guard, _| Ok(Signal::Activate)).await
 }
 
 /// Answer one of a workload's admission checks.
@@ -92,7 +96,7 @@ async fn activate(call: Call) -> Reply<WorkloadView> {
     request_body = Option<Check>, responses((status = 200, description = "The workload", body = WorkloadView)))]
 async fn check(call: Call) -> Reply<WorkloadView> {
     let check = call.segment("check").into();
-    let read = |Check { uid, attempt, state, retry_after }| {
+    let read = |Check { state, retry_after, .. }, _: &mut Reporter| {
         let state = match state {
             None | Some(CheckState::Ready) => model::CheckState::Ready,
             Some(CheckState::Pending) => model::CheckState::Pending,
@@ -104,20 +108,44 @@ async fn check(call: Call) -> Reply<WorkloadView> {
         }
         let retry_after = retry_after.as_deref().map(parse_span).transpose();
         let retry_after = retry_after.map_err(|cause| Problem::in_field("retryAfter", cause))?;
-        Ok((Guard { uid, attempt }, Signal::Check { check, state, retry_after }))
+        Ok(Signal::Check { check, state, retry_after })
     };
     send(call, &[Runner], read).await
 }
 
-async fn send<B: DeserializeOwned>(
+pub(super) async fn send<B: DeserializeOwned + Guarded>(
     mut call: Call,
     roles: &[Role],
-    read: impl FnOnce(B) -> Result<(Guard, Signal), Problem>,
+    read: impl FnOnce(B, &mut Reporter) -> Result<Signal, Problem>,
 ) -> Reply<WorkloadView> {
-    call.may_write(roles)?;
-    let (key, body) = (call.key()?, call.body().await?);
-    let (Guard { uid, attempt }, signal) = read(json(&body)?)?;
-    let changes = vec![Change::Signal { workload: key.clone(), signal, uid: uid.map(Into::into), attempt }];
-    let plan = Plan { changes, idempotency: call.idempotency([&*body])?, ..Plan::default() };
+    call.may_write(if call.caller.role == Submitter { &[Submitter] } else { roles })?;
+    let (key, bytes) = (call.key()?, call.body().await?);
+    let body: Result<B, Problem> = json(&bytes);
+    let Guard { uid, attempt, claim, node } = body.as_ref().map(B::guard).unwrap_or_default();
+    // A submitter that runs its own workload may say that it has started and stopped.
+    let is_of_own_run =
+        claim.is_some() && ["/stopped", "/shrunk", "/ready"].iter().any(|it| call.parts.uri.path().ends_with(it));
+    if !(is_of_own_run && call.caller.role == Submitter) {
+        call.caller.require(roles)?;
+    }
+    let (claim, node, trusted) = (claim.map(Into::into), node.map(Into::into), call.caller.role != Submitter);
+    let mut reporter = Box::new(Reporter { claim, node, trusted, ..Reporter::default() });
+    let signal = read(body?, &mut reporter)?;
+    let precondition =
+        (call.caller.role == Runner && reporter.node.is_none()).then_some(forget_unknown_node as Precondition);
+    reporter.node = reporter.node.take().or(precondition.map(|_| call.caller.name.as_str().into()));
+    let change =
+        Change::Signal { workload: key.clone(), signal, uid: uid.map(Into::into), attempt, reporter: Some(reporter) };
+    let plan =
+        Plan { changes: vec![change], idempotency: call.idempotency([&*bytes])?, precondition, ..Plan::default() };
     Ok(Json(call.write_and_show(plan, key).await?.1))
+}
+
+/// A runner's token speaks from the Node of its name, if there is one.
+#[expect(clippy::ptr_arg, reason = "it is a Precondition")]
+fn forget_unknown_node(state: &State, changes: &mut Vec<Change>) -> Result<(), Problem> {
+    if let [Change::Signal { reporter: Some(reporter), .. }] = &mut changes[..] {
+        reporter.node.take_if(|node| state.object(Kind::Node, &Key::global(node.clone())).is_none());
+    }
+    Ok(())
 }

@@ -9,9 +9,12 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
-use usher_engine::model::Seq;
+use usher_engine::State;
+use usher_engine::model::{Key, LogId, Name, Seq, Status, Workload};
+use usher_manifests::parse_key;
 use usher_replay::query::{self, LogQuery};
-use usher_replay::view::RecordView;
+use usher_replay::view::{CycleView, RecordView};
+use usher_replay::{Lookup, Scope};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -28,12 +31,25 @@ pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(watch))
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Clone, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Start {
     /// The records after this one; the head if left out. A Last-Event-ID header wins over it.
     after: Option<Seq>,
+    /// These five filter as for `/v1/log`.
+    kind: Option<String>,
+    namespace: Option<String>,
+    object: Option<String>,
+    action: Option<String>,
+    sender: Option<String>,
+}
+
+impl Start {
+    fn filter(&self) -> LogQuery {
+        let Start { kind, namespace, object, action, sender, .. } = self.clone();
+        LogQuery { kind, namespace, object, action, sender, ..LogQuery::default() }
+    }
 }
 
 type Events = mpsc::Sender<Result<Event, Infallible>>;
@@ -48,9 +64,15 @@ async fn watch(call: Call<Start>) -> Result<Response, Problem> {
     let after =
         resumed.map_err(|_| Problem::in_field("Last-Event-ID", "it is not a record's number"))?.or(call.query.after);
     let past = call.app.past()?;
-    let start = move || match after {
-        Some(after) => past.history().records_after(after).map(|_| after),
-        None => past.history().last().map(|head| head.seq()),
+    let filter = call.query.filter();
+    let start = move || {
+        let after = match after {
+            Some(after) => past.history().records_after(after).map(|_| after)?,
+            None => past.history().last()?.seq(),
+        };
+        // A bad filter is refused before the stream begins.
+        let no_records = LogQuery { after: Some(after), to: Some(after.to_string()), ..filter };
+        query::records(&past, &no_records, now(), &Scope::default()).map(|_| after)
     };
     let after = blocking((), start).await??;
     let (events, stream) = mpsc::channel(16);
@@ -82,18 +104,55 @@ async fn follow(call: &Call<Start>, mut after: Seq, events: &Events) -> Result<(
         }
         // Each time, so that a watch does not outlive its token.
         let (scope, past) = (call.app.access.identify(&call.parts.headers)?.scope(), call.app.past()?);
-        let read = move || {
-            let page = query::records(
-                &past,
-                &LogQuery { after: Some(after), limit: Some(PAGE), ..LogQuery::default() },
-                now(),
-                &scope,
-            )?;
-            let cursor: Option<Seq> = page.next.and_then(|next| next.parse().ok());
-            Ok::<_, Problem>((page.items.iter().map(event).collect(), cursor.unwrap_or(page.at), cursor.is_some()))
-        };
-        (next, after, is_behind) = blocking((), read).await??;
+        let question = LogQuery { after: Some(after), limit: Some(PAGE), ..call.query.filter() };
+        let mut page = blocking((), move || query::records(&past, &question, now(), &scope)).await??;
+        name_attempts(call, &mut page.items).await?;
+        let cursor: Option<Seq> = page.next.and_then(|next| next.parse().ok());
+        (next, after, is_behind) =
+            (page.items.iter().map(event).collect(), cursor.unwrap_or(page.at), cursor.is_some());
     }
+}
+
+/// Gives each admission its workload's `uid` and `attempt`. The present state has them unless that run has ended.
+async fn name_attempts(call: &Call<Start>, records: &mut [RecordView]) -> Result<(), Problem> {
+    let mut admissions = Vec::new();
+    for CycleView { number, seq, effects, .. } in records.iter_mut().flat_map(|record| &mut record.cycle) {
+        let admitting = effects.iter_mut().filter(|effect| effect.admission.is_some());
+        admissions.extend(
+            admitting.filter_map(|effect| Some(((parse_key(effect.workload.as_ref()?).ok()?, *number, *seq), effect))),
+        );
+    }
+    let (asked, effects): (Vec<_>, Vec<_>) = admissions.into_iter().unzip();
+    if asked.is_empty() {
+        return Ok(());
+    }
+    let live = move |state: &State, _: &dyn Lookup| {
+        let live = |(key, cycle, _): &(Key, u64, Seq)| {
+            state.workload(key).and_then(|it| attempt(state.log(), it.workload(), it.status(), *cycle))
+        };
+        Ok((Vec::from_iter(asked.into_iter().map(|asked| (live(&asked), asked))), state.log(), state.position().seq))
+    };
+    let ((known, log, head), past) = (call.app.read(&call.caller, None, live).await?, call.app.past()?);
+    let complete = move |(known, (key, cycle, seq)): (Option<(Name, u32)>, (Key, u64, Seq))| {
+        let finished = if known.is_none() { past.lookup().finished(&key, head)? } else { None };
+        match known.or_else(|| finished.and_then(|it| attempt(log, &it.workload, &it.status, cycle))) {
+            None => past.state_at(seq).map(|then| {
+                then.workload(&key).map(|it| (it.workload().uid_in(log, it.status()), it.status().attempt))
+            }),
+            known => Ok(known),
+        }
+    };
+    let attempts =
+        blocking((), move || known.into_iter().map(complete).collect::<usher_replay::Result<Vec<_>>>()).await??;
+    for (effect, attempt) in effects.into_iter().zip(attempts) {
+        (effect.uid, effect.attempt) = attempt.map(|(uid, attempt)| (uid.to_string(), attempt)).unzip();
+    }
+    Ok(())
+}
+
+/// `None` unless its latest reservation is the one that it had in this cycle.
+fn attempt(log: LogId, workload: &Workload, status: &Status, cycle: u64) -> Option<(Name, u32)> {
+    (status.reservation.as_ref()?.cycle? <= cycle).then(|| (workload.uid_in(log, status), status.attempt))
 }
 
 fn event(record: &RecordView) -> Event {

@@ -6,7 +6,7 @@ use axum::http::header::LOCATION;
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 use usher_engine::State;
-use usher_engine::model::{Change, Workload};
+use usher_engine::model::{Change, Lease, Signal, Workload};
 use usher_manifests::{Names, Submission};
 use usher_replay::query;
 use usher_replay::view::{Page, RanksView, WorkloadView};
@@ -35,14 +35,17 @@ async fn submit(mut call: Call) -> Result<Response, Problem> {
     let body = call.body().await?;
     let idempotency = call.idempotency([&*body])?;
     let names = names(idempotency.as_ref());
-    let change = match body.len() {
-        ..=SMALL_BODY => submission(&body, names)?,
-        _ => call.app.parse(&call.caller, move || submission(&body, names)).await?,
+    let trusted = call.caller.role == Role::Admin;
+    let changes = match body.len() {
+        ..=SMALL_BODY => submission(&body, names, trusted)?,
+        _ => call.app.parse(&call.caller, move || submission(&body, names, trusted)).await?,
     };
-    let Change::Submit { workload: Workload { key, .. }, .. } = &change else { unreachable!("a submission submits") };
+    let Change::Submit { workload: Workload { key, .. }, .. } = &changes[0] else {
+        unreachable!("a submission submits")
+    };
     call.caller.require_namespace(&key.namespace)?;
     let (key, location) = (key.clone(), format!("/v1/workloads/{key}"));
-    let plan = Plan { changes: vec![change], idempotency, precondition: Some(is_no_edit), ..Plan::default() };
+    let plan = Plan { changes, idempotency, precondition: Some(is_no_edit), ..Plan::default() };
     let (receipt, view) = call.write_and_show(plan, key).await?;
     let status = if receipt.records.is_some() { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, [(LOCATION, location)], Json(view)).into_response())
@@ -93,13 +96,25 @@ async fn manifest(call: Call<Position>) -> Reply<Value> {
         .map(Json)
 }
 
-fn submission(body: &[u8], mut names: Names) -> Result<Change, Problem> {
-    json::<Submission>(body)?.into_change(&mut names).map_err(|error| Problem::from(error).without_file())
+/// The workload, and then any claim on it.
+fn submission(body: &[u8], mut names: Names, trusted: bool) -> Result<Vec<Change>, Problem> {
+    let mut submission: Submission = json(body)?;
+    let lease = submission
+        .claim
+        .take()
+        .map(|claim| super::claims::lease(claim.lease_seconds, claim.node, trusted))
+        .transpose()?;
+    let change = submission.into_change(&mut names).map_err(|error| Problem::from(error).without_file())?;
+    let Change::Submit { workload, .. } = &change else { unreachable!("a submission submits") };
+    let claim = lease
+        .map(|lease| Change::signal(workload.key.clone(), Signal::Claim(Box::new(Lease { attached: true, ..lease }))));
+    Ok([change].into_iter().chain(claim).collect())
 }
 
 /// A POST creates. The engine itself refuses another spec under the name of a finished workload.
-fn is_no_edit(state: &State, changes: &[Change]) -> Result<(), Problem> {
-    let [Change::Submit { workload: new, .. }] = changes else { return Ok(()) };
+#[expect(clippy::ptr_arg, reason = "it is a Precondition")]
+fn is_no_edit(state: &State, changes: &mut Vec<Change>) -> Result<(), Problem> {
+    let [Change::Submit { workload: new, .. }, ..] = &changes[..] else { return Ok(()) };
     match state.workload(&new.key).map(|live| live.workload()) {
         Some(old) if old.spec != new.spec || old.labels != new.labels => {
             Err(Problem::new(StatusCode::CONFLICT, "it exists already, with another spec")

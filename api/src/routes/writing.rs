@@ -43,12 +43,14 @@ impl<Q> Call<Q> {
         if let Some(Ok(view)) = shown {
             return Ok((receipt, view));
         }
-        let own_end = receipt.records.as_ref().map_or(end, |records| *records.end());
+        let (own_start, own_end) = receipt.records.clone().map_or((end, end), |records| records.into_inner());
         let view = self.app.replay(&self.caller, move |past| {
-            // A later request of the same commit may have deleted it.
+            // A later request of the same commit may have deleted it, or this one ended a deletion.
             let at = |seq| show(&*past.state_at(seq)?, past.lookup());
             // Once its commit is pruned, the checkpoint is the nearest state.
-            at(end.max(past.history().first()?.seq())).or_else(|_| at(own_end))
+            at(end.max(past.history().first()?.seq()))
+                .or_else(|_| at(own_end))
+                .or_else(|_| at(own_start.saturating_sub(1)))
         });
         Ok((receipt, view.await?))
     }
@@ -63,12 +65,15 @@ impl<Q> Call<Q> {
         let checked = self.app.replay(&self.caller, move |past| {
             let state = copy.map_or_else(|| usher_replay::restore(past.history(), at), Ok)?;
 
+            let mut changes = plan.changes;
+            // Only a POST of a workload has a precondition that can fail, and it has no dry run.
+            plan.precondition.into_iter().for_each(|add| drop(add(&state, &mut changes)));
             let mut journal = DryRunJournal { lookup: past.lookup(), at, failure: RefCell::default() };
-            let request = Request { time: now(), is_submitter, changes: plan.changes.clone(), ..Request::default() };
+            let request = Request { time: now(), is_submitter, changes: changes.clone(), ..Request::default() };
             let receipt = Driver::resume(state.clone()).submit(request, &mut journal);
             journal.failure.take().map_or(Ok(()), Err)?;
             let receipt = receipt.map_err(|refused| Rejection::new(refused, &plan.locations))?;
-            Ok((receipt, preview(&state, past.lookup(), plan.changes, &scope)?))
+            Ok((receipt, preview(&state, past.lookup(), changes, &scope)?))
         });
         checked.await
     }

@@ -1,5 +1,6 @@
 //! Groups of writes in, durable outcomes out.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,6 +10,7 @@ use usher_store::{Batch, Point, Prefix, SaveSnapshot, StateAt, snapshot_due};
 
 use super::Catalogue;
 use super::journal::LogJournal;
+use super::leases::Leases;
 use crate::metrics::{CommitCounts, Event, Tracker};
 use crate::{Error, Problem};
 
@@ -27,6 +29,7 @@ pub struct Core {
     pub(super) cycles_remain: bool,
     /// `None` until its first commit as the leader.
     pub(super) tracker: Option<Tracker>,
+    pub(super) leases: RefCell<Leases>,
     /// The last snapshot's position, and how many bytes had been appended by then.
     pub(super) snapshot_mark: (Seq, u64),
 }
@@ -42,8 +45,8 @@ pub struct Write {
     pub precondition: Option<Precondition>,
 }
 
-/// A check against the state just as the changes would find it.
-pub type Precondition = fn(&State, &[Change]) -> Result<(), Problem>;
+/// Checks the changes against the state just as they would find it, and may add to them.
+pub type Precondition = fn(&State, &mut Vec<Change>) -> Result<(), Problem>;
 
 #[derive(Debug)]
 pub enum Outcome {
@@ -166,7 +169,7 @@ impl Core {
     }
 
     fn take(&mut self, now: Timestamp, write: Write) -> Outcome {
-        let Write { sender, is_submitter, idempotency, changes, precondition } = write;
+        let Write { sender, is_submitter, idempotency, mut changes, precondition } = write;
         let time = now.max(self.state().position().time);
         if let Some(used) = &idempotency
             && let Some(receipt) = self.journal.receipt(&used.key, time)
@@ -177,7 +180,7 @@ impl Core {
                 Outcome::KeyReused
             };
         }
-        if let Some(Err(problem)) = precondition.map(|holds| holds(self.state(), &changes)) {
+        if let Some(Err(problem)) = precondition.map(|holds| holds(self.state(), &mut changes)) {
             return Outcome::Unmet(problem);
         }
         let request = Request { time, sender, is_submitter, idempotency, changes };

@@ -9,7 +9,7 @@ use crate::Error;
 use usher_engine::rules::RULES;
 
 impl Core {
-    pub(super) fn is_leading(&self) -> bool {
+    pub(crate) fn is_leading(&self) -> bool {
         self.is_leading
     }
 
@@ -46,7 +46,7 @@ impl Core {
     }
 
     pub(super) fn step_down(&mut self) {
-        self.tracker = None;
+        (self.tracker, self.leases) = Default::default();
         (self.journal.log, self.is_leading) = (Box::new(Chain::after(self.history.log_id(), self.head())), false);
     }
 

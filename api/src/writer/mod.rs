@@ -7,6 +7,7 @@ mod election;
 mod following;
 mod handle;
 mod journal;
+mod leases;
 mod recovery;
 mod setup;
 mod startup_files;

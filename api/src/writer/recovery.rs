@@ -64,6 +64,7 @@ impl Core {
             history,
             is_leading: false,
             tracker: None,
+            leases: Default::default(),
             cycles_remain: true,
             snapshot_mark: (0, 0),
         })

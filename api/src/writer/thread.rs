@@ -166,6 +166,7 @@ impl Writer {
                 Job::Stop => self.stopping = true,
             }
         }
+        writes.extend(core.lapses(Instant::now()));
         let now = self.now(&core);
         let has_work = !writes.is_empty() || core.next_work().is_some_and(|time| time <= now);
         if has_work { self.commit(core, now, writes, replies) } else { Ok(core) }

@@ -19,7 +19,7 @@ fn allowed(method: &str, path: &str) -> Option<&'static [Role]> {
         ("post", ["v1", "apply" | "delete" | "workloads"] | ["v1", "workloads", _, _, "activate" | "deactivate"]) => {
             &[Submitter]
         }
-        ("post", ["v1", "workloads", _, _, "finish"]) => &[Submitter, Runner],
+        ("post", ["v1", "workloads", _, _, "finish" | "claim" | "renew"]) => &[Submitter, Runner],
         ("post", ["v1", "workloads", _, _, "stopped" | "shrunk" | "ready" | "pods" | "checks", ..]) => &[Runner],
         ("put" | "delete", ["v1", "workloads" | "pods" | "podgroups", ..]) => &[Submitter],
         _ => &[],

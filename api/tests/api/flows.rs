@@ -63,7 +63,7 @@ fn a_runner_follows_a_workload_through_an_eviction() {
     site.client.deactivate(&workload, &Guard::default()).unwrap();
     assert_eq!([site.state("a/w"), site.state("a/next")], ["Evicting", "Pending"]);
 
-    assert_eq!(refusal(site.client.stopped(&workload, &Guard { attempt: Some(7), uid: None })).status, 409);
+    assert_eq!(refusal(site.client.stopped(&workload, &Guard { attempt: Some(7), ..Guard::default() })).status, 409);
     assert_eq!(site.call("POST /v1/workloads/a/w/stopped", &[], "").json()["state"], "Inactive");
     site.client.activate(&workload, &Guard::default()).unwrap();
     let finished = site.call("POST /v1/workloads/a/next/finish", &[], r#"{"outcome":"Failed"}"#);

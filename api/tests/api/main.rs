@@ -1,6 +1,7 @@
 //! The server as its users meet it, on loopback.
 
 mod access;
+mod claims;
 mod faults;
 mod flows;
 mod idempotency;

@@ -160,10 +160,12 @@ fn load_flavors(usher: &Client, matching: &RankMatching, flavors: &mut Flavors) 
 fn send(usher: &Client, key: &Key, view: &WorkloadView, report: Report) -> Result<bool> {
     let (uid, attempt) = (Some(view.uid.clone()), Some(view.attempt));
     let answer = match report {
-        Report::Ready(ready) => usher.ready(key, &Ready { uid, attempt, ready: Some(ready) }),
-        Report::Stopped => usher.stopped(key, &Guard { uid, attempt }),
-        Report::Shrunk(pods) => usher.shrunk(key, &Shrunk { uid, attempt, pods: Some(pods) }),
-        Report::Finished(outcome) => usher.finish(key, &Finish { uid, attempt, outcome: Some(outcome) }),
+        Report::Ready(ready) => usher.ready(key, &Ready { uid, attempt, ready: Some(ready), ..Ready::default() }),
+        Report::Stopped => usher.stopped(key, &Guard { uid, attempt, ..Guard::default() }),
+        Report::Shrunk(pods) => usher.shrunk(key, &Shrunk { uid, attempt, pods: Some(pods), ..Shrunk::default() }),
+        Report::Finished(outcome) => {
+            usher.finish(key, &Finish { uid, attempt, outcome: Some(outcome), ..Finish::default() })
+        }
     };
     tracing::debug!(workload = %key, ?report, "reported");
     Ok(refusal_in(answer)?.is_none())
@@ -171,7 +173,12 @@ fn send(usher: &Client, key: &Key, view: &WorkloadView, report: Report) -> Resul
 
 /// Returns whether its admission stands as it was, or `None` if usher did not take the report.
 fn send_pods(usher: &Client, key: &Key, view: &WorkloadView, reports: &[PodSetReport]) -> Result<Option<bool>> {
-    let pods = Pods { uid: Some(view.uid.clone()), attempt: Some(view.attempt), pod_sets: render_pod_reports(reports) };
+    let pods = Pods {
+        uid: Some(view.uid.clone()),
+        attempt: Some(view.attempt),
+        pod_sets: render_pod_reports(reports),
+        ..Pods::default()
+    };
     let answer = usher.pods(key, &pods);
     let stands = |now: &WorkloadView| !now.undercharged && (now.state, &now.admission) == (view.state, &view.admission);
     let stands = answer.as_ref().ok().map(stands);

@@ -26,6 +26,7 @@ pub(super) fn answers(status: &Value, view: &WorkloadView) -> Vec<(String, Check
             attempt: Some(view.attempt),
             state: Some(state),
             retry_after: seconds.map(|seconds| format!("{seconds}s")),
+            ..Check::default()
         };
         (is_news && counts).then(|| (name.to_owned(), check))
     };

@@ -140,7 +140,7 @@ impl Sync<'_> {
     /// Tells usher what others have said in the Workload. Returns the checks that objected.
     fn pass_on(&mut self, stated: &Object, key: &Key, view: &mut WorkloadView) -> Result<Vec<String>, Setback> {
         if let Some(is_active) = active::asked(stated, view) {
-            let guard = Guard { uid: Some(view.uid.clone()), attempt: None };
+            let guard = Guard { uid: Some(view.uid.clone()), ..Guard::default() };
             *view = if is_active { self.usher.activate(key, &guard) } else { self.usher.deactivate(key, &guard) }?;
         }
         for (check, answer) in checks::answers(&stated.json["status"], view) {

@@ -9,7 +9,8 @@ impl State {
         let is_late = |eviction: &Eviction| eviction.deadline.is_some_and(|deadline| deadline > eviction.at + most);
         let late = self.workloads.all().filter(|(_, entry)| {
             let held = entry.status.reservation.as_ref();
-            held.and_then(|held| held.eviction.as_ref().or(held.shrinking())).is_some_and(is_late)
+            entry.status.lease.is_none()
+                && held.and_then(|held| held.eviction.as_ref().or(held.shrinking())).is_some_and(is_late)
         });
         for id in late.map(|(id, _)| id).collect::<Vec<_>>() {
             self.detach(id);

@@ -24,6 +24,11 @@ impl State {
         if let Some(due) = due {
             self.due.remove(&(due, submitted, id));
         }
+        if let Some(node) = self.workloads[id].lease_node()
+            && self.leased.get_mut(&node).is_some_and(|ids| ids.remove(&id) && ids.is_empty())
+        {
+            self.leased.remove(&node);
+        }
         if not_queued.is_some() {
             self.not_queued.remove(&id);
         }
@@ -108,6 +113,7 @@ impl State {
             }
         }
         let entry = &self.workloads[id];
+        entry.lease_node().into_iter().for_each(|node| _ = self.leased.entry(node).or_default().insert(id));
         links.due = self.next_upkeep(entry).map(|(time, _)| time);
         self.due.extend(links.due.map(|due| (due, entry.status.submitted, id)));
         *self.workloads.links_mut(id) = links;

@@ -8,6 +8,7 @@ mod done;
 mod effects;
 mod gangs;
 mod grace;
+mod leases;
 mod links;
 mod nodes;
 mod objects;
@@ -79,7 +80,13 @@ fn is_outside_change(input: &Input) -> bool {
         Input::Tick
             | Input::StartupFiles(_)
             | Input::Signal {
-                signal: Signal::Stopped | Signal::Shrunk(_) | Signal::Ready(_) | Signal::Check { .. } | Signal::Pods(_),
+                signal: Signal::Stopped
+                    | Signal::Shrunk(_)
+                    | Signal::Ready(_)
+                    | Signal::Check { .. }
+                    | Signal::Pods(_)
+                    | Signal::Claim(_)
+                    | Signal::Exited(_),
                 ..
             }
     )

@@ -8,6 +8,7 @@ use crate::state::{State, specs};
 impl State {
     /// Makes a state that stopped inside a request fit to read. [`State::apply`] does this after each whole one.
     pub fn settle(&mut self) {
+        self.unsettled.exit = None;
         for (gang, seq) in take(&mut self.unsettled.gangs) {
             self.assemble(&gang, seq);
         }

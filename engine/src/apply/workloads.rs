@@ -29,7 +29,11 @@ impl State {
     }
 
     pub(super) fn delete_workload(&mut self, key: &Key) {
-        if let Some(id) = self.workloads.find(key) {
+        let Some(id) = self.workloads.find(key) else { return };
+        if self.workloads[id].status.has_claimed_room() {
+            self.detach(id);
+            self.workloads.status_mut(id).inactive = Some(Box::new(Deactivation::Deleted));
+        } else {
             self.remove_workload(id);
         }
     }
@@ -40,6 +44,10 @@ impl State {
         self.resolve_priority(id).ok();
         self.learn_run_time(id);
         let Entry { workload, status, .. } = self.remove_workload(id);
+        let exit = self.unsettled.exit.take();
+        if status.is_deleted() {
+            return;
+        }
         let outcome = if status.is_failing() { Outcome::Failed } else { outcome };
         self.unsettled.finished.push(Finished {
             workload,
@@ -47,6 +55,7 @@ impl State {
             outcome,
             seq: self.position.seq,
             time: self.position.time,
+            exit,
         });
     }
 
@@ -63,6 +72,9 @@ impl State {
             }
             Signal::Stopped | Signal::Shrunk(_) => {}
             Signal::Pods(reports) => self.take_report(id, reports),
+            Signal::Claim(lease) => status.lease = Some(lease.clone()),
+            Signal::Lapsed => self.lapse(id),
+            Signal::Exited(exit) => self.unsettled.exit = Some(exit.clone()),
             Signal::Activate => activate(status),
             Signal::Deactivate => deactivate(status),
             Signal::Ready(ready) => {
@@ -89,7 +101,7 @@ impl State {
 
     /// Takes back a workload's quota, and queues it again unless its eviction ends it.
     pub(super) fn release(&mut self, id: WorkloadId) {
-        if self.workloads[id].status.is_failing() {
+        if self.workloads[id].status.is_failing() || self.workloads[id].status.is_deleted() {
             return self.finish(id, Outcome::Failed);
         }
         self.detach(id);
@@ -105,6 +117,8 @@ impl State {
             status.ran_for = status.ran_for + stopped_at.since(admitted_at);
         }
         status.checks = NameMap::new();
+        status.lease.take_if(|lease| !lease.attached);
+        status.lease.iter_mut().for_each(|lease| lease.devices.clear());
         let Some(eviction) = reservation.eviction else { return };
         match eviction.reason {
             EvictionReason::PodsReadyTimeout if !keep_queue_time => status.queue_time = eviction.at,

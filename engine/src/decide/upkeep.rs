@@ -14,6 +14,8 @@ use crate::state::{Entry, State, Upkeep};
 /// Counts as a failed node, so that single ranks can leave one that others stay on.
 const NO_NODE: Name = Name::new_static("");
 const LONGEST_BLOCKED_BACK_OFF: Span = Span::seconds(300);
+/// How long after its grace period a submitter's claim still holds room.
+const UNTRUSTED_OVERSTAY: Span = Span::seconds(600);
 
 pub(super) fn effects(state: &State, nodes: &mut WorkingNodes) -> Vec<Effect> {
     let now = state.now();
@@ -65,7 +67,9 @@ fn carry_out(state: &State, entry: &Entry, upkeep: Upkeep, nodes: &mut WorkingNo
             let failed = entry.status.reservation.iter().flat_map(|reservation| reservation.failed_nodes.iter());
             let failed: Vec<Name> =
                 failed.filter(|&(_, &from)| from <= state.now()).map(|(node, _)| node.clone()).collect();
-            match place_again(state, entry, &failed, nodes) {
+            // A runner on one node cannot follow its pods to another.
+            let may_move = entry.status.lease.as_ref().is_none_or(|lease| lease.node.is_none());
+            match may_move.then(|| place_again(state, entry, &failed, nodes)).flatten() {
                 Some(admission) => Effect::Amend { workload, admission, why: Amendment::NodesReplaced },
                 None => {
                     let avoided = entry.status.reported().into_iter().flat_map(|reported| &reported.avoided);
@@ -98,10 +102,16 @@ pub(super) fn eviction(state: &State, entry: &Entry, reason: EvictionReason) -> 
         (EvictionReason::NodeFailures { .. }, _) if is_blocked_again(status) => AfterEviction::BackOff(
             at + Span::seconds(2u64.saturating_pow(status.evictions)).min(LONGEST_BLOCKED_BACK_OFF),
         ),
+        (EvictionReason::RunnerLost, _) => status.after_losing_its_runner(at),
         _ => AfterEviction::Requeue,
     };
-    let deadline =
-        state.grace_deadline(&entry.workload, reservation.is_some_and(|held| held.admitted_at.is_some()), at);
+    let has_started =
+        reservation.is_some_and(|held| held.admitted_at.is_some()) && reason != EvictionReason::RunnerLost;
+    let deadline = state.grace_deadline(&entry.workload, has_started, at);
+    let deadline = match status.lease.as_ref().filter(|_| has_started) {
+        Some(lease) => deadline.filter(|_| !lease.trusted).map(|deadline| deadline + UNTRUSTED_OVERSTAY),
+        None => deadline,
+    };
     Eviction { reason, at, deadline, then }
 }
 

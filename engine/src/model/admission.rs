@@ -169,6 +169,9 @@ pub enum EvictionReason {
     /// Its pods turned out to need more than it was given, or other nodes.
     #[serde(with = "UnitSince::<2>")]
     PodsDiffer,
+    /// Its runner fell silent, or none came after that.
+    #[serde(with = "UnitSince::<2>")]
+    RunnerLost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -193,9 +196,13 @@ pub enum AfterEviction {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Deactivation {
     Requested,
-    CheckRejected { check: Name },
+    CheckRejected {
+        check: Name,
+    },
     MaximumExecutionTimeExceeded,
     RequeuingLimitExceeded,
+    #[serde(with = "UnitSince::<2>")]
+    Deleted,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use super::{Key, Kind, Name, Object, Observed, Outcome, Owner, Settings, Signal, TrainJob, Workload};
+use super::{Key, Kind, Name, Object, Observed, Outcome, Owner, Reporter, Settings, Signal, TrainJob, Workload};
 
 /// One item of a request, before it is checked against the state. It becomes no, one or several inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +28,7 @@ pub enum Change {
         signal: Signal,
         uid: Option<Name>,
         attempt: Option<u32>,
+        reporter: Option<Box<Reporter>>,
     },
     Settings(Settings),
     /// A `Submit`, or the `Apply` of a Pod, that depends on what the state holds.
@@ -74,7 +75,7 @@ impl Change {
     }
 
     pub fn signal(workload: Key, signal: Signal) -> Change {
-        Change::Signal { workload, signal, uid: None, attempt: None }
+        Change::Signal { workload, signal, uid: None, attempt: None, reporter: None }
     }
 
     pub fn finish(workload: Key) -> Change {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Since, UnitSince, VariantSince};
 use super::{
-    ActualPod, Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Fingerprints, Key, LogId,
-    Name, NameMap, Object, Outcome, RecentRuns, Reported, Reserving, Resize, ScanPosition, Seq, Settings, Span,
-    Timestamp, WaitReason, Workload,
+    ActualPod, Admission, AfterEviction, CheckState, ClusterQueue, Deactivation, Eviction, Exit, Fingerprints, Key,
+    Lease, LogId, Name, NameMap, Object, Outcome, RecentRuns, Reported, Reserving, Resize, ScanPosition, Seq, Settings,
+    Span, Timestamp, WaitReason, Workload,
 };
 
 /// A place in a log: just after record `seq`.
@@ -91,6 +91,8 @@ pub struct Status {
     /// It is parked for a cause that time alone removes, and is tried again then.
     #[serde(with = "Since::<2>")]
     pub retry_at: Option<Box<Timestamp>>,
+    #[serde(with = "Since::<2>")]
+    pub lease: Option<Box<Lease>>,
 }
 
 impl Status {
@@ -222,4 +224,6 @@ pub struct Finished {
     pub outcome: Outcome,
     pub seq: Seq,
     pub time: Timestamp,
+    #[serde(with = "Since::<2>")]
+    pub exit: Option<Box<Exit>>,
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::format::{Since, UnitSince, VariantSince};
 use super::{
-    Admission, CheckState, Eviction, Key, Kind, Name, NameMap, Object, Outcome, PodSetReport, Reserve, Span, Timestamp,
-    Unreserve, Workload,
+    Admission, CheckState, Eviction, Exit, Key, Kind, Lease, Name, NameMap, Object, Outcome, PodSetReport, Reserve,
+    Span, Timestamp, Unreserve, Workload,
 };
 
 /// A record's number. The genesis record is 1.
@@ -99,6 +99,14 @@ pub enum Signal {
     /// How its real pods differ from what was admitted.
     #[serde(with = "VariantSince::<2>")]
     Pods(Vec<PodSetReport>),
+    #[serde(with = "VariantSince::<2>")]
+    Claim(Box<Lease>),
+    /// Its runner has fallen silent.
+    #[serde(with = "UnitSince::<2>")]
+    Lapsed,
+    /// How its process ended. A `Finish` or a `Stopped` follows in the same request.
+    #[serde(with = "VariantSince::<2>")]
+    Exited(Box<Exit>),
 }
 
 /// A workload's status, as another scheduler left it.

@@ -50,6 +50,18 @@ pub enum Problem {
     FrozenWhileRunning(Name),
     #[error("it is {is:?}, not {needs:?}")]
     WrongPhase { is: Phase, needs: Phase },
+    #[error("a runner holds it, under the claim {0}")]
+    Claimed(Name),
+    #[error("that claim has ended")]
+    NoSuchClaim,
+    #[error("it has no pod on {0}")]
+    NotOnNode(Name),
+    #[error("it needs {needs} of the devices, and other claims leave {free}")]
+    TooFewDevices { free: usize, needs: usize },
+    #[error("it has been deleted, and its runner has yet to stop")]
+    BeingDeleted,
+    #[error("it is a gang of Pods, which come and go singly")]
+    GangOfPods,
     #[error("it may run only {0} pods")]
     TooManyPods(u64),
     #[error("it waits on no admission check named {0}")]
@@ -107,4 +119,6 @@ pub enum Forbidden {
     AntiAffinityAcrossNamespaces,
     #[error("it is bound to a node, and only an admin may change what runs outside usher")]
     OutsidePod,
+    #[error("only a runner or an admin may claim a job, or use a claim that one of them made")]
+    RunnersClaim,
 }

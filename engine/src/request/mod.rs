@@ -4,11 +4,13 @@ mod answer;
 mod draft;
 mod gangs;
 mod hierarchy;
+mod leases;
 pub mod limits;
 mod objects;
 mod owned;
 mod policy;
 mod references;
+mod signals;
 mod training;
 mod workloads;
 
@@ -78,7 +80,9 @@ impl Draft<'_> {
             Change::Submit { workload, observed } => self.submit(workload, observed),
             Change::Delete { kind, key } => self.delete(kind, key),
             Change::DeleteOwned { namespace, owner, keep } => self.delete_owned(&namespace, &owner, keep),
-            Change::Signal { workload, signal, uid, attempt } => self.signal(workload, signal, uid, attempt),
+            Change::Signal { workload, signal, uid, attempt, reporter } => {
+                self.signal(workload, signal, (uid, attempt), reporter.map(|it| *it))
+            }
             Change::Settings(settings) => {
                 self.checked
                     .inputs

@@ -1,4 +1,4 @@
-//! Checks submissions, edits and signals.
+//! Checks submissions and edits.
 
 use std::sync::Arc;
 
@@ -6,8 +6,7 @@ use super::answer::{Action, Problem};
 use super::draft::{Draft, Known, describe};
 use super::{limits, policy};
 use crate::apply::is_adopted;
-use crate::model::{Input, Key, Kind, Name, Observed, Origin, Readiness, Signal, Status, Workload};
-use crate::state::Phase;
+use crate::model::{Input, Key, Kind, Observed, Origin, Signal, Status, Workload};
 
 /// The kinds of job whose controllers replace running pods when their template changes.
 const ROLLING_KINDS: [&str; 4] = ["Deployment", "StatefulSet", "LeaderWorkerSet", "RayService"];
@@ -19,6 +18,7 @@ impl Draft<'_> {
         mut observed: Option<Box<Observed>>,
     ) -> Result<(), Problem> {
         let key = workload.key.clone();
+        self.check_unclaimed(&workload, observed.is_some())?;
         let known = self.workload(&key);
         let old = known.clone().into_workload();
         if self.is_submitter {
@@ -72,82 +72,6 @@ impl Draft<'_> {
         }
         self.log(Kind::Workload, key, action, None);
         Ok(())
-    }
-
-    pub(super) fn signal(
-        &mut self,
-        key: Key,
-        signal: Signal,
-        uid: Option<Name>,
-        attempt: Option<u32>,
-    ) -> Result<(), Problem> {
-        let known = self.workload(&key);
-        let (workload, status, finished) = match &known {
-            Known::Absent => return Err(Problem::NotFound),
-            Known::Live(workload, status) => (workload, *status, false),
-            Known::Finished(workload, finished) => (workload, finished.as_ref().map(|finished| &finished.status), true),
-        };
-        if let Some(status) = status {
-            if let Some(own) =
-                uid.and_then(|uid| Some(workload.uid_in(self.state.log, status)).filter(|own| *own != uid))
-            {
-                return Err(Problem::OtherUid(own));
-            }
-            if attempt.is_some_and(|attempt| attempt != status.attempt) {
-                return Err(Problem::OtherAttempt(status.attempt));
-            }
-        }
-        let finishes = matches!(signal, Signal::Finish(_));
-        let changes = match finished {
-            true if finishes => false,
-            true => return Err(Problem::AlreadyFinished),
-            false => status.map_or(Ok(true), |status| self.signal_changes(&key, status, &signal))?,
-        };
-        if !changes {
-            self.log(Kind::Workload, key, Action::Unchanged, None);
-            return Ok(());
-        }
-        self.workloads.insert(
-            key.clone(),
-            if finishes { Known::Finished(workload.clone(), None) } else { Known::Live(workload.clone(), None) },
-        );
-        self.log(Kind::Workload, key.clone(), Action::Configured, Some(Input::Signal { workload: key, signal }));
-        Ok(())
-    }
-
-    fn signal_changes(&self, key: &Key, status: &Status, signal: &Signal) -> Result<bool, Problem> {
-        let is = status.phase();
-        let needing = |needs: Phase, changes: bool| {
-            if is == needs { Ok(changes) } else { Err(Problem::WrongPhase { is, needs }) }
-        };
-        match signal {
-            Signal::Finish(_) => Ok(true),
-            Signal::Stopped => needing(Phase::Evicting, true),
-            Signal::Shrunk(pods) => {
-                let held = status.reservation.as_ref().filter(|_| is == Phase::Admitted);
-                let held = held.ok_or(Problem::WrongPhase { is, needs: Phase::Admitted })?;
-                let most = held.running().pods();
-                if *pods > most { Err(Problem::TooManyPods(most)) } else { Ok(held.shrinking().is_some()) }
-            }
-            Signal::Pods(reports) => {
-                let entry = self.state.workloads.find(key).map(|id| &self.state.workloads[id]);
-                Ok(entry.is_some_and(|entry| self.state.after_report(entry, reports).is_some()))
-            }
-            Signal::Activate => Ok(status.inactive.is_some()),
-            Signal::Deactivate => Ok(status.inactive.is_none()),
-            Signal::Ready(ready) => needing(
-                Phase::Admitted,
-                status.reservation.as_ref().is_some_and(|held| (held.readiness == Readiness::Ready) != *ready),
-            ),
-            Signal::Check { check, state, .. } => {
-                let changes = status
-                    .checks
-                    .get(check)
-                    .map(|known| known != state)
-                    .ok_or_else(|| Problem::UnknownCheck(check.clone()));
-                if is == Phase::Admitted { changes } else { needing(Phase::QuotaReserved, true).and(changes) }
-            }
-        }
     }
 
     /// An update need not repeat what identifies a workload, and cannot change it.

@@ -86,6 +86,8 @@ pub struct State {
     pub(crate) resting: BTreeSet<(Timestamp, Seq, WorkloadId)>,
     /// Parked workloads by when they are tried again, then in order of submission.
     pub(crate) retries: BTreeSet<(Timestamp, Seq, WorkloadId)>,
+    /// The workloads that have a lease, by its node.
+    pub(crate) leased: BTreeMap<Name, BTreeSet<WorkloadId>>,
     /// While there is a SchedulingPolicy, the workloads on each node, in no meaningful order.
     pub(crate) residents: HashMap<Name, SmallVec<[WorkloadId; 4]>>,
     pub(crate) terminating: BTreeSet<QueueId>,

@@ -175,6 +175,18 @@ impl State {
         self.workloads.from(start).map(|(_, entry)| Live { state: self, entry })
     }
 
+    /// The workloads that a runner has claimed, in no meaningful order.
+    pub fn leased(&self) -> impl Iterator<Item = Live<'_>> {
+        self.leased.values().flatten().map(|&id| Live { state: self, entry: &self.workloads[id] })
+    }
+
+    /// Those that hold room on a node, in no meaningful order.
+    pub fn workloads_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = Live<'a>> {
+        let holders =
+            self.queues.in_name_order().flat_map(|(_, queue)| &queue.holders).map(|holder| &self.workloads[holder.id]);
+        holders.filter(move |entry| entry.pods_on(node).next().is_some()).map(|entry| Live { state: self, entry })
+    }
+
     pub fn workload_count(&self) -> usize {
         self.workloads.len()
     }

@@ -9,6 +9,8 @@ use crate::placement::Ranks;
 /// What the records since the last settling left to do.
 #[derive(Clone, Default)]
 pub(crate) struct Unsettled {
+    /// Of the workload that the next record finishes.
+    pub(crate) exit: Option<Box<crate::model::Exit>>,
     pub(crate) from_outside: bool,
     pub(crate) finished: Vec<Finished>,
     pub(crate) detached: Vec<WorkloadId>,

@@ -9,6 +9,8 @@ use crate::model::{
 /// Kubernetes' default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE: Span = Span::seconds(30);
 const DEFAULT_MAX_GRACE: Span = Span::seconds(600);
+/// After its runner was lost, a workload keeps a new admission for this long unless another takes it up.
+const WAIT_FOR_A_RUNNER: Span = Span::seconds(60);
 
 pub(crate) enum Upkeep {
     Release,
@@ -68,7 +70,12 @@ impl State {
         let unready = unready.map(|time| (time, Upkeep::Evict(EvictionReason::PodsReadyTimeout)));
         let limit = reservation.admitted_at.zip(entry.workload.spec.terms.time_limit);
         let past_limit = limit.map(|(since, limit)| (since + limit, Upkeep::Evict(EvictionReason::TimeLimitExceeded)));
-        [past_limit, out_of_time, unready, resize, replace].into_iter().flatten().min_by_key(|(time, _)| *time)
+        let unclaimed = reservation.admitted_at.filter(|_| entry.status.lacks_a_runner());
+        let unclaimed = unclaimed.map(|since| (since + WAIT_FOR_A_RUNNER, Upkeep::Evict(EvictionReason::RunnerLost)));
+        [past_limit, out_of_time, unclaimed, unready, resize, replace]
+            .into_iter()
+            .flatten()
+            .min_by_key(|(time, _)| *time)
     }
 
     /// The resting workloads whose trees have woken since they last searched, by when they may again.
@@ -91,6 +98,10 @@ impl State {
         let asked = workload.spec.pod_sets.iter().map(|pod_set| pod_set.template.grace.unwrap_or(DEFAULT_GRACE));
         let longest = asked.max().unwrap_or_default();
         self.max_grace().map_or(longest, |most| longest.min(most))
+    }
+
+    pub(crate) fn waits_for_victims(&self) -> bool {
+        self.settings.track_pods || !self.leased.is_empty()
     }
 
     pub(crate) fn max_grace(&self) -> Option<Span> {

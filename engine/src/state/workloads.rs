@@ -110,6 +110,17 @@ impl Entry {
         Pods::named(&self.workload, held, &self.admission()?.pod_sets[held].name)
     }
 
+    /// For each run of ranks that takes room on the node, its placement and its pods.
+    pub(crate) fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = (&'a Placement, u32)> {
+        self.placements().flat_map(move |placed| {
+            placed.runs.iter().filter(move |run| !run.done && run.node == node).map(move |run| (placed, run.pods))
+        })
+    }
+
+    pub(crate) fn lease_node(&self) -> Option<Name> {
+        self.status.lease.as_ref().map(|lease| lease.node.clone().unwrap_or_default())
+    }
+
     pub(crate) fn is_evicting(&self) -> bool {
         self.status.reservation.as_ref().is_some_and(|reservation| reservation.eviction.is_some())
     }

@@ -1,6 +1,7 @@
 //! The questions that a reader can ask. Most do a bounded amount of work, so a server may answer between commits.
 //! [`occupancy`], [`tenants`], [`pending`] and [`reservations`] look at the whole cluster.
 
+mod assignments;
 mod objects;
 mod pending;
 mod records;
@@ -8,6 +9,7 @@ mod reservations;
 mod topology;
 mod workloads;
 
+pub use assignments::{Assigned, AssignedWorkload, Assignments, Mentions, assignments};
 pub use objects::{ListQuery, object, objects, quotas};
 pub use pending::pending;
 pub use records::{LogQuery, cycle, records, replay_cycle};

@@ -20,6 +20,7 @@ pub struct LogQuery {
     pub to: Option<String>,
     /// The kind of object, or `Cycle`.
     pub kind: Option<String>,
+    pub namespace: Option<String>,
     /// `name` or `namespace/name`.
     pub object: Option<String>,
     /// Actions of records or effects of cycles, with commas between them. A cycle then has only those effects.
@@ -40,6 +41,8 @@ pub fn records(past: &Past, query: &LogQuery, now: Timestamp, scope: &Scope) -> 
         None => Ok(query.after.unwrap_or(past.history().first()?.seq())),
     }?;
     let after = before_from.max(query.after.unwrap_or(0));
+    let narrowed = query.namespace.as_ref().map(|namespace| scope.within(namespace));
+    let scope = narrowed.as_ref().unwrap_or(scope);
     let only_cycles =
         query.kind.as_deref().is_some_and(|kind| kind.trim_end_matches('s').eq_ignore_ascii_case("cycle"));
     let kind = query.kind.as_deref().filter(|_| !only_cycles).map(parse_kind).transpose();
@@ -48,9 +51,13 @@ pub fn records(past: &Past, query: &LogQuery, now: Timestamp, scope: &Scope) -> 
     let is_named =
         |key: &Key| query.object.as_ref().is_none_or(|object| key.name == *object || key.to_string() == *object);
     let is_about = |record: &Record| {
-        let wanted =
-            |(of, key): &(Kind, &Key)| kind.is_none_or(|kind| kind == *of) && is_named(key) && scope.sees(*of, key);
-        (kind.is_none() && query.object.is_none()) || mentioned(record).iter().any(wanted)
+        let wanted = |(of, key): &(Kind, &Key)| {
+            kind.is_none_or(|kind| kind == *of)
+                && is_named(key)
+                && scope.sees(*of, key)
+                && query.namespace.as_ref().is_none_or(|it| key.namespace == *it)
+        };
+        (kind.is_none() && query.object.is_none() && query.namespace.is_none()) || mentioned(record).iter().any(wanted)
     };
     let matches = |record: &Record| {
         let sender = if let Body::Input { envelope, .. } = &record.body { Some(&envelope.sender) } else { None };

@@ -289,7 +289,7 @@ impl<'a> Simulator<'a> {
         let since = held.admitted_at.filter(|_| status.phase() == Phase::Admitted)?;
         let finish =
             self.runners.runtime(workload, status).map(|runtime| (since + runtime, Signal::Finish(Default::default())));
-        let start_up = (held.readiness == Readiness::Starting && self.waits_for_pods())
+        let start_up = (held.readiness == Readiness::Starting && (self.waits_for_pods() || status.lacks_a_runner()))
             .then(|| self.runners.start_up(workload, status));
         let ready = start_up.flatten().map(|start_up| (since + start_up, Signal::Ready(true)));
         let shrunk = held
@@ -331,6 +331,7 @@ impl<'a> Simulator<'a> {
                     signal,
                     uid: None,
                     attempt: Some(live.status().attempt),
+                    reporter: None,
                 };
                 self.answers.entry(self.now + delay).or_default().push(answer);
             }

@@ -18,7 +18,7 @@ view! {
         /// The chain hash after it.
         pub hash: String,
         /// `Genesis`, `Create`, `Update`, `Delete`, `Adopt`, `Finish`, `Stopped`, `Shrunk`, `Ready`, `Unready`,
-        /// `Activate`, `Deactivate`, `Check`, `Tick`, `Settings`, `Rules` or `Cycle`.
+        /// `Activate`, `Deactivate`, `Check`, `Pods`, `Claim`, `Lapse`, `Exit`, `Tick`, `Settings`, `Rules` or `Cycle`.
         pub action: EventKind as String,
         #[omit]
         pub sender: Option<String>,
@@ -68,6 +68,11 @@ view! {
         pub admission: Option<AdmissionView>,
         #[omit]
         pub eviction: Option<EvictionView>,
+        /// Of the workload that gets `admission`. Only a watch gives these two.
+        #[omit]
+        pub uid: Option<String>,
+        #[omit]
+        pub attempt: Option<u32>,
     }
 }
 
@@ -321,6 +326,9 @@ pub(crate) fn describe(input: &Input, creates: bool) -> (EventKind, String) {
             Signal::Stopped => (EventKind::Stopped, "stopped"),
             Signal::Shrunk(_) => (EventKind::Shrunk, "stopped the pods that it was told to give up"),
             Signal::Pods(reports) => return (EventKind::Pods, words::pod_reports(reports)),
+            Signal::Claim(lease) => return (EventKind::Claim, words::claim(lease)),
+            Signal::Lapsed => (EventKind::Lapse, "lost its runner, which fell silent"),
+            Signal::Exited(exit) => return (EventKind::Exit, words::exit(exit)),
             Signal::Ready(true) => (EventKind::Ready, "is ready"),
             Signal::Ready(false) => (EventKind::Unready, "is no longer ready"),
             Signal::Activate => (EventKind::Activate, "activated"),

@@ -64,6 +64,9 @@ view! {
         pub admission_checks: BTreeMap<String, String>,
         #[omit]
         pub pods_ready: bool,
+        /// Set while a runner has claimed it.
+        #[omit]
+        pub claim: Option<ClaimView>,
         /// Set while it is Evicting.
         #[omit]
         pub eviction: Option<EvictionView>,
@@ -137,9 +140,31 @@ view! {
         pub reason: Option<ReasonCode> as Option<String>,
         pub time: String,
         pub seq: u64,
+        /// As its runner reported them.
+        #[omit]
+        pub exit_code: Option<i32>,
+        #[omit]
+        pub message: Option<String>,
         /// What it held at the end.
         #[omit]
         pub admission: Option<AdmissionView>,
+    }
+}
+
+view! {
+    pub struct ClaimView {
+        /// The runner sends it as `claim` with each report and renewal.
+        pub id: String,
+        /// How long the runner may be silent.
+        pub lease_seconds: u64,
+        #[omit]
+        pub node: Option<String>,
+        /// No other claim on the node has any of them.
+        #[omit]
+        pub devices: Vec<String>,
+        /// It was made with the submission. It outlasts evictions, and if it lapses the workload fails.
+        #[omit]
+        pub attached: bool,
     }
 }
 
@@ -151,6 +176,13 @@ impl WorkloadView {
             state: status.phase().into(),
             cluster_queue: live.cluster_queue().map(ToString::to_string),
             waiting: Waiting::of(live),
+            claim: status.lease.as_ref().map(|lease| ClaimView {
+                id: lease.id.to_string(),
+                lease_seconds: lease.term.0 / 1000,
+                node: lease.node.as_ref().map(ToString::to_string),
+                devices: super::strings(&lease.devices),
+                attached: lease.attached,
+            }),
             admission: reservation.map(AdmissionView::held),
             shrinking: reservation.and_then(|held| {
                 let eviction = EvictionView::of(held.shrinking()?, scope);
@@ -185,6 +217,8 @@ impl WorkloadView {
                 reason: words::failure(finished, scope).map(|(code, _)| code),
                 time: format_time(finished.time),
                 seq: finished.seq,
+                exit_code: finished.exit.as_ref().and_then(|exit| exit.code),
+                message: finished.exit.as_ref().and_then(|exit| Some(exit.message.as_ref()?.to_string())),
                 admission,
             }),
             ..WorkloadView::common(state, &finished.workload, &finished.status, scope)

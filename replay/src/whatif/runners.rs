@@ -147,6 +147,6 @@ impl Runners for Recorded<'_> {
             of_shrinks.or_else(|| self.recall(&timings.wind_downs, status.attempt))
         });
         seen.unwrap_or(self.timings.usual_wind_down)
-            .or_else(|| self.must_stop.then(|| self.fork.grace_period(workload)))
+            .or_else(|| (self.must_stop || status.lease.is_some()).then(|| self.fork.grace_period(workload)))
     }
 }

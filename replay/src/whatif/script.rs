@@ -125,6 +125,7 @@ impl Reader {
     fn input(&mut self, input: &Input, record: &Record) {
         let is_answer = match input {
             Input::Tick | Input::Rules(_) | Input::StartupFiles(_) => return,
+            Input::Signal { signal: Signal::Claim(_) | Signal::Exited(_), .. } => return,
             Input::Settings(settings) => return self.note_settings(*settings),
             Input::Delete { kind: Kind::Workload, key } if self.state.workload(key).is_none() => {
                 if !self.finished.remove(key) {

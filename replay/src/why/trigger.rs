@@ -96,7 +96,7 @@ fn most_telling<'r>(
                     mentions.past.lookup().finished(workload, record.seq)?.and_then(|end| end.status.reservation);
                 if in_tree(held.as_ref().map(|held| &held.admission.cluster_queue)) { 4 } else { 1 }
             }
-            Input::Signal { workload, signal: Signal::Stopped | Signal::Shrunk(_) } => {
+            Input::Signal { workload, signal: Signal::Stopped | Signal::Lapsed | Signal::Shrunk(_) } => {
                 if in_tree(state.workload(workload).and_then(|live| live.cluster_queue())) { 4 } else { 1 }
             }
             Input::Apply(object) if object.kind() == Kind::ClusterQueue && in_tree(Some(&object.key.name)) => 3,
@@ -149,13 +149,17 @@ fn describe(record: &Record, mentions: &Mentions, scope: &Scope) -> Words {
         Input::Signal { signal: Signal::Activate, .. } => "was activated",
         Input::Signal { signal: Signal::Deactivate, .. } => "was deactivated",
         Input::Signal { signal: Signal::Check { .. }, .. } => "heard from an admission check",
+        Input::Signal { signal: Signal::Claim(_), .. } => "was claimed",
+        Input::Signal { signal: Signal::Lapsed, .. } => "lost its runner",
+        Input::Signal { signal: Signal::Exited(_), .. } => "exited",
         Input::Tick => "a deadline passed",
         Input::Settings(_) | Input::Rules(_) => "usher's settings changed",
         Input::StartupFiles(_) => "a server started",
     };
     let releases = matches!(
         input,
-        Input::Delete { .. } | Input::Signal { signal: Signal::Finish(_) | Signal::Stopped | Signal::Shrunk(_), .. }
+        Input::Delete { .. }
+            | Input::Signal { signal: Signal::Finish(_) | Signal::Stopped | Signal::Lapsed | Signal::Shrunk(_), .. }
     );
     match subject(input) {
         _ if record.seq == mentions.submitted => (ReasonCode::Submitted, "it was submitted".to_owned()),

@@ -216,7 +216,8 @@ impl Server {
 
     fn finish(&mut self, name: &str) -> Seq {
         let (outcome, seq, time) = (Outcome::Succeeded, self.log.end().seq() + 1, Timestamp(self.now));
-        let finished = Finished { workload: workload(key(name)), status: Status::default(), outcome, seq, time };
+        let finished =
+            Finished { workload: workload(key(name)), status: Status::default(), outcome, seq, time, exit: None };
         self.commit(input(Input::Signal { workload: key(name), signal: Signal::Finish(outcome) }), Some(finished))
     }
 

@@ -11,6 +11,7 @@ use usher_engine::{Phase, State};
 use usher_store::History;
 
 use super::Event;
+use super::runners::Runners;
 use crate::build::{flavor, local_queue, queue, workload};
 use crate::changes;
 
@@ -34,6 +35,7 @@ static WORKLOADS: LazyLock<Vec<Change>> = LazyLock::new(|| {
 
 pub(super) struct Clients {
     rng: Rng,
+    pub(super) runners: Runners,
     unanswered: [Option<Write>; CLIENTS],
     made: u128,
     is_winding_down: bool,
@@ -42,8 +44,15 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn new(rng: Rng) -> Clients {
-        Clients { rng, unanswered: Default::default(), made: 0, is_winding_down: false, acknowledged: BTreeMap::new() }
+    pub(super) fn new(mut rng: Rng) -> Clients {
+        Clients {
+            runners: Runners::new(rng.fork()),
+            rng,
+            unanswered: Default::default(),
+            made: 0,
+            is_winding_down: false,
+            acknowledged: BTreeMap::new(),
+        }
     }
 
     /// The writes of one commit, and who sent each. An impatient client has two tries in it.
@@ -114,10 +123,14 @@ impl Clients {
             return [&FIXTURES[..], split].concat();
         }
         let live = self.rng.choice(state.workloads(Unbounded).collect::<Vec<_>>());
+        let holders = state.workloads(Unbounded).filter(|live| live.status().reservation.is_some());
+        if let Some(live) = self.rng.choice(holders.collect::<Vec<_>>()).filter(|_| self.rng.u8(..5) < 2) {
+            return vec![self.runners.act(live, live.status().phase() == Phase::Evicting)];
+        }
         match (self.rng.u8(..10), live.map(|live| (live.workload().key.clone(), live.status().phase()))) {
             (0..2, _) => split.clone(),
-            (2..5, Some((key, Phase::Evicting))) => vec![Change::signal(key, Signal::Stopped)],
-            (2..4, Some((key, _))) => vec![Change::finish(key)],
+            (2..5, Some((key, Phase::Evicting))) => vec![unclaimed(key, Signal::Stopped)],
+            (2..4, Some((key, _))) => vec![unclaimed(key, Signal::Finish(Default::default()))],
             (4, Some((key, _))) => vec![Change::Delete { kind: Kind::Workload, key }],
             _ => {
                 let mut change = WORKLOADS[self.rng.usize(..WORKLOADS.len())].clone();
@@ -128,6 +141,11 @@ impl Clients {
             }
         }
     }
+}
+
+/// As a runner that claims nothing sends it.
+fn unclaimed(workload: Key, signal: Signal) -> Change {
+    Change::Signal { workload, signal, uid: None, attempt: None, reporter: Some(Box::default()) }
 }
 
 /// No quota is made or lost, and no more runs than there is.

@@ -2,6 +2,7 @@
 
 mod clients;
 mod machine;
+mod runners;
 
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
@@ -55,10 +56,12 @@ enum Event {
     Eviction,
     RefusedStart,
     HarmlessFlip,
+    Lapse,
+    TwoLiveClaims,
 }
 
 impl Event {
-    const ALL: [Event; 8] = {
+    const ALL: [Event; 10] = {
         use Event::*;
         [
             FailedCommit,
@@ -69,6 +72,8 @@ impl Event {
             Eviction,
             RefusedStart,
             HarmlessFlip,
+            Lapse,
+            TwoLiveClaims,
         ]
     };
 }
@@ -124,7 +129,11 @@ impl World {
 
     fn step(&mut self) {
         let Some(core) = self.core.take().or_else(|| self.open()) else { return };
-        let (senders, writes) = self.clients.send(core.state());
+        self.events.extend(self.clients.runners.check(core.state()));
+        let lapses = self.clients.runners.pass_time(&core);
+        self.events.extend(lapses.first().map(|_| Event::Lapse));
+        let (senders, mut writes) = self.clients.send(core.state());
+        writes.extend(lapses);
         let (mut core, commit) = match core.commit(self.now, writes) {
             Ok(done) => done,
             Err(error) => return self.fail(Event::FailedCommit, &error),

@@ -278,9 +278,9 @@ impl<'a> Round<'a> {
     }
 
     /// As in Kueue, a head may count on the quota of this cycle's victims, so a tree can be over its quota by what its
-    /// Evicting workloads hold. Where a runner tracks the pods, it waits until they are gone.
+    /// Evicting workloads hold. Where runners track pods or claim room, it waits until they are gone.
     fn has_quota_before_victims_stop(&mut self, head: &Head, evaluation: &Evaluation) -> bool {
-        !self.state.settings.track_pods || {
+        !self.state.waits_for_victims() || {
             let copy = self.copy_of(head.in_tree.tree);
             let mut ledger = Ledger::over(copy.working.tree);
             ledger.charge_all(&copy.granted, 1);
@@ -306,7 +306,7 @@ impl<'a> Round<'a> {
 
     fn admit(&mut self, head: &Head, evaluation: &mut Evaluation) -> HeadOutcome {
         self.occupy(head, evaluation, true);
-        if self.state.settings.track_pods {
+        if self.state.waits_for_victims() {
             self.copy_of(head.in_tree.tree).granted.extend_from_slice(&evaluation.flavors.usage);
         }
         let placed: Vec<Placed> = std::mem::take(&mut evaluation.placed);
