@@ -1,7 +1,9 @@
 """Runs one command under usher, with only the standard library. Usage: runner.py COMMAND [ARGUMENT]..."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -27,6 +29,13 @@ def call(path: str, body: object = None) -> Any:
             time.sleep(1)
 
 
+def tell(process: "subprocess.Popen[bytes]", number: int) -> None:
+    """Signals the command and all that it started."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, number)
+
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 # The claim ties the workload to this process: if the renewals stop, the workload fails and its quota is free.
 workload = call(
     "/v1/workloads", {"generateName": "example-", "queue": "default", "podSets": [{"requests": {"cpu": 1}}], "claim": {}}
@@ -41,20 +50,21 @@ try:
         state = item["workload"]["state"]
         if process is None:
             if state == "Admitted":
-                process = subprocess.Popen(sys.argv[1:])
+                process = subprocess.Popen(sys.argv[1:], start_new_session=True)
             elif state == "Evicting":
                 call(f"/v1/workloads/{name}/stopped", claim)
         elif process.poll() is not None:
+            tell(process, signal.SIGKILL)
             # A command that was told to stop queues again, whatever its exit code.
             report = {**claim, "exitCode": process.returncode, "requeue": kill_at is not None}
             if call(f"/v1/workloads/{name}/finish", report)["state"] == "Finished":
                 sys.exit(process.returncode)
             process, kill_at = None, None
         elif state == "Evicting" and kill_at is None:
-            process.terminate()
+            tell(process, signal.SIGTERM)
             kill_at = time.monotonic() + item["gracePeriodSeconds"]
         elif kill_at is not None and time.monotonic() > kill_at:
-            process.kill()
+            tell(process, signal.SIGKILL)
 finally:
     if process is not None:
-        process.kill()
+        tell(process, signal.SIGKILL)

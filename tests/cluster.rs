@@ -2,6 +2,11 @@
 //! `kube-apiserver`, `kube-scheduler`, `kube-controller-manager` and `kubectl` on PATH:
 //! `cargo test --test cluster -- --ignored`.
 
+// The console's suite uses the rest.
+#[allow(dead_code)]
+#[path = "console/browser.rs"]
+mod browser;
+
 mod cluster {
     mod api;
     mod control;

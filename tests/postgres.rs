@@ -7,6 +7,9 @@
 #[path = "faults/binary.rs"]
 mod binary;
 #[allow(dead_code)]
+#[path = "console/browser.rs"]
+mod browser;
+#[allow(dead_code)]
 #[path = "scenarios/harness/build.rs"]
 mod build;
 #[allow(dead_code)]

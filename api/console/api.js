@@ -3,7 +3,6 @@
 /** @typedef {Record<string, string | number | boolean | undefined>} Query */
 
 const TOKEN = "usher-token";
-const RETRY_MS = 2000;
 
 export class Problem extends Error {
   /** @param {number} status @param {{detail?: string, hint?: string}} problem */
@@ -22,14 +21,16 @@ export function setToken(token) {
   else sessionStorage.setItem(TOKEN, token);
 }
 
-/** @param {string} path @param {Query} [query] @returns {Promise<any>} */
-export async function get(path, query = {}) {
-  return (await send(path + queryString(query))).json();
+/** @param {string} path @param {Query} [query] @param {RequestInit} [options] @returns {Promise<any>} */
+export async function get(path, query = {}, options = {}) {
+  return (await send(path + queryString(query), options)).json().catch(unanswered);
 }
 
-/** @param {string} path @param {object} body @returns {Promise<any>} */
-export async function post(path, body) {
-  return (await send(path, { method: "POST", body: JSON.stringify(body) })).json();
+/** Saves an answer as a file. A plain link could not send the token. @param {string} target @param {string} type @param {string} name */
+export async function download(target, type, name) {
+  const href = URL.createObjectURL(await (await send(target, { headers: { Accept: type } })).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href));
 }
 
 /** Leaves out what is absent or empty. @param {Query} query */
@@ -39,31 +40,16 @@ export function queryString(query) {
   return text && `?${text.replace(/%3A|%2F|%2C/g, decodeURIComponent)}`;
 }
 
-/**
- * Calls `onChange` when the log may have grown and when the stream breaks, until `signal` aborts.
- * EventSource cannot send a token, hence `fetch`.
- * @param {AbortSignal} signal @param {() => void} onChange
- */
-export async function watch(signal, onChange) {
-  while (!signal.aborted) {
-    try {
-      const reader = (await send("/v1/watch", { signal })).body?.getReader();
-      while (reader && !(await reader.read()).done) onChange();
-    } catch {
-      // The read that `onChange` makes meets the same fault, and shows it.
-    }
-    if (!signal.aborted) onChange();
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-  }
+/** @returns {never} */
+function unanswered() {
+  throw new Problem(0, { detail: "the server does not answer", hint: "check that usher is running" });
 }
 
-/** @param {string} target @param {RequestInit} [options] */
+/** @param {string} target @param {RequestInit} options */
 async function send(target, options) {
-  const headers = new Headers();
+  const headers = new Headers(options.headers);
   if (hasToken()) headers.set("Authorization", `Bearer ${sessionStorage.getItem(TOKEN)}`);
-  const response = await fetch(target, { ...options, headers, cache: "no-store" }).catch(() => {
-    throw new Problem(0, { detail: "the server does not answer", hint: "check that usher is running" });
-  });
+  const response = await fetch(target, { ...options, headers, cache: "no-store" }).catch(unanswered);
   if (response.ok) return response;
   const fromProxy = () => ({ detail: `the server answered ${response.status} ${response.statusText}` });
   throw new Problem(response.status, await response.json().catch(fromProxy));

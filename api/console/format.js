@@ -27,10 +27,11 @@ export const rfc3339 = (time) => new Date(time).toISOString().replace(".000Z", "
 /** @param {string | number} time */
 export const dateTime = (time) => rfc3339(time).slice(0, 19).replace("T", " ");
 
-/** @param {string | number} time */
-export const clock = (time) => rfc3339(time).slice(11, 19);
+/** Without the day if that is the day of `beside`. @param {string | number} time @param {string | number} beside */
+export const timeBeside = (time, beside) =>
+  dateTime(time).slice(dateTime(time).startsWith(dateTime(beside).slice(0, 10)) ? 11 : 0);
 
-/** @param {number} time */
+/** @param {string | number} time */
 export const day = (time) =>
   new Date(time).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
 
@@ -53,9 +54,12 @@ export function magnitude(quantity) {
   return parseFloat(quantity) * scale;
 }
 
+/** @param {string} resource */
+export const isInBytes = (resource) => /memory|storage|hugepages/.test(resource);
+
 /** @param {number} units @param {string} resource */
 export function amount(units, resource) {
-  const power = /memory|storage|hugepages/.test(resource) ? Math.floor(Math.log2(Math.max(units, 1)) / 10) : 0;
+  const power = isInBytes(resource) ? Math.floor(Math.log2(Math.max(units, 1)) / 10) : 0;
   return number(units / 1024 ** power) + (BINARY[power - 1] ?? "");
 }
 
@@ -65,5 +69,16 @@ export const short = (name) => name.slice(name.lastIndexOf("/") + 1);
 /** `InsufficientQuota` as `Insufficient quota`. @param {string} code */
 export const words = (code) => code.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
 
-/** @param {string} text */
-export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[:;,]?(\s|$))/, (letter) => letter.toUpperCase());
+/** A message of the API, with a capital and with times as the pages show them. @param {string} text */
+export const sentence = (text) =>
+  text
+    .replace(/^[a-z](?=[a-z]*[:;,]?(\s|$))/, (letter) => letter.toUpperCase())
+    .replace(/(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?Z/g, "$1 $2");
+
+/** Completes a typed time that lacks its day, its seconds or its zone. @param {string} text @param {number} shown */
+export function position(text, shown) {
+  const time = /^(?:(\d{4}-\d\d-\d\d)[ T]+)?(\d\d?):(\d\d)(:\d\d(?:\.\d+)?)? *(?:Z|UTC|([+-]\d\d:\d\d))?$/i.exec(text);
+  if (!time) return /^\d{4}-\d\d-\d\d$/.test(text) ? `${text}T00:00:00Z` : text;
+  const [, day = rfc3339(shown).slice(0, 10), hours, minutes, seconds = ":00", zone = "Z"] = time;
+  return `${day}T${hours.padStart(2, "0")}:${minutes}${seconds}${zone}`;
+}

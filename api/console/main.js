@@ -1,166 +1,159 @@
 // The frame around the pages, and the loop that keeps them at the URL's moment.
 
-import { Problem, get, hasToken, setToken, watch } from "./api.js";
-import { fill, h } from "./dom.js";
+import { Problem, get, hasToken, setToken } from "./api.js";
+import { component, h, render } from "./dom.js";
+import { SECOND, dateTime, number } from "./format.js";
+import { accountingPage } from "./pages/accounting.js";
 import { cyclePage } from "./pages/cycle.js";
+import { incidentsPage } from "./pages/incidents.js";
 import { overviewPage } from "./pages/overview.js";
 import { timelinePage } from "./pages/timeline.js";
 import { topologyPage } from "./pages/topology.js";
 import { whatIfPage } from "./pages/whatif.js";
 import { workloadPage } from "./pages/workload.js";
 import { workloadsPage } from "./pages/workloads.js";
-import { followMoves, href, moveTo, param } from "./place.js";
+import { failure, isLoading } from "./panels.js";
+import { followMoves, here, href, moveTo, param } from "./place.js";
 import { View } from "./session.js";
-import { Slider } from "./slider.js";
-import { Panels, failure } from "./widgets.js";
+import { signInForm, signOut } from "./sign-in.js";
+import { Slider, step, thumb } from "./slider.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Move } from "./place.js" */
 
-const LIVE_REST_MS = 1000;
+/** A server that takes longer to name its last record counts as lost. */
+const PATIENCE_MS = 4 * SECOND;
 const THEME = "usher-theme";
 
-/** @type {Record<string, [title: string, page: (panels: Panels) => Child]>} */
+/** @type {Record<string, [title: string, page: (view: View) => Child]>} */
 const SECTIONS = {
   "": ["Overview", overviewPage],
   workloads: ["Workloads", workloadsPage],
   topology: ["Topology", topologyPage],
   timeline: ["Timeline", timelinePage],
   cycles: ["Cycle", cyclePage],
+  incidents: ["Incidents", incidentsPage],
+  accounting: ["Accounting", accountingPage],
   whatif: ["What if", whatIfPage],
 };
 
-const slider = new Slider();
-const tabs = Object.entries(SECTIONS).map(([section, [title]]) => ({ section, link: h("a", { href: "/" }, title) }));
-const notice = h("div", "notice");
-const main = h("main", { tabindex: -1 });
-let panels = new Panels();
-let isPageOpen = false;
-let turn = 0;
 /** @type {View | undefined} */
-let shown;
-/** @type {AbortController | undefined} */
-let watching;
+let view;
+/** @type {Child} */
+let page;
+let turn = 0;
+const status = { isMoving: false, isLost: false, isPointerDown: false, isSignedOut: false };
 
-/** @param {Move} move */
+/** @param {Move | "refresh"} move */
 async function show(move) {
   const own = ++turn;
-  main.setAttribute("aria-busy", "true");
+  status.isMoving = true;
+  draw();
   try {
-    if (move === "page" || !isPageOpen) openPage();
-    const view = await View.open();
+    const opened = await View.open(view, thumb.isDragged);
     if (own !== turn) return;
     // A cycle's page and the time control move together.
-    const cycle = Number(/^\/cycles\/(\d+)$/.exec(location.pathname)?.[1]);
-    if (move === "page" && view.isLive && cycle > 0 && cycle < view.head.cycle) {
-      return moveTo(`cycle:${cycle}`, "replaceState");
+    const [, section, named] = location.pathname.split("/");
+    if (
+      section === "cycles" &&
+      move === "page" &&
+      opened.isLive &&
+      Number(named) > 0 &&
+      Number(named) < opened.head.cycle
+    ) {
+      return moveTo(`cycle:${named}`, "replaceState");
     }
-    if (move === "time" && cycle >= 0) {
-      history.replaceState(null, "", `/cycles/${view.moment.cycle}${location.search}`);
+    if (section === "cycles" && (move === "time" || !named)) {
+      history.replaceState(null, "", `/cycles/${opened.moment.cycle}${location.search}`);
     }
-    shown = view;
-    fill(notice);
-    slider.show(view);
-    pointTabs();
-    await panels.load(view);
-    slider.loadMarks();
+    [view, page, status.isLost] = [opened, pageOf(opened), false];
   } catch (error) {
     if (own !== turn) return;
-    if (error instanceof Problem && error.status === 401) return askForToken();
-    [shown, isPageOpen] = [undefined, false];
-    fill(main);
-    fill(
-      notice,
-      failure(error, () => show("filter")),
-    );
+    notice(error);
+    // A page that could not be refreshed stays, under a notice. One that the URL has left goes.
+    const escape =
+      !status.isLost &&
+      param("at") &&
+      h("p", "", h("a", { href: here({ at: undefined }) }, "Go to the end of the log"));
+    if (move !== "refresh" || !status.isLost) page = [failure(error, () => show("filter")), escape];
   }
-  if (own !== turn) return;
-  main.setAttribute("aria-busy", "false");
-  followLog();
+  status.isMoving = false;
+  draw();
 }
 
-function openPage() {
+/** @param {View} view */
+function pageOf(view) {
   const [, section, ...rest] = location.pathname.split("/");
-  const [title, page] = SECTIONS[section];
+  const [title, draw] = SECTIONS[section];
   const workload = section === "workloads" && rest.map(decodeURIComponent).join("/");
-  const hadFocus = main.contains(document.activeElement);
-  [panels, isPageOpen] = [new Panels(), true];
   document.title = `${workload || title} · usher`;
-  fill(main, workload ? workloadPage(panels, workload) : page(panels));
-  if (hadFocus) main.focus({ preventScroll: true });
-  pointTabs();
+  return h(
+    "div",
+    { key: workload || section, class: "contents" },
+    workload ? workloadPage(view, workload) : draw(view),
+  );
 }
 
-function pointTabs() {
-  for (const { section, link } of tabs) {
-    link.setAttribute("href", href(section === "cycles" ? `/cycles/${shown?.moment.cycle ?? 0}` : `/${section}`));
-    link.ariaCurrent = location.pathname.split("/")[1] === section ? "page" : null;
+/** Asks every second whether the server is there and the log has grown. */
+async function follow() {
+  while (!status.isSignedOut) {
+    await new Promise((resolve) => setTimeout(resolve, SECOND));
+    if (document.hidden) continue;
+    try {
+      const head = await get("/v1/head", {}, { signal: AbortSignal.timeout(PATIENCE_MS) });
+      // Rows must not move between the press and the release of a click, and a slow page must get to finish.
+      const isBusy = status.isMoving || status.isPointerDown || isLoading();
+      if (status.isLost || (!isBusy && view?.isLive && head.seq !== view.head.seq)) show("refresh");
+    } catch (error) {
+      notice(error);
+    }
+    draw();
   }
 }
 
-/** Holds a watch open only while it is live and in sight, as a browser has few connections for each server. */
-function followLog() {
-  if (param("at") || document.hidden) return stopWatching();
-  if (watching) return;
-  const { signal } = (watching = new AbortController());
-  let [isStale, isBusy] = [false, false];
-  watch(signal, async () => {
-    isStale = true;
-    if (isBusy) return;
-    isBusy = true;
-    while (isStale && !signal.aborted) {
-      isStale = false;
-      const head = await get("/v1/head").catch(() => undefined);
-      if (!signal.aborted && (!head || head.seq !== shown?.head.seq)) await show("filter");
-      await new Promise((resolve) => setTimeout(resolve, LIVE_REST_MS));
-    }
-    isBusy = false;
-  });
-}
-
-function stopWatching() {
-  watching?.abort();
-  watching = undefined;
-}
-
-function askForToken() {
-  const wasRefused = hasToken();
+/** @param {unknown} error */
+function notice(error) {
+  if (!(error instanceof Problem)) return;
+  status.isLost = error.status === 0 || error.status >= 500;
+  if (error.status !== 401 || status.isSignedOut) return;
+  status.isSignedOut = true;
+  render(signInForm(hasToken()), document.body);
   setToken(null);
-  stopWatching();
-  const token = h("input", {
-    id: "token",
-    type: "password",
-    required: true,
-    pattern: "\\s*[!-~]+\\s*",
-    autocomplete: "off",
-  });
-  const onsubmit = (/** @type {Event} */ event) => {
-    event.preventDefault();
-    setToken(token.value.trim());
-    location.reload();
-  };
-  const form = h(
-    "form",
-    { class: "card sign-in", onsubmit },
-    h("h1", "", "Sign in to usher"),
+}
+
+function draw() {
+  if (status.isSignedOut) return;
+  const tab = (/** @type {[string, [string, unknown]]} */ [section, [title]]) =>
     h(
-      "p",
-      "muted",
-      "Any role may use the console. An admin makes a token with ",
-      h("code", "", "usher token create"),
-      ".",
-    ),
-    h("label", "", "Token", token),
-    wasRefused && h("p", { class: "bad", role: "alert" }, "That token is unknown, or has been revoked."),
-    h("button", "primary", "Sign in"),
+      "a",
+      { href: href(`/${section}`), "aria-current": location.pathname.split("/")[1] === section ? "page" : undefined },
+      title,
+    );
+  const bar = h(
+    "div",
+    "bar row",
+    h("span", "brand", h("img", { src: "/console/icon.svg", alt: "" }), "usher"),
+    h("nav", "", Object.entries(SECTIONS).map(tab)),
+    h("button", { class: "quiet", onclick: switchTheme }, "Light / dark"),
+    hasToken() && h("button", { class: "quiet", onclick: signOut }, "Sign out"),
   );
-  fill(document.body, form);
-  token.focus();
+  const header = h("header", "top", bar, view && [component(Slider, { view, isLost: status.isLost }), banners(view)]);
+  render([header, h("main", { tabindex: -1, "aria-busy": status.isMoving }, page)], document.body);
 }
 
-function signOut() {
-  setToken(null);
-  location.reload();
+/** @param {View} view */
+function banners({ isBundle, first, head, log, present, moment }) {
+  const window = `${dateTime(log.start)} to ${dateTime(present)}, records ${number(first.seq)} to ${number(head.seq)}`;
+  return [
+    isBundle &&
+      h("p", { id: "bundle", class: "banner" }, `This is a bundle, and not a running cluster. It holds ${window}.`),
+    status.isLost &&
+      h(
+        "p",
+        { class: "banner bad", role: "alert" },
+        `The server does not answer, so nothing here is newer than record ${number(moment.seq)}. The console keeps trying.`,
+      ),
+  ];
 }
 
 function switchTheme() {
@@ -171,17 +164,20 @@ function switchTheme() {
 
 /** @param {KeyboardEvent} event */
 function shortcut(event) {
-  if (event.target instanceof HTMLInputElement && event.key === "Escape") return main.focus({ preventScroll: true });
+  /** @type {(selector: string) => HTMLInputElement | null} */
+  const find = (selector) => document.querySelector(selector);
+  if (event.target instanceof HTMLInputElement && event.key === "Escape")
+    return find("main")?.focus({ preventScroll: true });
   const isTyping = event.target instanceof Element && event.target.matches("input:not([type=range]), select");
   // AltGr, which some keyboards need for brackets, counts as Ctrl and Alt.
   if (isTyping || event.metaKey || (event.ctrlKey && !event.altKey)) return;
   /** @type {Record<string, (() => unknown) | undefined>} */
   const actions = {
-    "[": () => slider.step(-1),
-    "]": () => slider.step(1),
+    "[": () => view && step(view, -1),
+    "]": () => view && step(view, 1),
     l: () => moveTo(undefined),
-    t: () => slider.field.select(),
-    "/": () => /** @type {HTMLElement | null} */ (main.querySelector("input[type=search]"))?.focus(),
+    t: () => find("#time")?.select(),
+    "/": () => find("main input[type=search]")?.focus(),
   };
   const action = actions[event.key];
   if (action) event.preventDefault();
@@ -189,20 +185,11 @@ function shortcut(event) {
 }
 
 document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
-const bar = h(
-  "div",
-  "bar row",
-  h("span", "brand", h("img", { src: "/console/icon.svg", alt: "" }), "usher"),
-  h(
-    "nav",
-    "",
-    tabs.map(({ link }) => link),
-  ),
-  h("button", { class: "quiet", onclick: switchTheme }, "Light / dark"),
-  hasToken() && h("button", { class: "quiet", onclick: signOut }, "Sign out"),
-);
-fill(document.body, h("header", "top", bar, slider.element), notice, main);
+document.body.replaceChildren();
 addEventListener("keydown", shortcut);
-document.addEventListener("visibilitychange", () => main.isConnected && followLog());
+for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"]) {
+  addEventListener(type, (event) => (status.isPointerDown = event instanceof PointerEvent && event.buttons > 0));
+}
 followMoves(show);
 show("page");
+follow();

@@ -5,6 +5,9 @@ import { queryString } from "./api.js";
 /** @import { Query } from "./api.js" */
 /** @typedef {"page" | "time" | "filter"} Move */
 
+/** The parameters that page a list. */
+const FIRST_PAGES = { cursor: undefined, skip: undefined };
+
 /** @type {(move: Move) => void} */
 let listener = () => {};
 
@@ -23,12 +26,16 @@ export function followMoves(onMove) {
 /** @param {string} name */
 export const param = (name) => new URLSearchParams(location.search).get(name) || undefined;
 
+/** @param {string[]} names */
+export const params = (names) => Object.fromEntries(names.map((name) => [name, param(name)]));
+
 /** A link that keeps the moment. @param {string} path @param {Query} [query] */
 export const href = (path, query) => path + queryString({ at: param("at"), span: param("span"), ...query });
 
-/** This page, with some parameters changed. @param {Query} changes */
+/** This page, with some parameters changed. Lists start again at another moment. @param {Query} changes */
 export function here(changes) {
-  return location.pathname + queryString({ ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
+  const kept = Object.fromEntries(new URLSearchParams(location.search));
+  return location.pathname + queryString({ ...kept, ...("at" in changes && FIRST_PAGES), ...changes });
 }
 
 /** @param {string} workload `namespace/name` */
@@ -44,7 +51,7 @@ export function go(target) {
 
 /** Starts again from the first page of a list. @param {Query} changes */
 export function filter(changes) {
-  history.replaceState(null, "", here({ cursor: undefined, ...changes }));
+  history.replaceState(null, "", here({ ...FIRST_PAGES, ...changes }));
   listener("filter");
 }
 

@@ -10,49 +10,48 @@ import { param } from "./place.js";
 /** @type {Record<string, number>} */
 export const SPANS = { "10m": 10 * MINUTE, "1h": HOUR, "6h": 6 * HOUR, "24h": DAY, "7d": 7 * DAY, all: Infinity };
 /** Charts show a log of at most this many records whole, unless a span is chosen. */
-export const SHORT_LOG = 5000;
+const SHORT_LOG = 5000;
+/** A zoomed track moves on once the moment is within this part of an end. */
+const TRACK_EDGE = 0.03;
 
-/** @type {Promise<Api.Page_RecordView> | undefined} */
-let opening;
-/** @type {Promise<Api.OccupancyView> | undefined} */
-let occupancy;
 /** @type {{seq: number, answers: Map<string, Promise<any>>}} */
 let kept = { seq: -1, answers: new Map() };
+/** @type {string[]} */
+let knownResources = [];
 
 export class View {
-  /** Resolves the URL's position. */
-  static async open() {
+  #opened = performance.now();
+
+  /** Resolves the URL's position. @param {View} [last] @param {boolean} [isDragged] */
+  static async open(last, isDragged) {
     const at = param("at");
-    opening ??= get("/v1/log", { limit: 1 });
-    try {
-      const [first, head, moment] = await Promise.all([opening, get("/v1/head"), at && get("/v1/head", { at })]);
-      return new View(first.items[0], head, moment || head, at);
-    } catch (error) {
-      opening = undefined;
-      throw error;
-    }
+    return new View(await get("/v1/viewpoint", { at }), at, last, isDragged);
   }
 
-  /** @param {Api.RecordView | undefined} first @param {Api.HeadView} head @param {Api.HeadView} moment @param {string} [asked] */
-  constructor(first, head, moment, asked) {
-    const end = head.time ? Date.parse(head.time) : Date.now();
-    this.log = { start: first ? Date.parse(first.time) : end, end };
-    this.firstSeq = first?.seq ?? 0;
+  /** @param {Api.Viewpoint} viewpoint @param {string} [asked] @param {View} [last] @param {boolean} [isDragged] */
+  constructor({ at, time, isCycle, first, head, present, isBundle }, asked, last, isDragged) {
+    this.moment = at;
+    this.isCycle = isCycle;
+    this.first = first;
     this.head = head;
-    this.moment = moment;
+    this.isBundle = isBundle;
     this.isLive = asked === undefined;
     /** For the `at` of a read. */
-    this.at = this.isLive ? undefined : moment.seq;
-    // A time that was asked for usually lies between two records.
-    const askedTime = /^\d{4}-/.test(asked ?? "") && Date.parse(asked ?? "");
-    this.time = askedTime || Date.parse(moment.time ?? "") || this.log.start;
-    this.stretch = this.around(SPANS[param("span") ?? ""] ?? (head.seq > SHORT_LOG ? HOUR : Infinity));
+    this.at = this.isLive ? undefined : at.seq;
+    this.time = Date.parse(time);
+    this.present = Date.parse(present);
+    this.log = { start: Date.parse(first.time ?? present), end: Date.parse(head.time ?? present) };
+    this.span = param("span") ?? "";
+    /** What charts show. */
+    this.stretch = this.#around(SPANS[this.span] ?? (head.seq - first.seq > SHORT_LOG ? HOUR : Infinity));
+    /** What the slider spans. @type {Stretch} */
+    this.track = (last && this.#heldTrack(last, isDragged)) ?? this.#around(SPANS[this.span] ?? Infinity);
   }
 
-  /** As much of the log as `span` allows, with the moment as near its middle as can be. @param {number} span */
-  around(span) {
-    const end = Math.min(this.log.end, Math.max(this.time + span / 2, this.log.start + span));
-    return { start: Math.max(this.log.start, end - span), end };
+  /** The moment's time, which goes on between records while a growing log is followed. */
+  now() {
+    const goesOn = this.isLive && !this.isBundle && this.present > this.log.end;
+    return this.time + (goesOn ? Math.round(performance.now() - this.#opened) : 0);
   }
 
   /** The `from` and `to` of a read. @param {Stretch} [stretch] */
@@ -77,18 +76,34 @@ export class View {
     answer.catch(() => answers.delete(key));
     return answer;
   }
+
+  /** A zoomed track holds still under the thumb. @param {View} last @param {boolean} [isDragged] @returns {Stretch | undefined} */
+  #heldTrack({ span, track: { start, end } }, isDragged) {
+    const edge = (end - start) * TRACK_EDGE;
+    const isWithin = isDragged || (start + edge < this.time && this.time < end - edge);
+    return span === this.span && SPANS[span] < Infinity && !this.isLive && isWithin ? { start, end } : undefined;
+  }
+
+  /** As much of the log as `span` allows, with the moment as near its middle as can be. @param {number} span */
+  #around(span) {
+    const end = Math.min(this.log.end, Math.max(this.time + span / 2, this.log.start + span));
+    return { start: Math.max(this.log.start, end - span), end };
+  }
+}
+
+/** GPUs first, then other extended resources, then cpu. @param {string[]} names */
+export function byScarcity(names) {
+  const rank = (/** @type {string} */ name) =>
+    [/\/(gpu|tpu)$/, /\//, /^cpu$/, /^/].findIndex((kind) => kind.test(name));
+  return [...new Set(names)].sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
 }
 
 /**
- * The resources of these quotas: extended ones first, and then cpu. Among several extended ones, the server knows
- * which is the cluster's accelerator.
+ * The resources of these quotas and of all that were shown before. The first stays the first, so that no search or
+ * move in time changes what a page counts.
  * @param {Api.QuotaView[]} holders
  */
-export async function resourcesOf(holders) {
-  const names = [...new Set(holders.flatMap((holder) => holder.resources.map(({ resource }) => resource)))];
-  const extended = names.filter((name) => name.includes("/"));
-  const main = extended.length > 1 && (await (occupancy ??= get("/v1/occupancy")).catch(() => undefined))?.resource;
-  const rank = (/** @type {string} */ name) =>
-    extended.includes(name) ? (name === main ? 0 : 1) : name === "cpu" ? 2 : 3;
-  return names.sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
+export function resourcesOf(holders) {
+  const names = holders.flatMap((holder) => holder.resources.map(({ resource }) => resource));
+  return (knownResources = [...new Set([...knownResources, ...byScarcity(names)])]);
 }

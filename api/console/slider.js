@@ -1,190 +1,221 @@
 // The time control, which every page shares.
 
-import { get } from "./api.js";
-import { ticks, share } from "./charts.js";
-import { fill, h, update } from "./dom.js";
-import { SECOND, clock, dateTime, number, rfc3339, words } from "./format.js";
-import { filter, moveTo, param } from "./place.js";
-import { SHORT_LOG, SPANS } from "./session.js";
+import { Problem, get } from "./api.js";
+import { share, ticks } from "./charts.js";
+import { chooser } from "./controls.js";
+import { Component, h } from "./dom.js";
+import { SECOND, dateTime, number, position, rfc3339, sentence, words } from "./format.js";
+import { episodes, marks } from "./marks.js";
+import { part } from "./panels.js";
+import { href, moveTo, param } from "./place.js";
+import { SPANS } from "./session.js";
 import { legend } from "./widgets.js";
 
-/** @import { Stretch, View } from "./session.js" */
+/** @import { View } from "./session.js" */
 
 const STEPS = 1000;
-const MARKS = 120;
 const DRAG_REST_MS = 120;
-/** Finding marks reads the whole stretch, so on a long log they may be this stale. */
-const MARKS_REST_MS = 30 * SECOND;
+/** Marks of one sort that would be closer than this are drawn as one. */
+const MARK_PX = 12;
+/** Finding episodes is costly, so the page goes first. */
+const EPISODES_DELAY_MS = 800;
+const SORTS = ["QuotaChange", "NodeFailure", "Preemption"];
+const FORMS = "Type a time in UTC, such as 14:25 or 2026-03-02 14:25:42, a record number, cycle:16 or ago:10m.";
 
-export class Slider {
-  /** @type {View | undefined} */
-  #view;
-  /** @type {Stretch} */
-  #stretch = { start: 0, end: 0 };
-  /** @type {Api.Mark[]} */
-  #marks = [];
-  #asked = { from: "", to: "", span: "", time: 0 };
-  #span = "";
+export const thumb = { isDragged: false };
+
+/** It counts from the URL, which is ahead of the view when presses come quickly. @param {View} view @param {1 | -1} direction */
+export function step({ moment, isCycle, first, head }, direction) {
+  const named = param("at") === String(first.seq) ? first.cycle : Number(/^cycle:(\d+)$/.exec(param("at") ?? "")?.[1]);
+  const from = Number.isNaN(named) ? moment.cycle + Number(direction < 0 && !isCycle) : named;
+  const cycle = from + direction;
+  if (cycle <= head.cycle) moveTo(cycle > first.cycle ? `cycle:${cycle}` : first.seq);
+}
+
+/** @typedef {{view: View, isLost: boolean}} SliderProps */
+/** @typedef {{typed?: string, problem?: string, dragged?: number, episodes?: Api.Episode[]}} SliderState */
+
+/** @extends {Component<SliderProps, SliderState>} */
+export class Slider extends Component {
   #dragTimer = 0;
-  #isDragging = false;
 
-  #live = h("button", { class: "live", title: "Follow the log (L)", onclick: () => moveTo(undefined) }, "Live");
-  #back = h(
-    "button",
-    { "aria-label": "Previous cycle", title: "Previous cycle ([)", onclick: () => this.step(-1) },
-    "‹",
-  );
-  #forth = h("button", { "aria-label": "Next cycle", title: "Next cycle (])", onclick: () => this.step(1) }, "›");
-  /** @type {HTMLInputElement} */
-  field = h("input", {
-    id: "time",
-    "aria-label": "Time in UTC",
-    title: "A time in UTC, a record number, cycle:16 or ago:10m (T)",
-    autocomplete: "off",
-    spellcheck: "false",
-    oninput: () => this.field.setCustomValidity(""),
-    onkeydown: (event) => event.key === "Enter" && this.#enter(),
-  });
-  #position = h("span", { id: "position", class: "muted" });
-  #range = h("input", {
-    type: "range",
-    max: STEPS,
-    "aria-label": "Position in the log",
-    oninput: () => this.#drag(),
-    onchange: () => this.#drop(),
-  });
-  /** @type {HTMLSelectElement} */
-  #zoom = h(
-    "select",
-    { "aria-label": "Stretch of time shown", onchange: () => filter({ span: this.#zoom.value }) },
-    h("option", { value: "" }, "Auto zoom"),
-    Object.keys(SPANS).map((span) => h("option", { value: span }, span === "all" ? "Whole log" : span)),
-  );
-  #markRow = h("div", "marks");
-  #axis = h("div", "axis");
-  #key = h("div", "key");
+  componentDidMount() {
+    this.#findEpisodes();
+  }
 
-  element = h(
-    "section",
-    { class: "time", "aria-label": "Time" },
-    h(
+  /** @param {{view: View}} last */
+  componentDidUpdate({ view: last }) {
+    if (last === this.props.view) return;
+    const hasMoved = last.isLive !== this.props.view.isLive || (!last.isLive && last.time !== this.props.view.time);
+    if (hasMoved) this.setState({ typed: undefined, problem: undefined });
+    if (!thumb.isDragged) this.setState({ dragged: undefined });
+    this.#findEpisodes();
+  }
+
+  render() {
+    const [{ view, isLost }, { problem, dragged }] = [this.props, this.state];
+    const { moment, first, head, track } = view;
+    const stepper = (/** @type {1 | -1} */ direction, /** @type {string} */ label, /** @type {boolean} */ disabled) =>
+      h(
+        "button",
+        {
+          "aria-label": label,
+          title: `${label} (${direction < 0 ? "[" : "]"})`,
+          disabled,
+          onclick: () => step(view, direction),
+        },
+        direction < 0 ? "‹" : "›",
+      );
+    const live = {
+      class: isLost ? "live lost" : "live",
+      "aria-pressed": view.isLive && !isLost,
+      title: "Follow the log (L)",
+      onclick: () => moveTo(undefined),
+    };
+    const controls = h(
       "div",
       "row",
-      this.#live,
-      h("span", "joined", this.#back, this.field, this.#forth),
-      this.#position,
-      this.#key,
-      this.#zoom,
-    ),
-    h("div", "track", this.#markRow, this.#range, this.#axis),
-  );
-
-  /** @param {View} view */
-  show(view) {
-    const [{ moment, head, time }, span] = [view, param("span") ?? ""];
-    // A zoomed track holds still under the thumb, and moves on when the thumb reaches an end.
-    const holds = span === this.#span && (this.#isDragging || (this.#stretch.start < time && time < this.#stretch.end));
-    if (!holds || !span) this.#stretch = view.around(SPANS[span] ?? Infinity);
-    if (document.activeElement !== this.field || (time !== this.#view?.time && !view.isLive))
-      this.field.value = dateTime(time);
-    if (!this.#isDragging && this.#timeOfThumb() !== time)
-      this.#range.valueAsNumber = STEPS * share(time, this.#stretch);
-    [this.#view, this.#span, this.#zoom.value] = [view, span, span];
-    this.#range.setAttribute("aria-valuetext", dateTime(time));
-    this.#live.setAttribute("aria-pressed", String(view.isLive));
-    this.#back.disabled = moment.cycle === 0;
-    this.#forth.disabled = moment.cycle === head.cycle;
-    fill(this.#position, `UTC · cycle ${number(moment.cycle)} · record ${number(moment.seq)} of ${number(head.seq)}`);
-    fill(this.#axis, ticks(this.#stretch, 10));
-    this.#drawMarks();
-  }
-
-  async loadMarks() {
-    if (!this.#view) return;
-    const bounds = this.#view.bounds(this.#stretch);
-    const asked = { from: bounds.from ?? "", to: String(bounds.to), span: this.#span, time: Date.now() };
-    const isSame = asked.from === this.#asked.from && asked.to === this.#asked.to;
-    const isRecent = this.#view.head.seq > SHORT_LOG && asked.time - this.#asked.time < MARKS_REST_MS;
-    const onlyGrew = asked.span === this.#asked.span && (this.#view.isLive || asked.from === this.#asked.from);
-    if (isSame || (isRecent && onlyGrew)) return;
-    this.#asked = asked;
-    try {
-      /** @type {Api.Marks} */
-      const { items } = await get("/v1/marks", { ...bounds, limit: MARKS });
-      if (this.#asked === asked) this.#marks = items;
-      fill(
-        this.#key,
-        legend(["QuotaChange", "NodeFailure", "Preemption"].map((mark) => [`mark ${mark}`, words(mark)])),
-      );
-      this.#drawMarks();
-    } catch (error) {
-      this.#asked = { ...asked, to: "", time: 0 };
-      fill(this.#key, h("span", { class: "muted", title: String(error) }, "The marks could not be read"));
-    }
-  }
-
-  /** @param {1 | -1} direction */
-  async step(direction) {
-    if (!this.#view) return;
-    const { moment, head, firstSeq } = this.#view;
-    if (direction > 0) return moment.cycle < head.cycle && moveTo(`cycle:${moment.cycle + 1}`);
-    const locate = (/** @type {number} */ cycle) => get("/v1/head", { at: `cycle:${cycle}` }).catch(() => undefined);
-    const cycle = (await locate(moment.cycle))?.seq < moment.seq ? moment.cycle : moment.cycle - 1;
-    moveTo(cycle > 0 && (await locate(cycle)) ? `cycle:${cycle}` : firstSeq);
-  }
-
-  #drawMarks() {
-    const { start, end } = this.#stretch;
-    const button = (/** @type {Api.Mark} */ { mark, seq, time, message, count }) => {
-      const label = `${clock(time)} ${message}${count > 1 ? `, and ${number(count - 1)} more` : ""}`;
-      const at = share(Date.parse(time), this.#stretch);
-      // A crowd of marks would be a crowd of tab stops. The overview lists them as links.
-      return h("button", { class: `mark ${mark}`, "--at": at, title: label, tabindex: -1, onclick: () => moveTo(seq) });
-    };
-    update(
-      this.#markRow,
-      this.#marks.filter(({ time }) => start <= Date.parse(time) && Date.parse(time) <= end).map(button),
+      h("button", live, isLost ? "No answer" : view.isBundle ? "End" : "Live"),
+      h(
+        "span",
+        "joined",
+        stepper(-1, "Previous cycle", moment.seq <= first.seq),
+        this.#field(),
+        stepper(1, "Next cycle", moment.cycle === head.cycle),
+      ),
+      h(
+        "span",
+        { id: "position", class: "muted" },
+        `UTC · cycle ${number(moment.cycle)} · record ${number(moment.seq)} of ${number(head.seq)}`,
+      ),
+      h("div", "key", legend([...SORTS, "Episode"].map((sort) => [`mark ${sort}`, words(sort)]))),
+      chooser("span", "Stretch of time shown", ["", ...Object.keys(SPANS)], view.span, {
+        title: (span) => (span === "all" ? "Whole log" : span || "Auto zoom"),
+      }),
+    );
+    const range = h("input", {
+      type: "range",
+      max: STEPS,
+      value: dragged ?? Math.round(STEPS * share(view.time, track)),
+      "aria-label": "Position in the log",
+      "aria-valuetext": dateTime(view.time),
+      oninput: ({ target }) => this.#drag(target.valueAsNumber),
+      onchange: ({ target }) => this.#drop(target.valueAsNumber),
+    });
+    return h(
+      "section",
+      { class: "time", "aria-label": "Time" },
+      controls,
+      problem && h("p", { class: "bad", role: "alert" }, problem),
+      h(
+        "div",
+        "track",
+        h("div", "marks", part(view, markButtons), this.#episodeLinks()),
+        range,
+        h("div", "axis", ticks(track, 10)),
+      ),
     );
   }
 
-  #timeOfThumb() {
-    const { start, end } = this.#stretch;
-    const time = start + ((end - start) * this.#range.valueAsNumber) / STEPS;
+  #field() {
+    const { typed, dragged } = this.state;
+    const shown = dateTime(dragged === undefined ? this.props.view.now() : this.#timeAt(dragged));
+    return h("input", {
+      id: "time",
+      "aria-label": "Time in UTC",
+      title: `${FORMS} (T)`,
+      autocomplete: "off",
+      spellcheck: false,
+      value: typed ?? shown,
+      // The clock stands still for someone who is about to type.
+      onfocus: () => this.setState({ typed: shown }),
+      onblur: () => this.setState({ typed: undefined }),
+      oninput: ({ target }) => this.setState({ typed: target.value, problem: undefined }),
+      onkeydown: ({ key, target }) => key === "Enter" && this.#enter(target.value.trim()),
+    });
+  }
+
+  #episodeLinks() {
+    const { track } = this.props.view;
+    const link = (/** @type {Api.Episode} */ { from, start, end, summary }) => {
+      const [left, right] = [start, end].map((time) => share(Date.parse(time), track));
+      const title = `${dateTime(start)} ${sentence(summary)}`;
+      return h("a", {
+        class: "mark Episode",
+        "--at": left,
+        "--length": right - left,
+        title,
+        tabindex: -1,
+        href: href("/incidents", { episode: from }),
+      });
+    };
+    const shown = this.state.episodes?.filter(
+      ({ start, end }) => Date.parse(start) <= track.end && Date.parse(end) >= track.start,
+    );
+    // The longest goes first, so that it hides none.
+    return shown?.toSorted((a, b) => b.to - b.from - (a.to - a.from)).map(link);
+  }
+
+  #findEpisodes() {
+    setTimeout(async () => this.setState({ episodes: await episodes(this.props.view) }), EPISODES_DELAY_MS);
+  }
+
+  /** @param {number} steps */
+  #timeAt(steps) {
+    const { start, end } = this.props.view.track;
+    const time = start + ((end - start) * steps) / STEPS;
     return Math.min(end, end - start > STEPS * SECOND ? Math.ceil(time / SECOND) * SECOND : Math.round(time));
   }
 
-  /** One drag makes one entry in the browser's history. */
-  #drag() {
-    if (!this.#isDragging) history.pushState(null, "", location.href);
-    this.#isDragging = true;
-    this.field.value = dateTime(this.#timeOfThumb());
+  /** One drag makes one entry in the browser's history. @param {number} steps */
+  #drag(steps) {
+    if (!thumb.isDragged) history.pushState(null, "", location.href);
+    thumb.isDragged = true;
+    this.setState({ dragged: steps });
     clearTimeout(this.#dragTimer);
-    this.#dragTimer = setTimeout(() => moveTo(rfc3339(this.#timeOfThumb()), "replaceState"), DRAG_REST_MS);
+    this.#dragTimer = setTimeout(moveTo, DRAG_REST_MS, rfc3339(this.#timeAt(steps)), "replaceState");
   }
 
-  #drop() {
-    this.#isDragging = false;
+  /** @param {number} steps */
+  #drop(steps) {
+    thumb.isDragged = false;
+    clearTimeout(this.#dragTimer);
+    moveTo(rfc3339(this.#timeAt(steps)), "replaceState");
   }
 
-  async #enter() {
-    const text = this.field.value.trim();
+  /** @param {string} text */
+  async #enter(text) {
     if (!text) return moveTo(undefined);
-    const at = position(text, this.#view?.time ?? Date.now());
+    const at = position(text, this.props.view.time);
     try {
-      const { seq } = await get("/v1/head", { at });
+      /** @type {Api.Viewpoint} */
+      const { time } = await get("/v1/viewpoint", { at });
       // `ago:` would mean another moment to whoever opens the link later.
-      moveTo(at.startsWith("ago:") ? seq : at);
+      moveTo(at.startsWith("ago:") ? time : at);
     } catch (error) {
-      this.field.setCustomValidity(error instanceof Error ? error.message : String(error));
-      this.field.reportValidity();
+      const message = error instanceof Problem ? error.message : String(error);
+      this.setState({
+        problem: message.includes("is not a position") ? FORMS : `${sentence(message.replace(/^.*?position: /, ""))}.`,
+      });
     }
   }
 }
 
-/** Completes a time that lacks its day, its seconds or its zone. @param {string} text @param {number} shown */
-function position(text, shown) {
-  const time = /^(?:(\d{4}-\d\d-\d\d)[ T]+)?(\d\d?):(\d\d)(:\d\d(?:\.\d+)?)? *(?:Z|UTC|([+-]\d\d:\d\d))?$/i.exec(text);
-  if (!time) return /^\d{4}-\d\d-\d\d$/.test(text) ? `${text}T00:00:00Z` : text;
-  const [, day = rfc3339(shown).slice(0, 10), hours, minutes, seconds = ":00", zone = "Z"] = time;
-  return `${day}T${hours.padStart(2, "0")}:${minutes}${seconds}${zone}`;
+/** Each sort has a lane of its own, and each mark a place in it. @param {View} view */
+async function markButtons(view) {
+  const places = Math.floor(innerWidth / MARK_PX);
+  const placeOf = (/** @type {Api.Mark} */ { time }) => Math.round(places * share(Date.parse(time), view.track));
+  const button = (/** @type {Api.Mark[]} */ group) => {
+    const [first, count] = [group[0], group.reduce((sum, { count }) => sum + count, 0)];
+    const title = `${dateTime(first.time)} ${first.message}${count > 1 ? `, and ${number(count - 1)} more` : ""}`;
+    // A crowd of marks would be a crowd of tab stops. The overview lists them as links.
+    return h("button", {
+      class: `mark ${first.mark}`,
+      "--at": placeOf(first) / places,
+      title,
+      tabindex: -1,
+      onclick: () => moveTo(first.seq),
+    });
+  };
+  return [...Map.groupBy(await marks(view), (mark) => `${mark.mark} ${placeOf(mark)}`).values()].map(button);
 }

@@ -348,6 +348,8 @@ declare namespace Api {
     submissions: number;
   };
   type Interval = {
+    began?: string | null;
+    beganEarlier?: boolean;
     eviction?: EvictionView | null;
     from: Moment;
     message?: string | null;
@@ -454,6 +456,7 @@ declare namespace Api {
     cordoned?: boolean;
     failed?: boolean;
     name: string;
+    taint?: string | null;
     used: number;
   };
   type NodeRoom = {
@@ -493,6 +496,7 @@ declare namespace Api {
   type OccupancyView = {
     at: number;
     domains: Array<DomainOccupancy>;
+    flavors: Array<string>;
     levels: Array<string>;
     nodesOmitted?: boolean;
     perUnit: number;
@@ -1075,6 +1079,15 @@ declare namespace Api {
     nominal: Array<string>;
     resource: string;
     used: Array<string>;
+  };
+  type Viewpoint = {
+    at: Moment;
+    first: Moment;
+    head: Moment;
+    isBundle: boolean;
+    isCycle: boolean;
+    present: string;
+    time: string;
   };
   type WaitSeconds = {
     max: number;

@@ -1,68 +1,52 @@
 // The parts that pages are made of.
 
-import { Problem } from "./api.js";
-import { fill, h, update } from "./dom.js";
-import { clock, dateTime, number, sentence, words } from "./format.js";
-import { filter, here, href, param, workloadPath } from "./place.js";
+import { h } from "./dom.js";
+import { counted, dateTime, number, timeBeside, words } from "./format.js";
+import { here, href, workloadPath } from "./place.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { View } from "./session.js" */
 
-const TYPING_REST_MS = 200;
 const TONES = {
   good: ["Admitted", "Admit", "Fits", "Succeeded", "Spared", "Starts", "Earlier", "Larger", "ScaleUp", "Identical"],
-  bad: ["Evicting", "Evict", "Evicted", "Failed", "Fail", "NodeFailure", "NeverStarts", "NeverFits", "Different"],
-  warn: ["Pending", "Wait", "Park", "Later", "Borrows", "InsufficientQuota", "NoPlacement", "ExceedsMaximumQuota"],
-  force: ["Preemption", "Preempt", "Preempts", "Preempted", "Shrink", "Shrinking", "Smaller", "WaitingForVictims"],
-  info: ["QuotaChange", "QuotaReserved"],
+  bad: [
+    "Evicting",
+    "Evict",
+    "Evicted",
+    "Failed",
+    "Fail",
+    "NodeFailure",
+    "NeverStarts",
+    "NeverFits",
+    "Different",
+    "LostCapacity",
+  ],
+  warn: [
+    "Pending",
+    "Wait",
+    "Park",
+    "Later",
+    "Borrows",
+    "InsufficientQuota",
+    "NoPlacement",
+    "ExceedsMaximumQuota",
+    "Starvation",
+    "Waiting",
+    "IdleCapacity",
+  ],
+  force: [
+    "Preemption",
+    "Preempt",
+    "Preempts",
+    "Preempted",
+    "Shrink",
+    "Shrinking",
+    "Smaller",
+    "WaitingForVictims",
+    "Evictions",
+  ],
+  info: ["QuotaChange", "QuotaReserved", "Reserved"],
 };
-
-/** A page's controls are built once. Its panels are drawn again whenever the moment or a filter changes. */
-export class Panels {
-  /** @type {((view: View) => Promise<void>)[]} */
-  #loaders = [];
-
-  /** A region with loading and error states of its own. @param {(view: View) => Promise<Child>} draw */
-  add(draw) {
-    const element = h("div", { class: "panel", "aria-busy": "true" }, h("p", "loading", "Loading…"));
-    let latest = 0;
-    const load = async (/** @type {View} */ view) => {
-      const turn = ++latest;
-      element.setAttribute("aria-busy", "true");
-      const content = await draw(view).catch((error) => failure(error, () => load(view)));
-      if (turn !== latest) return;
-      update(element, content);
-      element.setAttribute("aria-busy", "false");
-    };
-    this.#loaders.push(load);
-    return element;
-  }
-
-  /** Text that depends on the URL alone. @param {() => Child} draw */
-  caption(draw) {
-    const element = h("span", "", draw());
-    this.#loaders.push(async () => update(element, draw()));
-    return element;
-  }
-
-  /** @param {View} view */
-  async load(view) {
-    await Promise.all(this.#loaders.map((load) => load(view)));
-  }
-}
-
-/** @param {unknown} error @param {() => unknown} retry */
-export function failure(error, retry) {
-  if (!(error instanceof Problem)) console.error(error);
-  const { status, hint } = error instanceof Problem ? error : { status: 0, hint: undefined };
-  return h(
-    "div",
-    { class: "failure", role: "alert" },
-    h("strong", "", sentence(error instanceof Error ? error.message : String(error))),
-    hint && h("p", "muted", sentence(hint)),
-    (status === 0 || status >= 429) && h("button", { onclick: retry }, "Try again"),
-  );
-}
 
 /** @param {string} text */
 export const empty = (text) => h("p", "empty", text);
@@ -75,8 +59,11 @@ export function card(title, body, tools) {
 /** @param {Child} title @param {Child[]} tools */
 export const heading = (title, ...tools) => h("div", "heading row", h("h1", "", title), tools);
 
-/** A column whose title starts with `#` holds numbers. @param {string[]} columns @param {Child[][]} rows */
-export function table(columns, rows) {
+/**
+ * A column whose title starts with `#` holds numbers. A row with a key stays itself when others come and go.
+ * @param {string[]} columns @param {Child[][]} rows @param {string[]} [keys]
+ */
+export function table(columns, rows, keys = []) {
   const style = (/** @type {number} */ at) => (columns[at].startsWith("#") ? "number" : "");
   const head = h(
     "thead",
@@ -90,10 +77,10 @@ export function table(columns, rows) {
   const body = h(
     "tbody",
     "",
-    rows.map((cells) =>
+    rows.map((cells, row) =>
       h(
         "tr",
-        "",
+        { key: keys[row] },
         cells.map((cell, at) => h("td", style(at), cell)),
       ),
     ),
@@ -144,24 +131,33 @@ export function meter(whole, parts) {
 
 /** A workload that the reader may not see has no namespace, and no link. @param {string} workload */
 export function workloadLink(workload) {
-  return workload.includes("/") ? h("a", { class: "name", href: href(workloadPath(workload)) }, workload) : workload;
+  return workload.includes("/")
+    ? h("a", { class: "clipped", href: href(workloadPath(workload)), title: workload }, workload)
+    : workload;
 }
 
-/** @param {string[]} workloads @param {number} [total] */
-export function workloadLinks(workloads, total = workloads.length) {
-  return h("span", "links", workloads.map(workloadLink), more(workloads.length, total));
+/** `rest` is where those that are not named can be seen. @param {{items: string[], total?: number}} workloads @param {string} rest */
+export function workloadLinks({ items, total = items.length }, rest) {
+  const named = items.filter((workload) => workload.includes("/"));
+  const hidden = items.length - named.length;
+  const others = hidden > 0 && h("span", "", `${counted(hidden, "workload")} in other namespaces`);
+  return total > 0 && h("span", "links", named.map(workloadLink), others, more(items.length, total, rest));
 }
+
+/** The list of workloads at this moment. @param {string} [state] @param {import("./api.js").Query} [filters] */
+export const listOf = (state, filters) => href("/workloads", { state, ...filters });
 
 /** A message in which the workloads that it concerns are links. @param {string} message @param {string[]} [workloads] */
 export function prose(message, workloads = []) {
   const parts = message.split(/([\w.-]+\/[\w.-]*\w)/);
   const unnamed = workloads.filter((workload) => !parts.includes(workload));
   const linked = parts.map((part) => (workloads.includes(part) ? workloadLink(part) : part));
-  return [linked, unnamed.length > 0 && workloadLinks(unnamed)];
+  return [linked, workloadLinks({ items: unnamed.filter((workload) => !message.includes(workload)) }, "")];
 }
 
-/** @param {number} shown @param {number} total */
-export const more = (shown, total) => total > shown && h("span", "muted more", `and ${number(total - shown)} more`);
+/** @param {number} shown @param {number} total @param {string} href */
+export const more = (shown, total, href) =>
+  total > shown && h("a", { class: "more", href }, `and ${number(total - shown)} more`);
 
 /** @param {number} cycle @param {Child} [label] */
 export function cycleLink(cycle, label = `cycle ${cycle}`) {
@@ -170,65 +166,9 @@ export function cycleLink(cycle, label = `cycle ${cycle}`) {
 
 /** Moves this page to a record. @param {{seq: number, time: string}} record @param {View} view */
 export function timeLink({ seq, time }, view) {
-  const isSameDay = dateTime(time).slice(0, 10) === dateTime(view.time).slice(0, 10);
-  return h(
-    "a",
-    { class: "name", href: here({ at: seq }), title: `Go to record ${seq}` },
-    isSameDay ? clock(time) : dateTime(time),
-  );
+  const title = `Go to ${dateTime(time)}, record ${seq}`;
+  return h("a", { class: "name", href: here({ at: seq }), title }, timeBeside(time, view.time));
 }
 
-/** A text filter, kept in the URL. @param {string} name @param {string} label */
-export function searchBox(name, label) {
-  let timer = 0;
-  const oninput = () => {
-    clearTimeout(timer);
-    timer = setTimeout(() => box.isConnected && filter({ [name]: box.value.trim() }), TYPING_REST_MS);
-  };
-  const box = h("input", {
-    type: "search",
-    name,
-    placeholder: label,
-    "aria-label": label,
-    value: param(name),
-    autocomplete: "off",
-    oninput,
-  });
-  return box;
-}
-
-/** A filter with fixed choices, kept in the URL. @param {string} name @param {string} label @param {string[]} [resets] */
-export function chooser(name, label, resets = []) {
-  const onchange = () =>
-    filter({ ...Object.fromEntries(resets.map((other) => [other, undefined])), [name]: select.value });
-  /** @type {HTMLSelectElement} */
-  const select = h("select", { name, "aria-label": label, onchange });
-  return select;
-}
-
-/** @param {HTMLSelectElement} select @param {string[]} values @param {string} [chosen] @param {(value: string) => string} [label] */
-export function offer(select, values, chosen, label = (value) => value) {
-  const isSame = values.length === select.length && values.every((value, at) => select.options[at].value === value);
-  if (!isSame)
-    fill(
-      select,
-      values.map((value) => h("option", { value }, label(value))),
-    );
-  select.value = chosen ?? values[0];
-  select.hidden = values.length < 2;
-  return select;
-}
-
-/** @param {string | null | undefined} next @param {string} [summary] @param {string} [name] the cursor's parameter */
-export function pager(next, summary, name = "cursor") {
-  const link = (/** @type {string | undefined} */ cursor, /** @type {string} */ label) =>
-    h("a", { class: "button", href: here({ [name]: cursor }) }, label);
-  if (!next && !param(name)) return undefined;
-  return h(
-    "div",
-    "pager row",
-    h("span", "muted", summary),
-    param(name) && link(undefined, "First page"),
-    next && link(next, "Next page"),
-  );
-}
+/** The cycle that ran last by a time. @param {string} time @param {Child} label */
+export const cycleAt = (time, label) => h("a", { href: href("/cycles", { at: time }), title: "Show its cycle" }, label);

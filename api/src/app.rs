@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use tokio::sync::{Semaphore, watch};
 use usher_engine::State;
-use usher_engine::model::Seq;
+use usher_engine::model::{Seq, Timestamp};
 use usher_replay::{At, Lookup, Past};
 use usher_store::{History, Interest, Point};
 
@@ -17,7 +17,7 @@ use crate::peers::Peers;
 use crate::pool::Pool;
 use crate::routes::{Follower, Underway};
 use crate::writer::Handle;
-use crate::{Limits, Problem, now};
+use crate::{Limits, Problem, WallClock};
 
 /// Reading manifests takes many times their size, so few are read at once.
 const PARSERS: usize = 4;
@@ -31,6 +31,7 @@ type Replay = Box<dyn FnOnce(&Past) -> usher_replay::Result<Erased> + Send>;
 
 pub(crate) struct App {
     source: Source,
+    clock: WallClock,
     pub(crate) access: Access,
     pub(crate) limits: Limits,
     pub(crate) metrics: Arc<Metrics>,
@@ -58,9 +59,16 @@ impl Source {
 }
 
 impl App {
-    pub(crate) fn new(source: Source, access: Access, limits: Limits, metrics: Arc<Metrics>) -> Arc<App> {
+    pub(crate) fn new(
+        source: Source,
+        access: Access,
+        limits: Limits,
+        metrics: Arc<Metrics>,
+        clock: WallClock,
+    ) -> Arc<App> {
         Arc::new(App {
             source,
+            clock,
             access,
             limits,
             metrics,
@@ -73,6 +81,18 @@ impl App {
             replays: Pool::new(limits.replays),
             replay_slots: Pool::new(limits.replays.saturating_add(limits.waiting_replays)),
         })
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// The time that its log has reached, given that of the last record.
+    pub(crate) fn present(&self, head: Timestamp) -> Timestamp {
+        match &self.source {
+            Source::Writer(..) => self.now().max(head),
+            Source::ReadOnly(past) => past.present(head, self.now()),
+        }
     }
 
     pub(crate) fn writer(&self) -> Result<&Handle, Problem> {
@@ -147,7 +167,8 @@ impl App {
         match (self.live_writer(), at) {
             (Some(writer), None) => Ok(writer.read(|core| ask(core.state(), &**core.catalogue())).await??),
             _ => {
-                let work = move |past: &Past| ask(&*past.state_at(past.resolve(at, now())?.seq())?, past.lookup());
+                let now = self.now();
+                let work = move |past: &Past| ask(&*past.state_at(past.resolve(at, now)?.seq())?, past.lookup());
                 self.replay_any(caller, Box::new(work)).await
             }
         }

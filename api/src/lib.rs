@@ -40,6 +40,22 @@ pub fn now() -> Timestamp {
     Timestamp(i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX))
 }
 
+/// The time of day as one server tells it: the system's, or that of a demo which goes on from its story.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WallClock {
+    ahead_ms: i64,
+}
+
+impl WallClock {
+    pub fn starting_at(time: Timestamp) -> WallClock {
+        WallClock { ahead_ms: time.0 - now().0 }
+    }
+
+    fn now(self) -> Timestamp {
+        Timestamp(now().0.saturating_add(self.ahead_ms))
+    }
+}
+
 fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system has a source of randomness");

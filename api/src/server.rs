@@ -19,7 +19,7 @@ use crate::peers::Peers;
 use crate::tokens::Keyring;
 use crate::wire::Report;
 use crate::writer::{self, Election, OpenLog, Setup, StartupFiles, Storage, WriterThread};
-use crate::{Error, Limits, Tls, now, routes};
+use crate::{Error, Limits, Tls, WallClock, routes};
 
 pub struct Config {
     pub log: Log,
@@ -32,6 +32,7 @@ pub struct Config {
     /// An object is left alone if they say the same of it as the files of the last start did.
     pub apply: Vec<PathBuf>,
     pub limits: Limits,
+    pub clock: WallClock,
 }
 
 /// What a server serves.
@@ -88,7 +89,15 @@ impl Config {
     /// On a free port of loopback, with no tokens.
     pub fn new(log: Log) -> Config {
         let listen = SocketAddr::from(([127, 0, 0, 1], 0));
-        Config { log, listen, tokens: None, tls: None, apply: Vec::new(), limits: Limits::default() }
+        Config {
+            log,
+            listen,
+            tokens: None,
+            tls: None,
+            apply: Vec::new(),
+            limits: Limits::default(),
+            clock: WallClock::default(),
+        }
     }
 }
 
@@ -118,7 +127,7 @@ impl Log {
 impl Server {
     /// Blocks while the log is recovered. All else that can fail is checked before the log is touched.
     pub fn start(config: Config) -> Result<Server, Error> {
-        let Config { log, listen, tokens, tls, apply, limits } = config;
+        let Config { log, listen, tokens, tls, apply, limits, clock } = config;
         let is_loopback = listen.ip().to_canonical().is_loopback();
         let access = match tokens {
             Some(file) => Access::Tokens(Keyring::open(&file)?),
@@ -134,11 +143,11 @@ impl Server {
         let metrics = Arc::new(Metrics::new());
         let (mut setup, peers) = match log {
             Log::ReadOnly(history) if apply.is_empty() => {
-                let app = App::new(Source::read_only(history), access, limits, metrics);
+                let app = App::new(Source::read_only(history), access, limits, metrics, clock);
                 return Ok(Server { socket, address, tls, app, writer: None, applied: Report::default() });
             }
             Log::ReadOnly(_) => return Err(Error::file(&apply[0], "cannot be applied to a log that is only read")),
-            Log::Writable { storage, index } => (Setup::own(storage, index), None),
+            Log::Writable { storage, index } => (Setup::Own { storage, index, clock }, None),
             Log::Shared(Shared { store, data, advertise, ca_file }) => {
                 let url = match advertise {
                     Some(url) => crate::client::server_url(&url)?,
@@ -152,12 +161,12 @@ impl Server {
         };
         let (files, mut core, mut receipt) = (StartupFiles::new(std::mem::take(&mut batch.items)), None, None);
         if let Some(opened) = setup.open_at_start(&files)? {
-            (core, receipt) = files.apply(opened, now()).map(|(opened, receipt)| (Some(opened), receipt))?;
+            (core, receipt) = files.apply(opened, clock.now()).map(|(opened, receipt)| (Some(opened), receipt))?;
         }
         let report = Report::of(batch, receipt.as_ref().map_or(&[], |receipt| &receipt.applied));
         let applied = receipt.into_iter().fold(report, Report::with);
-        let (handle, running) = writer::start(setup, core, limits.queue_depth, metrics.clone());
-        let app = App::new(Source::Writer(handle, peers.map(Box::new)), access, limits, metrics);
+        let (handle, running) = writer::start(setup, core, limits.queue_depth, metrics.clone(), clock);
+        let app = App::new(Source::Writer(handle, peers.map(Box::new)), access, limits, metrics, clock);
         Ok(Server { socket, address, tls, app, writer: Some(running), applied })
     }
 

@@ -54,9 +54,18 @@ impl Join {
         let (client, name) = (self.connection.client()?, self.machine.name()?);
         let mut gpus = match self.gpus {
             Some(count) => (0..count).collect(),
-            None if self.devices.is_empty() => installed_gpus()?,
-            None => self.devices,
+            None if self.devices.is_empty() => installed_gpus()?.unwrap_or_else(|| {
+                note("note", "there is no nvidia-smi, so no GPU is offered; --gpus says otherwise");
+                Vec::new()
+            }),
+            None => self.devices.clone(),
         };
+        if !self.devices.is_empty()
+            && let Ok(Some(installed)) = installed_gpus()
+            && let Some(absent) = gpus.iter().find(|index| !installed.contains(index))
+        {
+            return Err(Error::usage(format!("nvidia-smi lists no GPU {absent}"), "`nvidia-smi -L` shows the indexes"));
+        }
         gpus.sort_unstable();
         gpus.dedup();
         let cpus = self.cpus.map_or_else(|| std::thread::available_parallelism().map(|cores| cores.to_string()), Ok)?;
@@ -151,7 +160,8 @@ fn installed_memory() -> u64 {
 }
 
 /// A driver that fails is an error, or its machine would lose its GPUs in silence.
-fn installed_gpus() -> Result<Vec<u32>> {
+/// `None` if there is no driver.
+fn installed_gpus() -> Result<Option<Vec<u32>>> {
     let failed = |cause: &str| {
         Error::failed(format!("nvidia-smi lists no GPUs: {}", cause.trim()), "mend the driver, or give --gpus N")
     };
@@ -160,17 +170,16 @@ fn installed_gpus() -> Result<Vec<u32>> {
         .stdin(Stdio::null())
         .output()
     {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            note("note", "there is no nvidia-smi, so no GPU is offered; --gpus says otherwise");
-            return Ok(Vec::new());
-        }
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         output => output.map_err(|cause| failed(&cause.to_string()))?,
     };
     let text = String::from_utf8_lossy(&output.stdout);
     let indexes =
         text.lines().filter(|line| !line.trim().is_empty()).map(|line| line.split(',').next()?.trim().parse().ok());
     match indexes.collect::<Option<Vec<u32>>>().filter(|_| output.status.success()) {
-        None if text.trim() == "No devices were found" => Ok(Vec::new()),
-        indexes => indexes.ok_or_else(|| failed(&format!("{text} {}", String::from_utf8_lossy(&output.stderr)))),
+        None if text.trim() == "No devices were found" => Ok(Some(Vec::new())),
+        indexes => {
+            indexes.map(Some).ok_or_else(|| failed(&format!("{text} {}", String::from_utf8_lossy(&output.stderr))))
+        }
     }
 }

@@ -115,7 +115,14 @@ impl Simulate {
             Release::Grace => Evictions::Grace,
             Release::Hold => Evictions::Hold,
         };
-        let options = Options { now: self.now, until: self.until, cycles: self.cycles, evictions, data };
+        let options = Options {
+            sender: Default::default(),
+            now: self.now,
+            until: self.until,
+            cycles: self.cycles,
+            evictions,
+            data,
+        };
         Ok(simulate(&options, manifests, timelines.into_iter().zip(1..).map(timeline).collect(), log)?)
     }
 }

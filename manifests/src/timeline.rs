@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use usher_engine::model::{Change, Input, Outcome, Settings, Signal, Timestamp};
+use usher_engine::model::{Change, Input, Name, Outcome, Settings, Signal, Timestamp};
 
 use crate::entry::{self, Entry, Reading};
 use crate::read::{self, Context};
@@ -17,12 +17,14 @@ use crate::{
 };
 
 const ACTIONS: &str = "apply finish delete stopped lapsed shrunk ready unready activate deactivate check pods observe";
-const DETAILS: &str = "at outcome";
+const DETAILS: &str = "at outcome sender";
 
-/// All the lines of one instant, in order.
+/// Neighbouring lines that have one instant and one sender, in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub at: Timestamp,
+    /// Empty if the lines name none.
+    pub sender: Name,
     pub batch: Batch,
 }
 
@@ -36,8 +38,8 @@ pub struct Timeline<'r> {
     context: Context,
     /// What the line that was read last came to, until its step takes it.
     entries: Vec<Entry>,
-    /// The time of that line, if it opens the next step.
-    ahead: Option<Timestamp>,
+    /// The time and sender of that line, if it opens the next step.
+    ahead: Option<(Timestamp, Name)>,
     has_failed: bool,
 }
 
@@ -87,25 +89,25 @@ impl<'r> Timeline<'r> {
     }
 
     fn step(&mut self) -> Result<Option<Step>> {
-        let first = if self.ahead.is_some() { self.ahead } else { self.read_line()? };
-        let Some(at) = first else { return Ok(None) };
+        let first = if self.ahead.is_some() { self.ahead.take() } else { self.read_line()? };
+        let Some((at, sender)) = first else { return Ok(None) };
         let mut batch = Batch::default();
         loop {
             entry::settle(&mut self.entries, &mut batch);
             self.ahead = self.read_line()?;
             match self.ahead {
-                Some(next) if next == at => {}
-                Some(next) if next < at => {
+                Some((next, ref by)) if (next, by) == (at, &sender) => {}
+                Some((next, _)) if next < at => {
                     let message = format!("{} is before the previous line's {}", format_time(next), format_time(at));
                     return Err(self.error(message).in_field("at".into()).with_hint("sort the lines by time"));
                 }
-                _ => return Ok(Some(Step { at, batch })),
+                _ => return Ok(Some(Step { at, sender, batch })),
             }
         }
     }
 
-    /// Translates the next line that is not blank, and gives its time.
-    fn read_line(&mut self) -> Result<Option<Timestamp>> {
+    /// Translates the next line that is not blank, and gives its time and sender.
+    fn read_line(&mut self) -> Result<Option<(Timestamp, Name)>> {
         loop {
             self.buffer.clear();
             self.line = self.line.saturating_add(1);
@@ -123,7 +125,10 @@ impl<'r> Timeline<'r> {
             let text = tree::utf8(&self.file, self.line, &self.buffer)?.trim_start_matches('\u{feff}').trim_end();
             if !text.is_empty() {
                 self.context.replicas = 0;
-                let read = |line: Field<'_>| translate(line, &mut self.names, &mut self.context, &mut self.entries);
+                let read = |line: Field<'_>| {
+                    let at = translate(line, &mut self.names, &mut self.context, &mut self.entries)?;
+                    Ok((at, line.get("sender").parse(syntax::name)?.unwrap_or_default()))
+                };
                 return tree::one_line(&self.file, self.line, text, read).map(Some).map_err(with_format_hint);
             }
         }
@@ -156,7 +161,8 @@ fn with_format_hint(error: Error) -> Error {
 
 fn translate(line: Field<'_>, names: &mut Names, context: &mut Context, entries: &mut Vec<Entry>) -> Result<Timestamp> {
     let at = line.known_in(&[DETAILS, ACTIONS])?.get("at").require(parse_time)?;
-    let mut actions = line.contents().filter(|field| field.is_present() && !matches!(field.key(), "at" | "outcome"));
+    let mut actions =
+        line.contents().filter(|field| field.is_present() && !matches!(field.key(), "at" | "outcome" | "sender"));
     let action = actions.next().ok_or_else(|| {
         line.error("the line has no action").with_hint(format!("add one of {}", ACTIONS.replace(' ', ", ")))
     })?;

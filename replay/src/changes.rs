@@ -26,7 +26,7 @@ impl Rejection {
     pub fn hint(&self) -> &'static str {
         match self.refused.problem {
             Problem::NotFound => "check the name and the namespace",
-            Problem::AlreadyFinished => "delete it first, or use another name",
+            Problem::AlreadyFinished => "to run it again, delete it first or use another name",
             Problem::NameTaken(_) => "delete the other one first, or use another name",
             Problem::OtherUid(_) => "this is another workload of the same name; to replace it, delete it first",
             Problem::OtherAttempt(_) => "the attempt that was named is not its present one; read it afresh",
@@ -35,7 +35,7 @@ impl Rejection {
             }
             Problem::WrongPhase { is: Phase::Evicting, .. } => "it has been told to stop; report it stopped",
             Problem::WrongPhase { .. } => "read its state afresh",
-            Problem::Claimed(_) => "its runner must send that `claim`; anyone else may deactivate or delete it",
+            Problem::Claimed => "its runner must send its `claim`; anyone else may deactivate or delete it",
             Problem::NoSuchClaim | Problem::NotOnNode(_) => "stop the work, since it is no longer this runner's",
             Problem::TooFewDevices { .. } => "claim it again later, and check the node's number of devices",
             Problem::BeingDeleted => "try again once it is gone, or use another name",

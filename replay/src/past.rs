@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use usher_engine::State;
-use usher_engine::model::{Seq, Timestamp};
+use usher_engine::model::{Seq, Span, Timestamp};
 use usher_manifests::format_time;
 use usher_store::{History, Point, Target};
 
@@ -13,6 +13,8 @@ use crate::{At, Error, Lookup, Result};
 
 /// People look at one moment many times, and then at the next.
 const STATES_KEPT: usize = 2;
+/// With no record for so long, a log is taken to be finished, and not that of a quiet cluster.
+const QUIET_LIMIT: Span = Span::hours(24);
 
 /// A log, and what is needed to answer questions about any moment of it.
 pub struct Past {
@@ -46,6 +48,11 @@ impl Past {
             Some(at) => self.history.locate(self.target(at, now)?)?,
             None => self.history.last()?,
         })
+    }
+
+    /// The time that a log which is only read has reached, given that of its last record.
+    pub fn present(&self, head: Timestamp, now: Timestamp) -> Timestamp {
+        self.history.window_end().unwrap_or(if now.since(head) < QUIET_LIMIT { now } else { head }).max(head)
     }
 
     /// `ago:` counts back from the head if the log's time is ahead of the clock.

@@ -177,3 +177,26 @@ fn status(nodes: &[&str], conditions: &[(&str, &str)]) -> Value {
         "conditions": conditions.iter().chain(reserved).map(condition).collect::<Value>(),
     })
 }
+
+#[test]
+#[ignore = "needs a Kubernetes control plane and chromedriver on PATH"]
+fn the_console_follows_a_log_that_the_bridge_feeds() {
+    let testbed = Testbed::new(TWO_RACKS, 12);
+    testbed.plane.add_namespace("a");
+    testbed.api.create(&local_queue("a", "gpus"));
+    let _bridge = testbed.bridge("record");
+    let browser = crate::browser::Browser::open(&format!("http://{}/workloads", testbed.url));
+    testbed.api.create(&workload("a/train", 2, 2));
+    browser.sees("tbody", "Pending");
+    testbed.api.set_status("Workload/a/train", status(&["r2-n1", "r2-n2"], &[("Admitted", "Admitted")]));
+    browser.sees("tbody", "Admitted");
+    browser.follow("a/train");
+    browser.sees(".lead", "a reconstruction");
+    browser.follow("Show its ranks");
+    browser.sees("[data-node=r2-n2]", "rank 1");
+    for page in ["Overview", "Timeline", "Accounting", "Incidents"] {
+        browser.follow(page);
+        browser.sees("main .card", "");
+    }
+    assert_eq!(browser.errors(), [] as [Value; 0]);
+}

@@ -21,7 +21,7 @@ pub(super) struct Testbed {
     webhook: Option<Process>,
     pub(super) server: Process,
     pub(super) usher: Client,
-    url: String,
+    pub(super) url: String,
     pub(super) api: Api,
     pub(super) plane: ControlPlane,
 }

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 pub(crate) const ENTER: &str = "\u{e007}";
 pub(crate) const HOME: &str = "\u{e011}";
+pub(crate) const END: &str = "\u{e010}";
 const ESCAPE: &str = "\u{e00c}";
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(12);
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1440,1400";
 
@@ -83,7 +84,41 @@ impl Browser {
 
     /// Exceptions, failed requests and breaches of the content security policy since the last call.
     pub(crate) fn errors(&self) -> Vec<Value> {
-        serde_json::from_value(self.post("/se/log", json!({"type": "browser"})).unwrap()).unwrap()
+        let all: Vec<Value> =
+            serde_json::from_value(self.post("/se/log", json!({"type": "browser"})).unwrap()).unwrap();
+        // A rerun may end just as its progress is asked for.
+        all.into_iter().filter(|error| !error.to_string().contains("/v1/progress/")).collect()
+    }
+
+    /// The value of a JavaScript expression, in which `$` finds one element and `$$` all.
+    #[track_caller]
+    pub(crate) fn value(&self, expression: &str) -> Value {
+        let finders = "const $ = (it) => document.querySelector(it), $$ = (it) => [...document.querySelectorAll(it)];";
+        self.script(&format!("{finders} return {expression}"), "").unwrap()
+    }
+
+    /// Waits until such an expression is true, whether or not the page has loaded.
+    #[track_caller]
+    pub(crate) fn finds(&self, expression: &str) {
+        self.eventually(|| (self.value(expression) == true).then_some(()).ok_or(format!("{expression} is not true")));
+    }
+
+    /// Moves the pointer to the middle of an element, and then acts, as with `pointerDown`.
+    pub(crate) fn point(&self, selector: Option<&str>, actions: &[&str]) {
+        let moved = selector
+            .map(|it| json!({"type": "pointerMove", "x": 0, "y": 0, "origin": self.value(&format!("$({it:?})"))}));
+        let actions =
+            Vec::from_iter(moved.into_iter().chain(actions.iter().map(|kind| json!({"type": kind, "button": 0}))));
+        self.post("/actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]})).unwrap();
+    }
+
+    pub(crate) fn set_width(&self, width: u32) {
+        let params = json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", params);
+    }
+
+    pub(crate) fn devtools(&self, command: &str, params: Value) {
+        self.post("/goog/cdp/execute", json!({"cmd": command, "params": params})).unwrap();
     }
 
     /// An element may be drawn again between finding and using it, so both are retried.
@@ -97,7 +132,7 @@ impl Browser {
     }
 
     #[track_caller]
-    fn eventually(&self, attempt: impl Fn() -> Result<(), String>) {
+    pub(crate) fn eventually(&self, attempt: impl Fn() -> Result<(), String>) {
         let deadline = Instant::now() + PATIENCE;
         while let Err(problem) = attempt() {
             assert!(Instant::now() < deadline, "at {}: {problem}\n{:?}", self.url(), self.errors());

@@ -1,13 +1,10 @@
 //! The pages, in a real browser.
 
-use serde_json::{Value, json};
 use tempfile::TempDir;
 use usher_engine::model::{Kind, QueueRef};
 
 use super::browser::{Browser, ENTER, HOME};
 use super::*;
-
-const NO_ERRORS: [Value; 0] = [];
 
 #[test]
 #[ignore = "needs chromedriver"]
@@ -70,8 +67,7 @@ fn the_keyboard_moves_through_time_and_live_follows_the_log() {
 
     browser.press("l");
     browser.sees(".live[aria-pressed=true]", "Live");
-    let mine = json!({"namespace": "research", "name": "mine", "queue": "gpu", "podSets": [{"requests": {"cpu": 1}}]});
-    client(&server, None).submit(&serde_json::from_str(&mine.to_string()).unwrap()).unwrap();
+    submit(&server, "research/mine", 1);
     browser.sees("tbody", "research/mine");
     assert_eq!(browser.errors(), NO_ERRORS);
 }
@@ -108,6 +104,7 @@ fn a_token_opens_only_its_own_namespaces() {
     browser.follow("research/sweep-4");
     browser.sees("#preemptor", "(another namespace)");
 
+    assert!(!browser.texts("main")[0].replace('\n', "").contains(")(another"));
     browser.visit(&format!("{}/workloads/pretrain/lm-70b", server.url()));
     browser.sees("main [role=alert]", "pretrain");
     browser.click(".bar button:last-child");

@@ -14,6 +14,7 @@ fn every_file_is_served_without_a_token_and_no_data_is() {
     let (server, _) = guarded_morning(dir.path());
     let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
     let get = |path: &str| agent.get(format!("{}{path}", server.url())).call().unwrap();
+    assert_eq!(get("/console/vendor/preact.mjs").status(), 200);
     let root = in_repository("api/console");
     let files = [root.clone(), root.join("pages")].map(|dir| dir.read_dir().unwrap());
     for file in files.into_iter().flatten().map(|entry| entry.unwrap().path()) {

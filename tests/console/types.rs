@@ -1,7 +1,5 @@
 //! Generates the console's TypeScript declarations from the OpenAPI document.
 
-use serde_json::{Value, json};
-
 use super::*;
 
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test --test console types";

@@ -73,3 +73,31 @@ fn a_bad_row_is_named_and_nothing_is_made() {
         );
     }
 }
+
+#[test]
+fn a_job_that_was_preempted_for_good_failed_and_lost_its_hours() {
+    let header = SACCT.lines().next().unwrap();
+    let row = |id, state| {
+        format!("{id}|x|u|lab|2026-01-05T09:00:00|2026-01-05T09:00:00|2026-01-05T10:00:00|{state}|||gres/gpu=2\n")
+    };
+    let (usher, _) = imported("sacct", format!("{header}\n{}{}", row(1, "PREEMPTED"), row(2, "NODE_FAIL")).as_bytes());
+    assert_eq!(sums(&usher, "namespace"), json!([["lab", 4.0, 4.0, 2, 2, 0]]));
+    assert_eq!(usher.json("get workloads lab/job-1 --data log")["finished"]["outcome"], "Failed");
+}
+
+#[test]
+fn renamed_accounts_are_told_and_an_ambiguous_duration_is_refused() {
+    let file = |duration| {
+        let rows =
+            ["Vision_Lab", "vision-lab", "视觉"].map(|account| format!("{account},2026-01-05T09:00:00,{duration},1\n"));
+        format!("account,submit,duration,gpus\n{}", rows.concat())
+    };
+    let (usher, said) = imported("csv", file("1h").as_bytes());
+    assert!(
+        said.contains("Vision_Lab is the queue vision-lab-2") && said.contains("视觉 is the queue unnamed"),
+        "{said}"
+    );
+    usher.write("unclear", &file("1:30"));
+    let (status, _, error) = usher.run("import --format csv unclear --data other");
+    assert!(status != 0 && error.contains("hours and minutes"), "{error}");
+}

@@ -65,3 +65,25 @@ fn added_nodes_come_with_quota_and_a_removed_domain_is_gone() {
     assert!(before.contains("b-r1-n1") && !after.contains("b-r1-n"), "{after}");
     assert_eq!(after.lines().count(), before.lines().count() + 5 - before.matches("\nb-r1-n").count());
 }
+
+#[test]
+fn a_gate_with_no_history_to_test_on_fails() {
+    let mut usher = Usher::new();
+    usher.start("demo");
+    let head = usher.json("get head")["seq"].clone();
+    let (status, said, _) =
+        usher.run(&format!("whatif --at {head} --quota inference:h100:cpu=190 --fail-if evicted>9"));
+    assert!(status == 1 && said.contains("FAILED: there is no history"), "{said}");
+}
+
+#[test]
+fn a_period_invents_no_fate() {
+    let mut usher = Usher::new();
+    usher.start("demo");
+    // Only with the change does tokenizer still wait at 09:36.
+    let change = "--quota pretrain:h100:nvidia.com/gpu=0 --borrowing-limit pretrain:h100:nvidia.com/gpu=0";
+    let report = usher.json(&format!("whatif {change} --since 2026-03-02T09:36:00Z --until 2026-03-02T09:38:00Z"));
+    assert_eq!(report["counts"]["added"], 0);
+    let tokenizer = report["workloads"].as_array().unwrap().iter().find(|it| it["workload"] == "pretrain/tokenizer");
+    assert_eq!(tokenizer.unwrap()["message"], "has not started by 2026-03-02T09:38:00Z");
+}

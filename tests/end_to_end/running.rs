@@ -1,6 +1,7 @@
 //! Real processes under `usher join` and `usher run`.
 
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -85,9 +86,10 @@ impl Run {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
     }
 
+    /// Negative for a signal.
     fn status(&mut self) -> Option<i32> {
         until(|| self.0.try_wait().unwrap().is_some());
-        self.0.wait().unwrap().code()
+        self.0.wait().map(|status| status.code().or(status.signal().map(|signal| -signal))).unwrap()
     }
 }
 
@@ -170,7 +172,7 @@ fn ctrl_c_cancels_a_command_that_runs_or_waits_and_so_does_a_deletion() {
     until(|| lab.read("b.errors").contains("is waiting"));
     for (name, run) in [("b", &mut waiting), ("a", &mut running)] {
         run.signal(Signal::INT);
-        assert_eq!((run.status(), &lab.ending(name)["message"]), (Some(130), &"it was cancelled".into()));
+        assert_eq!((run.status(), &lab.ending(name)["message"]), (Some(-2), &"it was cancelled".into()));
     }
     let mut deleted = lab.start("c", "-r nvidia.com/gpu=2", "saving");
     lab.0.ok("delete workload c");
@@ -239,4 +241,43 @@ fn the_example_runner_submits_waits_renews_and_finishes() {
     lab.0.write("own.done", "");
     assert_eq!((example.status(), lab.read("trace").matches("own starts").count()), (Some(0), 2));
     assert_eq!(lab.0.ok("log --action Finish").matches("Succeeded").count(), 3);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hangup_gives_the_command_its_grace_unless_it_is_ignored() {
+    let lab = Lab::new();
+    let start = |name: &str, disposition: &str| {
+        let mut env = Command::new("env");
+        env.args([disposition, env!("CARGO_BIN_EXE_usher"), "run", name, "--", "sh", "saving", name]);
+        let run = Run(env.env("USHER_SERVER", lab.0.url()).current_dir(lab.0.path("")).spawn().unwrap());
+        until(|| lab.read(&format!("{name}.pid")).ends_with('\n'));
+        run.signal(Signal::HUP);
+        run
+    };
+    let (kept, mut closed) = (start("a", "--ignore-signal=HUP"), start("b", "--default-signal=HUP"));
+    assert_eq!((closed.status(), &lab.ending("b")["outcome"]), (Some(129), &"Failed".into()));
+    assert!(lab.read("trace").contains("b has saved"));
+    lab.complete("a", kept);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_gpu_stays_taken_by_a_command_that_outlives_all_of_ushers_processes() {
+    let lab = Lab::new();
+    lab.0.write("orphan", &format!("echo $PPID >keeper.pid; {JOB}"));
+    let first = lab.start("a", "-r nvidia.com/gpu=2 --lease 1s", "orphan");
+    first.signal(Signal::STOP);
+    kill_process(Pid::from_raw(lab.read("keeper.pid").trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    drop(first);
+    let second = lab.queue("b", "-r nvidia.com/gpu=1", "job");
+    until(|| lab.read("b.errors").contains("still has GPU"));
+    lab.0.write("a.done", "");
+    lab.complete("b", second);
+}
+
+#[test]
+fn a_gpu_that_is_not_there_cannot_be_offered() {
+    let output = Lab::new().command("join --devices 7").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("lists no GPU 7"), "{output:?}");
 }

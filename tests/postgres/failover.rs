@@ -148,3 +148,21 @@ fn a_failover_costs_no_running_command() {
     assert_eq!(std::fs::read_to_string(site.path("trace")).unwrap(), "started\n");
     assert_says(&site.ok(&format!("log --action Finish --server {servers}")), &["Succeeded"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and chromedriver"]
+fn an_open_page_follows_the_log_through_a_failover() {
+    let database = Database::start();
+    let group = Group::start(&database.url());
+    let (leader, follower) = (&group.members[group.leader()].server, &group.members[(group.leader() + 1) % 3].server);
+    let [on_leader, on_follower] =
+        [leader, follower].map(|it| crate::browser::Browser::open(&format!("{}/workloads", it.url)));
+    follower.submit("before");
+    on_leader.sees("tbody", "/before");
+    leader.signal(Signal::KILL);
+    eventually("another server leads", || (follower.submit("after").0 < 300).then_some(()));
+    on_follower.sees("tbody", "/after");
+    on_follower.sees(".live[aria-pressed=true]", "Live");
+    on_leader.sees(".live", "No answer");
+    on_leader.sees("tbody", "/before");
+}

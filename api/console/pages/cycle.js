@@ -1,16 +1,18 @@
 // One cycle: its competing heads, its effects, and the proof that it decides the same way again.
 
-import { get } from "../api.js";
-import { fill, h } from "../dom.js";
+import { paged } from "../controls.js";
+import { Component, component, h } from "../dom.js";
 import { counted, dateTime, sentence } from "../format.js";
+import { panel, part, rerun } from "../panels.js";
+import { href } from "../place.js";
 import {
   badge,
   card,
   cycleLink,
   empty,
   facts,
-  failure,
   heading,
+  listOf,
   more,
   table,
   workloadLink,
@@ -18,60 +20,50 @@ import {
 } from "../widgets.js";
 import { flavors } from "./why.js";
 
-/** @import { Child } from "../dom.js" */
 /** @import { View } from "../session.js" */
-/** @import { Panels } from "../widgets.js" */
 
 const EFFECTS = 200;
 
-const shownNumber = () => location.pathname.split("/")[2];
-
-/** @param {Panels} panels */
-export function cyclePage(panels) {
-  const proof = h("div", { id: "proof", "aria-live": "polite" });
-  const button = h("button", { id: "replay", class: "primary", onclick: () => replay(proof) }, "Decide it again");
-  const proofCard = card("Replay", proof, button);
-  /** @type {(view: View) => Promise<Api.CycleView>} */
-  const read = (view) => view.read(`/v1/cycles/${shownNumber()}`);
-  /** If it cannot be read, the top panel alone says so. @param {(view: View, cycle: Api.CycleView) => Promise<Child>} draw */
-  const panel = (draw) =>
-    panels.add((view) =>
-      read(view).then(
-        (cycle) => draw(view, cycle),
-        () => undefined,
-      ),
-    );
-  const top = panels.add(async (view) => {
-    proofCard.hidden = true;
-    if (shownNumber() === "0") return empty("No cycle has run by this moment.");
-    const cycle = await read(view);
-    if (proof.dataset.cycle !== shownNumber())
-      fill(
-        proof,
-        h(
-          "p",
-          "pad muted",
-          "Rebuilds the state before this cycle, runs the engine on it, and compares the result with the log.",
-        ),
-      );
-    [proof.dataset.cycle, proofCard.hidden] = [shownNumber(), false];
-    return title(cycle, view.head.cycle);
-  });
+/** @param {View} view */
+export function cyclePage(view) {
+  const path = `/v1/cycles/${location.pathname.split("/")[2]}`;
+  if (path.endsWith("/0")) return empty("No cycle has run by this moment.");
+  if (path.endsWith(`/${view.first.cycle}`)) return empty(`Cycle ${view.first.cycle} ran before this log begins.`);
   return [
-    top,
-    panel(async (view, { number }) => heads(await view.read(`/v1/cycles/${number}/why`))),
-    proofCard,
-    panel(async (_, cycle) => card("What it recorded", effects(cycle))),
+    panel(view, async () => title(await view.read(path), view)),
+    part(view, async () => (await view.read(path)) && panel(view, async () => heads(await view.read(`${path}/why`)))),
+    part(view, async () => {
+      const cycle = await view.read(path);
+      return [component(Replay, { key: path, path }), card("What it recorded", effects(cycle))];
+    }),
   ];
 }
 
-/** @param {Api.CycleView} cycle @param {number} last */
-function title({ number, seq, time }, last) {
+/** @typedef {{path: string}} ReplayProps */
+/** @typedef {{runs?: number}} ReplayState */
+
+/** @extends {Component<ReplayProps, ReplayState>} */
+class Replay extends Component {
+  render() {
+    const { runs = 0 } = this.state;
+    const about = "Rebuilds the state before this cycle, runs the engine on it, and compares the result with the log.";
+    const proof = runs ? rerun({ path: `${this.props.path}/replay` }, verdict) : h("p", "pad muted", about);
+    const button = h(
+      "button",
+      { id: "replay", class: "primary", onclick: () => this.setState({ runs: runs + 1 }) },
+      "Decide it again",
+    );
+    return card("Replay", h("div", { key: runs, id: "proof", "aria-live": "polite" }, proof), button);
+  }
+}
+
+/** @param {Api.CycleView} cycle @param {View} view */
+function title({ number, seq, time }, { first, head }) {
   const name = [`Cycle ${number}`, h("span", "muted", `${dateTime(time)} · record ${seq}`)];
   return heading(
     name,
-    number > 1 && cycleLink(number - 1, `‹ Cycle ${number - 1}`),
-    number < last && cycleLink(number + 1, `Cycle ${number + 1} ›`),
+    number > first.cycle + 1 && cycleLink(number - 1, `‹ Cycle ${number - 1}`),
+    number < head.cycle && cycleLink(number + 1, `Cycle ${number + 1} ›`),
   );
 }
 
@@ -85,36 +77,31 @@ function heads({ summary, unexplained, heads: { items, total } }) {
     badge(head.reason),
     [
       h("div", "", sentence(head.message)),
-      head.victims.total > 0 && workloadLinks(head.victims.items, head.victims.total),
+      workloadLinks(head.victims, href("/timeline", { around: head.workload })),
       flavors(head.flavors),
       head.order && h("div", "muted", sentence(head.order.message)),
     ],
   ];
   const none = empty(unexplained ? sentence(unexplained.message) : "No workload competed in this cycle.");
   const body = total
-    ? [table(["#Turn", "Workload", "Queue", "#Priority", "Outcome", "Why"], items.map(row)), more(items.length, total)]
+    ? [
+        table(["#Turn", "Workload", "Queue", "#Priority", "Outcome", "Why"], items.map(row)),
+        more(items.length, total, listOf("Pending")),
+      ]
     : none;
   return [h("p", "lead", summary), card("Competing heads, in order", body)];
 }
 
 /** @param {Api.CycleView} cycle */
 function effects({ effects }) {
-  const rows = effects
-    .slice(0, EFFECTS)
-    .map(({ effect, workload, message }) => [badge(effect), workload && workloadLink(workload), sentence(message)]);
+  const rows = effects.map(({ effect, workload, message }) => [
+    badge(effect),
+    workload && workloadLink(workload),
+    sentence(message),
+  ]);
   return rows.length
-    ? [table(["Effect", "Workload", "Detail"], rows), more(rows.length, effects.length)]
+    ? paged(rows, EFFECTS, (rows) => table(["Effect", "Workload", "Detail"], rows))
     : empty("Nothing in the namespaces that you may see.");
-}
-
-/** @param {HTMLElement} proof */
-async function replay(proof) {
-  const number = shownNumber();
-  fill(proof, h("p", "loading", "Deciding…"));
-  const content = await get(`/v1/cycles/${number}/replay`).then(verdict, (error) =>
-    failure(error, () => replay(proof)),
-  );
-  if (number === shownNumber()) fill(proof, content);
 }
 
 /** @param {Api.ReplayView} replay */

@@ -1,252 +1,310 @@
-// Drops records or edits a quota, and sets the two outcomes side by side.
+// The form of a what-if. The URL holds the question, with both of its ends pinned, so that a link gives the same answer.
 
-import { post } from "../api.js";
-import { h } from "../dom.js";
-import { clock, counted, dateTime, duration, number, sentence } from "../format.js";
-import { filter, param } from "../place.js";
-import { resourcesOf } from "../session.js";
-import { badge, card, empty, more, offer, table, workloadLink } from "../widgets.js";
+import { get } from "../api.js";
+import { Component, component, h } from "../dom.js";
+import { dateTime, magnitude, position } from "../format.js";
+import { marks } from "../marks.js";
+import { failure, panel, part, rerun } from "../panels.js";
+import { filter, param, params } from "../place.js";
+import { byScarcity } from "../session.js";
+import { card, empty } from "../widgets.js";
+import { report, sweepReport } from "./outcomes.js";
 
+/** @import { Attributes } from "../dom.js" */
 /** @import { View } from "../session.js" */
-/** @import { Panels } from "../widgets.js" */
+/** @typedef {Record<string, string | undefined>} Fields */
 
 const SUGGESTIONS = 8;
-const QUEUES_SUGGESTED = 200;
-const WORKLOADS = 100;
+const NAMES_SUGGESTED = 200;
+const CHANGES = ["drop", "nominal", "nodes", "policy"];
+const FIELDS = [...CHANGES, "queue", "flavor", "resource", "like", "for", "goal", "from", "to"];
 
+/** Numbers, and ranges such as `448-461`. @param {string} [text] @returns {string[]} */
+const records = (text = "") => text.match(/\d+(?:-\d+)?/g) ?? [];
 /** @param {string} [text] */
-const records = (text = "") => (text.match(/\d+/g) ?? []).map(Number);
+const isRange = (text = "") => /\.\.|,/.test(text);
+const isAsked = () => CHANGES.some(param);
 
-/** @param {Panels} panels */
-export function whatIfPage(panels) {
-  /** @param {string} name @param {Record<string, string>} [rest] */
-  const input = (name, rest) => h("input", { name, value: param(name), autocomplete: "off", ...rest });
-  const drop = input("drop", { pattern: "[\\d, ]*", placeholder: "Such as 55, 56" });
-  const to = input("to", { placeholder: "The end of the log", title: "A record number, cycle:16 or an RFC 3339 time" });
-  const [queue, nominal] = [input("queue", { list: "queues" }), input("nominal")];
-  const [flavor, resource] = ["flavor", "resource"].map((name) => h("select", { name }));
-  /** @type {Api.QuotaView[]} */
-  let holders = [];
-  /** @type {string[]} */
-  let resources = [];
-  const offerSlots = (wanted = { flavor: flavor.value, resource: resource.value }) => {
-    const slots = holders.find(({ name }) => name === queue.value.trim())?.resources ?? [];
-    choose(flavor, [...new Set(slots.map((slot) => slot.flavor))], wanted.flavor);
-    const ofFlavor = slots.filter((slot) => slot.flavor === flavor.value);
-    choose(
-      resource,
-      resources.filter((name) => ofFlavor.some((slot) => slot.resource === name)),
-      wanted.resource,
-    );
-    const current = ofFlavor.find((slot) => slot.resource === resource.value)?.nominal;
-    nominal.placeholder = current ? `Now ${current}` : "";
-    queue.required = nominal.value !== "";
+/** @param {View} view */
+export function whatIfPage(view) {
+  if (isAsked() && !param("to")) return void queueMicrotask(() => filter({ to: view.head.seq }));
+  const form = async () => {
+    const named = await Promise.all([undefined, param("queue"), param("for")].map((search) => holders(view, search)));
+    return component(Form, { view, holders: named.flat(), asked: JSON.stringify(params(FIELDS)) });
   };
-  const queues = panels.add(async (view) => {
-    holders = await holdersNamed(view, queue.value.trim());
-    resources = await resourcesOf(holders);
-    offerSlots({
-      flavor: flavor.value || (param("flavor") ?? ""),
-      resource: resource.value || (param("resource") ?? ""),
-    });
-    return h(
-      "datalist",
-      { id: "queues" },
-      holders.map(({ name }) => h("option", { value: name })),
-    );
-  });
-  queue.addEventListener("change", () => filter({}));
-  const onsubmit = (/** @type {Event} */ event) => {
-    event.preventDefault();
-    const edit = [queue, flavor, resource, nominal].map(({ name, value }) => [
-      name,
-      nominal.value.trim() && value.trim(),
-    ]);
-    // The fork is pinned, so that moving the slider starts no costly run.
-    filter({
-      drop: records(drop.value).join(","),
-      fork: nominal.value && param("at"),
-      to: to.value.trim(),
-      ...Object.fromEntries(edit),
-    });
-  };
-  const form = h(
-    "form",
-    { class: "stack", onsubmit },
-    card("Drop records", [
-      panels.add((view) => suggestions(view, drop)),
-      h("div", "fields", h("label", "wide", "Record numbers", drop)),
-    ]),
-    card("Edit a quota, from this moment on", [
-      h(
-        "div",
-        { class: "fields", oninput: () => offerSlots() },
-        h("label", "wide", "Queue or cohort", queue),
-        h("label", "", "Flavor", flavor),
-        h("label", "", "Resource", resource),
-        h("label", "wide", "Nominal quota", nominal),
-      ),
-      queues,
-    ]),
-    h("label", "", "Rerun inputs up to", to),
-    h("button", { id: "run", class: "primary" }, "Run both outcomes"),
-  );
-  return [h("h1", "unseen", "What if"), h("div", "with-form", form, h("div", "outcomes", panels.add(outcomes())))];
+  return [h("h1", "unseen", "What if"), panel(view, form)];
 }
 
-/** @param {HTMLSelectElement} select @param {string[]} values @param {string} wanted */
-function choose(select, values, wanted) {
-  Object.assign(offer(select, values, values.includes(wanted) ? wanted : undefined), {
-    hidden: false,
-    disabled: !values.length,
-  });
-}
+/** @param {View} view @param {string} [search] @returns {Promise<Api.QuotaView[]>} */
+const holders = async (view, search) => (await view.state("/v1/quotas", { search, limit: NAMES_SUGGESTED })).items;
 
-/** The first queues, and any that match a name beyond them. @param {View} view @param {string} name */
-async function holdersNamed(view, name) {
-  /** @type {(search?: string) => Promise<Api.Page_QuotaView>} */
-  const read = (search) => view.state("/v1/quotas", { search, limit: QUEUES_SUGGESTED });
-  const { items } = await read();
-  return !name || items.some((holder) => holder.name === name) ? items : [...(await read(name)).items, ...items];
-}
+/** @typedef {{view: View, holders: Api.QuotaView[], asked: string}} FormProps */
+/** @typedef {{edits?: Fields, found?: Api.QuotaView[], error?: unknown}} FormState */
 
-/** @param {View} view @param {HTMLInputElement} drop */
-async function suggestions(view, drop) {
-  /** @type {Api.Marks} */
-  const { items } = await view.read("/v1/marks", { ...view.bounds(), limit: 2000 });
-  const option = (/** @type {Api.Mark} */ { seq, time, message }) => {
-    const onchange = () => {
-      const others = records(drop.value).filter((other) => other !== seq);
-      drop.value = (box.checked ? [...others, seq] : others).join(", ");
+/** @extends {Component<FormProps, FormState>} */
+class Form extends Component {
+  /** @param {{asked: string}} last */
+  componentDidUpdate(last) {
+    if (last.asked !== this.props.asked) this.setState({ edits: undefined, error: undefined });
+  }
+
+  /** What the form shows: the URL's question, with the reader's edits and with the defaults. @returns {Fields} */
+  fields() {
+    const fields = { ...JSON.parse(this.props.asked), ...this.state.edits };
+    const slots = this.holder(fields.queue)?.resources ?? [];
+    const resources = byScarcity(slots.map(({ resource }) => resource));
+    const resource = resources.includes(fields.resource) ? fields.resource : resources[0];
+    const size = (/** @type {Api.ResourceQuota} */ slot) => magnitude(slot.nominal) + magnitude(slot.used);
+    const largestFirst = slots.filter((slot) => slot.resource === resource).toSorted((a, b) => size(b) - size(a));
+    const flavor = (largestFirst.find((slot) => slot.flavor === fields.flavor) ?? largestFirst[0])?.flavor;
+    // Dropped records set the fork themselves. Any other change starts at the moment that is shown.
+    const startsHere = !isAsked() && (!fields.drop || fields.nominal || fields.nodes) && this.props.view.at;
+    return {
+      ...fields,
+      ...(resource && { resource, flavor }),
+      from: fields.from ?? (startsHere ? String(startsHere) : ""),
     };
-    const box = h("input", { type: "checkbox", value: seq, checked: records(drop.value).includes(seq), onchange });
-    return h(
-      "li",
-      "",
-      h("label", "option", box, h("span", "", message, h("div", "muted", `${clock(time)} · record ${seq}`))),
-    );
-  };
-  const inputs = items.filter(({ cycle }) => cycle === undefined).slice(-SUGGESTIONS);
-  return inputs.length
-    ? h("ul", "list", inputs.map(option))
-    : empty("No quota change or node failure in the stretch shown.");
-}
+  }
 
-/** A run is costly, so it is made again only when the question changes. */
-function outcomes() {
-  /** @type {{question: string, answer: Promise<Api.WhatIf>} | undefined} */
-  let last;
-  return async (/** @type {View} */ view) => {
-    const [drop, name, nominal] = [records(param("drop")), param("queue"), param("nominal")];
-    if (!drop.length && !nominal) {
+  /** @param {string} [name] */
+  holder(name) {
+    return [...this.props.holders, ...(this.state.found ?? [])].find((holder) => holder.name === name?.trim());
+  }
+
+  /** @param {string} name @param {string} value */
+  async edit(name, value) {
+    this.setState(({ edits }) => ({ edits: { ...edits, [name]: value }, error: undefined }));
+    if (!["queue", "for"].includes(name) || this.holder(value) || this.props.holders.length < NAMES_SUGGESTED) return;
+    const found = await holders(this.props.view, value.trim()).catch(() => []);
+    this.setState((state) => ({ found: [...found, ...(state.found ?? [])] }));
+  }
+
+  /** @param {Fields} fields */
+  async ask(fields) {
+    const { view } = this.props;
+    const pin = async (/** @type {string} */ text = "") =>
+      text.trim() ? (await get("/v1/viewpoint", { at: position(text.trim(), view.time) })).at.seq : undefined;
+    try {
+      const [from, to = view.head.seq] = await Promise.all([pin(fields.from), pin(fields.to)]);
+      const [edits, adds] = [fields.nominal?.trim(), fields.nodes?.trim()];
+      const isUsed = (/** @type {string} */ name) =>
+        ["queue", "flavor", "resource"].includes(name) ? edits : !["like", "for"].includes(name) || adds;
+      const used = Object.fromEntries(FIELDS.map((name) => [name, isUsed(name) ? fields[name]?.trim() : undefined]));
+      this.setState({ edits: undefined });
+      filter({ ...used, drop: records(fields.drop).join(","), from, to, limit: undefined });
+    } catch (error) {
+      this.setState({ error });
+    }
+  }
+
+  render() {
+    const [{ view }, fields] = [this.props, this.fields()];
+    /** @param {string} name @param {string} label @param {Attributes} [rest] */
+    const input = (name, label, rest) =>
+      h(
+        "label",
+        "",
+        label,
+        h("input", {
+          name,
+          value: fields[name] ?? "",
+          autocomplete: "off",
+          oninput: ({ target }) => this.edit(name, target.value),
+          ...rest,
+        }),
+      );
+    /** @param {string} name @param {string} label @param {string[]} values */
+    const select = (name, label, values) =>
+      h(
+        "label",
+        "",
+        label,
+        h(
+          "select",
+          {
+            name,
+            value: fields[name],
+            disabled: !values.length,
+            onchange: ({ target }) => this.edit(name, target.value),
+          },
+          values.map((value) => h("option", { value }, value)),
+        ),
+      );
+    const slots = this.holder(fields.queue)?.resources ?? [];
+    const ofResource = slots.filter(({ resource }) => resource === fields.resource);
+    const current = ofResource.find(({ flavor }) => flavor === fields.flavor)?.nominal;
+    const dropped = records(fields.drop);
+    const fork = dropped.length
+      ? `Before record ${Math.min(...dropped.map((text) => parseInt(text)))}`
+      : "The log's start";
+    const policy = h("input", {
+      type: "checkbox",
+      name: "policy",
+      checked: Boolean(fields.policy),
+      onchange: ({ target }) => this.edit("policy", target.checked ? "true" : ""),
+    });
+    const onsubmit = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      this.ask(fields);
+    };
+    const form = h(
+      "form",
+      { class: "stack", onsubmit },
+      h("button", { id: "run", class: "primary" }, "Run with and without the change"),
+      card(
+        "Period",
+        h(
+          "div",
+          "fields",
+          input("from", "Make every change from", { placeholder: fork }),
+          input("to", "Rerun inputs up to", { placeholder: "The log's end" }),
+        ),
+      ),
+      card(
+        "Scheduling policy",
+        h("label", "option pad", policy, "Hold room for large workloads, and backfill around it"),
+        h(
+          "button",
+          { id: "policy", type: "button", onclick: () => this.ask({ policy: "true" }) },
+          "Try it on the whole log",
+        ),
+      ),
+      card(
+        "Edit a quota",
+        h(
+          "div",
+          "fields",
+          input("queue", "Queue or cohort", { list: "queues", required: Boolean(fields.nominal) }),
+          input("nominal", "Nominal quota", { placeholder: current && `${current} at this moment` }),
+          select("resource", "Resource", byScarcity(slots.map(({ resource }) => resource))),
+          select(
+            "flavor",
+            "Flavor",
+            ofResource.map(({ flavor }) => flavor),
+          ),
+        ),
+      ),
+      card(
+        "Add nodes",
+        h(
+          "div",
+          "fields",
+          input("nodes", "How many"),
+          input("like", "Copies of the node", { list: "nodes", required: Boolean(fields.nodes) }),
+          input("for", "For the quota of", { list: "queues", placeholder: "No queue" }),
+        ),
+      ),
+      card("Sweep", [
+        h("p", "pad muted", "Give the quota or the number of nodes as a range, such as 0..16, to try each value."),
+        h("div", "fields", input("goal", "Goal", { placeholder: "wait.p95<1h" })),
+      ]),
+      card("Drop records", [
+        this.suggestions(dropped),
+        h("div", "fields", input("drop", "Record numbers", { pattern: "[\\d, \\-]*", placeholder: "55, 60-64" })),
+      ]),
+      names(
+        "queues",
+        [...(this.state.found ?? []), ...this.props.holders].map(({ name }) => name),
+      ),
+      part(view, async () => {
+        /** @type {{items: {metadata: {name: string}}[]}} */
+        const { items } = await view.state("/v1/nodes", { limit: NAMES_SUGGESTED });
+        return names(
+          "nodes",
+          items.map(({ metadata }) => metadata.name),
+        );
+      }),
+    );
+    return h("div", "with-form", form, h("div", "stack outcomes", this.outcome()));
+  }
+
+  /** @param {string[]} dropped */
+  suggestions(dropped) {
+    const toggle = (/** @type {string} */ seq, /** @type {boolean} */ isDropped) =>
+      this.edit(
+        "drop",
+        [...records(this.fields().drop).filter((other) => other !== seq), ...(isDropped ? [seq] : [])].join(", "),
+      );
+    return component(Suggestions, { view: this.props.view, dropped, toggle });
+  }
+
+  outcome() {
+    /** @type {Fields} */
+    const asked = JSON.parse(this.props.asked);
+    const isEdited = Object.entries(this.state.edits ?? {}).some(([name, value]) => value !== (asked[name] ?? ""));
+    if (this.state.error) return failure(this.state.error, () => this.ask(this.fields()));
+    if (!CHANGES.some((name) => asked[name]))
       return h(
         "div",
         "card",
         empty("Choose a change. The log is run again with it and without it, and nothing is written."),
       );
-    }
-    const isCohort =
-      nominal && (await holdersNamed(view, name ?? "")).find((holder) => holder.name === name)?.kind === "Cohort";
-    const quotas = nominal
-      ? [{ [isCohort ? "cohort" : "queue"]: name, flavor: param("flavor"), resource: param("resource") ?? "", nominal }]
-      : [];
-    // The fork cannot come after a record that is dropped.
-    const fork = param("fork") && (await view.read("/v1/head", { at: param("fork") })).seq;
-    const request = {
-      at: fork < Math.min(...drop) ? fork : undefined,
-      to: param("to"),
-      drop,
-      quotas,
-      limit: WORKLOADS,
+    if (isEdited) return h("div", "card", empty("The form has changed. Run it to see the outcome."));
+    const isCohort = (/** @type {string} */ name = "") => this.holder(name)?.kind === "Cohort";
+    const owner = (/** @type {string} */ name = "") => (isCohort(name) ? `cohort/${name}` : name);
+    const { queue, flavor, resource, nominal, nodes, like } = asked;
+    const slot = [owner(queue), flavor, resource].filter(Boolean).join(":");
+    const sweep = isRange(nominal) ? `${slot}=${nominal}` : isRange(nodes) ? `nodes=${nodes}` : undefined;
+    const count = sweep?.startsWith("nodes=") ? 0 : Number(nodes);
+    if (nodes && !(Number.isInteger(count) && count >= 0))
+      return h("div", "card", empty("Give a whole number of nodes. A sweep takes one range."));
+    const body = {
+      at: asked.from,
+      to: asked.to,
+      drop: records(asked.drop),
+      policy: Boolean(asked.policy),
+      quotas:
+        nominal && !isRange(nominal)
+          ? [{ [isCohort(queue) ? "cohort" : "queue"]: queue, flavor, resource: resource ?? "", nominal }]
+          : [],
+      addNodes: nodes && { count, like, for: owner(asked.for) || undefined },
+      ...(sweep ? { sweep, goal: asked.goal } : { limit: Number(param("limit")) || undefined }),
     };
-    const question = JSON.stringify(request);
-    if (last?.question !== question) last = { question, answer: post("/v1/whatif", request) };
-    try {
-      return report(await last.answer);
-    } catch (error) {
-      last = undefined;
-      throw error;
-    }
-  };
+    return sweep ? rerun({ path: "/v1/sweep", body }, sweepReport) : rerun({ path: "/v1/whatif", body }, report);
+  }
 }
 
-/** @param {Api.WhatIf} answer */
-function report({ summary, at, until, changes, workloads, total, queues, notes }) {
-  const difference = (/** @type {Api.WorkloadDifference} */ { workload, difference, message, baseline, whatIf }) => [
-    [workloadLink(workload), " ", badge(difference), h("div", "muted", `It ${message}.`)],
-    course(baseline),
-    course(whatIf),
-  ];
-  const stretch = `Both runs start after record ${at.seq} and reach ${dateTime(until)}.`;
-  return h(
-    "div",
-    { id: "outcome", class: "stack" },
-    h("p", "lead", summary),
-    card(
-      "The change",
-      h(
-        "ul",
-        "list",
-        changes.map((text) => h("li", "", sentence(text))),
-        [stretch, ...notes].map((text) => h("li", "muted", text)),
-      ),
-    ),
-    total > 0 &&
-      card(
-        "Workloads that fare differently",
-        h(
-          "div",
-          "sides",
-          table(["Workload", "Unchanged", "With the change"], workloads.map(difference)),
-          more(workloads.length, total),
-        ),
-      ),
-    queues.length > 0 &&
-      card(
-        "Queues",
-        table(
-          ["Queue", "#Admissions", "#Evictions", "#Shrinks", "#Median wait", "#Longest wait"],
-          queues.slice(0, WORKLOADS).map(queueRow),
-        ),
-        h("span", "muted", "unchanged → with the change"),
-      ),
+/** @param {string} id @param {string[]} values */
+const names = (id, values) =>
+  h(
+    "datalist",
+    { id },
+    [...new Set(values)].map((value) => h("option", { value })),
   );
-}
 
-/** @param {Api.Course | null | undefined} course */
-function course(course) {
-  if (!course) return h("span", "muted", "Never submitted");
-  /** @type {[string, string | null | undefined][]} */
-  const steps = [
-    [course.runningAtFork ? "starts again" : "starts", course.started],
-    ["evicted", course.eviction?.time],
-    [course.evictions > 1 ? "last start" : "starts again", course.restarted],
-    ["ends", course.finished],
-  ];
-  const timed = steps
-    .flatMap(([step, time]) => (time ? [{ step, time }] : []))
-    .sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
-  return [
-    course.runningAtFork && h("div", "name muted", "already running"),
-    timed.map(({ step, time }) =>
-      h("div", { class: step === "evicted" ? "name bad" : "name", title: dateTime(time) }, `${clock(time)} ${step}`),
-    ),
-    course.shrinks && h("div", "name bad", `shrinks ${counted(course.shrinks, "time")}`),
-    !course.finished && badge(course.state),
-  ];
-}
+/** @typedef {{view: View, dropped: string[], toggle: (seq: string, isDropped: boolean) => void}} SuggestionsProps */
+/** @typedef {{inputs?: Api.Mark[]}} SuggestionsState */
 
-/** @param {Api.QueueOutcomes} queue */
-function queueRow({ clusterQueue, baseline, whatIf }) {
-  /** @type {((run: Api.QueueSummary) => string)[]} */
-  const measures = [
-    (run) => number(run.admissions),
-    (run) => number(run.evictions),
-    (run) => number(run.shrinks ?? 0),
-    (run) => duration(run.wait?.p50 ?? 0),
-    (run) => duration(run.wait?.max ?? 0),
-  ];
-  const pair = (/** @type {string} */ before, /** @type {string} */ after) =>
-    before === after ? h("span", "muted", before) : h("span", "name", `${before} → `, h("strong", "", after));
-  return [clusterQueue, ...measures.map((measure) => pair(measure(baseline), measure(whatIf)))];
+/** The latest quota changes and node failures on the slider. @extends {Component<SuggestionsProps, SuggestionsState>} */
+class Suggestions extends Component {
+  componentDidMount() {
+    this.load();
+  }
+
+  /** @param {{view: View}} last */
+  componentDidUpdate(last) {
+    if (last.view !== this.props.view) this.load();
+  }
+
+  async load() {
+    const all = await marks(this.props.view).catch(() => []);
+    this.setState({ inputs: all.filter(({ cycle }) => cycle === undefined).slice(-SUGGESTIONS) });
+  }
+
+  render() {
+    const { dropped, toggle } = this.props;
+    const option = (/** @type {Api.Mark} */ { seq, time, message }) => {
+      const box = h("input", {
+        type: "checkbox",
+        checked: dropped.includes(String(seq)),
+        onchange: ({ target }) => toggle(String(seq), target.checked),
+      });
+      return h(
+        "li",
+        { key: seq },
+        h("label", "option", box, h("span", "", message, h("div", "muted", `${dateTime(time)} · record ${seq}`))),
+      );
+    };
+    return h("ul", "list", this.state.inputs?.map(option));
+  }
 }

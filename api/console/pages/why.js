@@ -2,16 +2,18 @@
 
 import { h } from "../dom.js";
 import { VOLCANO, counted, dateTime, sentence, short, words } from "../format.js";
-import { href, param } from "../place.js";
-import { badge, card, cycleLink, facts, more, prose, table, workloadLink, workloadLinks } from "../widgets.js";
+import { age } from "../panels.js";
+import { href } from "../place.js";
+import { badge, card, cycleLink, facts, listOf, more, prose, table, workloadLink, workloadLinks } from "../widgets.js";
 
 /** @import { Child } from "../dom.js" */
+/** @import { View } from "../session.js" */
 
-/** @param {Api.Why} why */
-export function explanation({ state, current, recorded }) {
+/** @param {Api.Why} why @param {View} view @param {string} name */
+export function explanation({ state, current, recorded }, view, name) {
   const { admission: admitted, eviction: evicted, shrink, growth } = recorded ?? {};
   const decisions = [
-    admitted && { cycle: admitted.cycle, card: admission(admitted) },
+    admitted && { cycle: admitted.cycle, card: admission(admitted, name) },
     evicted && { cycle: evicted.cycle, card: eviction("Why it was evicted", evicted) },
     shrink && { cycle: shrink.cycle, card: eviction("Why it shrank", shrink) },
     growth && { cycle: growth.cycle, card: grown(growth) },
@@ -19,13 +21,13 @@ export function explanation({ state, current, recorded }) {
   return h(
     "div",
     "stack",
-    current.blockers.length + current.notes.length > 0 && standing(current, state === "Admitted"),
+    current.blockers.length + current.notes.length > 0 && standing(current, state === "Admitted", view, name),
     decisions.toSorted((a, b) => b.cycle - a.cycle).map(({ card }) => card),
   );
 }
 
-/** @param {Api.Why} why */
-export function fixes({ current: { fixes, fixesNote, estimate } }) {
+/** @param {Api.Why} why @param {View} view */
+export function fixes({ current: { fixes, fixesNote, estimate } }, view) {
   const item = (/** @type {Api.Fix} */ fix) =>
     h(
       "li",
@@ -37,7 +39,7 @@ export function fixes({ current: { fixes, fixesNote, estimate } }) {
         fix.evicts.total > 0 && h("div", "muted", `This evicts ${counted(fix.evicts.total, "workload")}.`),
         fix.shrinks && h("div", "muted", `This shrinks ${counted(fix.shrinks.total, "workload")}.`),
       ),
-      tryOut(fix.quotas ?? []),
+      tryOut(fix.quotas ?? [], view),
     );
   const list = h(
     "ul",
@@ -48,7 +50,7 @@ export function fixes({ current: { fixes, fixesNote, estimate } }) {
       h("li", "", sentence(estimate.message), h("div", "muted", `Assuming: ${estimate.assumptions.join("; ")}.`)),
   );
   return (
-    list.hasChildNodes() &&
+    (fixes.length > 0 || fixesNote || estimate) &&
     card(
       "Smallest fixes",
       list,
@@ -64,19 +66,19 @@ export function flavors(verdicts) {
   return verdicts.length > 0 && verdicts.map(line);
 }
 
-/** @param {Api.QuotaRaise[]} raises */
-function tryOut(raises) {
+/** @param {Api.QuotaRaise[]} raises @param {View} view */
+function tryOut(raises, view) {
   if (raises.length !== 1 || raises[0].field !== "nominalQuota") return undefined;
   const [{ queue, flavor, resource, to }] = raises;
   return h(
     "a",
-    { class: "button", href: href("/whatif", { queue, flavor, resource, nominal: to, fork: param("at") }) },
+    { class: "button", href: href("/whatif", { queue, flavor, resource, nominal: to, from: view.moment.seq }) },
     "Try it",
   );
 }
 
-/** @param {Api.WhyCurrent} current @param {boolean} runs */
-function standing({ blockers, waited, notes, ahead, holders, victims, spared }, runs) {
+/** @param {Api.WhyCurrent} current @param {boolean} runs @param {View} view @param {string} name */
+function standing({ blockers, waited, notes, ahead, holders, victims, spared }, runs, view, name) {
   const holding = (/** @type {Api.Listed_Holder["items"][number]} */ holder) => [
     workloadLink(holder.workload),
     holder.clusterQueue,
@@ -89,17 +91,18 @@ function standing({ blockers, waited, notes, ahead, holders, victims, spared }, 
       "ul",
       "list",
       blockers.map(blocker),
-      waited && h("li", "", sentence(waited.message)),
+      waited &&
+        h("li", "", "It has waited ", age(view, waited.since), waited.message.slice(waited.message.indexOf(" since "))),
       notes.map(({ message }) => h("li", "", sentence(message))),
     ),
     facts([
-      ["Ahead of it", ahead.total > 0 && workloadLinks(ahead.items, ahead.total)],
-      ["It preempts", victimLinks(victims)],
+      ["Ahead of it", workloadLinks(ahead, listOf("Pending"))],
+      ["It preempts", victimLinks(victims, name)],
       ["It cannot preempt", sparedGroups(spared)],
     ]),
     holders.total > 0 && [
       table(["Held by", "Queue", "#Priority", "Amount", "Expected end"], holders.items.map(holding)),
-      more(holders.items.length, holders.total),
+      more(holders.items.length, holders.total, listOf("Admitted")),
     ],
   ]);
 }
@@ -114,20 +117,11 @@ function blocker({ reason, message, nodes = [] }) {
   return h("li", "", badge(reason), " ", sentence(message), ruledOut);
 }
 
-/** @param {Api.WhyAdmitted} why */
-function admission({
-  cycle,
-  time,
-  message,
-  unexplained,
-  trigger,
-  order,
-  flavors: verdicts,
-  borrowed,
-  placement,
-  preempted,
-  quota,
-}) {
+/** @param {Api.WhyAdmitted} why @param {string} name */
+function admission(
+  { cycle, time, message, unexplained, trigger, order, flavors: verdicts, borrowed, placement, preempted, quota },
+  name,
+) {
   const move = (/** @type {Api.QuotaMove} */ move) => [
     move.name.replace(`${VOLCANO}.`, ""),
     move.flavor !== VOLCANO && move.flavor,
@@ -145,7 +139,7 @@ function admission({
       ["Flavors", flavors(verdicts)],
       ["Borrowed", messages(borrowed)],
       ["Placement", messages(placement)],
-      ["Preempted", victimLinks(preempted)],
+      ["Preempted", victimLinks(preempted, name)],
     ]),
     quota.length > 0 && table(["Quota of", "Flavor", "Resource", "#Before", "#After", "#Nominal"], quota.map(move)),
   ];
@@ -165,7 +159,7 @@ function eviction(title, why) {
     ["Unexplained", unexplained?.message],
     ["Preemptor", preemptor && h("div", { id: "preemptor" }, prose(preemptor.message, [preemptor.workload]))],
     ["What led to it", messages(rootCauses ?? [])],
-    ["Victims", victimLinks(victims)],
+    ["Victims", victimLinks(victims, preemptor?.workload)],
     ["Spared", sparedGroups(spared)],
     ["Lost work", lost && sentence(lost.message)],
   ]);
@@ -178,20 +172,16 @@ const decided = (cycle, time) => h("span", "muted", `${dateTime(time)}, in `, cy
 /** @param {{message: string}[]} parts */
 const messages = (parts) => parts.length > 0 && parts.map(({ message }) => h("div", "", sentence(message)));
 
-/** @param {Api.Listed_Victim} victims */
-const victimLinks = ({ items, total }) =>
-  total > 0 &&
-  workloadLinks(
-    items.map(({ workload }) => workload),
-    total,
-  );
+/** @param {Api.Listed_Victim} victims @param {string} [around] their preemptor */
+const victimLinks = ({ items, total }, around) =>
+  workloadLinks({ items: items.map(({ workload }) => workload), total }, href("/timeline", { around }));
 
 /** @param {Api.SparedGroup[]} groups @returns {Child} */
 function sparedGroups(groups) {
   return (
     groups.length > 0 &&
     groups.map(({ message, workloads }) =>
-      h("div", "", sentence(message), workloadLinks(workloads.items, workloads.total)),
+      h("div", "", sentence(message), workloadLinks(workloads, listOf("Admitted"))),
     )
   );
 }

@@ -1,7 +1,9 @@
 // One workload: its state, why, and its history.
 
+import { Problem } from "../api.js";
 import { h } from "../dom.js";
 import { VOLCANO, counted, dateTime, sentence } from "../format.js";
+import { panel, part } from "../panels.js";
 import { here, href, workloadPath } from "../place.js";
 import { badge, card, cycleLink, facts, heading, prose, table, timeLink } from "../widgets.js";
 import { explanation, fixes } from "./why.js";
@@ -9,26 +11,26 @@ import { requests, size } from "./workloads.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { View } from "../session.js" */
-/** @import { Panels } from "../widgets.js" */
 
 const EVENTS = 50;
+const WHOLE_HISTORY = 500;
 
-/** @param {Panels} panels @param {string} name `namespace/name` */
-export function workloadPage(panels, name) {
+/** @param {View} view @param {string} name `namespace/name` */
+export function workloadPage(view, name) {
   const path = `/v1${workloadPath(name)}`;
-  /** @type {(view: View) => Promise<Api.WorkloadView>} */
-  const read = (view) => view.state(path);
-  /** If it cannot be read, the top panel alone says so. @param {(view: View, workload: Api.WorkloadView) => Promise<Child>} draw */
-  const panel = (draw) =>
-    panels.add((view) =>
-      read(view).then(
-        (workload) => draw(view, workload),
-        () => undefined,
-      ),
-    );
+  /** @type {Promise<Api.WorkloadView>} */
+  const read = view.state(path);
+  const why = () => view.state(`${path}/why`, { fixes: false });
+  /** If it cannot be read, the top panel alone says so. @param {(workload: Api.WorkloadView) => Promise<Child>} draw */
+  const about = (draw) => panel(view, () => read.then(draw, () => undefined));
   return [
-    panels.add(async (view) => title(name, await read(view))),
-    panel(async (view) => lead(await view.state(`${path}/why`, { fixes: false }))),
+    panel(view, () =>
+      read.then(
+        (workload) => title(name, workload),
+        (error) => absent(view, name, error),
+      ),
+    ),
+    about(async () => lead(await why())),
     h(
       "div",
       "columns",
@@ -36,17 +38,36 @@ export function workloadPage(panels, name) {
         "div",
         "stack",
         // Proving fixes takes longest, so the rest does not wait for it.
-        panel(async (view, { waiting }) => waiting && fixes(await view.state(`${path}/why`))),
-        panel(async (view) => explanation(await view.state(`${path}/why`, { fixes: false }))),
+        about(async ({ waiting }) => waiting && (await why()) && fixes(await view.state(`${path}/why`), view)),
+        about(async () => explanation(await why(), view, name)),
       ),
       h(
         "div",
         "stack",
-        panel(async (_, workload) => card("Details", details(workload))),
-        panel(async (view) => card("History", story(view, await view.state(`${path}/history`, { limit: EVENTS })))),
+        part(view, async () => card("Details", details(await read))),
+        about(async () => card("History", story(view, await view.state(`${path}/history`, { limit: EVENTS })))),
       ),
     ),
   ];
+}
+
+/** It was deleted by this moment, or is submitted later. @param {View} view @param {string} name @param {unknown} error */
+async function absent(view, name, error) {
+  if (!(error instanceof Problem && error.status === 404)) throw error;
+  /** @type {Api.ObjectHistory} */
+  const history = await view.read(`/v1${workloadPath(name)}/history`, { at: view.head.seq, limit: WHOLE_HISTORY });
+  const deletion = history.events.findLast(({ seq }) => seq <= view.moment.seq);
+  const alive = deletion ? history.events.findLast(({ seq }) => seq < deletion.seq) : history.events[0];
+  const when = deletion
+    ? `It was deleted at ${dateTime(deletion.time)}.`
+    : "It has not been submitted yet at this moment.";
+  return h(
+    "div",
+    "stack",
+    heading([name, badge(deletion ? "Deleted" : "NotYetSubmitted")]),
+    h("p", "lead", when, " ", alive && h("a", { href: here({ at: alive.seq }) }, `See it at ${dateTime(alive.time)}`)),
+    card("Its whole history", story(view, history)),
+  );
 }
 
 /** @param {string} name @param {Api.WorkloadView} workload */
@@ -103,6 +124,7 @@ function story(view, { events, earlier }) {
     timeLink(event, view),
     [
       prose(sentence(event.message), event.related),
+      event.sender && h("span", "muted", ` · ${event.sender}`),
       (event.count ?? 0) > 1 && ` (${counted(event.count ?? 0, "time")})`,
     ],
     event.cycle
@@ -115,7 +137,7 @@ function story(view, { events, earlier }) {
   ];
   return [
     table(["Time", "Event", ""], events.map(row).reverse()),
-    earlier &&
+    !!earlier &&
       h("div", "pager row", h("a", { class: "button", href: here({ at: earlier }) }, "Go back to earlier events")),
   ];
 }

@@ -1,29 +1,29 @@
 // The list of workloads.
 
+import { chooser, pager, workloadFilters, workloadQuery } from "../controls.js";
 import { h } from "../dom.js";
-import { counted, duration, number, sentence, short, words } from "../format.js";
+import { counted, number, sentence, short, words } from "../format.js";
+import { age, panel } from "../panels.js";
 import { param } from "../place.js";
-import { badge, card, chooser, cycleLink, empty, offer, pager, searchBox, table, workloadLink } from "../widgets.js";
+import { badge, card, cycleAt, cycleLink, empty, table, workloadLink } from "../widgets.js";
 
 /** @import { View } from "../session.js" */
-/** @import { Panels } from "../widgets.js" */
 
 const PAGE = 50;
 const UNFINISHED = "Pending,QuotaReserved,Admitted,Evicting,Inactive";
-const STATES = [UNFINISHED, ...UNFINISHED.split(","), "Finished", `${UNFINISHED},Finished`];
+const ANY = `${UNFINISHED},Finished`;
+/** @type {Record<string, string>} */
+const GROUPS = { [UNFINISHED]: "Not finished", [ANY]: "Any state", "QuotaReserved,Admitted,Evicting": "Holding quota" };
 
-/** @param {Panels} panels */
-export function workloadsPage(panels) {
-  const label = (/** @type {string} */ state) =>
-    state === UNFINISHED ? "Not finished" : state.includes(",") ? "Any state" : words(state);
-  const states = offer(chooser("state", "State"), STATES, param("state"), label);
-  const tools = [
-    searchBox("search", "Find a workload"),
-    searchBox("namespace", "Namespace"),
-    searchBox("queue", "Queue"),
-    states,
-  ];
-  return [h("h1", "unseen", "Workloads"), card("Workloads", panels.add(list), tools)];
+/** Someone who searches for a name wants it found, even if it has finished. */
+const chosenState = () => param("state") ?? (param("search") ? ANY : UNFINISHED);
+
+/** @param {View} view */
+export function workloadsPage(view) {
+  const states = chooser("state", "State", [...Object.keys(GROUPS), ...ANY.split(",")], chosenState(), {
+    title: (state) => GROUPS[state] ?? words(state),
+  });
+  return [h("h1", "unseen", "Workloads"), card("Workloads", panel(view, list), [workloadFilters(), states])];
 }
 
 /** @param {Api.PodSetView} podSet */
@@ -44,31 +44,35 @@ export function size({ state, podSets, admission, shrinking, uncheckedPods }) {
 
 /** @param {View} view */
 async function list(view) {
-  const filters = Object.fromEntries(["search", "namespace", "queue", "cursor"].map((name) => [name, param(name)]));
+  const query = { ...workloadQuery(), reason: param("reason"), state: chosenState(), limit: PAGE };
   /** @type {Api.Page_WorkloadView} */
-  const { items, next } = await view.state("/v1/workloads", {
-    ...filters,
-    state: param("state") ?? UNFINISHED,
-    limit: PAGE,
-  });
-  const row = (/** @type {Api.WorkloadView} */ workload) => [
-    workloadLink(`${workload.namespace}/${workload.name}`),
+  let { items, next } = await view.state("/v1/workloads", query);
+  // The server looks at a bounded number of workloads for each page.
+  while (!items.length && next && param("search") === query.search)
+    ({ items, next } = await view.state("/v1/workloads", { ...query, cursor: next }));
+  const names = items.map(({ namespace, name }) => `${namespace}/${name}`);
+  const row = (/** @type {Api.WorkloadView} */ workload, /** @type {number} */ at) => [
+    workloadLink(names[at]),
     badge(workload.finished?.outcome ?? workload.state),
-    workload.clusterQueue ?? workload.queue,
+    h("span", "clipped", workload.clusterQueue ?? workload.queue),
     workload.priority,
     [workload.podSets.map(requests).join(" + "), h("div", "muted", size(workload))],
-    h("span", "name", duration(Math.max(0, view.time - Date.parse(workload.created)))),
+    age(view, workload.created),
     workload.evictions || h("span", "faint", "0"),
     h("span", "muted", standing(workload)),
   ];
   const columns = ["Workload", "State", "Queue", "#Priority", "Pods", "#Age", "#Evictions", "Why"];
-  const none = next ? "None so far. The next page searches on." : "No workload matches at this moment.";
-  return [items.length ? table(columns, items.map(row)) : empty(none), pager(next, `${items.length} on this page`)];
+  return [
+    items.length ? table(columns, items.map(row), names) : empty("No workload matches at this moment."),
+    pager(next, `${items.length} on this page`),
+  ];
 }
 
 /** @param {Api.WorkloadView} workload */
 function standing({ eviction, shrinking, waiting, inactive, admission }) {
   if (admission && waiting) return `Waits to grow: ${waiting.message}`;
-  const why = eviction ?? shrinking?.eviction ?? waiting ?? inactive;
+  const stop = eviction ?? shrinking?.eviction;
+  if (stop?.by) return [`${sentence(stop.message)}, in `, cycleAt(stop.time, "this cycle")];
+  const why = stop ?? waiting ?? inactive;
   return why ? sentence(why.message) : admission?.cycle && ["Given quota in ", cycleLink(admission.cycle)];
 }

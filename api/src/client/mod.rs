@@ -92,7 +92,13 @@ impl Client {
     /// Reads a log through the same routes, with no server or socket. Writes are refused.
     pub fn offline(history: Arc<dyn History>) -> Client {
         let limits = Limits { is_local: true, ..Limits::default() };
-        let app = App::new(Source::read_only(history), Access::local(), limits, Arc::new(Metrics::new()));
+        let app = App::new(
+            Source::read_only(history),
+            Access::local(),
+            limits,
+            Arc::new(Metrics::new()),
+            crate::WallClock::default(),
+        );
         let transport = Transport::in_process(routes::router(app));
         Client {
             transport,

@@ -16,6 +16,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use usher_engine::model::Timestamp;
 use usher_replay::Scope;
 
 pub(crate) use events::{Event, Tracker};
@@ -135,7 +136,13 @@ impl Metrics {
     }
 
     /// `role` is Kueue's `replica_role`.
-    pub(crate) fn render(&self, gauges: Option<&Gauges>, scope: &Scope, (role, leads): (&'static str, bool)) -> String {
+    pub(crate) fn render(
+        &self,
+        gauges: Option<&Gauges>,
+        scope: &Scope,
+        (role, leads): (&'static str, bool),
+        now: Timestamp,
+    ) -> String {
         let mut series = Series::new(role);
         let mut totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner);
         let uncounted = std::mem::take(&mut *self.uncounted.lock().unwrap_or_else(PoisonError::into_inner));
@@ -143,7 +150,7 @@ impl Metrics {
         gauges.into_iter().for_each(|gauges| totals.keep_only(gauges));
         totals.write(scope, &mut series);
         drop(totals);
-        gauges.into_iter().for_each(|gauges| gauges.write(scope, crate::now(), &mut series));
+        gauges.into_iter().for_each(|gauges| gauges.write(scope, now, &mut series));
         series.add("usher_leads", &[], Value::Gauge(leads.into()));
         series.add(
             "kueue_build_info",

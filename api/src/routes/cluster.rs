@@ -10,7 +10,6 @@ use super::queries::{Occupancy, Position};
 use super::{Call, Reply, Routes};
 use crate::access::Principal;
 use crate::app::App;
-use crate::now;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -58,5 +57,6 @@ async fn read_off_writer<T: Send + 'static>(
     at: Option<At>,
     ask: impl FnOnce(&State) -> usher_replay::Result<T> + Send + 'static,
 ) -> Reply<T> {
-    app.replay(caller, move |past| ask(&*past.state_at(past.locate(at, now())?.seq())?)).await.map(Json)
+    let now = app.now();
+    app.replay(caller, move |past| ask(&*past.state_at(past.locate(at, now)?.seq())?)).await.map(Json)
 }

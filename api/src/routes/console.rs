@@ -14,8 +14,18 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     trusted-types 'none'";
 
 const SHELL: &str = include_str!("../../console/index.html");
-const PAGES: [&str; 7] =
-    ["/", "/workloads", "/workloads/{namespace}/{name}", "/topology", "/timeline", "/cycles/{n}", "/whatif"];
+const PAGES: [&str; 10] = [
+    "/",
+    "/workloads",
+    "/workloads/{namespace}/{name}",
+    "/topology",
+    "/timeline",
+    "/cycles",
+    "/cycles/{n}",
+    "/incidents",
+    "/accounting",
+    "/whatif",
+];
 
 macro_rules! files {
     ($($media_type:literal: $($name:literal)*;)*) => {
@@ -27,9 +37,11 @@ const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "base.css" "pages.css";
     "text/javascript; charset=utf-8":
-        "api.js" "charts.js" "dom.js" "format.js" "main.js" "place.js" "session.js" "slider.js" "widgets.js"
-        "pages/cycle.js" "pages/overview.js" "pages/timeline.js" "pages/topology.js" "pages/whatif.js" "pages/why.js"
-        "pages/workload.js" "pages/workloads.js";
+        "api.js" "charts.js" "controls.js" "dom.js" "format.js" "main.js" "marks.js" "panels.js" "place.js" "session.js"
+        "sign-in.js" "slider.js" "widgets.js" "vendor/preact.mjs"
+        "pages/accounting.js" "pages/cycle.js" "pages/incidents.js" "pages/node-map.js" "pages/outcomes.js"
+        "pages/overview.js" "pages/reservations.js" "pages/timeline.js" "pages/topology.js" "pages/whatif.js"
+        "pages/why.js" "pages/workload.js" "pages/workloads.js";
 };
 
 pub(super) fn routes() -> Router<Arc<App>> {

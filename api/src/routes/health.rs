@@ -61,7 +61,7 @@ async fn scrape(call: Call) -> Result<impl IntoResponse, Problem> {
         Ok(Ok(queues)) => count_workloads(&call, Gauges::new(queues)).await,
         _ => None,
     };
-    let text = blocking((), move || app.metrics.render(gauges.as_ref(), &scope, role)).await?;
+    let text = blocking((), move || app.metrics.render(gauges.as_ref(), &scope, role, app.now())).await?;
     Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
 }
 

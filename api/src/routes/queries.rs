@@ -10,7 +10,7 @@ use utoipa::IntoParams;
 macro_rules! query {
     ($name:ident $(for $question:ident)? { $($(#[doc = $doc:literal])* $field:ident: $type:ident,)* }) => {
         #[derive(Clone, Deserialize, IntoParams)]
-        #[serde(deny_unknown_fields)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
         #[into_params(parameter_in = Query)]
         pub(super) struct $name {
             /// A record number, `cycle:N`, an RFC 3339 time or `ago:10m`. The head if left out.
@@ -51,8 +51,16 @@ query!(Workloads for WorkloadQuery {
     state: String,
     /// A LocalQueue, a ClusterQueue or a Volcano Queue.
     queue: String,
-    /// Text that `namespace/name` contains.
+    /// Text that `namespace/name` contains, in any case.
     search: String,
+    /// Text that the namespace contains.
+    namespace_search: String,
+    /// Text that the name of its LocalQueue or its ClusterQueue contains.
+    queue_search: String,
+    /// A ClusterQueue or a Volcano Queue, and no LocalQueue of that name.
+    cluster_queue: String,
+    /// What a Pending workload waits for, as `/v1/pending` names it.
+    reason: String,
     /// From 1 to 5000; 500 if left out.
     limit: usize,
     /// The `next` of the page before.
@@ -61,7 +69,7 @@ query!(Workloads for WorkloadQuery {
 
 query!(Objects for ListQuery {
     namespace: String,
-    /// Text that the name contains.
+    /// Text that the name contains, in any case.
     search: String,
     /// From 1 to 5000; 500 if left out.
     limit: usize,
@@ -70,7 +78,7 @@ query!(Objects for ListQuery {
 });
 
 query!(Quotas for ListQuery {
-    /// Text that the name contains.
+    /// Text that the name contains, in any case.
     search: String,
     /// From 1 to 5000; 500 if left out.
     limit: usize,
@@ -85,6 +93,8 @@ query!(Occupancy for OccupancyQuery {
     resource: String,
     /// The path of one domain, with slashes between its values.
     within: String,
+    /// Keeps only the nodes that have the labels of this ResourceFlavor.
+    flavor: String,
 });
 
 #[derive(Deserialize, IntoParams)]

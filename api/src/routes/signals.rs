@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use usher_engine::State;
 use usher_engine::model::{self, Change, Exit, Key, Kind, Reporter, Signal};
 use usher_manifests::{parse_span, read_pod_reports};
+use usher_replay::Lookup;
 use usher_replay::view::WorkloadView;
 use utoipa_axum::routes;
 
@@ -141,11 +142,15 @@ pub(super) async fn send<B: DeserializeOwned + Guarded>(
     Ok(Json(call.write_and_show(plan, key).await?.1))
 }
 
-/// A runner's token speaks from the Node of its name, if there is one.
+/// A runner's token speaks from the Node of its name, if there is one or ever was.
 #[expect(clippy::ptr_arg, reason = "it is a Precondition")]
-fn forget_unknown_node(state: &State, changes: &mut Vec<Change>) -> Result<(), Problem> {
-    if let [Change::Signal { reporter: Some(reporter), .. }] = &mut changes[..] {
-        reporter.node.take_if(|node| state.object(Kind::Node, &Key::global(node.clone())).is_none());
+fn forget_unknown_node(state: &State, lookup: &dyn Lookup, changes: &mut Vec<Change>) -> Result<(), Problem> {
+    if let [Change::Signal { reporter: Some(reporter), .. }] = &mut changes[..]
+        && let Some(node) = reporter.node.clone().map(Key::global)
+        && state.object(Kind::Node, &node).is_none()
+        && lookup.mentions(Kind::Node, &node)?.is_empty()
+    {
+        reporter.node = None;
     }
     Ok(())
 }

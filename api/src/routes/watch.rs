@@ -19,9 +19,9 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{Call, Routes};
+use crate::Problem;
 use crate::app::blocking;
 use crate::listen::READ_TIMEOUT;
-use crate::{Problem, now};
 
 const PAGE: usize = 256;
 /// A watcher that has caught up rests, so that it reads a busy log many commits at a time.
@@ -58,6 +58,7 @@ type Events = mpsc::Sender<Result<Event, Infallible>>;
 #[utoipa::path(get, path = "/v1/watch", tag = "log", params(Start, ("Last-Event-ID" = Option<u64>, Header)),
     responses((status = 200, description = "Each event's data is a record", body = RecordView, content_type = "text/event-stream")))]
 async fn watch(call: Call<Start>) -> Result<Response, Problem> {
+    let now = call.app.now();
     let busy = || Problem::busy("watchers", call.app.limits.watchers, "watches are open");
     let place = call.app.watchers.try_take(&call.caller).ok_or_else(busy)?;
     let resumed = call.header("last-event-id").map(str::parse).transpose();
@@ -72,7 +73,7 @@ async fn watch(call: Call<Start>) -> Result<Response, Problem> {
         };
         // A bad filter is refused before the stream begins.
         let no_records = LogQuery { after: Some(after), to: Some(after.to_string()), ..filter };
-        query::records(&past, &no_records, now(), &Scope::default()).map(|_| after)
+        query::records(&past, &no_records, now, &Scope::default()).map(|_| after)
     };
     let after = blocking((), start).await??;
     let (events, stream) = mpsc::channel(16);
@@ -89,6 +90,7 @@ async fn watch(call: Call<Start>) -> Result<Response, Problem> {
 }
 
 async fn follow(call: &Call<Start>, mut after: Seq, events: &Events) -> Result<(), Problem> {
+    let now = call.app.now();
     // An event with no data reaches no listener, but tells the client where to resume.
     let mut next = vec![Event::default().id(after.to_string())];
     let mut is_behind = true;
@@ -105,7 +107,7 @@ async fn follow(call: &Call<Start>, mut after: Seq, events: &Events) -> Result<(
         // Each time, so that a watch does not outlive its token.
         let (scope, past) = (call.app.access.identify(&call.parts.headers)?.scope(), call.app.past()?);
         let question = LogQuery { after: Some(after), limit: Some(PAGE), ..call.query.filter() };
-        let mut page = blocking((), move || query::records(&past, &question, now(), &scope)).await??;
+        let mut page = blocking((), move || query::records(&past, &question, now, &scope)).await??;
         name_attempts(call, &mut page.items).await?;
         let cursor: Option<Seq> = page.next.and_then(|next| next.parse().ok());
         (next, after, is_behind) =

@@ -7,7 +7,6 @@ use utoipa_axum::routes;
 use super::log::number;
 use super::queries::Explanation;
 use super::{Call, Reply, Routes};
-use crate::now;
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(why_workload)).routes(routes!(why_cycle))
@@ -17,11 +16,17 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/workloads/{namespace}/{name}/why", tag = "workloads", params(Explanation),
     responses((status = 200, description = "What was decided, and a fresh evaluation", body = Why)))]
 async fn why_workload(call: Call<Explanation>) -> Reply<Why> {
+    let now = call.app.now();
     let (key, scope, at) = (call.key()?, call.caller.scope(), call.query.at);
     let fixes = if call.query.fixes == Some(false) { Fixes::Skip } else { Fixes::Prove };
+    let live = (at.is_none() && !call.app.limits.is_local).then(|| call.app.clone());
     let answer = call.app.replay(&call.caller, move |past| {
-        let state = past.state_at(past.resolve(at, now())?.seq())?;
-        why::why(past, &state, &key, fixes, &scope)
+        let state = past.state_at(past.resolve(at, now)?.seq())?;
+        let mut why = why::why(past, &state, &key, fixes, &scope)?;
+        if let Some((app, waited)) = live.zip(why.current.waited.as_mut()) {
+            waited.add_quiet(app.present(state.position().time).since(state.position().time));
+        }
+        Ok(why)
     });
     answer.await.map(Json)
 }

@@ -13,9 +13,9 @@ use usher_replay::whatif::{Preview, preview};
 use usher_replay::{Lookup, Past, Rejection, query};
 
 use super::Call;
+use crate::Problem;
 use crate::access::Role;
 use crate::writer::{Outcome, Precondition, Write};
-use crate::{Problem, now};
 
 /// A dry run copies the writer's state if it is no larger, and otherwise rebuilds it from the log.
 const WORKLOADS_COPIED: usize = 20_000;
@@ -57,6 +57,7 @@ impl<Q> Call<Q> {
 
     /// Checks the plan against a copy of the present state, and works out what would follow.
     pub(super) async fn dry_run(&self, plan: Plan) -> Result<(Receipt, Preview), Problem> {
+        let now = self.app.now();
         let copy = |state: &State, _: &dyn Lookup| {
             Ok((state.position().seq, (state.workload_count() <= WORKLOADS_COPIED).then(|| state.clone())))
         };
@@ -67,9 +68,9 @@ impl<Q> Call<Q> {
 
             let mut changes = plan.changes;
             // Only a POST of a workload has a precondition that can fail, and it has no dry run.
-            plan.precondition.into_iter().for_each(|add| drop(add(&state, &mut changes)));
+            plan.precondition.into_iter().for_each(|add| drop(add(&state, past.lookup(), &mut changes)));
             let mut journal = DryRunJournal { lookup: past.lookup(), at, failure: RefCell::default() };
-            let request = Request { time: now(), is_submitter, changes: changes.clone(), ..Request::default() };
+            let request = Request { time: now, is_submitter, changes: changes.clone(), ..Request::default() };
             let receipt = Driver::resume(state.clone()).submit(request, &mut journal);
             journal.failure.take().map_or(Ok(()), Err)?;
             let receipt = receipt.map_err(|refused| Rejection::new(refused, &plan.locations))?;

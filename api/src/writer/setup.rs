@@ -9,18 +9,14 @@ use usher_store::{DataDir, History, Postgres, PostgresHistory, PostgresWriter};
 
 use super::recovery::genesis;
 use super::{Core, Election, StartupFiles, Stops, Storage};
-use crate::{Error, now, random};
+use crate::{Error, WallClock, now, random};
 
 pub(crate) enum Setup {
-    Own { storage: Box<dyn Storage>, index: Option<PathBuf> },
+    Own { storage: Box<dyn Storage>, index: Option<PathBuf>, clock: WallClock },
     Shared { history: Arc<PostgresHistory>, index: PathBuf, election: Arc<Election>, _lock: Box<dyn Any + Send> },
 }
 
 impl Setup {
-    pub(crate) fn own(storage: Box<dyn Storage>, index: Option<PathBuf>) -> Setup {
-        Setup::Own { storage, index }
-    }
-
     /// Starts the log if there is none.
     pub(crate) fn shared(store: &Postgres, index: PathBuf, election: Arc<Election>) -> Result<Setup, Error> {
         let _lock = store.keep_seen_in(&DataDir::new(&index))?;
@@ -50,7 +46,9 @@ impl Setup {
     /// The core of a shared log starts as a follower.
     pub(super) fn open(&mut self, stops: Stops) -> Result<Core, Error> {
         match self {
-            Setup::Own { storage, index } => Core::open_until(stops, &mut **storage, index.as_deref(), random(), now()),
+            Setup::Own { storage, index, clock } => {
+                Core::open_until(stops, &mut **storage, index.as_deref(), random(), clock.now())
+            }
             Setup::Shared { history, index, .. } => Core::recover(stops, history.clone(), history.last()?, Some(index)),
         }
     }

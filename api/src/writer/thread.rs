@@ -19,7 +19,7 @@ use super::setup::take_lead;
 use super::workers::Workers;
 use super::{Core, Election, Handle, Setup, Write, WriterThread, spawn};
 use crate::metrics::Metrics;
-use crate::{Error, Problem, now};
+use crate::{Error, Problem, WallClock};
 
 /// The most jobs that are taken up at once.
 const MAX_JOBS: usize = 1024;
@@ -30,7 +30,13 @@ const IDLE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Starts the writer's thread. Without a core, the thread opens one.
-pub(crate) fn start(setup: Setup, core: Option<Core>, depth: usize, metrics: Arc<Metrics>) -> (Handle, WriterThread) {
+pub(crate) fn start(
+    setup: Setup,
+    core: Option<Core>,
+    depth: usize,
+    metrics: Arc<Metrics>,
+    wall: WallClock,
+) -> (Handle, WriterThread) {
     let (jobs, inbox) = mpsc::sync_channel(depth);
     let (publisher, status) = watch::channel(match (&core, &setup) {
         (Some(core), _) => ready(core),
@@ -38,11 +44,12 @@ pub(crate) fn start(setup: Setup, core: Option<Core>, depth: usize, metrics: Arc
         (None, Setup::Own { .. }) => Status::Failed(Problem::unavailable("the server is starting")),
     });
     let election = setup.election();
-    let (clock, is_told_to_stop) = (Clock::new(now(), Instant::now()), Arc::<AtomicBool>::default());
+    let (clock, is_told_to_stop) = (Clock::new(wall.now(), Instant::now()), Arc::<AtomicBool>::default());
     let writer = Writer {
         election: election.clone(),
         setup,
         metrics,
+        wall,
         clock,
         inbox,
         status: publisher,
@@ -61,6 +68,7 @@ struct Writer {
     setup: Setup,
     election: Option<Arc<Election>>,
     metrics: Arc<Metrics>,
+    wall: WallClock,
     clock: Clock,
     inbox: Receiver<Job>,
     status: watch::Sender<Status>,
@@ -130,7 +138,7 @@ impl Writer {
     }
 
     fn now(&mut self, core: &Core) -> Timestamp {
-        let system = now();
+        let system = self.wall.now();
         let time = self.clock.read(system, Instant::now(), core.head().position.time);
         let offset = time.0.saturating_sub(system.0) / 1000;
         if self.metrics.clock_offset.set(offset) == 0 && offset.abs() > 1 {

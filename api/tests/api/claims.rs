@@ -185,6 +185,13 @@ fn a_runner_registers_only_its_own_node_and_a_submitter_runs_only_its_own_work()
     let claim = call(&n1, "POST /v1/workloads/default/w/claim", "").json()["claim"]["id"].clone();
     call(&user, "POST /v1/workloads/default/w/finish", &json!({ "claim": claim }).to_string()).problem(403);
 
+    let gone = format!("Bearer {}", keys.create("n0", Role::Runner, &[]));
+    site.call("PUT /v1/nodes/n0", &[], &node("n0", false));
+    site.call("DELETE /v1/nodes/n0", &[], "");
+    call(&user, "POST /v1/workloads", &work("elsewhere", 1, 0).to_string());
+    call(&gone, "POST /v1/workloads/default/elsewhere/finish", "").problem(409);
+    call(&n2, "POST /v1/workloads/default/elsewhere/finish", "");
+
     call(&user, "POST /v1/workloads", &work("own", 2, 0).to_string());
     let claim = call(&user, "POST /v1/workloads/default/own/claim", "").json()["claim"]["id"].clone();
     assert!(call(&user, "POST /v1/workloads/default/own/deactivate", "").json()["eviction"]["deadline"].is_string());

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, test_kill_process_group, wait};
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::Signals;
 
 use crate::error::{Error, Result};
@@ -42,7 +42,7 @@ pub(super) fn command(grace_seconds: u64, words: &[OsString]) -> io::Result<Comm
 impl Keep {
     pub(crate) fn run(self) -> Result {
         let (sender, signals) = mpsc::channel();
-        let mut caught = Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGWINCH])?;
+        let mut caught = Signals::new([SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH])?;
         std::thread::spawn(move || caught.forever().try_for_each(|signal| sender.send(signal)));
         // With no controlling terminal the command can still read one, and Ctrl-C reaches only `usher run`.
         rustix::process::setsid().map_err(io::Error::from)?;
@@ -61,15 +61,14 @@ impl Keep {
                 return if status == 0 { Ok(()) } else { Err(Error::Exited(status)) };
             }
             let passed_on = match signal {
-                Some(SIGWINCH) => Some(Signal::WINCH),
-                Some(SIGINT) => Some(Signal::INT),
+                Some(signal @ (SIGINT | SIGUSR1 | SIGUSR2 | SIGWINCH)) => Signal::from_named_raw(signal),
                 // What a command leaves behind is stopped as well.
                 _ if kill_at.is_none() && (signal == Some(SIGTERM) || status.is_some()) => Some(Signal::TERM),
                 _ => None,
             };
             if let Some(passed_on) = passed_on {
                 _ = kill_process_group(group, passed_on);
-                kill_at = kill_at.or((passed_on != Signal::WINCH).then(|| Instant::now() + grace));
+                kill_at = kill_at.or([Signal::INT, Signal::TERM].contains(&passed_on).then(|| Instant::now() + grace));
             }
             if signal == Some(SIGQUIT) || parent_id() != self.parent {
                 kill_at = Some(Instant::now());

@@ -3,13 +3,14 @@
 mod keeper;
 mod link;
 mod supervisor;
+mod terminal;
 
 use std::ffi::OsString;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::Args;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGTSTP, SIGWINCH};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::Signals;
 use usher_api::ClientOptions;
 use usher_api::wire::Claim;
@@ -55,9 +56,13 @@ impl Run {
             return Err(Error::usage("usher run starts one process, so --count must be 1", hint));
         }
         // Better now than after hours in the queue.
-        if let Err(cause) = which::which(&self.command[0]) {
+        if which::which(&self.command[0]).is_err() {
+            let exists =
+                std::path::Path::new(&self.command[0]).exists() && self.command[0].as_encoded_bytes().contains(&b'/');
+            let (cause, status) =
+                if exists { ("it is not an executable file", 126) } else { ("there is no such command", 127) };
             note("error", format!("cannot run {}: {cause}", self.command[0].display()));
-            return Err(Error::Exited(if std::path::Path::new(&self.command[0]).exists() { 126 } else { 127 }));
+            return Err(Error::Exited(status));
         }
         let client =
             self.connection.client_with(ClientOptions { timeout: Some(link::TIMEOUT), ..ClientOptions::default() })?;
@@ -78,7 +83,9 @@ impl Run {
         submission.claim = Some(SubmittedClaim { lease_seconds, node: Some(node.clone()) });
 
         let (sender, events) = mpsc::channel();
-        let (mut signals, of_signals) = (Signals::new([SIGINT, SIGTERM, SIGTSTP, SIGWINCH])?, sender.clone());
+        let caught = [SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH].into_iter();
+        let (mut signals, of_signals) =
+            (Signals::new(caught.chain(terminal::heeds_hangups().then_some(SIGHUP)))?, sender.clone());
         std::thread::spawn(move || signals.forever().try_for_each(|signal| of_signals.send(Event::Signal(signal))));
         keeper::adopt_orphans()?;
         let link = Link::to(client.clone(), &client.submit(&submission)?)?;

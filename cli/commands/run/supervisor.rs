@@ -3,19 +3,20 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGTSTP, SIGWINCH};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use usher_api::ClientError;
 use usher_api::wire::{Claim, Finish, GPU, Guard, Guarded, Outcome};
 use usher_replay::query::{AssignedWorkload, Assignments};
 use usher_replay::view::{WorkloadState, WorkloadView};
 use usher_replay::why::Fixes;
 
-use super::keeper;
 use super::link::{Link, RETRY, has_status};
+use super::{keeper, terminal};
 use crate::commands::join;
 use crate::error::{Error, Result};
 use crate::output::note;
@@ -70,6 +71,7 @@ impl Supervisor {
             // A command that exits with 0 when it is told to stop has not done its work.
             let failure =
                 |otherwise: i32| Err(Error::Exited(code.filter(|&code| code != 0).unwrap_or(otherwise as u8)));
+            let is_interrupted = matches!(stop, Some(Stop::Cancelled(SIGINT)));
             let (message, requeue, result) = match stop {
                 None => (None, false, if code == Some(0) { Ok(()) } else { failure(1) }),
                 Some(Stop::Cancelled(signal)) => (Some("it was cancelled".to_owned()), false, failure(128 + signal)),
@@ -90,6 +92,10 @@ impl Supervisor {
             let guard = Guard { attempt: requeue.then_some(tried), ..self.link.guard.clone() };
             let finish = Finish { outcome, exit_code, message, requeue: Some(requeue), ..Guarded::of(guard) };
             if !self.report(&finish, patience) {
+                // A shell ends a loop only if its child died of the signal.
+                if is_interrupted {
+                    signal_hook::low_level::emulate_default_handler(SIGINT)?;
+                }
                 return result;
             }
         }
@@ -101,7 +107,9 @@ impl Supervisor {
         loop {
             match self.events.recv_timeout(Duration::from_secs(1)) {
                 Ok(Event::News(news)) => latest = Some(news),
-                Ok(Event::Signal(signal @ (SIGINT | SIGTERM))) => return Err(Stop::Cancelled(signal)),
+                Ok(Event::Signal(signal @ (SIGHUP | SIGINT | SIGQUIT | SIGTERM))) => {
+                    return Err(Stop::Cancelled(signal));
+                }
                 Ok(Event::Signal(signal)) => decline_suspension(signal),
                 _ => {}
             }
@@ -175,6 +183,10 @@ impl Supervisor {
         // CUDA otherwise counts the fastest device first, and nvidia-smi by the bus.
         command.env("CUDA_VISIBLE_DEVICES", start.devices.join(",")).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         command.env("USHER_WORKLOAD", self.link.key.to_string()).env("USHER_ATTEMPT", start.attempt.to_string());
+        if terminal::is_in_background() {
+            command.stdin(Stdio::null());
+        }
+        let settings = terminal::Settings::save();
         let (mut keeper, sender) = (command.spawn()?, self.sender.clone());
         let pid = Pid::from_child(&keeper);
         std::thread::spawn(move || {
@@ -188,14 +200,24 @@ impl Supervisor {
         let mut stop = None;
         loop {
             let (signal, why) = match (self.events.recv().expect("this holds a sender"), &stop) {
-                (Event::Exited(code), _) => return Ok((code, stop)),
-                (Event::Signal(SIGWINCH), _) => (Signal::WINCH, None),
+                (Event::Exited(code), _) => {
+                    settings.iter().filter(|_| stop.is_some()).for_each(terminal::Settings::restore);
+                    return Ok((code, stop));
+                }
                 (Event::Signal(SIGINT), Some(Stop::Cancelled(_))) => (Signal::QUIT, None),
-                (Event::Signal(SIGINT), _) => (Signal::INT, Some(Stop::Cancelled(SIGINT))),
-                (Event::Signal(SIGTERM), _) => (Signal::TERM, Some(Stop::Cancelled(SIGTERM))),
+                (Event::Signal(SIGINT), _) => {
+                    let grace = start.grace_seconds;
+                    note("usher", format!("cancelling; the command is killed in {grace} s, or at the next Ctrl-C"));
+                    (Signal::INT, Some(Stop::Cancelled(SIGINT)))
+                }
+                (Event::Signal(SIGQUIT), _) => (Signal::QUIT, Some(Stop::Cancelled(SIGQUIT))),
+                (Event::Signal(signal @ (SIGHUP | SIGTERM)), _) => (Signal::TERM, Some(Stop::Cancelled(signal))),
                 (Event::Signal(signal), _) => {
                     decline_suspension(signal);
-                    continue;
+                    let Some(passed_on) = Signal::from_named_raw(signal).filter(|_| signal != SIGTSTP) else {
+                        continue;
+                    };
+                    (passed_on, None)
                 }
                 (Event::News(news), _) => match self.own(&news).map(|own| &own.workload) {
                     // Its room may be another's already.
@@ -270,12 +292,15 @@ type DeviceLock = std::os::unix::net::UnixDatagram;
 #[cfg(not(target_os = "linux"))]
 type DeviceLock = ();
 
-/// An abstract socket is shared by all users, and goes with its process.
+/// An abstract socket is shared by all users. The command inherits it, so it lasts even if usher's processes are killed.
 #[cfg(target_os = "linux")]
 fn lock(log: &str, node: &str, device: &str) -> io::Result<DeviceLock> {
     use std::os::linux::net::SocketAddrExt;
     let name = format!("usher/{log}/{device}/{node}");
-    DeviceLock::bind_addr(&std::os::unix::net::SocketAddr::from_abstract_name(&name.as_bytes()[..name.len().min(107)])?)
+    let address = std::os::unix::net::SocketAddr::from_abstract_name(&name.as_bytes()[..name.len().min(107)])?;
+    let socket = DeviceLock::bind_addr(&address)?;
+    rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::empty())?;
+    Ok(socket)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -19,8 +19,10 @@ pub(super) fn show(out: &mut Document, report: &whatif::WhatIf, request: &WhatIf
     out.title("What if", &report.summary)?;
     if !report.conditions.is_empty() {
         let is_undecided = report.failed && report.conditions.iter().all(|it| !it.holds);
-        out.label(if is_undecided {
+        out.label(if is_undecided && report.truncated {
             "FAILED: the runs were cut short"
+        } else if is_undecided {
+            "FAILED: there is no history after the fork to test the change on"
         } else if report.failed {
             "FAILED"
         } else {

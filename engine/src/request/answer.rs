@@ -50,13 +50,13 @@ pub enum Problem {
     FrozenWhileRunning(Name),
     #[error("it is {is:?}, not {needs:?}")]
     WrongPhase { is: Phase, needs: Phase },
-    #[error("a runner holds it, under the claim {0}")]
-    Claimed(Name),
+    #[error("a runner has claimed it")]
+    Claimed,
     #[error("that claim has ended")]
     NoSuchClaim,
     #[error("it has no pod on {0}")]
     NotOnNode(Name),
-    #[error("it needs {needs} of the devices, and other claims leave {free}")]
+    #[error("it needs {needs} devices, and only {free} of those offered are free of other claims")]
     TooFewDevices { free: usize, needs: usize },
     #[error("it has been deleted, and its runner has yet to stop")]
     BeingDeleted,

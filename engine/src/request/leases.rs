@@ -28,9 +28,7 @@ impl Draft<'_> {
             (Some(claim), Some(lease)) if *claim == lease.id => Ok(()),
             (Some(_), _) => Err(Problem::NoSuchClaim),
             (None, _) if !is_of_a_run => Ok(()),
-            (None, Some(lease)) if entry.is_some() && status.has_claimed_room() => {
-                Err(Problem::Claimed(lease.id.clone()))
-            }
+            (None, Some(_)) if entry.is_some() && status.has_claimed_room() => Err(Problem::Claimed),
             (None, _) => entry.zip(reporter.node.as_ref()).map_or(Ok(()), |(entry, node)| check_node(entry, node)),
         }
     }
@@ -39,7 +37,7 @@ impl Draft<'_> {
     pub(super) fn grant_lease(&self, key: &Key, status: &Status, lease: &mut Lease) -> Result<(), Problem> {
         let Some(entry) = self.entry(key) else { return Ok(()) };
         match (&status.lease, &entry.workload.origin) {
-            (Some(held), _) if held.id != lease.id => return Err(Problem::Claimed(held.id.clone())),
+            (Some(held), _) if held.id != lease.id => return Err(Problem::Claimed),
             (Some(held), _) if held.trusted && !lease.trusted => return Err(Forbidden::RunnersClaim.into()),
             (None, Origin::Job(_)) if !lease.trusted => return Err(Forbidden::RunnersClaim.into()),
             (_, Origin::Pods { .. }) => return Err(Problem::GangOfPods),
@@ -90,7 +88,7 @@ impl Draft<'_> {
             .as_ref()
             .filter(|_| has_status || !entry.workload.spec.pod_sets.iter().enumerate().all(keeps))
         {
-            Some(lease) => Err(Problem::Claimed(lease.id.clone())),
+            Some(_) => Err(Problem::Claimed),
             None => Ok(()),
         }
     }

@@ -29,11 +29,17 @@ pub(super) struct Cluster {
 impl Cluster {
     pub(super) fn of(jobs: &[Job], options: &Options, assumptions: &mut Assumptions) -> Cluster {
         let named = |texts: BTreeSet<&String>, mut names: Labeller| {
-            texts.into_iter().map(|it| (it.clone(), names.name(it))).collect()
+            // One that is a valid name already keeps it.
+            let (exact, others): (Vec<_>, Vec<_>) =
+                texts.into_iter().partition(|it| Labeller::default().name(it) == **it);
+            exact.into_iter().chain(others).map(|it| (it.clone(), names.name(it))).collect::<BTreeMap<_, _>>()
         };
         let accounts = named(jobs.iter().map(|job| &job.account).collect(), Labeller::default());
         let types =
             named(jobs.iter().flat_map(|job| &job.resources.gpu_type).collect(), Labeller::besides([PLAIN, UNTYPED]));
+        for (account, queue) in accounts.iter().filter(|(account, queue)| account.to_lowercase() != **queue) {
+            assumptions.state(format!("The account {account} is the queue {queue}."));
+        }
         let mut cluster = Cluster { accounts, types, objects: Vec::new() };
 
         let mut changes: BTreeMap<Pool, Vec<(Timestamp, i128)>> = BTreeMap::new();

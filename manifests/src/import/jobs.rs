@@ -129,6 +129,8 @@ fn check_columns(table: &Table, options: &Options, assumptions: &mut Assumptions
         table
             .has("eligible")
             .then(|| "A job queues when it became eligible, so a hold or a dependency is no wait.".to_owned()),
+        (!options.is_sacct && has_any(&["duration", "timelimit"]))
+            .then(|| "A duration or a time limit with no unit is in seconds.".to_owned()),
         (!table.has("account")).then(|| "The file has no accounts, so all jobs share the queue default.".to_owned()),
         (options.is_sacct || !table.has("priority")).then(|| "All jobs have one priority.".to_owned()),
         (!unread.is_empty()).then(|| format!("These columns are not used: {}.", unread.join(", "))),
@@ -162,7 +164,14 @@ fn job(row: Row, zone: &TimeZone, options: &Options, assumptions: &mut Assumptio
         time => Ok(time),
     };
     let submit = time("submit")?.ok_or_else(|| row.error("submit", "the time of submission is missing"))?;
-    let (duration, mut start) = (row.parse("duration", cells::duration)?, time("start")?);
+    let length = |text: &str| match text.matches(':').count() {
+        1 if !options.is_sacct && !text.contains('-') => {
+            Err(ParseError::new(text, "may be hours and minutes, or minutes and seconds")
+                .with_hint("write it as 1:30:00, or as 90m"))
+        }
+        _ => cells::duration(text),
+    };
+    let (duration, mut start) = (row.parse("duration", length)?, time("start")?);
     // A requeue resets the time of submission, and `sacct --truncate` moves the start.
     let queued = time("eligible")?.unwrap_or(submit).max(submit).min(start.unwrap_or(Timestamp(i64::MAX)));
     let is_running = matches!(state.as_str(), "RUNNING" | "R" | "SUSPENDED" | "S" | "COMPLETING" | "PENDING" | "PD");
@@ -193,7 +202,7 @@ fn job(row: Row, zone: &TimeZone, options: &Options, assumptions: &mut Assumptio
         queued: end.map_or(queued, |end| queued.min(end)),
         resources,
         priority: if options.is_sacct { None } else { row.parse("priority", priority)? },
-        time_limit: row.parse("timelimit", cells::duration)?.or(in_minutes).filter(|&limit| limit > Span(0)),
+        time_limit: row.parse("timelimit", length)?.or(in_minutes).filter(|&limit| limit > Span(0)),
         duration: duration.filter(|_| row.text("start").is_empty()),
         is_held: row.text("eligible").eq_ignore_ascii_case("unknown") && start.is_none(),
         runs: Vec::from_iter(start.map(|start| (start, end))),

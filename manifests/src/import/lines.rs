@@ -88,7 +88,7 @@ pub(super) fn write(jobs: &[Job], cluster: &Cluster, is_recorded: bool) -> Vec<u
                     && job.end == Some(at)
                     && job.eviction().is_some_and(|why| why != "Requeued") =>
             {
-                held(run, &[evicted(), condition("Finished", "Failed", at)])
+                held(run, &[evicted()])
             }
             Step::Evict(_) => json!({ "conditions": [evicted()] }),
             Step::End => {
@@ -121,7 +121,7 @@ fn steps(job: &Job) -> Vec<(Timestamp, Step)> {
         steps.push((start, Step::Start(run)));
         steps.extend(end.filter(|&end| is_cut_short(run, end)).map(|end| (end, Step::Evict(run))));
     }
-    let has_ended = job.eviction().is_none() || job.runs.is_empty();
+    let has_ended = job.eviction() != Some("Requeued") || job.runs.is_empty();
     steps.extend(job.end.filter(|_| has_ended).map(|end| (end, Step::End)));
     steps
 }
@@ -139,7 +139,11 @@ fn workload(job: &Job, name: &str, cluster: &Cluster, is_recorded: bool) -> Valu
     let queue = &cluster.accounts[&job.account];
     let pod_sets = json!([{ "name": "main", "count": 1, "template": { "spec": pod } }]);
     let spec = json!({ "queueName": queue, "priority": job.priority.unwrap_or(0), "active": !job.is_held, "podSets": pod_sets });
-    let labels = job.labels.iter().map(|(label, value)| (*label, value)).chain([("account", &job.account)]);
+    let labels = job
+        .labels
+        .iter()
+        .map(|(label, value)| (*label, value))
+        .chain([("account", if plain(&job.account, &['_', '.']) == job.account { &job.account } else { queue })]);
     let labels: Map<_, _> = labels.map(|(label, value)| (label.to_owned(), plain(value, &['_', '.']).into())).collect();
     // Slurm lets a job run a little past its limit, and a rerun must not end it sooner than it ended.
     let longest = job.runs.iter().filter_map(|&(start, end)| Some(end?.since(start))).chain(job.duration).max();

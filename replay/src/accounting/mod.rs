@@ -10,7 +10,7 @@ mod senders;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use usher_engine::model::{Name, Record, Seq, Span, Timestamp};
+use usher_engine::model::{Name, Record, Seq, Timestamp};
 use usher_manifests::format_time;
 use usher_store::Target;
 use utoipa::IntoParams;
@@ -23,8 +23,6 @@ use ledger::Ledger;
 use prices::Prices;
 use senders::Senders;
 
-/// A server whose last record is older than this serves a finished log, and not a quiet cluster.
-const LIVE: Span = Span::hours(24);
 /// With more records than this after the window, it pays to ask the head which runs never end.
 const WORTH_A_STATE: u64 = 200_000;
 const BATCH: usize = 1024;
@@ -95,13 +93,15 @@ pub fn accounting(
     }
     let (rows, unpriced) = answer::rows(ledger.into_books(), (&cuts, query.every.is_some()), &prices);
     let unused = |price: String| format!("Nothing was held that the price of {price} applies to.");
+    let after_the_log = (since > head.position.time)
+        .then(|| format!("The last record is from {}, before this window.", format_time(head.position.time)));
     Ok(Accounting {
         from: format_time(since),
         to: format_time(until),
         at: Moment::of(head.position),
         by: by_name.to_owned(),
         rows,
-        notes: unpriced.into_iter().map(unused).collect(),
+        notes: unpriced.into_iter().map(unused).chain(after_the_log).collect(),
     })
 }
 
@@ -135,10 +135,11 @@ impl Cut {
                 (start.seq(), start.position.time.max(begins))
             }
         };
-        let is_live = !effort.is_local && history.window_end().is_none() && now.since(head.position.time) < LIVE;
+
         let (end, until) = match target(&query.to)? {
-            None if is_live => (head.seq(), now.max(head.position.time)),
-            None => (head.seq(), history.window_end().unwrap_or(head.position.time)),
+            None => {
+                (head.seq(), past.present(head.position.time, if effort.is_local { head.position.time } else { now }))
+            }
             Some(Target::Time(time)) if time < since => (start, time),
             Some(Target::Time(time)) => (before(time)?.seq(), time.min(now.max(head.position.time)).max(since)),
             Some(target) => history.locate(target).map(|end| (end.seq(), end.position.time))?,

@@ -13,6 +13,7 @@ mod object;
 mod spans;
 mod standing;
 mod usage;
+mod viewpoint;
 mod window;
 
 pub use diff::{AdmissionChange, Diff, DiffQuery, DiffTotals, ObjectChange, QueueChange, UsageChange, diff};
@@ -23,6 +24,7 @@ pub use marks::{Mark, Marks, MarksQuery, marks};
 pub use object::{HistoryQuery, ObjectHistory, history};
 pub use spans::{Interval, Spans, SpansQuery, WorkloadSpans, spans};
 pub use usage::{QueueSeries, ResourceSeries, Usage, UsageQuery, usage};
+pub use viewpoint::{Viewpoint, viewpoint};
 pub use window::{Moment, WINDOW_LIMIT};
 
 pub(crate) use diff::moved;

@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use usher_engine::model::{EvictionReason, Key, Kind, Position, Timestamp};
+use usher_engine::{Phase, State};
+use usher_manifests::format_time;
 use utoipa::IntoParams;
 
 use super::{Lifecycle, Lifecycles, Moment, Pager, Stage, Window};
+use crate::query::WorkloadQuery;
 use crate::view::{EvictionView, WorkloadState, grant, outcome, view};
 use crate::{Past, Result, Scope};
 
@@ -15,7 +18,7 @@ const INTERVALS_LISTED: usize = 200;
 const VICTIMS_LISTED: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 pub struct SpansQuery {
     /// The position of the first record; the start of the log if absent.
@@ -26,8 +29,14 @@ pub struct SpansQuery {
     pub namespace: Option<String>,
     /// A LocalQueue, a ClusterQueue or a Volcano Queue.
     pub queue: Option<String>,
-    /// Text that `namespace/name` contains.
+    /// Text that `namespace/name` contains, in any case.
     pub search: Option<String>,
+    /// Text that the namespace contains.
+    pub namespace_search: Option<String>,
+    /// Text that the name of its LocalQueue or its ClusterQueue contains.
+    pub queue_search: Option<String>,
+    /// A ClusterQueue or a Volcano Queue, and no LocalQueue of that name.
+    pub cluster_queue: Option<String>,
     /// A workload as `namespace/name`. Keeps it, its victims, its preemptors and their other victims.
     pub around: Option<String>,
     pub limit: Option<usize>,
@@ -72,6 +81,12 @@ view! {
         pub state: WorkloadState,
         /// The start of the window, if it was under way by then.
         pub from: Moment,
+        /// It was under way when the window began.
+        #[omit]
+        pub began_earlier: bool,
+        /// When it began in that case, if the state at the start of the window tells.
+        #[omit]
+        pub began: Option<String>,
         /// Absent if it lasts to the end of the window.
         #[omit]
         pub to: Option<Moment>,
@@ -94,7 +109,8 @@ view! {
 pub fn spans(past: &Past, query: &SpansQuery, now: Timestamp, scope: &Scope) -> Result<Spans> {
     let pager = Pager::new(query.cursor.as_deref(), query.limit, DEFAULT_WORKLOADS)?;
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
-    let mut lifecycles = Lifecycles::new(window.state(past)?);
+    let start = past.state_at(window.start.seq())?;
+    let mut lifecycles = Lifecycles::new(State::clone(&start));
     for record in window.records(past)? {
         lifecycles.apply(&record?);
     }
@@ -110,10 +126,18 @@ pub fn spans(past: &Past, query: &SpansQuery, now: Timestamp, scope: &Scope) -> 
     let circle = query.around.as_deref().map(|name| circle(name, &victims, scope));
     let is_near =
         |lifecycle: &Lifecycle| circle.as_ref().is_none_or(|names| names.contains(&lifecycle.key.to_string()));
-    let matching: Vec<&Lifecycle> = seen.filter(|lifecycle| query.matches(lifecycle) && is_near(lifecycle)).collect();
+    let SpansQuery { namespace, queue, search, namespace_search, queue_search, cluster_queue, .. } = query.clone();
+    let wanted =
+        WorkloadQuery { namespace, queue, search, namespace_search, queue_search, cluster_queue, ..Default::default() };
+    let matching: Vec<&Lifecycle> = seen
+        .filter(|lifecycle| {
+            wanted.names(&lifecycle.key, &lifecycle.queue, lifecycle.cluster_queue.as_ref()) && is_near(lifecycle)
+        })
+        .collect();
     let page = matching.iter().skip(pager.skipped).take(pager.size);
-    let items = page
-        .map(|lifecycle| WorkloadSpans::of(lifecycle, victims.get(&lifecycle.key).map_or(&[], Vec::as_slice), scope));
+    let items = page.map(|lifecycle| {
+        WorkloadSpans::of(lifecycle, &start, victims.get(&lifecycle.key).map_or(&[], Vec::as_slice), scope)
+    });
     let (from, to) = window.moments();
     Ok(Spans { from, to, items: items.collect(), total: matching.len() as u64, next: pager.next(matching.len()) })
 }
@@ -130,23 +154,18 @@ fn circle(name: &str, victims: &BTreeMap<&Key, Vec<(Timestamp, &Key)>>, scope: &
     parties.filter(|names| names.iter().any(|party| party == name)).flatten().chain([name.to_owned()]).collect()
 }
 
-impl SpansQuery {
-    fn matches(&self, lifecycle: &Lifecycle) -> bool {
-        let in_queue = |queue: &String| lifecycle.queue == queue || lifecycle.cluster_queue.as_deref() == Some(queue);
-        self.namespace.as_ref().is_none_or(|namespace| lifecycle.key.namespace == namespace)
-            && self.queue.as_ref().is_none_or(in_queue)
-            && self.search.as_ref().is_none_or(|text| lifecycle.key.to_string().contains(text.as_str()))
-    }
-}
-
 impl WorkloadSpans {
     /// `victims` are those of every workload that bore its name.
-    fn of(lifecycle: &Lifecycle, victims: &[(Timestamp, &Key)], scope: &Scope) -> WorkloadSpans {
+    fn of(lifecycle: &Lifecycle, start: &State, victims: &[(Timestamp, &Key)], scope: &Scope) -> WorkloadSpans {
         let end = lifecycle.end.map(|(at, _)| at);
         let ends = lifecycle.stages.iter().skip(1).map(|next| Some(next.from)).chain([end]);
         let omitted = lifecycle.stages.len().saturating_sub(INTERVALS_LISTED);
-        let intervals =
-            lifecycle.stages.iter().zip(ends).skip(omitted).map(|(stage, to)| Interval::of(stage, to, scope));
+        let intervals = lifecycle
+            .stages
+            .iter()
+            .zip(ends)
+            .skip(omitted)
+            .map(|(stage, to)| Interval::of(stage, phase_began(start, &lifecycle.key), to, scope));
         let own = victims
             .iter()
             .filter(|(at, _)| lifecycle.stages[0].from.time <= *at && end.is_none_or(|end| *at <= end.time));
@@ -168,15 +187,26 @@ impl WorkloadSpans {
 }
 
 impl Interval {
-    fn of(stage: &Stage, to: Option<Position>, scope: &Scope) -> Interval {
+    fn of(stage: &Stage, began: Option<Timestamp>, to: Option<Position>, scope: &Scope) -> Interval {
         Interval {
             state: stage.phase.into(),
             from: Moment::of(stage.from),
+            began_earlier: stage.inherited,
+            began: began.filter(|_| stage.inherited).map(format_time),
             to: to.map(Moment::of),
             message: stage.admission.as_deref().map(grant),
             pods: stage.pods(),
             shrink: stage.shrink.as_deref().map(|shrink| EvictionView::of(shrink, scope)),
             eviction: stage.eviction.as_deref().map(|eviction| EvictionView::of(eviction, scope)),
         }
+    }
+}
+
+/// The state does not keep when a workload last went back to its queue, or became inactive.
+fn phase_began(state: &State, key: &Key) -> Option<Timestamp> {
+    let status = state.workload(key)?.status();
+    match status.reservation.as_deref() {
+        Some(held) => Some(held.eviction.as_ref().map_or(held.admitted_at.unwrap_or(held.at), |eviction| eviction.at)),
+        None => (status.phase() == Phase::Pending && status.attempt == 0).then_some(status.created),
     }
 }

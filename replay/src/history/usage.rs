@@ -26,7 +26,7 @@ pub struct UsageQuery {
     /// The position of the last; the head if absent.
     #[serde(alias = "at")]
     pub to: Option<String>,
-    /// One ClusterQueue or cohort; otherwise all of them.
+    /// ClusterQueues or cohorts, with commas between; otherwise all of them.
     pub queue: Option<String>,
     pub points: Option<usize>,
     /// Pages the queues.
@@ -87,7 +87,8 @@ pub(super) fn series(past: &Past, query: &UsageQuery, now: Timestamp, wanted: im
     let slices = bounded("points", query.points, DEFAULT_POINTS, POINT_LIMIT)? - 1;
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
     let last = past.state_at(window.end.seq())?;
-    let is_named = |holder: &QuotaHolder| query.queue.as_ref().is_none_or(|name| holder.name == name);
+    let names: Option<Vec<&str>> = query.queue.as_ref().map(|names| names.split(',').collect());
+    let is_named = |holder: &QuotaHolder| names.as_ref().is_none_or(|names| names.contains(&holder.name.as_str()));
     let holders: Vec<_> = last.quota_holders().filter(|holder| wanted(holder.is_cohort) && is_named(holder)).collect();
     let mut chart = Chart::default();
     holders.iter().skip(pager.skipped).take(pager.size).for_each(|holder| chart.add(holder));

@@ -142,7 +142,7 @@ pub(crate) fn request_start(history: &dyn History, seq: Seq) -> Result<Seq> {
     Ok(until)
 }
 
-fn request_end(history: &dyn History, seq: Seq) -> Result<Seq> {
+pub(super) fn request_end(history: &dyn History, seq: Seq) -> Result<Seq> {
     if seq <= history.first()?.seq() {
         return Ok(seq);
     }

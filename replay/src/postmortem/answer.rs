@@ -66,7 +66,7 @@ view! {
         pub evictions: u64,
         /// By resource, the work that those evictions threw away, in hours of one core, byte or device.
         pub lost_resource_hours: BTreeMap<String, f64>,
-        /// The sum of their waits within the episode.
+        /// The sum of their waits within the episode, and after a burst of evictions until they ran again.
         pub waited_ms: u64,
         /// Each wait times what the workload asked for of the report's resource.
         pub waited_resource_hours: f64,

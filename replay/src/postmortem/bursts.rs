@@ -12,6 +12,8 @@ use crate::history::{Lifecycle, Stage};
 use crate::words::counted;
 
 const HOUR: Span = Span::hours(1);
+/// A victim begins to wait at most so long after its eviction, under the default limit on grace periods.
+const WIND_DOWN: Span = Span::seconds(600);
 /// A burst evicts this share of the workloads that run in an hour, within these bounds.
 const PERCENT_OF_RUNNING: usize = 15;
 const FEWEST: usize = 3;
@@ -46,9 +48,8 @@ pub(super) fn evictions(observed: &Observed) -> Vec<Evicted<'_>> {
 
 /// Evictions that one of the `known` episodes has are left to it.
 pub(super) fn find<'o>(observed: &'o Observed, known: &[Found]) -> Vec<Found<'o>> {
-    let taken: BTreeSet<_> = known.iter().flat_map(|it| &it.evictions).map(|it| (it.seq, &it.lifecycle.key)).collect();
     let mut trees: BTreeMap<String, (Vec<Evicted>, Vec<&Lifecycle>)> = BTreeMap::new();
-    for evicted in evictions(observed).into_iter().filter(|it| !taken.contains(&(it.seq, &it.lifecycle.key))) {
+    for evicted in untold(observed, known) {
         trees.entry(observed.tree(&evicted.lifecycle.team())).or_default().0.push(evicted);
     }
     for lifecycle in &observed.lifecycles {
@@ -66,6 +67,26 @@ pub(super) fn find<'o>(observed: &'o Observed, known: &[Found]) -> Vec<Found<'o>
         }
     }
     found
+}
+
+/// Gives each episode of waiting the evictions of its waiters that the `known` episodes lack.
+pub(super) fn with_requeues<'o>(observed: &'o Observed, mut waits: Vec<Found<'o>>, known: &[Found]) -> Vec<Found<'o>> {
+    let mut untold = untold(observed, known);
+    for episode in &mut waits {
+        let waiters: BTreeSet<_> = episode.waiters.iter().map(|it| (it.submitted, &it.key)).collect();
+        let is_its = |it: &mut Evicted| {
+            let begins = Timestamp(episode.start.0.saturating_sub_unsigned(WIND_DOWN.0));
+            (begins..=episode.end).contains(&it.eviction.at)
+                && waiters.contains(&(it.lifecycle.submitted, &it.lifecycle.key))
+        };
+        episode.requeues = untold.extract_if(.., is_its).collect();
+    }
+    waits
+}
+
+fn untold<'o>(observed: &'o Observed, known: &[Found]) -> Vec<Evicted<'o>> {
+    let taken: BTreeSet<_> = known.iter().flat_map(|it| &it.evictions).map(|it| (it.seq, &it.lifecycle.key)).collect();
+    evictions(observed).into_iter().filter(|it| !taken.contains(&(it.seq, &it.lifecycle.key))).collect()
 }
 
 /// A burst needs one hour that is far above the usual, and lasts while the rate stays at half of that.

@@ -31,6 +31,8 @@ pub(super) struct Found<'o> {
     pub(super) waiters: Vec<&'o Lifecycle>,
     /// In order of time.
     pub(super) evictions: Vec<Evicted<'o>>,
+    /// Those that sent its waiters back to the queue, and that no other episode has. They are harm, and prove nothing.
+    pub(super) requeues: Vec<Evicted<'o>>,
     /// The resource that was out of use or idle while it was waited for, times milliseconds.
     pub(super) unused: i128,
     pub(super) outage: Option<Outage>,
@@ -59,7 +61,17 @@ struct Harm<'o> {
 
 impl<'o> Found<'o> {
     pub(super) fn new(kind: EpisodeKind, (start, end): (Timestamp, Timestamp), what: String) -> Found<'o> {
-        Found { kind, start, end, what, waiters: Vec::new(), evictions: Vec::new(), unused: 0, outage: None }
+        Found {
+            kind,
+            start,
+            end,
+            what,
+            waiters: Vec::new(),
+            evictions: Vec::new(),
+            requeues: Vec::new(),
+            unused: 0,
+            outage: None,
+        }
     }
 
     /// Workloads that ask for none of the resource break ties by their waits.
@@ -126,7 +138,7 @@ impl<'o> Found<'o> {
         let from = (seq_at(Timestamp(self.start.0.saturating_sub(1)))? + 1).min(to);
         let [start, end] = [self.start, self.end].map(format_time);
         let command = match (&self.kind, hurt.first()) {
-            (EpisodeKind::Starvation, Some((worst, _))) => {
+            (EpisodeKind::Starvation | EpisodeKind::Waiting | EpisodeKind::IdleCapacity, Some((worst, _))) => {
                 command(["history", &worst.key.to_string(), "--at", &to.to_string()])
             }
             (kind, _) => {
@@ -160,12 +172,20 @@ impl<'o> Found<'o> {
         let mut hurt: BTreeMap<_, (&Lifecycle, Harm)> = BTreeMap::new();
         for lifecycle in self.waiters.iter().copied().chain(self.evictions.iter().map(|evicted| evicted.lifecycle)) {
             hurt.entry((lifecycle.submitted, &lifecycle.key)).or_insert_with(|| {
-                let waited = lifecycle.waited(self.start, self.end);
+                // A victim's wait to run again is harm too, even after the last eviction.
+                let restart = lifecycle.starts().map(|stage| stage.from.time).find(|&time| time >= self.end);
+                let is_out = self.kind == EpisodeKind::Evictions
+                    && lifecycle
+                        .stages_until(self.end)
+                        .last()
+                        .is_some_and(|(stage, _)| stage.waits() || stage.eviction.is_some());
+                let waited =
+                    lifecycle.waited(self.start, if is_out { restart.unwrap_or(observed.end) } else { self.end });
                 let waited_area = observed.size(lifecycle) * i128::from(waited.0);
                 (lifecycle, Harm { waited, waited_area, ..Harm::default() })
             });
         }
-        for &Evicted { lifecycle, eviction, .. } in &self.evictions {
+        for &Evicted { lifecycle, eviction, .. } in self.evictions.iter().chain(&self.requeues) {
             let Some((_, harm)) = hurt.get_mut(&(lifecycle.submitted, &lifecycle.key)) else { continue };
             harm.evictions += 1;
             for (charge, span) in lifecycle.lost(eviction.at, eviction.at) {

@@ -57,7 +57,8 @@ pub fn postmortem(
     let observed = Observed::read(past, window, (since, until), scope, effort)?;
     let mut found = outages::find(past, &observed)?;
     found.extend(bursts::find(&observed, &found));
-    found.extend(waits::find(&observed));
+    let waits = bursts::with_requeues(&observed, waits::find(&observed), &found);
+    found.extend(waits);
     found.retain(|episode| episode.end >= since);
     let mut found: Vec<_> = found.into_iter().map(|episode| (episode.severity(&observed), episode)).collect();
     found.sort_by_key(|(severity, episode)| (std::cmp::Reverse(*severity), episode.start));

@@ -189,6 +189,9 @@ impl Inquiry<'_> {
             Some(cause) if is_unchanged => {
                 view.summary += &format!(" No edit or failure explains it: {}.", cause.message)
             }
+            Some(cause) if self.causes.len() > 1 => {
+                view.summary += &format!(" The strongest of {} causes: {}.", self.causes.len(), cause.message)
+            }
             Some(cause) => view.summary += &format!(" The cause: {}.", cause.message),
             None if self.untried > 0 => view.summary += " Its cause could not be proved.",
             None => view.summary += " No edit or failure explains it, and no remedy that was tried takes it away.",

@@ -44,7 +44,7 @@ pub(super) struct Remedy {
 pub(super) fn of_load_and_policy(past: &Past, observed: &Observed, episode: &Found) -> Result<Vec<Remedy>> {
     let first = past.history().first()?.seq();
     let mut loads = match episode.kind {
-        EpisodeKind::Evictions => preemptors(observed, episode),
+        EpisodeKind::Evictions => [floods(observed, episode), preemptors(observed, episode)].concat(),
         EpisodeKind::Starvation => Vec::new(),
         _ => floods(observed, episode),
     };
@@ -52,8 +52,12 @@ pub(super) fn of_load_and_policy(past: &Past, observed: &Observed, episode: &Fou
     let state = midway(past, observed, episode, worst)?;
     loads.extend(worst.and_then(|worst| in_the_way(&state, observed, worst)));
     loads.iter_mut().for_each(|(workloads, _)| workloads.retain(|it| it.submitted > first));
-    let mut remedies: Vec<Remedy> =
-        loads.into_iter().filter_map(|(workloads, role)| without(observed, &workloads, role)).collect();
+    let mut remedies: Vec<Remedy> = Vec::new();
+    for remedy in loads.into_iter().filter_map(|(workloads, role)| without(observed, &workloads, role)) {
+        if remedies.iter().all(|known| known.request != remedy.request) {
+            remedies.push(remedy);
+        }
+    }
     if !state.has_policy() {
         let what = match episode.kind {
             EpisodeKind::Starvation => "nothing holds room for a waiting workload, so later ones that fit take it",

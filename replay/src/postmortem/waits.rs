@@ -35,7 +35,12 @@ pub(super) fn find(observed: &Observed) -> Vec<Found<'_>> {
     let starved = starved(observed, &surges);
     // Each wait is told once, by the episode that says the most of it.
     idle.retain(|episode| !is_told_by(observed, episode, &starved));
-    surges.retain(|episode| !is_told_by(observed, episode, &idle));
+    for surge in surges.extract_if(.., |episode| is_told_by(observed, episode, &idle)).collect::<Vec<_>>() {
+        // Waits take a while to become long, so the surge may have begun well before.
+        if let Some(first) = idle.iter_mut().find(|it| it.start < surge.end && surge.start < it.end) {
+            first.start = first.start.min(surge.start);
+        }
+    }
     [starved, idle, surges].into_iter().flatten().collect()
 }
 

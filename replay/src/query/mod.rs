@@ -62,3 +62,8 @@ fn fill<E, T>(
     }
     Ok(Page { items, next: None, at })
 }
+
+/// Whether a name passes a search box, in any case.
+pub(crate) fn is_found(name: &str, search: Option<&String>) -> bool {
+    search.is_none_or(|text| name.to_lowercase().contains(&text.to_lowercase()))
+}

@@ -6,7 +6,7 @@ use usher_engine::State;
 use usher_engine::model::{Key, Kind, Name, Object, Spec};
 use usher_manifests::{format_amount, render_object};
 
-use super::{cursor_key, fill, page_size};
+use super::{cursor_key, fill, is_found, page_size};
 use crate::view::{Page, QuotaView, quantities};
 use crate::{Error, Result, Scope};
 
@@ -38,7 +38,7 @@ pub fn objects(state: &State, kind: Kind, query: &ListQuery, scope: &Scope) -> R
         .filter(|object| scope.sees(kind, &object.key));
     let matches = |key: &Key| {
         query.namespace.as_ref().is_none_or(|namespace| !kind.is_namespaced() || key.namespace == *namespace)
-            && query.search.as_ref().is_none_or(|text| key.name.contains(text.as_str()))
+            && is_found(&key.name, query.search.as_ref())
     };
     let page = (page_size(query.limit)?, state.position().seq);
     fill(
@@ -56,7 +56,7 @@ pub fn quotas(state: &State, query: &ListQuery) -> Result<Page<QuotaView>> {
         Error::invalid("cursor", "it is not one that this list gave", "use the `next` of the page before")
     })?;
     let holders = state.quota_holders().zip(1usize..).skip(skipped).map(Ok);
-    let matches = |name: &Name| query.search.as_ref().is_none_or(|text| name.contains(text.as_str()));
+    let matches = |name: &Name| is_found(name, query.search.as_ref());
     let page = (page_size(query.limit)?, state.position().seq);
     fill(
         holders,

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ops::Bound;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use usher_engine::model::{Amounts, HOSTNAME_LABEL, Key, Kind, Name, Node, Quantity, Spec, nanos_per_amount};
+use usher_engine::model::{
+    Amounts, HOSTNAME_LABEL, Key, Kind, Name, Node, Object, Quantity, ResourceFlavor, Spec, TaintEffect,
+    nanos_per_amount,
+};
 use usher_engine::nodes::HYPERNODE_TOPOLOGY;
 use usher_engine::{Live, State};
 
@@ -22,6 +26,8 @@ pub struct OccupancyQuery {
     pub resource: Option<String>,
     /// The path of one domain, with slashes between its values.
     pub within: Option<String>,
+    /// Keeps only the nodes that have the labels of this ResourceFlavor.
+    pub flavor: Option<String>,
 }
 
 pub fn occupancy(state: &State, query: &OccupancyQuery) -> Result<OccupancyView> {
@@ -34,6 +40,13 @@ pub fn occupancy(state: &State, query: &OccupancyQuery) -> Result<OccupancyView>
     paths.retain(|(_, path)| path.starts_with(&within));
     if let Some(path) = query.within.as_ref().filter(|_| paths.is_empty()) {
         return Err(Error::invalid("within", format!("no node is in {path:?}"), "give a path such as `block/rack`"));
+    }
+    let flavor_names = Vec::from_iter(flavors(state).map(|(name, _)| name.to_string()));
+    let chosen = choose("flavor", query.flavor.as_ref(), &flavor_names, None)?;
+    if let Some((_, flavor)) = flavors(state).find(|(name, _)| chosen.as_deref() == Some(name.as_str())) {
+        let is_of_flavor =
+            |node: &Arc<Object>| flavor.node_labels.iter().all(|(key, value)| node.labels.get(key) == Some(value));
+        paths.retain(|(name, _)| state.object(Kind::Node, &Key::global(name.clone())).is_some_and(is_of_flavor));
     }
     let nodes_omitted = paths.len() > NODES_LISTED;
     let mut tree = Rollup::of(&within);
@@ -49,6 +62,7 @@ pub fn occupancy(state: &State, query: &OccupancyQuery) -> Result<OccupancyView>
         topologies,
         resource,
         resources,
+        flavors: flavor_names,
         nodes_omitted,
         unlabelled_nodes,
     })
@@ -114,11 +128,20 @@ fn node_occupancy(state: &State, name: &Name, resource: &str) -> NodeOccupancy {
     let amount = |amounts: &Amounts| amounts.get(resource).map_or(0, |&amount| amount.max(0) as u64);
     let node = state.object(Kind::Node, &Key::global(name.clone())).and_then(|object| as_node(&object.spec));
     let usage = state.node_usage(name);
+    // A taint that a flavor provides for sets nodes aside for that flavor, and is no fault.
+    let is_expected = |taint| {
+        flavors(state).any(|(_, it)| {
+            it.node_taints.contains(taint) || it.tolerations.iter().any(|it| it.limit.is_none() && it.tolerates(taint))
+        })
+    };
+    let evicting =
+        node.iter().flat_map(|node| &node.taints).find(|it| it.effect == TaintEffect::NoExecute && !is_expected(it));
     NodeOccupancy {
         name: name.to_string(),
         capacity: node.map_or(0, |node| amount(&node.allocatable)),
         used: amount(&usage.placed) + amount(&usage.outside),
-        failed: node.is_none_or(|node| !node.ready),
+        failed: node.is_none_or(|node| !node.ready) || evicting.is_some(),
+        taint: evicting.map(|taint| taint.key.to_string()),
         cordoned: node.is_some_and(|node| node.cordoned),
     }
 }
@@ -166,6 +189,13 @@ fn choose(
 
 fn nodes(state: &State) -> impl Iterator<Item = (&Key, &Node)> {
     state.objects(Kind::Node, Bound::Unbounded).filter_map(|object| Some((&object.key, as_node(&object.spec)?)))
+}
+
+fn flavors(state: &State) -> impl Iterator<Item = (&Name, &ResourceFlavor)> {
+    state.objects(Kind::ResourceFlavor, Bound::Unbounded).filter_map(|object| match &object.spec {
+        Spec::ResourceFlavor(flavor) => Some((&object.key.name, flavor)),
+        _ => None,
+    })
 }
 
 fn as_node(spec: &Spec) -> Option<&Node> {

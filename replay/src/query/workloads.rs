@@ -6,20 +6,29 @@ use usher_engine::model::{Finished, Key, Kind, Name, Workload};
 use usher_engine::{Live, State};
 use usher_manifests::render_workload;
 
-use super::{cursor_key, fill, page_size};
+use super::{cursor_key, fill, is_found, page_size};
 use crate::codes::ReasonCode;
 use crate::view::{Page, RanksView, Waiting, WorkloadState, WorkloadView};
 use crate::{Error, Lookup, Result, Scope, causes, words};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct WorkloadQuery {
     pub namespace: Option<String>,
     /// One state or several, with commas between.
     pub state: Option<String>,
     /// A LocalQueue, a ClusterQueue or a Volcano Queue.
     pub queue: Option<String>,
-    /// Text that `namespace/name` contains.
+    /// Text that `namespace/name` contains, in any case.
     pub search: Option<String>,
+    /// Text that the namespace contains.
+    pub namespace_search: Option<String>,
+    /// Text that the name of its LocalQueue or its ClusterQueue contains.
+    pub queue_search: Option<String>,
+    /// A ClusterQueue or a Volcano Queue, and no LocalQueue of that name.
+    pub cluster_queue: Option<String>,
+    /// What a Pending workload waits for, as `/v1/pending` names it.
+    pub reason: Option<String>,
     pub limit: Option<usize>,
     pub cursor: Option<String>,
 }
@@ -62,12 +71,10 @@ pub fn workloads(
     let entries = merge(live.into_iter().flatten(), finished.into_iter().flatten()).take_while(in_namespace);
     let view = |found: &Found| {
         let Workload { key, spec, .. } = found.workload();
-        let in_queue = |queue: &String| {
-            spec.terms.queue.name() == queue || found.cluster_queue().is_some_and(|name| name == queue)
-        };
+        let waits_for = |reason: &String| matches!(found, Found::Live(live) if Waiting::of(*live).is_some_and(|it| it.reason.to_string() == *reason));
         let matches = states.contains(&found.state())
-            && query.queue.as_ref().is_none_or(in_queue)
-            && query.search.as_ref().is_none_or(|text| key.to_string().contains(text.as_str()));
+            && query.names(key, spec.terms.queue.name(), found.cluster_queue())
+            && query.reason.as_ref().is_none_or(waits_for);
         matches.then(|| found.view(state, scope))
     };
     let seen =
@@ -111,6 +118,19 @@ pub(crate) fn find<'a>(state: &'a State, lookup: &dyn Lookup, key: &Key, scope: 
         at,
         live.chain(finished).filter(|known| scope.sees(Kind::Workload, known)),
     ))
+}
+
+impl WorkloadQuery {
+    /// Whether a workload passes the filters on its name and its queues.
+    pub(crate) fn names(&self, key: &Key, queue: &Name, cluster_queue: Option<&Name>) -> bool {
+        let queues = || [queue].into_iter().chain(cluster_queue);
+        self.namespace.as_ref().is_none_or(|namespace| key.namespace == *namespace)
+            && self.queue.as_ref().is_none_or(|wanted| queues().any(|name| name == wanted))
+            && self.cluster_queue.as_ref().is_none_or(|wanted| cluster_queue.is_some_and(|name| name == wanted))
+            && is_found(&key.namespace, self.namespace_search.as_ref())
+            && queues().any(|name| is_found(name, self.queue_search.as_ref()))
+            && (self.search.is_none() || is_found(&key.to_string(), self.search.as_ref()))
+    }
 }
 
 impl Found<'_> {

@@ -7,8 +7,8 @@ use std::iter::Peekable;
 use std::ops::Bound;
 
 use usher_engine::State;
-use usher_engine::model::{Change, Finished, Key, LogId, Settings, Span, Status, Timestamp, Workload};
-use usher_manifests::{Batch, Item, Location, Notice, Skipped, Timeline, format_time};
+use usher_engine::model::{Change, Finished, Key, LogId, Name, Settings, Span, Status, Timestamp, Workload};
+use usher_manifests::{Batch, Item, Location, Notice, Skipped, Step, Timeline, format_time};
 use usher_store::{Append, DataDir, Point};
 
 pub(crate) use simulator::{Runners, Simulator, asks_checks};
@@ -25,6 +25,8 @@ pub struct Options {
     pub until: Option<Timestamp>,
     pub cycles: Option<u64>,
     pub evictions: Evictions,
+    /// Of the manifests that are loaded first.
+    pub sender: Name,
     /// The directory that the log is written to, so that snapshots can go beside it.
     pub data: Option<DataDir>,
 }
@@ -80,8 +82,8 @@ pub fn simulate(
     let mut lines = Lines(timelines.into_iter().map(Iterator::peekable).collect());
     let first = lines.next_instant()?;
     let newest = || manifests.items.iter().filter_map(|item| newest_timestamp(&item.change)).max();
-    let started = options.now.or(first.as_ref().map(|(at, _)| *at)).or_else(newest).unwrap_or_default();
-    let id = log_id(started, manifests.items.iter().chain(first.iter().flat_map(|(_, batch)| &batch.items)));
+    let started = options.now.or(first.as_ref().map(|step| step.at)).or_else(newest).unwrap_or_default();
+    let id = log_id(started, manifests.items.iter().chain(first.iter().flat_map(|step| &step.batch.items)));
     let runners = AnnotatedRunners { evictions: options.evictions };
     let mut simulator = Simulator::start(id, started, log, &runners, options.data.clone());
     simulator.limit_cycles(options.cycles);
@@ -90,7 +92,7 @@ pub fn simulate(
     }
 
     let (mut notices, mut skipped) = (Vec::new(), Vec::new());
-    let mut apply = |simulator: &mut Simulator, mut batch: Batch| -> Result<()> {
+    let mut apply = |simulator: &mut Simulator, sender: Name, mut batch: Batch| -> Result<()> {
         for item in &mut batch.items {
             // A line says only who decides.
             if let Change::Settings(settings) = &mut item.change {
@@ -98,21 +100,22 @@ pub fn simulate(
             }
         }
         let stated: Vec<_> = batch.items.iter().filter_map(stated_admission).collect();
-        let applied = simulator.apply(std::mem::take(&mut batch.items))?;
+        let applied = simulator.apply(sender, std::mem::take(&mut batch.items))?;
         notices.extend(stated.into_iter().filter_map(|stated| unheeded(simulator, stated)));
         batch.conclude(&applied);
         notices.extend(batch.notices);
         skipped.extend(batch.skipped);
         Ok(())
     };
-    apply(&mut simulator, manifests)?;
+    apply(&mut simulator, options.sender.clone(), manifests)?;
     let mut next = first;
-    while let Some((at, batch)) = next.filter(|(at, _)| options.until.is_none_or(|until| *at <= until)) {
+    while let Some(Step { at, sender, batch }) = next.filter(|step| options.until.is_none_or(|until| step.at <= until))
+    {
         simulator.advance_to(at)?;
         if simulator.is_out_of_cycles() {
             break;
         }
-        apply(&mut simulator, batch)?;
+        apply(&mut simulator, sender, batch)?;
         next = lines.next_instant()?;
     }
     simulator.run_out(options.until)?;
@@ -147,23 +150,26 @@ impl Runners for AnnotatedRunners {
 struct Lines<'a>(Vec<Peekable<Timeline<'a>>>);
 
 impl Lines<'_> {
-    fn next_instant(&mut self) -> Result<Option<(Timestamp, Batch)>> {
+    fn next_instant(&mut self) -> Result<Option<Step>> {
         // An error has no time, and so comes first.
         let time = |timeline: &mut Peekable<Timeline>| {
             timeline.peek().map(|step| step.as_ref().map_or(Timestamp::MIN, |step| step.at))
         };
         let Some(at) = self.0.iter_mut().filter_map(time).min() else { return Ok(None) };
-        let mut steps =
-            self.0.iter_mut().filter_map(|timeline| (time(timeline) == Some(at)).then(|| timeline.next())?);
-        let mut merged = steps.next().transpose()?.map(|step| step.batch).unwrap_or_default();
-        for step in steps {
+        let mut due = self.0.iter_mut().filter_map(|timeline| (time(timeline) == Some(at)).then_some(timeline));
+        let Some(mut merged) = due.next().and_then(Iterator::next).transpose()? else { return Ok(None) };
+        for timeline in due {
+            let Some(step) = timeline.next_if(|step| step.as_ref().is_ok_and(|step| step.sender == merged.sender))
+            else {
+                break;
+            };
             let Batch { items, notices, skipped, unlabelled } = step?.batch;
-            merged.items.extend(items);
-            merged.notices.extend(notices);
-            merged.skipped.extend(skipped);
-            merged.unlabelled.extend(unlabelled);
+            merged.batch.items.extend(items);
+            merged.batch.notices.extend(notices);
+            merged.batch.skipped.extend(skipped);
+            merged.batch.unlabelled.extend(unlabelled);
         }
-        Ok(Some((at, merged)))
+        Ok(Some(merged))
     }
 }
 

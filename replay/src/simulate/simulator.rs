@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use usher_engine::model::{
-    Amendment, Body, Change, Configuration, Effect, Finished, Input, Key, Kind, LogId, Readiness, Record, Signal, Span,
-    Spec, Status, Timestamp, Workload,
+    Amendment, Body, Change, Configuration, Effect, Finished, Input, Key, Kind, LogId, Name, Readiness, Record, Signal,
+    Span, Spec, Status, Timestamp, Workload,
 };
 use usher_engine::{Applied, Archive, Driver, Journal, Phase, Refused, Request, State};
 use usher_manifests::Item;
@@ -119,7 +119,7 @@ impl<'a> Simulator<'a> {
 
     /// Logs one request at the present time. Cycles run when the clock is next moved.
     pub(crate) fn request(&mut self, changes: Vec<Change>) -> Result<(), Box<Rejection>> {
-        self.submit(changes).map(drop).map_err(|refused| Rejection::new(refused, &[]))
+        self.submit(Name::default(), changes).map(drop).map_err(|refused| Rejection::new(refused, &[]))
     }
 
     pub(crate) fn switch_rules(&mut self, rules: u32) {
@@ -128,9 +128,9 @@ impl<'a> Simulator<'a> {
         self.look_at_touched();
     }
 
-    pub(crate) fn apply(&mut self, items: Vec<Item>) -> Result<Vec<Applied>, Box<Rejection>> {
+    pub(crate) fn apply(&mut self, sender: Name, items: Vec<Item>) -> Result<Vec<Applied>, Box<Rejection>> {
         let (changes, locations) = changes(items);
-        self.submit(changes).map_err(|refused| Rejection::new(refused, &locations))
+        self.submit(sender, changes).map_err(|refused| Rejection::new(refused, &locations))
     }
 
     /// Plays out all that happens before `time`, and what runners say at it.
@@ -194,9 +194,9 @@ impl<'a> Simulator<'a> {
         }
     }
 
-    fn submit(&mut self, changes: Vec<Change>) -> Result<Vec<Applied>, Refused> {
+    fn submit(&mut self, sender: Name, changes: Vec<Change>) -> Result<Vec<Applied>, Refused> {
         let receipt =
-            self.driver.submit(Request { time: self.now, changes, ..Request::default() }, &mut self.journal)?;
+            self.driver.submit(Request { time: self.now, sender, changes, ..Request::default() }, &mut self.journal)?;
         self.look_at_touched();
         Ok(receipt.applied)
     }
@@ -231,7 +231,7 @@ impl<'a> Simulator<'a> {
         }
         while let Some(due) = self.answers.first_entry().filter(|due| *due.key() <= self.now) {
             // An answer comes too late if that reservation has ended.
-            due.remove().into_iter().for_each(|answer| any |= self.submit(vec![answer]).is_ok());
+            due.remove().into_iter().for_each(|answer| any |= self.submit(Name::default(), vec![answer]).is_ok());
         }
         Ok(any)
     }

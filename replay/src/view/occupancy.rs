@@ -12,6 +12,7 @@ view! {
         pub resource: String,
         /// All that some node offers.
         pub resources: Vec<String>,
+        pub flavors: Vec<String>,
         /// Divide amounts by this for whole units: 1000 for cpu, and otherwise 1.
         pub per_unit: u64,
         /// The domain that was asked for, and then those within it, depth first.
@@ -53,9 +54,12 @@ view! {
         pub capacity: u64,
         /// By admitted workloads, and by pods that something else put there.
         pub used: u64,
-        /// It is not ready.
+        /// It is not ready, or has `taint`.
         #[omit]
         pub failed: bool,
+        /// The key of a `NoExecute` taint that no ResourceFlavor names or tolerates.
+        #[omit]
+        pub taint: Option<String>,
         #[omit]
         pub cordoned: bool,
     }

@@ -103,12 +103,14 @@ impl DifferenceCounts {
 pub(super) fn differences(runs: [&Run; 2], until: Timestamp, focus: &Focus) -> Vec<WorkloadDifference> {
     let mut by_name: BTreeMap<&Key, [Vec<Seen>; 2]> = BTreeMap::new();
     for (side, run) in runs.iter().enumerate() {
-        for lifecycle in focus.among(&run.lifecycles) {
+        for lifecycle in run.lifecycles.iter().filter(|lifecycle| focus.holds(lifecycle)) {
             by_name.entry(&lifecycle.key).or_default()[side].extend(Seen::of(lifecycle, until));
         }
     }
     let pairs =
         by_name.values().flat_map(|[old, new]| (0..old.len().max(new.len())).map(|at| (old.get(at), new.get(at))));
+    // One that ends before the period in only one run is still the same workload.
+    let pairs = pairs.filter(|(old, new)| old.iter().chain(new).any(|seen| focus.reaches(seen.lifecycle)));
     let mut found: Vec<_> = pairs.filter_map(|(old, new)| difference(old, new, focus)).collect();
     found.sort_by_key(|found| (found.difference.clone(), -found.shift_ms.unwrap_or(0).saturating_abs()));
     found
@@ -159,7 +161,7 @@ impl<'a> Seen<'a> {
 fn difference(old: Option<&Seen>, new: Option<&Seen>, focus: &Focus) -> Option<WorkloadDifference> {
     let scope = &focus.scope;
     let (code, message, shift_ms) = match (old, new) {
-        (Some(old), Some(new)) => match (in_evictions(old, new, scope), in_starts(old, new, scope)) {
+        (Some(old), Some(new)) => match (in_evictions(old, new, scope), in_starts(old, new, focus)) {
             (Some((code, message)), start) => (code, message, start.and_then(|(.., shift)| shift)),
             (None, Some(start)) => start,
             (None, None) if focus.names(&new.lifecycle.key) => (Difference::Same, "fares the same".to_owned(), None),
@@ -200,10 +202,10 @@ fn in_evictions(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, St
     })
 }
 
-fn in_starts(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, String, Option<i64>)> {
+fn in_starts(old: &Seen, new: &Seen, focus: &Focus) -> Option<(Difference, String, Option<i64>)> {
     let time = |seen: &Seen, nth: usize| seen.starts.get(nth).map(|stage| stage.from.time);
     let Some(nth) = (0..old.starts.len().max(new.starts.len())).find(|&nth| time(old, nth) != time(new, nth)) else {
-        if let Some((code, message)) = in_sizes(old, new, scope) {
+        if let Some((code, message)) = in_sizes(old, new, &focus.scope) {
             return Some((code, message, None));
         }
         let (old, new) = old.starts.iter().zip(&new.starts).find(|(old, new)| old.admission != new.admission)?;
@@ -220,6 +222,13 @@ fn in_starts(old: &Seen, new: &Seen, scope: &Scope) -> Option<(Difference, Strin
                 if is < was { (Difference::Earlier, was.since(is)) } else { (Difference::Later, is.since(was)) };
             let message = format!("{starts} {} {}", format_span(shift), code.as_str().to_lowercase());
             (code, message, Some(is.0.saturating_sub(was.0)))
+        }
+        (None, _) if focus.until.is_some() => {
+            (Difference::Starts, format!("{starts} by {}, and otherwise does not", format_time(new.until)), None)
+        }
+        (_, None) if focus.until.is_some() => {
+            let started = if nth == 0 { "started" } else { "restarted" };
+            (Difference::NeverStarts, format!("has not {started} by {}", format_time(new.until)), None)
         }
         (None, _) => (Difference::Starts, format!("{starts}, and otherwise does not"), None),
         (_, None) => (Difference::NeverStarts, format!("never {starts}"), None),

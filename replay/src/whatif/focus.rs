@@ -54,8 +54,12 @@ impl Focus {
     }
 
     pub(super) fn among<'r>(&self, lifecycles: &'r [Lifecycle]) -> impl Iterator<Item = &'r Lifecycle> {
-        let lived = |it: &&Lifecycle| it.end.is_none_or(|(end, _)| end.time >= self.since);
-        lifecycles.iter().filter(lived).filter(|lifecycle| self.holds(lifecycle))
+        lifecycles.iter().filter(|lifecycle| self.reaches(lifecycle) && self.holds(lifecycle))
+    }
+
+    /// Whether it had not ended before the period.
+    pub(super) fn reaches(&self, lifecycle: &Lifecycle) -> bool {
+        lifecycle.end.is_none_or(|(end, _)| end.time >= self.since)
     }
 
     pub(super) fn names(&self, workload: &Key) -> bool {
@@ -81,7 +85,7 @@ impl Focus {
         })
     }
 
-    fn holds(&self, lifecycle: &Lifecycle) -> bool {
+    pub(super) fn holds(&self, lifecycle: &Lifecycle) -> bool {
         let in_queue = || self.queues.contains(&lifecycle.team()) || self.queues.contains(&lifecycle.local_queue());
         self.scope.sees(Kind::Workload, &lifecycle.key)
             && (self.queues.is_empty() || in_queue())

@@ -83,8 +83,9 @@ pub fn whatif(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scop
     };
     report.explain(&plan, &runs);
     report.conditions = conditions.iter().map(|condition| condition.check(&report.counts, &report.what_if)).collect();
-    // What was not run to its end has not passed.
-    report.failed = report.conditions.iter().any(|condition| condition.holds || report.truncated);
+    // What was not run to its end, or was run on nothing, has not passed.
+    let is_untested = report.truncated || (plan.script.requests.is_empty() && report.counts.added == 0);
+    report.failed = report.conditions.iter().any(|condition| condition.holds || is_untested);
     Ok(report)
 }
 

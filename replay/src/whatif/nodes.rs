@@ -52,7 +52,7 @@ impl Variant {
         }
         let Some(owner) = owner else {
             let advice = "No quota grows with the new nodes, so they help only where nodes were short. Name their owner \
-                to add their resources to its quota.";
+                          with --for to add their resources to its quota.";
             self.notes.extend((!flavors.is_empty() && *count > 0).then(|| advice.to_owned()));
             return Ok(());
         };

@@ -45,7 +45,7 @@ view! {
         /// Those of `failIf`.
         #[omit]
         pub conditions: Vec<CheckedCondition>,
-        /// One of them holds, or they could not be checked to the end.
+        /// One of them holds, or they could not be checked to the end, or there is no history to check them on.
         #[omit]
         pub failed: bool,
         /// The assumptions and limits that bear on this answer, a sentence each.
@@ -150,7 +150,7 @@ impl QueueOutcomes {
 impl WhatIf {
     /// Writes the summary and the notes.
     pub(super) fn explain(&mut self, Plan { script, is_cut, focus, .. }: &Plan, runs: &[Run; 2]) {
-        self.summary = self.summary(script.requests.is_empty(), focus.is_narrow());
+        self.summary = self.summary(script.requests.is_empty(), focus);
         let (baseline, what_if) = (&self.baseline, &self.what_if);
         let notes = [
             is_cut.then(|| format!("Inputs after record {} are left out: the limit is {RECORD_LIMIT}.", self.to.seq)),
@@ -174,7 +174,8 @@ impl WhatIf {
         self.notes.extend(notes.into_iter().flatten());
     }
 
-    fn summary(&self, has_no_history: bool, is_focused: bool) -> String {
+    fn summary(&self, has_no_history: bool, focus: &Focus) -> String {
+        let has_end = focus.until.is_some();
         let DifferenceCounts {
             evicted,
             spared,
@@ -191,8 +192,10 @@ impl WhatIf {
         let counts = tallied(&[
             (evicted, "is evicted", "are evicted"),
             (spared, "is spared an eviction", "are spared an eviction"),
-            (starts, "gets to start", "get to start"),
-            (never_starts, "never starts", "never start"),
+            (if has_end { starts } else { 0 }, "starts in time", "start in time"),
+            (if has_end { never_starts } else { 0 }, "does not start in time", "do not start in time"),
+            (if has_end { 0 } else { starts }, "gets to start", "get to start"),
+            (if has_end { 0 } else { never_starts }, "never starts", "never start"),
             (earlier, "starts earlier", "start earlier"),
             (later, "starts later", "start later"),
             (smaller, "runs with fewer pods", "run with fewer pods"),
@@ -201,7 +204,11 @@ impl WhatIf {
             (removed, "is never submitted", "are never submitted"),
             (moved, "runs elsewhere", "run elsewhere"),
         ]);
-        let so_far = if self.truncated { " as far as the runs go" } else { "" };
+        let so_far = match (self.truncated, has_end) {
+            (true, _) => " as far as the runs go".to_owned(),
+            (false, true) => format!(" by {}", self.until),
+            (false, false) => String::new(),
+        };
         match &self.workloads[..self.workloads.len().min(self.total as usize)] {
             [] if has_no_history && !self.changes.is_empty() => {
                 format!("The change was not put to the test. {NO_HISTORY}")
@@ -209,7 +216,7 @@ impl WhatIf {
             [] if self.changes.is_empty() => format!("Nothing was changed, and no workload fares differently{so_far}."),
             [] if self.workloads.len() == 1 => format!("{} would fare the same{so_far}.", self.workloads[0].workload),
             [] => format!("No workload would fare differently{so_far}."),
-            [only] if self.total == 1 && is_focused => {
+            [only] if self.total == 1 && focus.is_narrow() => {
                 format!("{} would fare differently{so_far}: it {}.", only.workload, only.message)
             }
             [only] if self.total == 1 => {

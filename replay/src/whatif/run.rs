@@ -109,7 +109,7 @@ impl<'a> ScriptRunner<'a> {
         simulator.request(vec![Change::Settings(Settings { observe: false, ..plan.fork.settings() })])?;
         variant.rules.into_iter().for_each(|rules| simulator.switch_rules(rules));
         simulator.request(variant.opening.clone())?;
-        simulator.apply(variant.overrides.clone())?;
+        simulator.apply(Default::default(), variant.overrides.clone())?;
         let overridden = variant.overrides.iter().filter_map(|item| written(&item.change));
         let overridden = overridden.map(|(kind, key)| (kind, key.clone())).collect();
         Ok(ScriptRunner { simulator, runners, plan, variant, overridden, refused: Vec::new(), masked: Vec::new() })

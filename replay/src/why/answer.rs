@@ -417,7 +417,7 @@ view! {
     /// A change that admits the workload on a fork, and that does not once it is a unit smaller.
     pub struct Fix {
         /// `RaiseQuota`, `FewerPods`, `RelaxTopology`, `RaisePriority`, `SetTimeLimit` or `WaitFor`, each with one field
-        /// below.
+        /// below; or `ResumeQueue`.
         pub action: String,
         pub message: String,
         #[omit]

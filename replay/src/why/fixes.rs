@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use usher_engine::State;
 use usher_engine::explain::Queued;
-use usher_engine::model::{Change, Compactness, Key, Kind, Level, Spec, Timestamp, Workload};
+use usher_engine::model::{Change, Compactness, Key, Kind, Level, Object, Spec, StopPolicy, Timestamp, Workload};
 
 use super::fork::{BudgetSpent, Forks, boundary};
 use super::proposal::{Proposal, WaitingWorkload, edited, fix};
@@ -25,7 +25,8 @@ type Search = fn(&mut Forks, &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSp
 
 /// The fixes, and why there are none or may be more.
 pub(super) fn fixes(forks: &mut Forks, case: &WaitingWorkload) -> (Vec<Fix>, Option<Reason>) {
-    const SEARCHES: [(&str, Search); 6] = [
+    const SEARCHES: [(&str, Search); 7] = [
+        ("a queue to resume", resume_queue),
         ("a time limit", policy::set_time_limit),
         ("a wider topology level", relax_level),
         ("a higher priority", raise_priority),
@@ -92,6 +93,21 @@ fn with_victims(forks: &mut Forks, (mut fix, changes): Proposal, scope: &Scope) 
         fix.message += &format!("; this shrinks {}", phrases::some_of(&fix.shrinks));
     }
     fix
+}
+
+fn resume_queue(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {
+    let name = case.live.cluster_queue().map(|name| Key::global(name.clone()));
+    let Some(stopped) = name.and_then(|name| forks.state.object(Kind::ClusterQueue, &name)) else {
+        return Ok(Vec::new());
+    };
+    let mut resumed = Object::clone(stopped);
+    match &mut resumed.spec {
+        Spec::ClusterQueue(queue) if queue.stop != StopPolicy::None => queue.stop = StopPolicy::None,
+        _ => return Ok(Vec::new()),
+    }
+    let (message, changes) =
+        (format!("set the stopPolicy of ClusterQueue {} to None", resumed.key), vec![Change::Apply(resumed)]);
+    Ok(Vec::from_iter(forks.admits(changes.clone())?.then(|| (fix("ResumeQueue", message), changes))))
 }
 
 fn fewer_pods(forks: &mut Forks, case: &WaitingWorkload) -> Result<Vec<Proposal>, BudgetSpent> {

@@ -40,7 +40,7 @@ pub(super) fn notes(state: &State, found: &Found, status: &Status, scope: &Scope
     if let Found::Live(live) = found {
         notes.extend(size_notes(*live, scope));
         notes.extend(pods::notes(state, *live));
-        notes.extend(status.inactive.as_deref().map(|why| {
+        notes.extend(status.inactive.as_deref().filter(|_| !status.is_deleted()).map(|why| {
             (
                 ReasonCode::Inactive,
                 format!("{}, and it is not queued until it is activated", words::deactivation(why).1),
@@ -249,6 +249,7 @@ fn stopping(eviction: &Eviction) -> String {
     let then = match &eviction.then {
         AfterEviction::Requeue => "is then queued again".to_owned(),
         AfterEviction::BackOff(until) => format!("is queued again at {}", format_time(*until)),
+        AfterEviction::Deactivate(usher_engine::model::Deactivation::Deleted) => "is then gone".to_owned(),
         AfterEviction::Deactivate(_) => "is then inactive".to_owned(),
         AfterEviction::Fail => "then ends as Failed".to_owned(),
     };

@@ -85,6 +85,15 @@ pub(super) fn waited(past: &Past, state: &State, live: Live) -> Result<Waited> {
     Ok(Waited { since: format_time(since), waited_ms: waited.0, passed_by, passed_lately, at_least, message })
 }
 
+impl Waited {
+    /// Adds the whole minutes that have passed since the last record.
+    pub fn add_quiet(&mut self, quiet: Span) {
+        let (was, is) = (Span(self.waited_ms), Span(self.waited_ms + quiet.0 - quiet.0 % 60_000));
+        (self.waited_ms, self.message) =
+            (is.0, self.message.replacen(&phrases::duration(was), &phrases::duration(is), 1));
+    }
+}
+
 /// Where newer arrivals keep taking the room, says so in the estimate, and what a policy would do about it.
 pub(super) fn doubt_estimate(current: &mut WhyCurrent, forks: &mut Forks) {
     let lately = current.waited.as_ref().map_or(0, |waited| waited.passed_lately);

@@ -178,3 +178,16 @@ fn a_reader_who_is_limited_to_a_namespace_learns_of_no_other_workload() {
     let text = serde_json::to_string(&report).unwrap();
     assert!(text.contains("vision/long") && !text.contains("sweep") && !text.contains("llm/"), "{text}");
 }
+
+#[test]
+fn a_drained_queue_has_its_evictions_counted() {
+    let drained = with(queue("rl", 16), "/spec/stopPolicy", "HoldAndDrain");
+    let episodes = episodes(&day(4, &TEAMS, vec![(100, drained), (300, queue("rl", 16))]));
+    let evictions: u64 = episodes.iter().flat_map(|it| &it.teams).map(|team| team.evictions).sum();
+    assert_eq!(evictions, 2);
+}
+
+#[test]
+fn victims_wait_on_after_the_last_eviction() {
+    assert!(episodes(&storm())[0].teams[0].waited_ms > 0);
+}

@@ -74,7 +74,7 @@ impl Scenario {
         let mut journal = Served(MemoryLog::default());
         let mut driver = Driver::start(Default::default(), RULES, parse_time(&time(0)).unwrap(), &mut journal);
         for step in Timeline::new("scene", self.lines.join("\n").as_bytes(), Names::new(0)) {
-            let Step { at, batch } = step.unwrap();
+            let Step { at, batch, .. } = step.unwrap();
             while let Some(due) = driver.state().next_deadline().filter(|&due| due <= at) {
                 driver.tick(due, &mut journal);
                 while driver.cycle(&mut journal) {}

@@ -100,3 +100,9 @@ fn a_gang_that_no_change_admits_now_is_told_what_would_give_it_a_chance() {
         "{note:?}"
     );
 }
+
+#[test]
+fn a_stopped_queue_is_fixed_by_resuming_it() {
+    let held = Scenario::new().queue(queue("a", &[("h100", 8)]).with("/spec/stopPolicy", json!("Hold")));
+    assert_eq!(fixes(&held.then(job("a/mine", 1, 1)).why("a/mine")), ["set the stopPolicy of ClusterQueue a to None"]);
+}
