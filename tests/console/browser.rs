@@ -71,6 +71,11 @@ impl Browser {
     }
 
     #[track_caller]
+    pub(crate) fn choose(&self, name: &str, option: &str) {
+        self.act(("xpath", &format!("//select[@name='{name}']/option[.='{option}']")), "click", json!({}));
+    }
+
+    #[track_caller]
     pub(crate) fn type_in(&self, selector: &str, text: &str) {
         self.act(("css selector", selector), "value", json!({"text": text}));
     }

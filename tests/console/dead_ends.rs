@@ -66,7 +66,8 @@ fn what_is_left_out_is_a_link_and_ranks_are_paged() {
     browser.follow("Next page");
     browser.sees("aside .pager", "129 to 130 of 130");
     browser.visit(&format!("{}/timeline", server.url()));
-    browser.click(".gantt .link .preemptor");
+    browser.sees(".gantt", "preempted 3");
+    browser.point(Some(".gantt .link .preemptor"), &["pointerDown", "pointerUp"]);
     browser.sees("h1", "Cycle 16");
 }
 

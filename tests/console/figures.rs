@@ -30,7 +30,7 @@ fn the_charts_follow_the_table_and_keep_their_resource() {
     );
     browser.visit(&format!("{}/?search=zz", server.url()));
     browser.sees(".empty", "no quota or usage of nvidia.com/gpu");
-    browser.click("[name=resource] [value=cpu]");
+    browser.choose("resource", "cpu");
     browser.sees("figcaption", "zz-cpus");
 }
 
@@ -69,7 +69,7 @@ fn topology_shows_taints_and_reservations_and_finds_nodes_and_flavors() {
     assert_eq!(browser.texts(".map .Reserved").len(), 3);
     browser.type_in("[name=node]", &format!("B-R2-N3{ENTER}"));
     browser.sees("aside h2", "b-r2-n3");
-    browser.click("[name=flavor] [value=a100]");
+    browser.choose("flavor", "a100");
     browser.finds("$$('[data-node]').length === 4");
     browser.follow("Timeline");
     browser.sees("rect.Reserved title", "Room is held for it since 2026-03-02 10:26:00");
@@ -89,6 +89,6 @@ fn a_what_if_is_pinned_never_stale_and_moves_no_edit_in_silence() {
     assert!(browser.url().contains("&from=") && browser.url().ends_with(&format!("&to={head}")), "{}", browser.url());
     browser.type_in("[name=drop]", "55");
     browser.sees(".outcomes", "The form has changed");
-    browser.click("#run");
+    browser.type_in("[name=drop]", ENTER);
     browser.sees(".outcomes [role=alert]", "55");
 }

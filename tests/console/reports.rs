@@ -32,8 +32,8 @@ fn accounting_has_charts_and_saves_its_csv() {
     let browser = open(&server, "/accounting?to=2026-03-02T10:00:00Z&price=nvidia.com/gpu=2");
     // inference has held 24 GPUs for the hour.
     browser.sees("tbody tr", "48.00");
-    browser.click("[name=by] [value=sender]");
-    browser.click("[name=every] [value=day]");
+    browser.choose("by", "By Sender");
+    browser.choose("every", "Each day");
     browser.sees(".legend", "inference-ci");
     assert_eq!(browser.texts(".column i").len(), 3);
     browser.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": dir.path()}));

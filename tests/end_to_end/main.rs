@@ -7,6 +7,7 @@ mod import;
 mod manual;
 mod monitoring;
 mod planning;
+mod reference;
 #[cfg(unix)]
 mod running;
 mod server;

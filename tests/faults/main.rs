@@ -1,4 +1,4 @@
-//! What docs/guarantees.md promises. That page also gives the commands for the long runs.
+//! What CONTRIBUTING.md promises. That page also gives the commands for the long runs.
 
 mod access;
 mod binary;

@@ -69,9 +69,7 @@ function course(course) {
     .sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
   return [
     course.runningAtFork && h("div", "name muted", "already running"),
-    timed.map(({ step, time }) =>
-      h("div", step === "evicted" ? "bad" : "", h("span", "name", dateTime(time)), ` ${step}`),
-    ),
+    timed.map(({ step, time }) => h("div", step === "evicted" ? "name bad" : "name", `${dateTime(time)} ${step}`)),
     !!course.shrinks && h("div", "name bad", `shrinks ${counted(course.shrinks, "time")}`),
     !course.finished && badge(course.state),
   ];

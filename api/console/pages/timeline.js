@@ -82,7 +82,11 @@ async function timeline(view) {
     h("div", "axis", ticks(stretch, 10)),
     names,
     plot,
-    h("div", "", items.map(part)),
+    h(
+      "div",
+      "",
+      items.map((workload) => part(workload, reservations.items)),
+    ),
   );
   return [chart, pager(next, `${counted(total, "workload")}, in order of submission`)];
 }
@@ -103,8 +107,9 @@ const evictionsOnTop = (a, b) => Number(Boolean(stop(a))) - Number(Boolean(stop(
 /** Why all its pods, or some, have been told to stop. @param {Api.Interval} interval */
 const stop = ({ eviction, shrink }) => eviction ?? shrink;
 
-/** Its part in preemptions, as a link to both sides, which may be pages apart. @param {Api.WorkloadSpans} workload */
-function part(workload) {
+/** Its part in preemptions, as a link to both sides, which may be pages apart. @param {Api.WorkloadSpans} workload @param {Api.ReservationView[]} reservations */
+function part(workload, reservations) {
+  const held = reservations.find((held) => held.workload === nameOf(workload));
   const by = workload.intervals.map(stop).findLast((eviction) => eviction?.by)?.by;
   const text = workload.victims ? `preempted ${workload.victims.length}` : by && `preempted by ${by}`;
   const link =
@@ -114,7 +119,13 @@ function part(workload) {
       { href: href("/timeline", { around: nameOf(workload) }), title: "Show both sides of its preemptions" },
       text,
     );
-  return h("div", { key: keyOf(workload), class: "lane" }, link || h("span", "muted", workload.ended));
+  return h(
+    "div",
+    { key: keyOf(workload), class: "lane" },
+    held
+      ? h("span", { title: promise(held) }, `reserved, ${promise(held)}`)
+      : link || h("span", "muted", workload.ended),
+  );
 }
 
 /** @param {Api.WorkloadSpans} workload @param {Api.Interval} interval @param {number} row @param {Stretch} stretch */

@@ -156,8 +156,8 @@ class Form extends Component {
         h(
           "div",
           "fields",
-          input("from", "Make every change from", { placeholder: fork }),
-          input("to", "Rerun inputs up to", { placeholder: "The log's end" }),
+          input("from", "Changes start at", { placeholder: fork }),
+          input("to", "Inputs end at", { placeholder: "The log's end" }),
         ),
       ),
       card(

@@ -88,7 +88,7 @@ function title(name, { state, finished, waiting, admission, shrinking }) {
 /** @param {Api.Why} why */
 function lead({ summary, recorded }) {
   const preemptor = (recorded?.shrink ?? recorded?.eviction)?.preemptor?.workload;
-  return h("p", "lead", prose(summary, preemptor && summary.includes(preemptor) ? [preemptor] : []));
+  return h("p", "lead", prose(sentence(summary), preemptor && summary.includes(preemptor) ? [preemptor] : []));
 }
 
 /** @param {Api.WorkloadView} workload */

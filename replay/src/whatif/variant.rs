@@ -242,7 +242,8 @@ fn describe_change(change: &Change, fork: &State, later: &[(Seq, &Object)]) -> O
     };
     let what = match (change.stated(), old) {
         (Change::Apply(new), Some(old)) if old == new => match later {
-            [] => "has that spec at the fork".to_owned(),
+            [] if fork.object(kind, key).is_none() => "is created at the fork, earlier than it really was".to_owned(),
+            [] => "already has that spec at the fork".to_owned(),
             [(only, _)] => format!("keeps its spec: record {only}, which edits it, is ignored"),
             [(first, _), ..] => {
                 format!("keeps its spec: the {} records that edit it, from {first} on, are ignored", later.len())

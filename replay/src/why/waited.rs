@@ -94,8 +94,15 @@ impl Waited {
     }
 }
 
-/// Where newer arrivals keep taking the room, says so in the estimate, and what a policy would do about it.
+/// Says where a reservation disagrees with the estimate. Where newer arrivals keep taking the room, says that, and what a
+/// policy would do about it.
 pub(super) fn doubt_estimate(current: &mut WhyCurrent, forks: &mut Forks) {
+    if let Some((estimate, held)) = current.estimate.as_mut().zip(current.reservation.as_ref())
+        && estimate.time != held.start
+    {
+        estimate.message +=
+            &format!("; its reservation says {}, because a SchedulingPolicy does not read usher/runtime", held.start);
+    }
     let lately = current.waited.as_ref().map_or(0, |waited| waited.passed_lately);
     if lately < OFTEN || current.reservation.is_some() || current.never_fits {
         return;
