@@ -132,7 +132,7 @@ function draw() {
   const bar = h(
     "div",
     "bar row",
-    h("span", "brand", h("img", { src: "/console/icon.svg", alt: "" }), "usher"),
+    h("span", "brand", h("img", { src: import.meta.resolve("./icon.svg"), alt: "" }), "usher"),
     h("nav", "", Object.entries(SECTIONS).map(tab)),
     h("button", { class: "quiet", onclick: switchTheme }, "Light / dark"),
     hasToken() && h("button", { class: "quiet", onclick: signOut }, "Sign out"),

@@ -1,5 +1,7 @@
 //! The state at any position of a log.
 
+use std::any::Any;
+use std::fmt::Debug;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use usher_engine::State;
@@ -13,6 +15,7 @@ use crate::{At, Error, Lookup, Result};
 
 /// People look at one moment many times, and then at the next.
 const STATES_KEPT: usize = 2;
+const ANSWERS_KEPT: usize = 16;
 /// With no record for so long, a log is taken to be finished, and not that of a quiet cluster.
 const QUIET_LIMIT: Span = Span::hours(24);
 
@@ -22,11 +25,13 @@ pub struct Past {
     lookup: Arc<dyn Lookup>,
     /// States at the ends of requests, the latest used last.
     recent: Mutex<Vec<Arc<State>>>,
+    /// By their questions, the latest last.
+    answers: Mutex<Vec<(String, Arc<dyn Any + Send + Sync>)>>,
 }
 
 impl Past {
     pub fn new(history: Arc<dyn History>, lookup: Arc<dyn Lookup>) -> Past {
-        Past { history, lookup, recent: Mutex::default() }
+        Past { history, lookup, recent: Mutex::default(), answers: Mutex::default() }
     }
 
     /// With no index, for a directory beside a live server or a bundle.
@@ -101,6 +106,27 @@ impl Past {
             recent.drain(..surplus);
         }
         Ok(state)
+    }
+
+    /// For answers that read much of the log, and that every open console asks for. `question` must hold all that the
+    /// answer depends on.
+    pub(crate) fn remembered<T: Clone + Send + Sync + 'static>(
+        &self,
+        question: impl Debug,
+        answer: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (question, answers) =
+            (format!("{question:?}"), || self.answers.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some(known) =
+            answers().iter().filter(|(asked, _)| *asked == question).find_map(|(_, it)| it.downcast_ref::<T>())
+        {
+            return Ok(known.clone());
+        }
+        let (answer, mut answers) = (answer()?, answers());
+        answers.push((question, Arc::new(answer.clone())));
+        let surplus = answers.len().saturating_sub(ANSWERS_KEPT);
+        answers.drain(..surplus);
+        Ok(answer)
     }
 
     /// As [`Past::locate`], for a position to read at: a time before the first record is refused.

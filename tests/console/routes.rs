@@ -14,14 +14,16 @@ fn every_file_is_served_without_a_token_and_no_data_is() {
     let (server, _) = guarded_morning(dir.path());
     let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
     let get = |path: &str| agent.get(format!("{}{path}", server.url())).call().unwrap();
-    assert_eq!(get("/console/vendor/preact.mjs").status(), 200);
+    let shell = get("/").body_mut().read_to_string().unwrap();
+    let served = shell.split('"').find_map(|link| link.strip_suffix("main.js")).unwrap();
+    assert_eq!(get(&format!("{served}vendor/preact.mjs")).status(), 200);
     let root = in_repository("api/console");
     let files = [root.clone(), root.join("pages")].map(|dir| dir.read_dir().unwrap());
     for file in files.into_iter().flatten().map(|entry| entry.unwrap().path()) {
         let name = file.strip_prefix(&root).unwrap().to_str().unwrap().replace('\\', "/");
         if [".js", ".css", ".svg"].iter().any(|ending| name.ends_with(ending)) && name != "eslint.config.js" {
-            let served = get(&format!("/console/{name}")).body_mut().read_to_string().unwrap();
-            assert_eq!(served, std::fs::read_to_string(file).unwrap(), "{name}");
+            let text = get(&format!("{served}{name}")).body_mut().read_to_string().unwrap();
+            assert_eq!(text, std::fs::read_to_string(file).unwrap(), "{name}");
         }
     }
     let page = get("/workloads/research/sweep-4?at=66");

@@ -82,6 +82,7 @@ fn a_job_that_was_preempted_for_good_failed_and_lost_its_hours() {
     };
     let (usher, _) = imported("sacct", format!("{header}\n{}{}", row(1, "PREEMPTED"), row(2, "NODE_FAIL")).as_bytes());
     assert_eq!(sums(&usher, "namespace"), json!([["lab", 4.0, 4.0, 2, 2, 0]]));
+    assert_eq!(usher.json("whatif --policy --data log")["whatIf"]["unknownRuntimes"], 0);
     assert_eq!(usher.json("get workloads lab/job-1 --data log")["finished"]["outcome"], "Failed");
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use usher_engine::model::Kind;
 
 use crate::usher::Usher;
 
@@ -90,7 +91,7 @@ fn every_link_leads_somewhere_and_the_index_to_every_page() {
 fn the_codes_that_the_manual_names_are_ones_that_users_meet() {
     let sources =
         ["api/src", "bridge/src", "cli", "manifests/src", "replay/src"].into_iter().flat_map(|dir| files(dir, "rs"));
-    let mut known = BTreeSet::new();
+    let mut known = BTreeSet::from_iter(Kind::ALL.iter().map(|kind| kind.name().to_owned()));
     for source in sources.chain(files("install", "yaml")).chain(files("deploy", "yaml")) {
         let text = read(&source);
         let is_whole = source.extension().is_none_or(|it| it != "rs")

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
 use axum::routing::{MethodRouter, get};
 
@@ -29,7 +30,7 @@ const PAGES: [&str; 10] = [
 
 macro_rules! files {
     ($($media_type:literal: $($name:literal)*;)*) => {
-        &[$($((concat!("/console/", $name), $media_type, include_str!(concat!("../../console/", $name))),)*)*]
+        &[$($(($name, $media_type, include_str!(concat!("../../console/", $name))),)*)*]
     };
 }
 
@@ -44,19 +45,30 @@ const FILES: &[(&str, &str, &str)] = files! {
         "pages/why.js" "pages/workload.js" "pages/workloads.js";
 };
 
+/// A browser keeps the files for good, under a path that changes with them, and asks again only for the page.
 pub(super) fn routes() -> Router<Arc<App>> {
-    let pages = PAGES.map(|path| (path, "text/html; charset=utf-8", SHELL));
-    let add = |router: Router<_>, &(path, media_type, text)| router.route(path, file(media_type, text));
-    pages.iter().chain(FILES).fold(Router::new(), add)
+    let version =
+        FILES.iter().fold(&mut blake3::Hasher::new(), |hasher, (.., text)| hasher.update(text.as_bytes())).finalize();
+    let root = format!("/console/{}/", &version.to_hex()[..12]);
+    // Otherwise it would learn of each import only from the file before.
+    let modules = FILES.iter().filter(|(name, ..)| name.ends_with("js"));
+    let preloads =
+        String::from_iter(modules.map(|(name, ..)| format!(r#"<link rel="modulepreload" href="{root}{name}">"#)));
+    let shell = Bytes::from(SHELL.replace("/console/", &root).replace("</head>", &(preloads + "</head>")));
+    let pages = PAGES.iter().fold(Router::new(), |router, path| {
+        router.route(path, file("text/html; charset=utf-8", "no-cache", shell.clone()))
+    });
+    FILES.iter().fold(pages, |router, &(name, media_type, text)| {
+        router.route(&format!("{root}{name}"), file(media_type, "max-age=31536000, immutable", text.into()))
+    })
 }
 
-fn file(media_type: &'static str, text: &'static str) -> MethodRouter<Arc<App>> {
+fn file(media_type: &'static str, caching: &'static str, text: Bytes) -> MethodRouter<Arc<App>> {
     let headers = [
         (CONTENT_TYPE, media_type),
         (CONTENT_SECURITY_POLICY, POLICY),
         (REFERRER_POLICY, "same-origin"),
-        // An upgraded server must not meet the scripts of the one before.
-        (CACHE_CONTROL, "no-cache"),
+        (CACHE_CONTROL, caching),
     ];
     get((headers, text))
 }

@@ -6,7 +6,6 @@ use std::ops::Bound;
 use usher_engine::State;
 use usher_engine::model::{Change, Key, Kind, Name, Object, Spec};
 use usher_manifests::{Names, Reader};
-use usher_replay::Lookup;
 
 use crate::Problem;
 use crate::wire::JOINED_LABEL;
@@ -15,7 +14,7 @@ const MANIFESTS: &str = include_str!("joined.yaml");
 
 /// Makes the queue if there is no other, and moves its quota by what the request does to joined Nodes. An admin's own
 /// edits therefore stay.
-pub(super) fn follow_nodes(state: &State, _: &dyn Lookup, changes: &mut Vec<Change>) -> Result<(), Problem> {
+pub(super) fn follow_nodes(state: &State, changes: &mut Vec<Change>) -> Result<(), Problem> {
     let mut nodes: BTreeMap<&Key, Option<&Object>> = BTreeMap::new();
     for change in changes.iter() {
         match change {

@@ -5,7 +5,6 @@ use serde::de::DeserializeOwned;
 use usher_engine::State;
 use usher_engine::model::{self, Change, Exit, Key, Kind, Reporter, Signal};
 use usher_manifests::{parse_span, read_pod_reports};
-use usher_replay::Lookup;
 use usher_replay::view::WorkloadView;
 use utoipa_axum::routes;
 
@@ -14,6 +13,7 @@ use super::writing::Plan;
 use super::{Call, Reply, Routes};
 use crate::Problem;
 use crate::Role::{self, Runner, Submitter};
+use crate::app::blocking;
 use crate::wire::{Check, CheckState, Finish, Guard, Guarded, Outcome, Pods, Ready, Shrunk};
 use crate::writer::Precondition;
 
@@ -132,9 +132,15 @@ pub(super) async fn send<B: DeserializeOwned + Guarded>(
     let (claim, node, trusted) = (claim.map(Into::into), node.map(Into::into), call.caller.role != Submitter);
     let mut reporter = Box::new(Reporter { claim, node, trusted, ..Reporter::default() });
     let signal = read(body?, &mut reporter)?;
-    let precondition =
-        (call.caller.role == Runner && reporter.node.is_none()).then_some(forget_unknown_node as Precondition);
-    reporter.node = reporter.node.take().or(precondition.map(|_| call.caller.name.as_str().into()));
+    let mut precondition = None;
+    if call.caller.role == Runner && reporter.node.is_none() {
+        reporter.node = Some(call.caller.name.as_str().into());
+        // A machine that was taken out must not end a job that has moved away from it.
+        let ends_a_run = matches!(signal, Signal::Finish(_)) && reporter.claim.is_none();
+        if !(ends_a_run && was_ever_a_node(&call).await?) {
+            precondition = Some(forget_unknown_node as Precondition);
+        }
+    }
     let change =
         Change::Signal { workload: key.clone(), signal, uid: uid.map(Into::into), attempt, reporter: Some(reporter) };
     let plan =
@@ -142,15 +148,16 @@ pub(super) async fn send<B: DeserializeOwned + Guarded>(
     Ok(Json(call.write_and_show(plan, key).await?.1))
 }
 
-/// A runner's token speaks from the Node of its name, if there is one or ever was.
+async fn was_ever_a_node(call: &Call) -> Result<bool, Problem> {
+    let (past, node) = (call.app.past()?, Key::global(call.caller.name.as_str()));
+    Ok(!blocking((), move || past.lookup().mentions(Kind::Node, &node)).await??.is_empty())
+}
+
+/// A runner's token speaks from the Node of its name, if there is one.
 #[expect(clippy::ptr_arg, reason = "it is a Precondition")]
-fn forget_unknown_node(state: &State, lookup: &dyn Lookup, changes: &mut Vec<Change>) -> Result<(), Problem> {
-    if let [Change::Signal { reporter: Some(reporter), .. }] = &mut changes[..]
-        && let Some(node) = reporter.node.clone().map(Key::global)
-        && state.object(Kind::Node, &node).is_none()
-        && lookup.mentions(Kind::Node, &node)?.is_empty()
-    {
-        reporter.node = None;
+fn forget_unknown_node(state: &State, changes: &mut Vec<Change>) -> Result<(), Problem> {
+    if let [Change::Signal { reporter: Some(reporter), .. }] = &mut changes[..] {
+        reporter.node.take_if(|node| state.object(Kind::Node, &Key::global(node.clone())).is_none());
     }
     Ok(())
 }

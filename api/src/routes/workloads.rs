@@ -8,7 +8,6 @@ use serde_json::Value;
 use usher_engine::State;
 use usher_engine::model::{Change, Lease, Signal, Workload};
 use usher_manifests::{Names, Submission};
-use usher_replay::Lookup;
 use usher_replay::query;
 use usher_replay::view::{Page, RanksView, WorkloadView};
 use utoipa_axum::routes;
@@ -114,7 +113,7 @@ fn submission(body: &[u8], mut names: Names, trusted: bool) -> Result<Vec<Change
 
 /// A POST creates. The engine itself refuses another spec under the name of a finished workload.
 #[expect(clippy::ptr_arg, reason = "it is a Precondition")]
-fn is_no_edit(state: &State, _: &dyn Lookup, changes: &mut Vec<Change>) -> Result<(), Problem> {
+fn is_no_edit(state: &State, changes: &mut Vec<Change>) -> Result<(), Problem> {
     let [Change::Submit { workload: new, .. }, ..] = &changes[..] else { return Ok(()) };
     match state.workload(&new.key).map(|live| live.workload()) {
         Some(old) if old.spec != new.spec || old.labels != new.labels => {

@@ -68,7 +68,7 @@ impl<Q> Call<Q> {
 
             let mut changes = plan.changes;
             // Only a POST of a workload has a precondition that can fail, and it has no dry run.
-            plan.precondition.into_iter().for_each(|add| drop(add(&state, past.lookup(), &mut changes)));
+            plan.precondition.into_iter().for_each(|add| drop(add(&state, &mut changes)));
             let mut journal = DryRunJournal { lookup: past.lookup(), at, failure: RefCell::default() };
             let request = Request { time: now, is_submitter, changes: changes.clone(), ..Request::default() };
             let receipt = Driver::resume(state.clone()).submit(request, &mut journal);

@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use usher_engine::model::{Change, Digest, Fact, Idempotency, Name, Seq, Timestamp};
 use usher_engine::{Driver, Receipt, Refused, Request, State};
-use usher_replay::Lookup;
 use usher_store::{Batch, Point, Prefix, SaveSnapshot, StateAt, snapshot_due};
 
 use super::Catalogue;
@@ -47,7 +46,7 @@ pub struct Write {
 }
 
 /// Checks the changes against the state just as they would find it, and may add to them.
-pub type Precondition = fn(&State, &dyn Lookup, &mut Vec<Change>) -> Result<(), Problem>;
+pub type Precondition = fn(&State, &mut Vec<Change>) -> Result<(), Problem>;
 
 #[derive(Debug)]
 pub enum Outcome {
@@ -181,7 +180,7 @@ impl Core {
                 Outcome::KeyReused
             };
         }
-        if let Some(Err(problem)) = precondition.map(|holds| holds(self.state(), &**self.catalogue(), &mut changes)) {
+        if let Some(Err(problem)) = precondition.map(|holds| holds(self.state(), &mut changes)) {
             return Outcome::Unmet(problem);
         }
         let request = Request { time, sender, is_submitter, idempotency, changes };

@@ -54,7 +54,7 @@ fn one_of_two_racing_runners_wins_and_no_device_is_given_twice() {
     let mut devices: Vec<String> = won.iter().map(|answer| answer.json()["claim"]["devices"].to_string()).collect();
     devices.sort();
     assert_eq!(devices, [r#"["0"]"#, r#"["1"]"#]);
-    assert!(lost.iter().all(|answer| answer.problem(409).detail.contains("a runner holds it")));
+    assert!(lost.iter().all(|answer| answer.problem(409).detail.contains("a runner has claimed it")));
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn a_filtered_watch_names_each_admissions_uid_and_attempt() {
 fn a_runner_registers_only_its_own_node_and_a_submitter_runs_only_its_own_work() {
     let keys = Keys::new();
     let admin = keys.create("root", Role::Admin, &[]);
-    let site = Site::start(Config { tokens: Some(keys.file()), ..Config::new(Log::memory()) }, Some(admin));
+    let site = Site::start(Config { tokens: Some(keys.file()), ..Config::new(Log::memory()) }, Some(admin.clone()));
     let [n1, n2, user] =
         [("n1", Role::Runner, &[][..]), ("n2", Role::Runner, &[]), ("ann", Role::Submitter, &["default"])]
             .map(|(name, role, namespaces)| format!("Bearer {}", keys.create(name, role, namespaces)));
@@ -186,8 +186,8 @@ fn a_runner_registers_only_its_own_node_and_a_submitter_runs_only_its_own_work()
     call(&user, "POST /v1/workloads/default/w/finish", &json!({ "claim": claim }).to_string()).problem(403);
 
     let gone = format!("Bearer {}", keys.create("n0", Role::Runner, &[]));
-    site.call("PUT /v1/nodes/n0", &[], &node("n0", false));
-    site.call("DELETE /v1/nodes/n0", &[], "");
+    assert_eq!(call(&gone, "PUT /v1/nodes/n0", &node("n0", false)).status, 201);
+    assert_eq!(call(&format!("Bearer {admin}"), "DELETE /v1/nodes/n0", "").status, 200);
     call(&user, "POST /v1/workloads", &work("elsewhere", 1, 0).to_string());
     call(&gone, "POST /v1/workloads/default/elsewhere/finish", "").problem(409);
     call(&n2, "POST /v1/workloads/default/elsewhere/finish", "");

@@ -101,6 +101,14 @@ pub(super) fn write(jobs: &[Job], cluster: &Cluster, is_recorded: bool) -> Vec<u
             }
         };
         let mut manifest = workload(job, &names[nth], cluster, is_recorded);
+        // A run that is cut short for good has no finish from which a rerun could learn how long it was.
+        if let Step::Evict(run) = step
+            && run + 1 == job.runs.len()
+            && job.eviction().is_some()
+        {
+            manifest["metadata"]["annotations"]["usher/runtime"] =
+                format_span(at.since(job.runs[run].0).max(Span(1))).into();
+        }
         if !status.is_null() {
             manifest["status"] = status;
         }
@@ -148,8 +156,8 @@ fn workload(job: &Job, name: &str, cluster: &Cluster, is_recorded: bool) -> Valu
     // Slurm lets a job run a little past its limit, and a rerun must not end it sooner than it ended.
     let longest = job.runs.iter().filter_map(|&(start, end)| Some(end?.since(start))).chain(job.duration).max();
     let limit = job.time_limit.map(|limit| ("usher/time-limit", limit.max(longest.unwrap_or_default())));
-    let last = job.runs.last().and_then(|&(start, end)| Some(end?.since(start))).filter(|_| job.eviction().is_some());
-    let runtime = job.duration.filter(|_| !is_recorded).or(last).map(|runtime| ("usher/runtime", runtime.max(Span(1))));
+
+    let runtime = job.duration.filter(|_| !is_recorded).map(|runtime| ("usher/runtime", runtime.max(Span(1))));
     let annotations: Map<_, _> =
         limit.into_iter().chain(runtime).map(|(name, span)| (name.to_owned(), format_span(span).into())).collect();
     kueue("Workload", json!({ "namespace": queue, "name": name, "labels": labels, "annotations": annotations }), spec)

@@ -62,9 +62,15 @@ pub fn accounting(
     scope: &Scope,
     effort: &Effort,
 ) -> Result<Accounting> {
+    let cut = Cut::of(past, query, now, effort)?;
+    let question = (query, cut.counted, cut.since, cut.until, past.history().last()?.seq(), scope);
+    past.remembered(question, || sum(past, query, cut, scope, effort))
+}
+
+fn sum(past: &Past, query: &AccountingQuery, cut: Cut, scope: &Scope, effort: &Effort) -> Result<Accounting> {
+    let Cut { window, counted, since, until } = cut;
     let by_name = query.by.as_deref().unwrap_or("clusterqueue");
     let (by, prices): (By, Prices) = (by_name.parse()?, query.price.as_deref().unwrap_or_default().parse()?);
-    let Cut { window, counted, since, until } = Cut::of(past, query, now, effort)?;
     let cuts = periods::cuts(query.every.as_deref(), since, until)?;
     let mut state = window.state(past)?;
     let senders = if by == By::Sender { Senders::before(past, &state)? } else { Senders::default() };

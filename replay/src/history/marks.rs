@@ -62,6 +62,10 @@ view! {
 pub fn marks(past: &Past, query: &MarksQuery, now: Timestamp, scope: &Scope) -> Result<Marks> {
     let limit = bounded("limit", query.limit, DEFAULT_SLICES, SLICE_LIMIT)?;
     let window = Window::bounded(past, query.from.as_deref(), query.to.as_deref(), now)?;
+    past.remembered((window.moments(), limit, scope), || find(past, window, limit, scope))
+}
+
+fn find(past: &Past, window: Window, limit: usize, scope: &Scope) -> Result<Marks> {
     let (start, slice_of) = (past.state_at(window.start.seq())?, window.slicer(past, limit)?);
     let mut edits = Edits::after(start);
     let mut sorts: BTreeMap<&str, Vec<(u64, Mark)>> = BTreeMap::new();

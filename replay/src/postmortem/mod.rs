@@ -53,7 +53,21 @@ pub fn postmortem(
     let limit = bounded("limit", query.limit, DEFAULT_EPISODES, EPISODE_LIMIT)?;
     let (from, to) = (query.from.as_deref(), query.to.as_deref());
     let window = if effort.is_local { Window::of(past, from, to, now)? } else { Window::bounded(past, from, to, now)? };
-    let (since, until) = window.period(past, from, to, now)?;
+    let (period, proves) = (window.period(past, from, to, now)?, query.causes != Some(false));
+    // A proof learns runtimes from the records after the window too.
+    let head = proves.then(|| past.history().last().map(|head| head.seq())).transpose()?;
+    past.remembered((window.moments(), period, limit, head, scope), || {
+        examine(past, (window, period), (limit, proves), scope, effort)
+    })
+}
+
+fn examine(
+    past: &Past,
+    (window, (since, until)): (Window, (Timestamp, Timestamp)),
+    (limit, proves): (usize, bool),
+    scope: &Scope,
+    effort: &Effort,
+) -> Result<Postmortem> {
     let observed = Observed::read(past, window, (since, until), scope, effort)?;
     let mut found = outages::find(past, &observed)?;
     found.extend(bursts::find(&observed, &found));
@@ -66,7 +80,7 @@ pub fn postmortem(
     let mut episodes = Vec::new();
     for (nth, (_, episode)) in found.iter().take(limit).enumerate() {
         let mut view = episode.view(past, &observed)?;
-        if query.causes != Some(false) {
+        if proves {
             prover.explain(episode, &mut view, &format!("episode {} of {}", nth + 1, found.len().min(limit)))?;
             view.chain = chain::chain(past, &observed, (episode, &view), scope)?;
         }

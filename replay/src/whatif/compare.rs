@@ -101,6 +101,8 @@ impl DifferenceCounts {
 
 /// The gravest first. Both runs are compared up to `until`.
 pub(super) fn differences(runs: [&Run; 2], until: Timestamp, focus: &Focus) -> Vec<WorkloadDifference> {
+    let is_cut = runs.iter().any(|run| run.cut_after.is_some());
+    let focus = &focus.ending(is_cut.then_some(until));
     let mut by_name: BTreeMap<&Key, [Vec<Seen>; 2]> = BTreeMap::new();
     for (side, run) in runs.iter().enumerate() {
         for lifecycle in run.lifecycles.iter().filter(|lifecycle| focus.holds(lifecycle)) {

@@ -57,6 +57,11 @@ impl Focus {
         lifecycles.iter().filter(|lifecycle| self.reaches(lifecycle) && self.holds(lifecycle))
     }
 
+    /// With an end, if runs that were cut short give it one.
+    pub(super) fn ending(&self, cut: Option<Timestamp>) -> Focus {
+        Focus { until: cut.or(self.until), ..self.clone() }
+    }
+
     /// Whether it had not ended before the period.
     pub(super) fn reaches(&self, lifecycle: &Lifecycle) -> bool {
         lifecycle.end.is_none_or(|(end, _)| end.time >= self.since)

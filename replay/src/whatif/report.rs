@@ -175,7 +175,7 @@ impl WhatIf {
     }
 
     fn summary(&self, has_no_history: bool, focus: &Focus) -> String {
-        let has_end = focus.until.is_some();
+        let has_end = focus.until.is_some() || self.truncated;
         let DifferenceCounts {
             evicted,
             spared,

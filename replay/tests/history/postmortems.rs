@@ -184,7 +184,7 @@ fn a_drained_queue_has_its_evictions_counted() {
     let drained = with(queue("rl", 16), "/spec/stopPolicy", "HoldAndDrain");
     let episodes = episodes(&day(4, &TEAMS, vec![(100, drained), (300, queue("rl", 16))]));
     let evictions: u64 = episodes.iter().flat_map(|it| &it.teams).map(|team| team.evictions).sum();
-    assert_eq!(evictions, 2);
+    assert_eq!(evictions, 1, "only the job from minute 85 runs then");
 }
 
 #[test]
