@@ -43,10 +43,10 @@ export function field(name, label, complete = (text) => text) {
   return h("input", { ...boxFor(name, label), onchange });
 }
 
-/** The fields `from` and `to`. @param {View} view @param {string} [end] what an empty `to` means */
-export function period(view, end = "To its end") {
+/** The fields `from` and `to`. @param {View} view */
+export function period(view) {
   const complete = (/** @type {string} */ text) => position(text, view.time);
-  return [field("from", "From the log's start", complete), field("to", end, complete)];
+  return [field("from", "From the log's start", complete), field("to", "To its end", complete)];
 }
 
 /** The boxes that find workloads, and the filters that links add. */

@@ -190,6 +190,13 @@ addEventListener("keydown", shortcut);
 for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"]) {
   addEventListener(type, (event) => (status.isPointerDown = event instanceof PointerEvent && event.buttons > 0));
 }
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+// Marks and ticks are spaced by the window's width.
+let resizing = 0;
+addEventListener("resize", () => {
+  clearTimeout(resizing);
+  resizing = setTimeout(show, SECOND / 4, "refresh");
+});
 followMoves(show);
 show("page");
 follow();

@@ -84,16 +84,21 @@ class Panel extends Component {
 /** @extends {Component<RerunProps, RerunState>} */
 class Rerun extends Component {
   #left = new AbortController();
+  #leave = () => this.#left.abort();
 
   componentDidMount() {
+    // A browser keeps a page that has been left, and its requests with it.
+    addEventListener("pagehide", this.#leave);
     this.ask();
   }
 
   componentWillUnmount() {
-    this.#left.abort();
+    removeEventListener("pagehide", this.#leave);
+    this.#leave();
   }
 
   ask = async () => {
+    this.#left = new AbortController();
     const [{ path, query, body }, { signal }, name] = [
       this.props.question,
       this.#left,

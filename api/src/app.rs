@@ -44,6 +44,8 @@ pub(crate) struct App {
     replays: Pool,
     /// Replays that run or wait.
     replay_slots: Pool,
+    /// Reruns may take minutes, so they get only half of the replays.
+    long_replays: Arc<Semaphore>,
 }
 
 pub(crate) enum Source {
@@ -80,6 +82,7 @@ impl App {
             parsers: Pool::new(PARSERS),
             replays: Pool::new(limits.replays),
             replay_slots: Pool::new(limits.replays.saturating_add(limits.waiting_replays)),
+            long_replays: Arc::new(Semaphore::new(limits.replays.div_ceil(2).min(Semaphore::MAX_PERMITS))),
         })
     }
 
@@ -152,7 +155,15 @@ impl App {
         caller: &Principal,
         work: impl FnOnce(&Past) -> usher_replay::Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        self.replay_any(caller, Box::new(|past| work(past).map(erase))).await.map(downcast)
+        self.replay_any(caller, Box::new(|past| work(past).map(erase)), false).await.map(downcast)
+    }
+
+    pub(crate) async fn long_replay<T: Send + 'static>(
+        &self,
+        caller: &Principal,
+        work: impl FnOnce(&Past) -> usher_replay::Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.replay_any(caller, Box::new(|past| work(past).map(erase)), true).await.map(downcast)
     }
 
     pub(crate) async fn parse<T: Send + 'static>(
@@ -169,19 +180,20 @@ impl App {
             _ => {
                 let now = self.now();
                 let work = move |past: &Past| ask(&*past.state_at(past.resolve(at, now)?.seq())?, past.lookup());
-                self.replay_any(caller, Box::new(work)).await
+                self.replay_any(caller, Box::new(work), false).await
             }
         }
     }
 
-    async fn replay_any(&self, caller: &Principal, work: Replay) -> Result<Erased, Problem> {
+    async fn replay_any(&self, caller: &Principal, work: Replay, is_long: bool) -> Result<Erased, Problem> {
         let busy = || Problem::busy("replays", self.limits.replays, "reads of the past are running, and more wait");
         let slot = self.replay_slots.try_take(caller).ok_or_else(busy)?;
+        let turn = if is_long { self.long_replays.clone().acquire_owned().await.ok() } else { None };
         let permit = self.replays.take(caller).await;
         let past = self.past()?;
         // A client that hangs up has this future dropped, and its interest with it.
         let interest = Interest::default();
-        Ok(blocking((slot, permit), interest.sustaining(move || work(&past))).await??)
+        Ok(blocking((slot, turn, permit), interest.sustaining(move || work(&past))).await??)
     }
 }
 

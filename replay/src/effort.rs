@@ -49,6 +49,11 @@ impl Progress {
         self.total.store(total, Relaxed);
     }
 
+    /// For a step whose size is learned as it goes.
+    pub(crate) fn expect(&self, more: u64) {
+        self.total.fetch_add(more, Relaxed);
+    }
+
     pub(crate) fn advance(&self) {
         self.done.fetch_add(1, Relaxed);
     }

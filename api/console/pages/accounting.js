@@ -30,8 +30,7 @@ const KEYS = {
 export function accountingPage(view) {
   const by = param("by") ?? "clusterqueue";
   const query = {
-    ...params(["from", "every", "price"]),
-    to: param("to") ?? param("at"),
+    ...params(["from", "to", "every", "price"]),
     by: by === "label" ? `label:${param("label")}` : by,
   };
   const tools = [
@@ -40,7 +39,7 @@ export function accountingPage(view) {
     chooser("every", "Period of each row", ["", "day", "week", "month"], undefined, {
       title: (unit) => (unit ? `Each ${unit}` : "In total"),
     }),
-    period(view, view.isLive ? undefined : "To this moment"),
+    period(view),
     field("price", "Prices: cpu=0.04"),
   ];
   const body =

@@ -125,7 +125,7 @@ function pickers(view) {
       const { items } = await view.state("/v1/nodes", { search, limit: SUGGESTIONS });
       return items.map(({ metadata }) => metadata.name);
     }),
-    picker("workload", "Ranks of workload", async (search) => {
+    picker("workload", "Show ranks of…", async (search) => {
       /** @type {Api.Page_WorkloadView} */
       const { items } = await view.state("/v1/workloads", {
         search,

@@ -29,18 +29,7 @@ export function explanation({ state, current, recorded }, view, name) {
 /** @param {Api.Why} why @param {View} view */
 export function fixes({ current: { fixes, fixesNote, estimate } }, view) {
   const item = (/** @type {Api.Fix} */ fix) =>
-    h(
-      "li",
-      "row",
-      h(
-        "div",
-        "grow",
-        prose(sentence(fix.message), fix.waitFor),
-        fix.evicts.total > 0 && h("div", "muted", `This evicts ${counted(fix.evicts.total, "workload")}.`),
-        fix.shrinks && h("div", "muted", `This shrinks ${counted(fix.shrinks.total, "workload")}.`),
-      ),
-      tryOut(fix.quotas ?? [], view),
-    );
+    h("li", "row", h("div", "grow", prose(sentence(fix.message), fix.waitFor)), tryOut(fix.quotas ?? [], view));
   const list = h(
     "ul",
     "list",

@@ -45,6 +45,6 @@ impl<Q: Send + 'static> Call<Q> {
             underway.insert((self.caller.name.clone(), name.to_owned()), Arc::downgrade(&effort.progress));
         }
         let (scope, query) = (self.caller.scope(), self.query);
-        self.app.replay(&self.caller, move |past| work(past, &query, &scope, &effort)).await.map(Json)
+        self.app.long_replay(&self.caller, move |past| work(past, &query, &scope, &effort)).await.map(Json)
     }
 }

@@ -207,8 +207,8 @@ impl Inquiry<'_> {
     /// Each change comes with the first record that it would alter.
     fn try_all(&mut self, changes: Vec<(WhatIfRequest, Seq)>) -> Result<Vec<Option<Trial>>> {
         let progress = &self.prover.effort.progress;
-        progress.begin(format!("{}: rerunning", self.title), changes.len() as u64);
-        let trials = in_parallel(&changes, |(change, from)| self.rerun(change, *from).inspect(|_| progress.advance()))?;
+        progress.begin(format!("{}: rerunning", self.title), 0);
+        let trials = in_parallel(&changes, |(change, from)| self.rerun(change, *from))?;
         self.untried += trials.iter().filter(|trial| trial.is_none()).count() as u64;
         Ok(trials)
     }
@@ -224,9 +224,9 @@ impl Inquiry<'_> {
         if records_rerun.fetch_add(last - fork, Relaxed) > BUDGET && !effort.is_local {
             return Ok(None);
         }
-        let quiet = Effort { progress: Default::default(), ..Effort::clone(effort) };
+
         let run = || -> Result<_> {
-            let plan = Plan::of(past, &request, observed.end, scope, &quiet)?;
+            let plan = Plan::of(past, &request, observed.end, scope, effort)?;
             let harm = |variant| -> Result<_> {
                 let run = plan.run(variant)?;
                 Ok((run.cut_after.is_none() && plan.reaches_its_end())
@@ -234,6 +234,7 @@ impl Inquiry<'_> {
             };
             let baselines = || self.baselines.lock().unwrap_or_else(PoisonError::into_inner);
             let (unchanged, known) = (Variant::default(), baselines().get(&fork).copied());
+            effort.progress.expect((1 + u64::from(known.is_none())) * plan.requests());
             let baseline = known.map_or_else(|| harm(&unchanged), Ok)?;
             baselines().insert(fork, baseline);
             let Some(baseline) = baseline.filter(|it| self.measure(*it) >= self.measure(self.real).div_ceil(2)) else {

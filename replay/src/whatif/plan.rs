@@ -61,6 +61,11 @@ impl Plan {
         Ok(Plan { changed: Variant::of(past, request, &plan)?, ..plan })
     }
 
+    /// How many each run makes, which is what its progress counts.
+    pub(crate) fn requests(&self) -> u64 {
+        self.script.requests.len() as u64
+    }
+
     /// Whether it has all the inputs of the period that it runs for.
     pub(crate) fn reaches_its_end(&self) -> bool {
         !self.is_cut || self.reach.until.is_some_and(|until| until < self.script.end)

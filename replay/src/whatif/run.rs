@@ -74,7 +74,7 @@ impl Plan {
         // The changed one starts first, so that a refused override costs no run.
         let mut second = ScriptRunner::start(self, &self.changed, &mut second_log, &runners[1])?;
         let mut first = ScriptRunner::start(self, &unchanged, &mut first_log, &runners[0])?;
-        self.effort.progress.begin("rerunning", 2 * self.script.requests.len() as u64);
+        self.effort.progress.begin("rerunning", 2 * self.requests());
         let end = first.play(reach)?.max(second.play(reach)?);
         let [first, second] = [first.close(end)?, second.close(end)?];
         Ok([first.with(first_log), second.with(second_log)])

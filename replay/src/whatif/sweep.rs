@@ -93,7 +93,7 @@ pub fn sweep(past: &Past, request: &WhatIfRequest, now: Timestamp, scope: &Scope
     let requests = values.iter().map(at_value).collect::<Result<Vec<_>>>()?;
     let plan = Plan::of(past, &requests[0], now, scope, effort)?;
     let variants = requests.iter().map(|request| Variant::of(past, request, &plan)).collect::<Result<Vec<_>>>()?;
-    effort.progress.begin("sweeping", (1 + variants.len() as u64) * plan.script.requests.len() as u64);
+    effort.progress.begin("sweeping", (1 + variants.len() as u64) * plan.requests());
     let baseline = plan.run(&Variant::default())?;
     plan.focus.check(std::slice::from_ref(&baseline), plan.window.start.seq())?;
     let points = in_parallel(&Vec::from_iter(values.iter().zip(&variants)), |&(value, variant)| {
