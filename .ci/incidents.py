@@ -29,7 +29,7 @@ def examine(incident: str, data: str) -> tuple[list[Any], list[int]]:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    storm, (harmless, mistyped, _) = examine("storm", f"{scratch}/storm")
+    storm, (harmless, mistyped, _restored) = examine("storm", f"{scratch}/storm")
     assert storm[0]["kind"] == "Evictions" and mistyped in storm[0]["causes"][0]["records"], storm[0]
     assert [harmless] in [cause["records"] for cause in storm[0]["cleared"]], storm[0]
     assert all(harmless not in cause["records"] for episode in storm for cause in episode["causes"]), storm

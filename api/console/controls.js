@@ -1,5 +1,6 @@
 // Filters and pagers. Each keeps its value in the URL.
 
+import { get } from "./api.js";
 import { Component, component, h } from "./dom.js";
 import { number, position } from "./format.js";
 import { filter, here, param } from "./place.js";
@@ -36,16 +37,23 @@ export function searchBox(name, label) {
   return h("input", { ...boxFor(name, label), type: "search", oninput });
 }
 
-/** A value that counts once it is complete. @param {string} name @param {string} label @param {(text: string) => string} [complete] */
+/** A value that counts once it is complete. @param {string} name @param {string} label @param {(text: string) => string | Promise<string>} [complete] */
 export function field(name, label, complete = (text) => text) {
-  const onchange = (/** @type {{target: HTMLInputElement}} */ { target }) =>
-    filter({ [name]: complete(target.value.trim()) });
+  const onchange = async (/** @type {{target: HTMLInputElement}} */ { target }) =>
+    filter({ [name]: await complete(target.value.trim()) });
   return h("input", { ...boxFor(name, label), onchange });
 }
 
 /** The fields `from` and `to`. @param {View} view */
 export function period(view) {
-  const complete = (/** @type {string} */ text) => position(text, view.time);
+  // `ago:` would mean another moment to whoever opens the link later.
+  const complete = (/** @type {string} */ text) =>
+    text.startsWith("ago:")
+      ? get("/v1/viewpoint", { at: text }).then(
+          ({ time }) => time,
+          () => text,
+        )
+      : position(text, view.time);
   return [field("from", "From the log's start", complete), field("to", "To its end", complete)];
 }
 

@@ -42,7 +42,7 @@ let view;
 /** @type {Child} */
 let page;
 let turn = 0;
-const status = { isMoving: false, isLost: false, isPointerDown: false, isSignedOut: false };
+const status = { isMoving: false, isLost: false, isSignedOut: false };
 
 /** @param {Move | "refresh"} move */
 async function show(move) {
@@ -54,16 +54,11 @@ async function show(move) {
     if (own !== turn) return;
     // A cycle's page and the time control move together.
     const [, section, named] = location.pathname.split("/");
-    if (
-      section === "cycles" &&
-      move === "page" &&
-      opened.isLive &&
-      Number(named) > 0 &&
-      Number(named) < opened.head.cycle
-    ) {
-      return moveTo(`cycle:${named}`, "replaceState");
+    const cycle = Number(named ?? opened.head.cycle);
+    if (section === "cycles" && move === "page" && opened.isLive && cycle > opened.first.cycle) {
+      return moveTo(`cycle:${cycle}`, "replaceState");
     }
-    if (section === "cycles" && (move === "time" || !named)) {
+    if (section === "cycles" && (move === "time" || !named || opened.isLive)) {
       history.replaceState(null, "", `/cycles/${opened.moment.cycle}${location.search}`);
     }
     [view, page, status.isLost] = [opened, pageOf(opened), false];
@@ -101,8 +96,8 @@ async function follow() {
     if (document.hidden) continue;
     try {
       const head = await get("/v1/head", {}, { signal: AbortSignal.timeout(PATIENCE_MS) });
-      // Rows must not move between the press and the release of a click, and a slow page must get to finish.
-      const isBusy = status.isMoving || status.isPointerDown || isLoading();
+      // A slow page must get to finish.
+      const isBusy = status.isMoving || isLoading();
       if (status.isLost || (!isBusy && view?.isLive && head.seq !== view.head.seq)) show("refresh");
     } catch (error) {
       notice(error);
@@ -187,9 +182,7 @@ function shortcut(event) {
 document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
 document.body.replaceChildren();
 addEventListener("keydown", shortcut);
-for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"]) {
-  addEventListener(type, (event) => (status.isPointerDown = event instanceof PointerEvent && event.buttons > 0));
-}
+
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 // Marks and ticks are spaced by the window's width.
 let resizing = 0;

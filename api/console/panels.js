@@ -11,6 +11,18 @@ import { SECOND, duration, percent, sentence } from "./format.js";
 const PROGRESS_REST_MS = 400;
 
 let loading = 0;
+/** Panels wait for it, so that no row moves between the press and the release of a click. */
+let released = Promise.resolve();
+
+addEventListener("pointerdown", ({ target, button }) => {
+  if (button !== 0 || !(target instanceof Element && target.closest(".panel") && !target.closest("select"))) return;
+  released = new Promise((resolve) => {
+    const ended = new AbortController();
+    ended.signal.onabort = () => setTimeout(resolve);
+    for (const type of ["pointerup", "pointercancel", "blur"])
+      addEventListener(type, () => ended.abort(), { signal: ended.signal });
+  });
+});
 
 export const isLoading = () => loading > 0;
 
@@ -61,6 +73,7 @@ class Panel extends Component {
     const { view, draw, isQuiet } = this.props;
     loading++;
     const content = await draw(view).catch((error) => !isQuiet && failure(error, () => this.load()));
+    await released;
     loading--;
     if (view === this.props.view) this.setState({ drawn: view, content });
   }

@@ -29,7 +29,7 @@ export function step({ moment, isCycle, first, head }, direction) {
   const named = param("at") === String(first.seq) ? first.cycle : Number(/^cycle:(\d+)$/.exec(param("at") ?? "")?.[1]);
   const from = Number.isNaN(named) ? moment.cycle + Number(direction < 0 && !isCycle) : named;
   const cycle = from + direction;
-  if (cycle <= head.cycle) moveTo(cycle > first.cycle ? `cycle:${cycle}` : first.seq);
+  if (cycle <= head.cycle && head.cycle > first.cycle) moveTo(cycle > first.cycle ? `cycle:${cycle}` : first.seq);
 }
 
 /** @typedef {{view: View, isLost: boolean}} SliderProps */
@@ -79,7 +79,7 @@ export class Slider extends Component {
       h(
         "span",
         "joined",
-        stepper(-1, "Previous cycle", moment.seq <= first.seq),
+        stepper(-1, "Previous cycle", moment.seq <= first.seq || head.cycle === first.cycle),
         this.#field(),
         stepper(1, "Next cycle", moment.cycle === head.cycle),
       ),
@@ -185,7 +185,7 @@ export class Slider extends Component {
 
   /** @param {string} text */
   async #enter(text) {
-    if (!text) return moveTo(undefined);
+    if (!text) return this.setState({ typed: undefined }, () => moveTo(undefined));
     const at = position(text, this.props.view.time);
     try {
       /** @type {Api.Viewpoint} */

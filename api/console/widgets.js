@@ -169,6 +169,3 @@ export function timeLink({ seq, time }, view) {
   const title = `Go to ${dateTime(time)}, record ${seq}`;
   return h("a", { class: "name", href: here({ at: seq }), title }, timeBeside(time, view.time));
 }
-
-/** The cycle that ran last by a time. @param {string} time @param {Child} label */
-export const cycleAt = (time, label) => h("a", { href: href("/cycles", { at: time }), title: "Show its cycle" }, label);

@@ -65,10 +65,6 @@ fn what_is_left_out_is_a_link_and_ranks_are_paged() {
     browser.visit(&format!("{}/topology?workload=inference/many", server.url()));
     browser.follow("Next page");
     browser.sees("aside .pager", "129 to 130 of 130");
-    browser.visit(&format!("{}/timeline", server.url()));
-    browser.sees(".gantt", "preempted 3");
-    browser.point(Some(".gantt .link .preemptor"), &["pointerDown", "pointerUp"]);
-    browser.sees("h1", "Cycle 16");
 }
 
 #[test]
@@ -94,4 +90,17 @@ fn no_page_is_wider_than_its_window_even_with_long_names() {
         }
         assert_eq!(browser.value("$('.gantt svg').getBoundingClientRect().width > innerWidth / 3"), true);
     }
+}
+
+#[test]
+#[ignore = "needs chromedriver"]
+fn a_preemption_links_to_its_own_cycle_among_those_of_its_second() {
+    let server = serve(morning());
+    let urgent = r#"{"namespace":"pretrain","name":"urgent","queue":"gpu","priority":2000,"podSets":[{"count":2,"requests":{"nvidia.com/gpu":8}}]}"#;
+    write(&server, "POST /v1/workloads", urgent);
+    submit(&server, "inference/next", 1);
+    let browser = open(&server, "/timeline?around=pretrain/urgent");
+    browser.sees(".gantt", "preempted by pretrain/urgent");
+    browser.point(Some(".gantt .link .preemptor"), &["pointerDown", "pointerUp"]);
+    browser.sees("tbody", "pretrain/urgent preempted it");
 }

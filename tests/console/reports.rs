@@ -12,6 +12,8 @@ use super::*;
 #[ignore = "needs chromedriver"]
 fn an_episode_on_the_slider_leads_to_its_causes_and_their_proof() {
     let server = serve(morning());
+    // Later work must not make the morning's burst look small.
+    (0..20).for_each(|nth| submit(&server, &format!("inference/later-{nth}"), 0));
     let browser = open(&server, "/");
     browser.click(".marks .Episode[title*='3 evictions']");
     browser.sees(".episode", "the evictions of that period go from 3 to 1");
@@ -62,6 +64,8 @@ fn the_policy_takes_one_click_and_nodes_can_be_added_and_swept() {
     browser.type_in("[name=nodes]", &format!("..8:2{ENTER}"));
     browser.sees("#outcome", "4 is the least value tried");
     assert_eq!(browser.texts(".column"), ["4", "6", "8"]);
+    browser.value("history.back()");
+    browser.sees("#outcome", "4 nodes like a-r1-n1 added");
     assert_eq!(browser.errors(), NO_ERRORS);
 }
 

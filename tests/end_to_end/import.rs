@@ -54,6 +54,8 @@ fn a_file_that_a_spreadsheet_saved_gives_the_same_log() {
     let unicode: Vec<u8> =
         format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!([head("csv", saved.as_bytes()), head("csv", &unicode)], [(); 2].map(|()| head("csv", clean.as_bytes())));
+    let titled = format!("Jobs in January; all teams\n\n{}", clean.replace("lab", "LAB"));
+    assert_eq!(head("csv", titled.as_bytes()), head("csv", clean.as_bytes()));
     let quoted: String = SACCT.lines().map(|line| format!("\"{line}\"\r\n")).collect();
     assert_eq!(head("sacct", quoted.as_bytes()), head("sacct", SACCT.as_bytes()));
 }
@@ -95,10 +97,12 @@ fn renamed_accounts_are_told_and_an_ambiguous_duration_is_refused() {
     };
     let (usher, said) = imported("csv", file("1h").as_bytes());
     assert!(
-        said.contains("Vision_Lab is the queue vision-lab-2") && said.contains("视觉 is the queue unnamed"),
+        said.contains("vision_lab is the queue vision-lab-2") && said.contains("视觉 is the queue unnamed"),
         "{said}"
     );
     usher.write("unclear", &file("1:30"));
     let (status, _, error) = usher.run("import --format csv unclear --data other");
     assert!(status != 0 && error.contains("hours and minutes"), "{error}");
+    usher.write("days", "submit,start,end,gpus\n46027.375,46027.4,46027.5,1\n");
+    assert!(usher.run("import --format csv days --data other").2.contains("numbers of days"));
 }

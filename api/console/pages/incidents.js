@@ -5,7 +5,8 @@ import { h } from "../dom.js";
 import { counted, dateTime, duration, number, rfc3339, sentence, short, words } from "../format.js";
 import { EPISODES } from "../marks.js";
 import { rerun } from "../panels.js";
-import { href, param } from "../place.js";
+import { here, href, param } from "../place.js";
+import { SPANS } from "../session.js";
 import { badge, card, empty, facts, heading, meter, table, workloadLinks } from "../widgets.js";
 
 /** @import { View } from "../session.js" */
@@ -57,7 +58,12 @@ function episodeCard(episode, resource) {
     number(harm.lostResourceHours[resource] ?? 0),
     duration(harm.waitedMs),
   ];
-  const timeline = href("/timeline", { at: episode.from });
+  const span = Object.keys(SPANS).find((span) => SPANS[span] > length);
+  const timeline = href("/timeline", { at: rfc3339(Date.parse(start) + Math.round(length / 2)), span });
+  const isOpen = param("hurt") === String(episode.from);
+  const hurt = isOpen
+    ? workloadLinks(workloads, timeline)
+    : workloadLinks({ ...workloads, items: workloads.items.slice(0, WORKLOADS) }, here({ hurt: episode.from }));
   const step = (/** @type {Api.ChainStep} */ { message, command }) =>
     h("li", "", sentence(message), h("code", "command", command));
   const body = [
@@ -67,7 +73,7 @@ function episodeCard(episode, resource) {
       episode.teams.map(team),
     ),
     facts([
-      ["Worst hit", workloadLinks({ ...workloads, items: workloads.items.slice(0, WORKLOADS) }, timeline)],
+      ["Worst hit", hurt],
       ["How it came about", chain.length > 0 && h("ol", "chain", chain.map(step))],
       ["Proof", causes.length > 0 && causes.map(cause)],
       [

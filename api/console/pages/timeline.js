@@ -3,7 +3,7 @@
 import { share, ticks } from "../charts.js";
 import { pager, workloadFilters, workloadQuery } from "../controls.js";
 import { h } from "../dom.js";
-import { counted, dateTime, duration, words } from "../format.js";
+import { counted, dateTime, duration, timeBeside, words } from "../format.js";
 import { panel } from "../panels.js";
 import { here, href, param, workloadPath } from "../place.js";
 import { card, empty, legend, workloadLink } from "../widgets.js";
@@ -123,7 +123,7 @@ function part(workload, reservations) {
     "div",
     { key: keyOf(workload), class: "lane" },
     held
-      ? h("span", { title: promise(held) }, `reserved, ${promise(held)}`)
+      ? h("span", { title: promise(held) }, `reserved for ${timeBeside(held.start, held.since)}`)
       : link || h("span", "muted", workload.ended),
   );
 }
@@ -189,13 +189,14 @@ function links(workloads, stretch) {
   const rows = new Map(workloads.map((workload, row) => [nameOf(workload), row]));
   const middle = (/** @type {number} */ row) => (row + 0.5) * ROW;
   return workloads.map(({ intervals }, row) =>
-    intervals.map(stop).map((eviction) => {
+    intervals.map((interval) => {
+      const eviction = stop(interval);
       const preemptor = rows.get(eviction?.by ?? "");
-      if (!eviction || preemptor === undefined) return undefined;
+      if (!eviction || preemptor === undefined || interval.beganEarlier) return undefined;
       const x = place(Date.parse(eviction.time), stretch);
       return h(
         "a",
-        { class: "link", href: href("/cycles", { at: eviction.time }), tabindex: -1 },
+        { class: "link", href: href("/cycles", { at: interval.from.seq }), tabindex: -1 },
         h("title", "", `Preempted at ${dateTime(eviction.time)}. Click for its cycle.`),
         h("line", { x1: x, x2: x, y1: middle(preemptor), y2: middle(row) }),
         h("circle", { class: "preemptor", cx: x, cy: middle(preemptor), r: 4.5 }),

@@ -5,7 +5,7 @@ import { Component, component, h } from "../dom.js";
 import { dateTime, magnitude, position } from "../format.js";
 import { marks } from "../marks.js";
 import { failure, panel, part, rerun } from "../panels.js";
-import { filter, param, params } from "../place.js";
+import { filter, go, here, param, params } from "../place.js";
 import { byScarcity } from "../session.js";
 import { card, empty } from "../widgets.js";
 import { report, sweepReport } from "./outcomes.js";
@@ -91,7 +91,7 @@ class Form extends Component {
         ["queue", "flavor", "resource"].includes(name) ? edits : !["like", "for"].includes(name) || adds;
       const used = Object.fromEntries(FIELDS.map((name) => [name, isUsed(name) ? fields[name]?.trim() : undefined]));
       this.setState({ edits: undefined });
-      filter({ ...used, drop: records(fields.drop).join(","), from, to, limit: undefined });
+      go(here({ ...used, drop: records(fields.drop).join(","), from, to, limit: undefined }));
     } catch (error) {
       this.setState({ error });
     }
@@ -242,7 +242,13 @@ class Form extends Component {
     if (isEdited) return h("div", "card", empty("The form has changed. Run it to see the outcome."));
     const isCohort = (/** @type {string} */ name = "") => this.holder(name)?.kind === "Cohort";
     const owner = (/** @type {string} */ name = "") => (isCohort(name) ? `cohort/${name}` : name);
-    const { queue, flavor, resource, nominal, nodes, like } = asked;
+    const { queue, nominal, nodes, like } = asked;
+    const [flavor, resource] = [asked.flavor ?? this.fields().flavor, asked.resource ?? this.fields().resource];
+    const early = records(asked.drop).find((text) => parseInt(text) <= Number(asked.from));
+    if (early) {
+      const problem = `Record ${early} cannot be dropped, as the changes start later, after record ${asked.from}.`;
+      return h("div", { class: "failure", role: "alert" }, `${problem} Start them earlier, or empty that field.`);
+    }
     const slot = [owner(queue), flavor, resource].filter(Boolean).join(":");
     const sweep = isRange(nominal) ? `${slot}=${nominal}` : isRange(nodes) ? `nodes=${nodes}` : undefined;
     const count = sweep?.startsWith("nodes=") ? 0 : Number(nodes);

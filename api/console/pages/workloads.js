@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { counted, number, sentence, short, words } from "../format.js";
 import { age, panel } from "../panels.js";
 import { param } from "../place.js";
-import { badge, card, cycleAt, cycleLink, empty, table, workloadLink } from "../widgets.js";
+import { badge, card, cycleLink, empty, table, workloadLink } from "../widgets.js";
 
 /** @import { View } from "../session.js" */
 
@@ -71,8 +71,6 @@ async function list(view) {
 /** @param {Api.WorkloadView} workload */
 function standing({ eviction, shrinking, waiting, inactive, admission }) {
   if (admission && waiting) return `Waits to grow: ${waiting.message}`;
-  const stop = eviction ?? shrinking?.eviction;
-  if (stop?.by) return [`${sentence(stop.message)}, in `, cycleAt(stop.time, "this cycle")];
-  const why = stop ?? waiting ?? inactive;
+  const why = eviction ?? shrinking?.eviction ?? waiting ?? inactive;
   return why ? sentence(why.message) : admission?.cycle && ["Given quota in ", cycleLink(admission.cycle)];
 }

@@ -37,7 +37,7 @@ impl Cluster {
         let accounts = named(jobs.iter().map(|job| &job.account).collect(), Labeller::default());
         let types =
             named(jobs.iter().flat_map(|job| &job.resources.gpu_type).collect(), Labeller::besides([PLAIN, UNTYPED]));
-        for (account, queue) in accounts.iter().filter(|(account, queue)| account.to_lowercase() != **queue) {
+        for (account, queue) in accounts.iter().filter(|(account, queue)| account != queue) {
             assumptions.state(format!("The account {account} is the queue {queue}."));
         }
         let mut cluster = Cluster { accounts, types, objects: Vec::new() };

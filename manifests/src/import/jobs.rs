@@ -15,10 +15,13 @@ const SACCT: &str =
     "sacct -aDXP -S START -o JobID,User,Account,Partition,Submit,Eligible,Start,End,State,Timelimit,ReqTRES,AllocTRES";
 /// Clocks that are put back repeat an hour, so that a later time may read as earlier.
 const CLOCK_CHANGE: Span = Span::hours(1);
+/// What a spreadsheet's days from 2000 to 2063 come to, in milliseconds, if they are read as seconds.
+const SERIAL_DAYS: std::ops::Range<i64> = 36_526_000..60_000_000;
 
 #[derive(Clone)]
 pub(super) struct Job {
     pub(super) id: String,
+    /// In lower case, as Slurm keeps it.
     pub(super) account: String,
     /// Its user, partition and QOS.
     pub(super) labels: Vec<(&'static str, String)>,
@@ -73,6 +76,15 @@ pub(super) fn read(table: &Table, options: &Options, assumptions: &mut Assumptio
             return Err(row.error("id", format!("the file has more than the limit of {JOB_LIMIT} jobs")).past_limit());
         }
         rows.extend(ids.into_iter().map(|id| (row.text("cluster"), Job { id, ..job.clone() })));
+    }
+    if let Some(row) =
+        last_job.filter(|_| !rows.is_empty() && rows.iter().all(|(_, job)| SERIAL_DAYS.contains(&job.queued.0)))
+    {
+        let error =
+            row.error("submit", "the times look like a spreadsheet's numbers of days, and not like seconds since 1970");
+        return Err(
+            error.with_hint("format those columns as dates, such as 2026-01-31 09:30:00, and save the file again")
+        );
     }
     rows.sort_by_key(|(_, job)| (job.runs.first().map_or(job.queued, |run| run.0), job.end.is_none(), job.end));
     let (mut jobs, mut latest): (Vec<Job>, BTreeMap<_, usize>) = (Vec::new(), BTreeMap::new());
@@ -197,7 +209,7 @@ fn job(row: Row, zone: &TimeZone, options: &Options, assumptions: &mut Assumptio
     let labels = ["user", "partition", "qos"].map(|label| (label, row.text(label).to_owned()));
     Ok(Some(Job {
         id: String::new(),
-        account: Some(row.text("account")).filter(|account| !account.is_empty()).unwrap_or("default").to_owned(),
+        account: Some(row.text("account")).filter(|account| !account.is_empty()).unwrap_or("default").to_lowercase(),
         labels: labels.into_iter().filter(|(_, value)| !value.is_empty()).collect(),
         queued: end.map_or(queued, |end| queued.min(end)),
         resources,

@@ -49,7 +49,11 @@ pub fn import(file: &str, input: impl Read, options: &Options) -> Result<Importe
     let jobs = jobs::read(&table, options, &mut assumptions)?;
     if jobs.is_empty() {
         let error = Error::new(Location::new(&table.file, 1), "there is no job in the file");
-        return Err(error.with_hint("give sacct --allusers, and a --starttime"));
+        return Err(error.with_hint(if options.is_sacct {
+            "give sacct --allusers, and a --starttime"
+        } else {
+            "add a row for each job"
+        }));
     }
     let cluster = cluster::Cluster::of(&jobs, options, &mut assumptions);
     let timeline = lines::write(&jobs, &cluster, table.has("start"));

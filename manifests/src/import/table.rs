@@ -31,6 +31,7 @@ const COLUMNS: [(&str, &str); 20] = [
     ("priority", "priority"),
 ];
 const BYTE_LIMIT: u64 = 1 << 30;
+const TITLE_LINES: usize = 20;
 
 pub(super) struct Table {
     pub(super) file: Arc<str>,
@@ -59,6 +60,9 @@ impl Table {
         let is_filler = |line: &str| {
             line.trim_matches([',', ';', '|', '"', ' ', '\t', '\u{feff}']).is_empty() || line.starts_with("sep=")
         };
+        // A title may stand above the header.
+        let titles = text.lines().take(TITLE_LINES).position(is_header).unwrap_or(0);
+        let text = text.splitn(titles + 1, '\n').last().unwrap_or_default();
         let first = text.split(['\n', '\r']).find(|line| !is_filler(line)).unwrap_or_default();
         let delimiter = ['|', '\t', ';', ','].into_iter().find(|&mark| first.contains(mark)).unwrap_or(',');
         let mut rows = Vec::new();
@@ -81,6 +85,7 @@ impl Table {
                 rows.extend((!record.iter().all(is_filler)).then_some((line, record)));
             }
         }
+        rows.iter_mut().for_each(|(line, _)| *line += titles as u32);
         let clean = |cell: &str| cell.trim_start_matches('\u{feff}').trim().to_owned();
         let header: Vec<String> = rows
             .first()
@@ -88,8 +93,7 @@ impl Table {
             .unwrap_or_default();
         // Files that were joined together repeat it.
         rows.retain(|(_, cells)| !cells.iter().map(clean).eq(header.iter().cloned()));
-        let plain: Vec<String> =
-            header.iter().map(|name| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")).collect();
+        let plain: Vec<String> = header.iter().map(|name| plain_name(name)).collect();
         let place = |names: &str| names.split(' ').find_map(|name| plain.iter().position(|known| known == name));
         let columns = COLUMNS.iter().filter_map(|&(column, names)| Some((column, place(names)?))).collect();
         for (line, cells) in &mut rows {
@@ -169,4 +173,15 @@ impl<'t> Row<'t> {
 
 fn unquoted(text: &str) -> Option<&str> {
     text.strip_prefix('"')?.strip_suffix('"')
+}
+
+/// It names several columns, and the time of submission among them.
+fn is_header(line: &str) -> bool {
+    let cells: Vec<String> = line.split(['|', '\t', ';', ',']).map(plain_name).collect();
+    let named = COLUMNS.iter().filter(|(_, names)| names.split(' ').any(|name| cells.iter().any(|cell| cell == name)));
+    named.clone().count() > 2 && named.into_iter().any(|(column, _)| *column == "submit")
+}
+
+fn plain_name(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
 }

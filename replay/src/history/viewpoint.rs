@@ -41,9 +41,10 @@ pub fn viewpoint(past: &Past, at: Option<At>, present: Timestamp) -> Result<View
     };
     let inclusive = asked.map(|time| At::Time(if time.0 % 1000 == 0 { (time + Span(999)).min(present) } else { time }));
     let named = if at.is_some() { past.resolve(inclusive.or(at), present)? } else { head };
-    let point = history.locate(Target::Seq(request_end(history, named.seq())?))?;
+
     let start = history.first()?;
     let first = if start.seq() == 0 && head.seq() > 0 { history.locate(Target::Seq(1))? } else { start };
+    let point = history.locate(Target::Seq(request_end(history, named.seq().max(first.seq()))?))?;
     Ok(Viewpoint {
         at: Moment::of(point.position),
         time: format_time(at.map_or(present, |_| asked.unwrap_or(point.position.time).max(point.position.time))),

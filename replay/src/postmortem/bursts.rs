@@ -14,7 +14,7 @@ use crate::words::counted;
 const HOUR: Span = Span::hours(1);
 /// A victim begins to wait at most so long after its eviction, under the default limit on grace periods.
 const WIND_DOWN: Span = Span::seconds(600);
-/// A burst evicts this share of the workloads that run in an hour, within these bounds.
+/// A burst evicts this share of the workloads that run while it lasts, for up to an hour, within these bounds.
 const PERCENT_OF_RUNNING: usize = 15;
 const FEWEST: usize = 3;
 const ALWAYS_ENOUGH: usize = 25;
@@ -105,7 +105,7 @@ fn periods(observed: &Observed, times: &[Timestamp], members: &[&Lifecycle]) -> 
     // For the hour from each eviction on: how many it has, the last of them, and how many make a burst.
     let ahead = times.iter().enumerate().map(|(index, &from)| {
         let past = times.partition_point(|&at| at < from + HOUR);
-        let running = starts.partition_point(|&at| at < from + HOUR) - ends.partition_point(|&at| at < from);
+        let running = starts.partition_point(|&at| at <= times[past - 1]) - ends.partition_point(|&at| at < from);
         (from, times[past - 1], past - index, (running * PERCENT_OF_RUNNING / 100).clamp(FEWEST, ALWAYS_ENOUGH))
     });
     let ahead: Vec<_> = ahead.collect();

@@ -31,7 +31,8 @@ pub(super) struct Found<'o> {
     pub(super) waiters: Vec<&'o Lifecycle>,
     /// In order of time.
     pub(super) evictions: Vec<Evicted<'o>>,
-    /// Those that sent its waiters back to the queue, and that no other episode has. They are harm, and prove nothing.
+    /// Those that sent its waiters back to the queue, and that no other episode has. They are told,
+    /// and neither rank it nor prove anything.
     pub(super) requeues: Vec<Evicted<'o>>,
     /// The resource that was out of use or idle while it was waited for, times milliseconds.
     pub(super) unused: i128,
@@ -76,19 +77,19 @@ impl<'o> Found<'o> {
 
     /// Workloads that ask for none of the resource break ties by their waits.
     pub(super) fn severity(&self, observed: &Observed) -> (i128, Span) {
-        let hurt = self.hurt(observed);
+        let hurt = self.hurt(observed, &[]);
         let weight = hurt.iter().fold(self.unused, |sum, (_, harm)| sum.saturating_add(harm.weight(observed)));
         (weight, hurt.iter().fold(Span(0), |sum, (_, harm)| sum + harm.waited))
     }
 
     pub(super) fn worst_hit(&self, observed: &Observed) -> Option<&'o Lifecycle> {
-        self.hurt(observed).first().map(|(lifecycle, _)| *lifecycle)
+        self.hurt(observed, &[]).first().map(|(lifecycle, _)| *lifecycle)
     }
 
     /// The worst hit first.
     pub(super) fn teams(&self, observed: &Observed) -> Vec<TeamHarm> {
         let mut teams: BTreeMap<String, (u64, Harm)> = BTreeMap::new();
-        for (lifecycle, harm) in self.hurt(observed) {
+        for (lifecycle, harm) in self.hurt(observed, &self.requeues) {
             let (workloads, sum) = teams.entry(lifecycle.team()).or_default();
             (*workloads, sum.evictions, sum.waited) =
                 (*workloads + 1, sum.evictions + harm.evictions, sum.waited + harm.waited);
@@ -130,7 +131,7 @@ impl<'o> Found<'o> {
     }
 
     pub(super) fn view(&self, past: &Past, observed: &Observed) -> Result<Episode> {
-        let (history, hurt) = (past.history(), self.hurt(observed));
+        let (history, hurt) = (past.history(), self.hurt(observed, &[]));
         let first = history.first()?;
         let seq_at =
             |time: Timestamp| history.locate(Target::Time(time.max(first.position.time))).map(|point| point.seq());
@@ -168,7 +169,7 @@ impl<'o> Found<'o> {
     }
 
     /// The worst hit first.
-    fn hurt(&self, observed: &Observed) -> Vec<(&'o Lifecycle, Harm<'o>)> {
+    fn hurt(&self, observed: &Observed, requeues: &[Evicted<'o>]) -> Vec<(&'o Lifecycle, Harm<'o>)> {
         let mut hurt: BTreeMap<_, (&Lifecycle, Harm)> = BTreeMap::new();
         for lifecycle in self.waiters.iter().copied().chain(self.evictions.iter().map(|evicted| evicted.lifecycle)) {
             hurt.entry((lifecycle.submitted, &lifecycle.key)).or_insert_with(|| {
@@ -185,7 +186,7 @@ impl<'o> Found<'o> {
                 (lifecycle, Harm { waited, waited_area, ..Harm::default() })
             });
         }
-        for &Evicted { lifecycle, eviction, .. } in self.evictions.iter().chain(&self.requeues) {
+        for &Evicted { lifecycle, eviction, .. } in self.evictions.iter().chain(requeues) {
             let Some((_, harm)) = hurt.get_mut(&(lifecycle.submitted, &lifecycle.key)) else { continue };
             harm.evictions += 1;
             for (charge, span) in lifecycle.lost(eviction.at, eviction.at) {

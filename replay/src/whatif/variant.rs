@@ -9,6 +9,7 @@ use usher_engine::model::{Change, Input, Key, Kind, Object, SchedulingPolicy, Se
 use usher_manifests::{Batch, Item, Names, Reader, render_object};
 
 use super::{Plan, QuotaEdit, Records, WhatIfRequest};
+use crate::history::listed;
 use crate::history::{Edit, Edits, Window, edit, object_changes, undone};
 use crate::words::counted;
 use crate::{Error, Past, Result};
@@ -185,8 +186,11 @@ impl Variant {
             let creation = usize::from(plan.fork.object(kind, key).is_none()).min(all.len());
             if self.quotas.contains_key(&(kind, key.clone())) { &all[..creation] } else { all }
         };
-        let described =
-            self.overrides.iter().filter_map(|it| describe_change(&it.change, &plan.fork, later(&it.change)));
+        let quotas = |change| written(change).and_then(|(kind, key)| self.quotas.get(&(kind, key.clone())));
+        let described = self
+            .overrides
+            .iter()
+            .filter_map(|it| describe_change(&it.change, &plan.fork, later(&it.change), quotas(&it.change)));
         self.changes.extend(described);
         let switch =
             |rules| format!("rules {rules} decide every cycle; the log has rules {} at the fork", plan.fork.rules());
@@ -233,7 +237,12 @@ pub(super) fn written(change: &Change) -> Option<(Kind, &Key)> {
     }
 }
 
-fn describe_change(change: &Change, fork: &State, later: &[(Seq, &Object)]) -> Option<String> {
+fn describe_change(
+    change: &Change,
+    fork: &State,
+    later: &[(Seq, &Object)],
+    quotas: Option<&Vec<QuotaEdit>>,
+) -> Option<String> {
     let (kind, key) = written(change)?;
     // One that is created after the fork is compared with that first version.
     let (old, later) = match (fork.object(kind, key), later) {
@@ -242,6 +251,13 @@ fn describe_change(change: &Change, fork: &State, later: &[(Seq, &Object)]) -> O
     };
     let what = match (change.stated(), old) {
         (Change::Apply(new), Some(old)) if old == new => match later {
+            [] if quotas.is_some() => {
+                let resources = Vec::from_iter(quotas.into_iter().flatten().map(|quota| quota.resource.clone()));
+                format!(
+                    "has that quota of {} at the fork already, and keeps it through later edits",
+                    listed(&resources)
+                )
+            }
             [] if fork.object(kind, key).is_none() => "is created at the fork, earlier than it really was".to_owned(),
             [] => "already has that spec at the fork".to_owned(),
             [(only, _)] => format!("keeps its spec: record {only}, which edits it, is ignored"),
