@@ -100,8 +100,10 @@ pub(super) fn doubt_estimate(current: &mut WhyCurrent, forks: &mut Forks) {
     if let Some((estimate, held)) = current.estimate.as_mut().zip(current.reservation.as_ref())
         && estimate.time != held.start
     {
-        estimate.message +=
-            &format!("; its reservation says {}, because a SchedulingPolicy does not read usher/runtime", held.start);
+        estimate.assumptions.push(format!(
+            "usher/runtime is right; a SchedulingPolicy does not read it, so its reservation says {}",
+            held.start
+        ));
     }
     let lately = current.waited.as_ref().map_or(0, |waited| waited.passed_lately);
     if lately < OFTEN || current.reservation.is_some() || current.never_fits {
