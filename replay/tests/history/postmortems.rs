@@ -191,3 +191,12 @@ fn a_drained_queue_has_its_evictions_counted() {
 fn victims_wait_on_after_the_last_eviction() {
     assert!(episodes(&storm())[0].teams[0].waited_ms > 0);
 }
+
+#[test]
+fn a_flood_is_tried_as_the_cause_of_the_evictions_that_it_brings() {
+    let urgent = |nth| (200, with(lasting(workload(&format!("llm/urgent-{nth}"), 2), 1800), "/spec/priority", 1000));
+    let preempting = with(queue("llm", 16), "/spec/preemption", json!({"withinClusterQueue": "LowerPriority"}));
+    let episodes = episodes(&day(2, &["llm"], (0..60).map(urgent).chain([(0, preempting)]).collect()));
+    let burst = episodes.iter().find(|it| it.kind.as_str() == "Evictions").unwrap();
+    assert!(burst.causes.iter().any(|it| it.message.contains("far faster than usual")), "{:#?}", burst.causes);
+}
