@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use usher_engine::model::{CPU, Key};
-use usher_replay::accounting::accounting;
+use usher_replay::accounting::{AccountingQuery, accounting};
 use usher_replay::{Past, Scope};
 use usher_store::{Append, Chain, DataDir, History, Options, Reader, SaveSnapshot, StateAt, Writer, snapshot_due};
 
@@ -111,10 +111,14 @@ pub(crate) fn long_log() {
         percentile(&mut times, 100)
     );
 
-    let (start, past) = (Instant::now(), Past::offline(reader.clone()));
-    let report = accounting(&past, &Default::default(), end.position.time, &Scope::default(), &Default::default());
-    let admissions: u64 = report.expect("the log is intact").rows.iter().map(|row| row.admissions).sum();
-    println!("  accounting of the whole log, with {admissions} admissions: {:.1?}", start.elapsed());
+    // A twelfth is a month, if the log covers a year.
+    for (part, from, to) in [("a twelfth", RECORDS / 2, RECORDS / 2 + RECORDS / 12), ("all", 1, end.seq())] {
+        let query = AccountingQuery { from: Some(from.to_string()), to: Some(to.to_string()), ..Default::default() };
+        let (start, past) = (Instant::now(), Past::offline(Arc::new(Reader::open(&data).expect("the log opens"))));
+        let report = accounting(&past, &query, end.position.time, &Scope::default(), &Default::default());
+        let admissions: u64 = report.expect("the log is intact").rows.iter().map(|row| row.admissions).sum();
+        println!("  accounting of {part} of the log, with {admissions} admissions: {:.1?}", start.elapsed());
+    }
 
     for threads in [1, std::thread::available_parallelism().map_or(1, usize::from)] {
         let start = Instant::now();
