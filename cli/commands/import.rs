@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use usher_api::wire::GPU;
 use usher_engine::model::Amount;
 use usher_manifests::import::{self, Options, Zone};
 use usher_manifests::{Batch, Names, Reader, Timeline, parse_bound};
@@ -13,8 +14,6 @@ use crate::input::{Input, manifest_files};
 use crate::output::{Screen, counted, note, note_some};
 use crate::source::{Stored, deferred_writer, open_directory};
 use crate::{narrative, progress};
-
-const GPU: &str = "nvidia.com/gpu";
 
 #[derive(Args)]
 #[command(after_help = "For Slurm: sacct -aDXP -S 2026-11-01 -o \

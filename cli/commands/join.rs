@@ -133,7 +133,7 @@ impl Machine {
 /// The Node's manifest.
 pub(super) fn registered(client: &Client, name: &str) -> Result<Option<Value>, ClientError> {
     match client.object(Kind::Node, &Key::global(name), None) {
-        Err(error) if error.problem().is_some_and(|problem| problem.status == 404) => Ok(None),
+        Err(error) if error.has_status(404) => Ok(None),
         found => found.map(Some),
     }
 }

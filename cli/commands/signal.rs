@@ -104,11 +104,10 @@ impl Target {
         let guard =
             Guard { uid: self.uid.clone(), attempt: self.attempt, claim: self.claim.clone(), node: self.node.clone() };
         let (client, key) = (self.connection.client()?, self.namespace.workload(&self.workload)?);
-        let is_unknown = |error: &ClientError| error.problem().is_some_and(|problem| problem.status == 404);
         let workload = send(&client, &key, &guard).map_err(|error| {
             // A read of an unknown name suggests the nearest ones.
-            let read = is_unknown(&error).then(|| client.workload(&key, None).err()).flatten();
-            read.filter(|read| is_unknown(read) && read.hint().is_some()).unwrap_or(error)
+            let read = error.has_status(404).then(|| client.workload(&key, None).err()).flatten();
+            read.filter(|read| read.has_status(404) && read.hint().is_some()).unwrap_or(error)
         })?;
         self.output.print(&workload, |screen, workload| screen.line(status_line(workload)))
     }

@@ -24,7 +24,7 @@ impl At {
             At::Record(seq) => Target::Seq(seq),
             At::Cycle(cycle) => Target::Cycle(cycle),
             At::Time(time) => Target::Time(time),
-            At::Ago(span) => Target::Time(Timestamp(now.0.saturating_sub_unsigned(span.0))),
+            At::Ago(span) => Target::Time(now - span),
         }
     }
 }

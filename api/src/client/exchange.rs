@@ -42,6 +42,10 @@ impl ClientError {
         if let ClientError::Refused(problem) = self { Some(problem) } else { None }
     }
 
+    pub fn has_status(&self, status: u16) -> bool {
+        self.problem().is_some_and(|problem| problem.status == status)
+    }
+
     /// What the user can do about it.
     pub fn hint(&self) -> Option<&str> {
         match self {

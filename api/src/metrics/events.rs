@@ -97,7 +97,7 @@ impl Tracker {
         for Finished { workload, status, time, .. } in finished {
             self.follow(state, &workload, &status);
             let local =
-                state.object(Kind::LocalQueue, &local_queue(&workload)).and_then(|it| super::gauges::target(it));
+                state.object(Kind::LocalQueue, &workload.local_queue()).and_then(|it| super::gauges::target(it));
             let owners = self.runs.remove(&workload.key).map(|run| run.owners);
             let owners = owners.or_else(|| Some(Owners::of(state, &workload, local?)));
             let ran_for =
@@ -126,7 +126,7 @@ impl Tracker {
             }
         }
         let Some(held) = &status.reservation else { return };
-        let queued = waits_since(status);
+        let queued = status.waits_since();
         let mut run = self.runs.remove(&workload.key).unwrap_or_else(|| {
             let owners = Owners::of(state, workload, &held.admission.cluster_queue);
             self.events.push(Event::Of(owners.clone(), Step::Reserved { waited: held.at.since(queued) }));
@@ -197,14 +197,6 @@ impl Owners {
             Some(PriorityRef::GlobalDefault) | None => None,
         };
         let priority_class = class.map(|class| class.key.name.clone()).unwrap_or_default();
-        Owners { cluster_queue: cluster_queue.clone(), local_queue: local_queue(workload), priority_class }
+        Owners { cluster_queue: cluster_queue.clone(), local_queue: workload.local_queue(), priority_class }
     }
-}
-
-pub(super) fn local_queue(workload: &Workload) -> Key {
-    Key::new(workload.key.namespace.clone(), workload.spec.terms.queue.name().clone())
-}
-
-pub(super) fn waits_since(status: &Status) -> Timestamp {
-    status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at)
 }

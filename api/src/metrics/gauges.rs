@@ -10,7 +10,6 @@ use usher_engine::model::{Key, Kind, Name, Object, Position, Spec, StopPolicy, T
 use usher_engine::{Live, Phase, QuotaHolder, State};
 use usher_replay::Scope;
 
-use super::events::{local_queue, waits_since};
 use super::series::{Series, Value, units};
 use super::totals::seconds;
 
@@ -69,7 +68,7 @@ impl Gauges {
         let mut pod_sets = 0;
         for live in state.workloads(self.counted.take().as_ref().map_or(Bound::Unbounded, Bound::Excluded)) {
             self.tallies
-                .entry((local_queue(live.workload()), live.cluster_queue().cloned()))
+                .entry((live.workload().local_queue(), live.cluster_queue().cloned()))
                 .or_default()
                 .count(state, live);
             pod_sets += live.workload().spec.pod_sets.len().max(1);
@@ -234,7 +233,7 @@ impl Tally {
         let status = live.status();
         if status.phase() == Phase::Pending {
             self.pending[usize::from(live.is_parked() || !live.is_queued() || live.queue_inactivity().is_some())] += 1;
-            self.oldest = self.oldest.into_iter().chain([waits_since(status)]).min();
+            self.oldest = self.oldest.into_iter().chain([status.waits_since()]).min();
 
             for (pod, pod_set) in state.pod_requests(live.workload()).iter().zip(&live.workload().spec.pod_sets) {
                 pod.iter().for_each(|(it, &each)| {

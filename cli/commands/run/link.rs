@@ -3,8 +3,8 @@
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
+use usher_api::Client;
 use usher_api::wire::{AssignmentsQuery, Guard};
-use usher_api::{Client, ClientError};
 use usher_engine::model::Key;
 use usher_replay::view::WorkloadView;
 
@@ -41,7 +41,7 @@ impl Link {
         let mut hear = move || {
             // A claim that has ended shows in the workload.
             let renewed = query.after.as_ref().map_or(Ok(()), |_| link.client.renew(&link.key, &link.guard));
-            let renewed = renewed.or_else(|error| if has_status(&error, 409) { Ok(()) } else { Err(error) });
+            let renewed = renewed.or_else(|error| if error.has_status(409) { Ok(()) } else { Err(error) });
             match renewed.and_then(|()| link.client.assignments(&query)) {
                 Ok(answer) => {
                     std::mem::take(&mut is_away).then(|| note("usher", "the server is back"));
@@ -59,8 +59,4 @@ impl Link {
         };
         std::thread::spawn(move || while hear() {});
     }
-}
-
-pub(super) fn has_status(error: &ClientError, status: u16) -> bool {
-    error.problem().is_some_and(|problem| problem.status == status)
 }

@@ -15,7 +15,7 @@ use usher_replay::query::{AssignedWorkload, Assignments};
 use usher_replay::view::{WorkloadState, WorkloadView};
 use usher_replay::why::Fixes;
 
-use super::link::{Link, RETRY, has_status};
+use super::link::{Link, RETRY};
 use super::{keeper, terminal};
 use crate::commands::join;
 use crate::error::{Error, Result};
@@ -254,7 +254,7 @@ impl Supervisor {
             let error: ClientError = match self.link.client.finish(&self.link.key, finish) {
                 Ok(workload) => break requeues && workload.finished.is_none() && workload.eviction.is_none(),
                 // An earlier try got through, or the next news tells that it has ended.
-                Err(error) if has_status(&error, 409) || has_status(&error, 404) => break requeues,
+                Err(error) if error.has_status(409) || error.has_status(404) => break requeues,
                 Err(error) => error,
             };
             let event = self.events.recv_timeout(RETRY);

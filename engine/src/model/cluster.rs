@@ -23,6 +23,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// Ready, not cordoned, and with no `NoExecute` taint.
+    pub fn is_usable(&self) -> bool {
+        self.ready && !self.cordoned && self.evicting_taints().next().is_none()
+    }
+
     pub(crate) fn evicting_taints(&self) -> impl Iterator<Item = &Taint> {
         self.taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute)
     }

@@ -100,6 +100,11 @@ impl Status {
         self.actual.as_ref()?.get(pod_set)
     }
 
+    /// Its last eviction, or else its submission.
+    pub fn waits_since(&self) -> Timestamp {
+        self.last_eviction.as_ref().map_or(self.created, |eviction| eviction.at)
+    }
+
     /// Since when room is held for it, if any is.
     pub fn reserved_since(&self) -> Option<Timestamp> {
         if let Reserving::Since(since) = **self.reserving.as_ref()? { Some(since) } else { None }

@@ -3,8 +3,8 @@ use serde::{Deserialize, Serialize};
 use super::format::{UnitSince, VariantSince};
 use super::{
     AdmissionCheck, Amounts, ClusterQueue, Cohort, Configuration, HyperNode, Key, Labels, LimitRange, LocalQueue, Node,
-    Pod, PodGroup, PriorityClass, ResourceFlavor, RuntimeClass, SchedulingPolicy, Topology, TrainingRuntime,
-    VolcanoActions, VolcanoQueue,
+    Pod, PodGroup, PriorityClass, ResourceFlavor, ResourceGroup, RuntimeClass, SchedulingPolicy, Topology,
+    TrainingRuntime, VolcanoActions, VolcanoQueue,
 };
 
 /// Anything that can be applied, other than a workload.
@@ -18,6 +18,15 @@ pub struct Object {
 impl Object {
     pub fn kind(&self) -> Kind {
         self.spec.kind()
+    }
+
+    /// Empty unless it is a ClusterQueue or a Cohort.
+    pub fn resource_groups(&self) -> &[ResourceGroup] {
+        match &self.spec {
+            Spec::ClusterQueue(queue) => &queue.groups,
+            Spec::Cohort(cohort) => &cohort.groups,
+            _ => &[],
+        }
     }
 }
 

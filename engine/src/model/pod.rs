@@ -188,6 +188,6 @@ impl Toleration {
     }
 }
 
-pub(crate) fn has_labels(labels: &Labels, wanted: &Labels) -> bool {
+pub fn has_labels(labels: &Labels, wanted: &Labels) -> bool {
     wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
 }

@@ -23,6 +23,11 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// The LocalQueue that it was submitted to; for a Volcano Queue, one of that name in its namespace.
+    pub fn local_queue(&self) -> Key {
+        Key::new(self.key.namespace.clone(), self.spec.terms.queue.name().clone())
+    }
+
     /// The supplied UID, or else a UUID that follows from the log's id and the record that created the workload.
     pub fn uid_in(&self, log: LogId, status: &Status) -> Name {
         self.uid.clone().unwrap_or_else(|| {

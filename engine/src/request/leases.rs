@@ -93,7 +93,7 @@ impl Draft<'_> {
         }
     }
 
-    fn entry(&self, key: &Key) -> Option<&Entry> {
+    pub(super) fn entry(&self, key: &Key) -> Option<&Entry> {
         self.state.workloads.find(key).map(|id| &self.state.workloads[id])
     }
 }

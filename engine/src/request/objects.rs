@@ -82,17 +82,13 @@ impl Draft<'_> {
         let taken_by = |kind: Kind| {
             self.get(kind, &object.key).map_or(Ok(true), |_| Err(Problem::NameTaken(format!("a {kind}").into())))
         };
-        let groups = match &object.spec {
-            Spec::ClusterQueue(queue) => &queue.groups[..],
-            Spec::Cohort(cohort) => &cohort.groups,
-            _ => &[],
-        };
+
         let is_whole = |group: &crate::model::ResourceGroup| {
             group.flavors.len() <= FLAVOR_LIMIT
                 && group.flavors.iter().all(|flavor| flavor.quotas.len() == group.resources.len())
         };
         match &object.spec {
-            _ if !groups.iter().all(is_whole) => Err(Problem::MalformedGroup),
+            _ if !object.resource_groups().iter().all(is_whole) => Err(Problem::MalformedGroup),
             Spec::ClusterQueue(_) => taken_by(Kind::VolcanoQueue),
             Spec::VolcanoQueue(_) => taken_by(Kind::ClusterQueue),
             Spec::SchedulingPolicy(policy) => self.check_scope(&object.key, policy).map(|()| true),

@@ -78,8 +78,7 @@ impl Draft<'_> {
                 if *pods > most { Err(Problem::TooManyPods(most)) } else { Ok(held.shrinking().is_some()) }
             }
             Signal::Pods(reports) => {
-                let entry = self.state.workloads.find(key).map(|id| &self.state.workloads[id]);
-                Ok(entry.is_some_and(|entry| self.state.after_report(entry, reports).is_some()))
+                Ok(self.entry(key).is_some_and(|entry| self.state.after_report(entry, reports).is_some()))
             }
             Signal::Activate => Ok(status.inactive.is_some()),
             Signal::Deactivate => Ok(status.inactive.is_none()),

@@ -139,9 +139,8 @@ impl Entry {
         })
     }
 
-    /// The LocalQueue that it was submitted to; for a Volcano Queue, one of that name in its namespace.
     pub(crate) fn local_queue(&self) -> Key {
-        Key::new(self.key().namespace.clone(), self.workload.spec.terms.queue.name().clone())
+        self.workload.local_queue()
     }
 
     pub(crate) fn rank(&self, id: WorkloadId) -> Rank {

@@ -191,19 +191,12 @@ fn stated(resource: &str, options: &Options) -> Option<i128> {
         options.capacity.iter().rfind(|(named, model, _)| named == resource && model.is_none()).map(|it| it.2.into());
     let (mut nodes, mut quotas) = (None, None);
     for object in objects(options) {
-        let groups = match &object.spec {
-            Spec::Node(node) => {
-                node.allocatable
-                    .get(resource)
-                    .iter()
-                    .for_each(|&&amount| *nodes.get_or_insert(0) += i128::from(amount));
-                continue;
-            }
-            Spec::ClusterQueue(queue) => &queue.groups,
-            Spec::Cohort(cohort) => &cohort.groups,
-            _ => continue,
-        };
-        for group in groups {
+        if let Spec::Node(node) = &object.spec
+            && let Some(&amount) = node.allocatable.get(resource)
+        {
+            *nodes.get_or_insert(0) += i128::from(amount);
+        }
+        for group in object.resource_groups() {
             let at = group.resources.iter().position(|covered| covered == resource);
             group
                 .flavors

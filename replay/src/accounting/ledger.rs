@@ -208,7 +208,7 @@ impl<'a> Ledger<'a> {
         let is_evicted = !std::mem::replace(&mut run.is_evicting, status.eviction().is_some()) && run.is_evicting;
         for row in rows(&holdings).chain(own_row).filter(|_| is_counted && (is_new || is_evicted)) {
             let counts = self.books.counts.entry((self.period, row)).or_default();
-            let queued = status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at);
+            let queued = status.waits_since();
             counts.waits.extend(status.reservation.as_ref().filter(|_| is_new).map(|held| held.at.since(queued)));
             counts.evictions += u64::from(is_evicted);
         }
@@ -249,7 +249,7 @@ impl<'a> Ledger<'a> {
         let key = match &self.by {
             By::ClusterQueue => &holding.cluster_queue,
             By::Queue => {
-                queue = Key::new(workload.key.namespace.clone(), workload.spec.terms.queue.name().clone()).to_string();
+                queue = workload.local_queue().to_string();
                 queue.as_str()
             }
             By::Namespace => &workload.key.namespace,

@@ -160,12 +160,9 @@ impl WorkloadSpans {
         let end = lifecycle.end.map(|(at, _)| at);
         let ends = lifecycle.stages.iter().skip(1).map(|next| Some(next.from)).chain([end]);
         let omitted = lifecycle.stages.len().saturating_sub(INTERVALS_LISTED);
-        let intervals = lifecycle
-            .stages
-            .iter()
-            .zip(ends)
-            .skip(omitted)
-            .map(|(stage, to)| Interval::of(stage, phase_began(start, &lifecycle.key), to, scope));
+        let began = phase_began(start, &lifecycle.key);
+        let intervals =
+            lifecycle.stages.iter().zip(ends).skip(omitted).map(|(stage, to)| Interval::of(stage, began, to, scope));
         let own = victims
             .iter()
             .filter(|(at, _)| lifecycle.stages[0].from.time <= *at && end.is_none_or(|end| *at <= end.time));

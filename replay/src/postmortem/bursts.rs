@@ -75,7 +75,7 @@ pub(super) fn with_requeues<'o>(observed: &'o Observed, mut waits: Vec<Found<'o>
     for episode in &mut waits {
         let waiters: BTreeSet<_> = episode.waiters.iter().map(|it| (it.submitted, &it.key)).collect();
         let is_its = |it: &mut Evicted| {
-            let begins = Timestamp(episode.start.0.saturating_sub_unsigned(WIND_DOWN.0));
+            let begins = episode.start - WIND_DOWN;
             (begins..=episode.end).contains(&it.eviction.at)
                 && waiters.contains(&(it.lifecycle.submitted, &it.lifecycle.key))
         };

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use usher_engine::State;
-use usher_engine::model::{
-    Amounts, Body, CPU, Input, Kind, Name, NameMap, Record, Seq, Span, Spec, TaintEffect, Timestamp,
-};
+use usher_engine::model::{Amounts, Body, CPU, Input, Kind, Name, NameMap, Record, Seq, Span, Spec, Timestamp};
 use usher_store::Target;
 
 use crate::history::{Edit, Edits, Lifecycle, Lifecycles, WINDOW_LIMIT, Window, describe_input, ends_request};
@@ -53,7 +51,7 @@ impl Observed {
     ) -> Result<Observed> {
         let history = past.history();
         let first = history.first()?;
-        let earlier = Timestamp(since.0.saturating_sub_unsigned(CONTEXT.0)).max(first.position.time);
+        let earlier = (since - CONTEXT).max(first.position.time);
         let from =
             history.locate(Target::Time(earlier))?.seq().max(window.start.seq().saturating_sub(WINDOW_LIMIT / 4));
         let folded = Window::between(history, from.clamp(first.seq(), window.start.seq()), window.end.seq())?;
@@ -182,8 +180,7 @@ fn offered(state: &State) -> NameMap<i128> {
     let (mut of_nodes, none) = (NameMap::<i128>::new(), Amounts::new());
     for object in state.objects(Kind::Node, Bound::Unbounded) {
         let Spec::Node(node) = &object.spec else { continue };
-        let is_usable =
-            node.ready && !node.cordoned && node.taints.iter().all(|it| it.effect != TaintEffect::NoExecute);
+        let is_usable = node.is_usable();
         let outside = if is_usable { state.node_usage(&object.key.name).outside } else { none.clone() };
         for (resource, &amount) in node.allocatable.iter() {
             let free = amount.saturating_sub(outside.get(resource).copied().unwrap_or(0)).max(0);

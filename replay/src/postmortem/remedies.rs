@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use usher_engine::model::{EvictionReason, Key, Kind, Seq, Span, Spec, Timestamp};
+use usher_engine::model::{EvictionReason, Key, Kind, Seq, Span, Spec, Timestamp, has_labels};
 use usher_engine::{QuotaHolder, State};
 use usher_manifests::{format_amount, format_time};
 use usher_store::Target;
@@ -144,7 +144,7 @@ pub(super) fn midway(past: &Past, observed: &Observed, episode: &Found, of: Opti
 
 fn build_up(past: &Past, episode: &Found) -> Result<Seq> {
     let earliest = past.history().first()?.position.time;
-    let time = Timestamp(episode.start.0.saturating_sub_unsigned(BUILD_UP.0)).max(earliest);
+    let time = (episode.start - BUILD_UP).max(earliest);
     Ok(request_start(past.history(), past.history().locate(Target::Time(time))?.seq())? + 1)
 }
 
@@ -284,7 +284,7 @@ fn model_node(state: &State, flavor: &str, observed: &Observed) -> Option<(Strin
     };
     state.objects(Kind::Node, Bound::Unbounded).find_map(|object| {
         let Spec::Node(node) = &object.spec else { return None };
-        let matches = node.ready && labels.iter().all(|(label, value)| object.labels.get(label) == Some(value));
+        let matches = node.ready && has_labels(&object.labels, &labels);
         let each = node.allocatable.get(&observed.resource).filter(|&&each| matches && each > 0)?;
         Some((object.key.name.to_string(), (*each).into()))
     })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use usher_engine::model::{
-    Amounts, HOSTNAME_LABEL, Key, Kind, Name, Node, Object, Quantity, ResourceFlavor, Spec, TaintEffect,
+    Amounts, HOSTNAME_LABEL, Key, Kind, Name, Node, Object, Quantity, ResourceFlavor, Spec, TaintEffect, has_labels,
     nanos_per_amount,
 };
 use usher_engine::nodes::HYPERNODE_TOPOLOGY;
@@ -44,8 +44,7 @@ pub fn occupancy(state: &State, query: &OccupancyQuery) -> Result<OccupancyView>
     let flavor_names = Vec::from_iter(flavors(state).map(|(name, _)| name.to_string()));
     let chosen = choose("flavor", query.flavor.as_ref(), &flavor_names, None)?;
     if let Some((_, flavor)) = flavors(state).find(|(name, _)| chosen.as_deref() == Some(name.as_str())) {
-        let is_of_flavor =
-            |node: &Arc<Object>| flavor.node_labels.iter().all(|(key, value)| node.labels.get(key) == Some(value));
+        let is_of_flavor = |node: &Arc<Object>| has_labels(&node.labels, &flavor.node_labels);
         paths.retain(|(name, _)| state.object(Kind::Node, &Key::global(name.clone())).is_some_and(is_of_flavor));
     }
     let nodes_omitted = paths.len() > NODES_LISTED;

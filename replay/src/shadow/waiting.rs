@@ -38,7 +38,7 @@ fn admitted(live: Live, fork: &Fork, scope: &Scope) -> Option<Disagreement> {
     };
     let message = format!("it waits, and usher would {how} {}{after}", grant(admission));
     Some(Disagreement {
-        since: format_time(status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at)),
+        since: format_time(status.waits_since()),
         proposed: Some(AdmissionView::of(admission)),
         evicts,
         ..Disagreement::about(workload, (DisagreementKind::WouldAdmit, message))

@@ -94,9 +94,7 @@ impl Tally {
         let (same, evicting) =
             (before.filter(|before| before.attempt == status.attempt), status.phase() == Phase::Evicting);
         if same.is_none() && held.cycle.is_some() {
-            queue
-                .waits
-                .push(held.at.since(status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at)));
+            queue.waits.push(held.at.since(status.waits_since()));
         }
         let (running, shrinking) = (held.running().pods(), held.shrinking().is_some());
         if let Some(before) = same {

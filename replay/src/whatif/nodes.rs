@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use usher_engine::model::{Change, HOSTNAME_LABEL, Key, Kind, Name, Object, PODS, ResourceFlavor, Spec};
+use usher_engine::model::{Change, HOSTNAME_LABEL, Key, Kind, Name, Object, PODS, ResourceFlavor, Spec, has_labels};
 use usher_manifests::format_amount;
 
 use super::{AddedNodes, Plan, QuotaEdit, Variant};
@@ -57,13 +57,9 @@ impl Variant {
             return Ok(());
         };
         let holder = self.holder(&QuotaEdit::of(owner), plan)?;
-        let groups = match &holder.spec {
-            Spec::ClusterQueue(queue) => &queue.groups[..],
-            Spec::Cohort(cohort) => &cohort.groups,
-            _ => &[],
-        };
+
         let mut raises = Vec::new();
-        for group in groups {
+        for group in holder.resource_groups() {
             let own = group.flavors.iter().filter_map(|it| flavors.iter().find(|(name, _)| **name == it.flavor));
             // A flavor that names no label matches every node, and is the last resort.
             let Some((flavor, _)) = own.min_by_key(|(_, flavor)| flavor.node_labels.is_empty()) else { continue };
@@ -147,7 +143,7 @@ fn levels(plan: &Plan) -> impl Iterator<Item = &Name> {
 fn flavors_of<'p>(node: &Object, plan: &'p Plan) -> Vec<(&'p Name, &'p ResourceFlavor)> {
     let matching = plan.objects(Kind::ResourceFlavor).into_values().filter_map(|object| {
         let Spec::ResourceFlavor(flavor) = &object.spec else { return None };
-        let matches = flavor.node_labels.iter().all(|(label, value)| node.labels.get(label) == Some(value));
+        let matches = has_labels(&node.labels, &flavor.node_labels);
         matches.then_some((&object.key.name, flavor))
     });
     matching.collect()

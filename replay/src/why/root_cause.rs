@@ -5,7 +5,7 @@ use std::ops::Bound;
 use usher_engine::State;
 use usher_engine::model::{
     Body, Change, Configuration, Effect, Eviction, EvictionReason, Input, Key, Kind, Name, Object, PreemptionCause,
-    PriorityRef, Record, Seq, Spec, StopPolicy, TaintEffect, Workload,
+    PriorityRef, Record, Seq, Spec, StopPolicy, Workload,
 };
 use usher_manifests::format_time;
 use usher_store::Target;
@@ -48,7 +48,7 @@ pub(super) fn root_causes(
         Ok(Vec::from_iter(edit.map(|edit| RootCause { records: vec![edit.seq], decisive: true, message: told(&edit) })))
     };
     let queue = Key::global(live.cluster_queue().cloned().unwrap_or_default());
-    let local = Key::new(victim.namespace.clone(), live.workload().spec.terms.queue.name().clone());
+    let local = live.workload().local_queue();
     let stops = |edit: &Edit| stop_policy(edit.old.as_deref()) != stop_policy(edit.new.as_deref());
     match &eviction.reason {
         EvictionReason::NodeFailures { nodes } => Ok(Vec::from_iter(failure(past, nodes, at)?)),
@@ -236,9 +236,9 @@ fn new_priority(past: &Past, workload: &Workload, (submitted, at): (Seq, Seq)) -
 }
 
 fn nodes_out(past: &Past, before: &State) -> Result<Option<Suspect>> {
-    let out = before.objects(Kind::Node, Bound::Unbounded).filter(|object| {
-        matches!(&object.spec, Spec::Node(node) if !node.ready || node.cordoned || node.taints.iter().any(|it| it.effect == TaintEffect::NoExecute))
-    });
+    let out = before
+        .objects(Kind::Node, Bound::Unbounded)
+        .filter(|object| matches!(&object.spec, Spec::Node(node) if !node.is_usable()));
     let mut losses = Vec::new();
     for node in out.take(NODES_READ) {
         let own = edits(past, (Kind::Node, &node.key), before.position().seq)?;

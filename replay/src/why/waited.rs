@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use usher_engine::model::{Body, Change, Effect, Input, Key, Kind, Object, SchedulingPolicy, Span, Spec, Timestamp};
+use usher_engine::model::{Body, Change, Effect, Input, Key, Object, SchedulingPolicy, Span, Spec, Timestamp};
 use usher_engine::{Live, State};
 use usher_manifests::format_time;
 use usher_store::Target;
@@ -23,7 +23,7 @@ const OFTEN: u64 = 3;
 
 pub(super) fn waited(past: &Past, state: &State, live: Live) -> Result<Waited> {
     let (status, now, history) = (live.status(), state.position(), past.history());
-    let since = status.last_eviction.as_ref().map_or(status.created, |eviction| eviction.at).min(now.time);
+    let since = status.waits_since().min(now.time);
     let first = history.first()?;
     let begins = history.locate(Target::Time(since.max(first.position.time)))?.seq().max(status.submitted).min(now.seq);
     let from = begins.max(now.seq.saturating_sub(RECORDS_READ));
@@ -124,7 +124,7 @@ pub(super) fn doubt_estimate(current: &mut WhyCurrent, forks: &mut Forks) {
 }
 
 fn start_under_a_policy(forks: &mut Forks) -> Option<Timestamp> {
-    if forks.state.objects(Kind::SchedulingPolicy, std::ops::Bound::Unbounded).next().is_some() {
+    if forks.state.has_policy() {
         return None;
     }
     let spec = Spec::SchedulingPolicy(SchedulingPolicy::RECOMMENDED);
